@@ -1,0 +1,90 @@
+"""Recording a noisy demonstrator."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from latent_actions.data import Episode, Trajectories
+from latent_actions.data.trajectories import require_discrete
+from latent_actions.envs.demonstrators import Demonstrator, Infos, Noise, as_demonstrator
+from latent_actions.envs.factory import make_vector_env
+from latent_actions.envs.recorder import as_vector, record
+from latent_actions.envs.scripted import scripted_demonstrator
+from latent_actions.errors import InputError, require_at_least
+from latent_actions.progress import progress_bar
+
+# Each copy ends on an unfinished episode, so short recordings use few copies.
+STEPS_PER_COPY, MOST_COPIES = 4000, 16
+FIRST_EVALUATION_SEED = 2**30
+
+
+def collect(
+    env: str | gym.Env | VectorEnv,
+    steps: int,
+    *,
+    policy: Any = None,
+    epsilon: float | None = None,
+    temperature: float | None = None,
+    environments: Sequence[int | str] | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    progress: bool = False,
+) -> Trajectories:
+    """Record `steps` transitions, with their actions, rewards and any hidden states.
+
+    Args:
+        env: An id, `module:factory`, or an environment of your own, single or vector, which is left open.
+        policy: A function from one observation to an action or to a score for each action; a model with
+            `predict`; or a `load_demonstrator` result. By default, the environment's scripted demonstrator.
+        epsilon: The chance of a uniformly random action: 0.3 unless `temperature` is given. At 1 no policy is needed.
+        temperature: Draw actions from the softmax of the policy's scores over this. 0 is deterministic.
+        environments: Values of the `environment` setting, among which the steps are shared equally.
+        env_kwargs: Settings for an environment given by name.
+    """
+    require_at_least(len(environments or [0]), steps=steps)
+    require_at_least(0, seed=seed)
+    noise = Noise.of(epsilon, temperature)
+    if not isinstance(env, str) and (environments or env_kwargs):
+        raise InputError("`environments` and `env_kwargs` configure a new environment; give its id, not an instance.")
+    variants = [{"environment": c} for c in environments] if environments else [{}]
+    episodes = []
+    with progress_bar("recording", steps, progress) as advance:
+        for index, variant in enumerate(variants):
+            share = steps // len(variants) + (index < steps % len(variants))
+            rng = np.random.default_rng([seed, index])
+            with _opened(env, {**(env_kwargs or {}), **variant}, share) as vector:
+                action_space = vector.single_action_space
+                for episode in _demonstrate(vector, policy, noise, share, rng):
+                    episodes.append(replace(episode, environment=variant["environment"]) if variant else episode)
+                    advance(len(episode))
+    return Trajectories(episodes, action_space=action_space)
+
+
+def _opened(env: str | gym.Env | VectorEnv, settings: Mapping[str, Any], steps: int) -> Any:
+    if isinstance(env, str):
+        return closing(make_vector_env(env, settings, min(1 + steps // STEPS_PER_COPY, MOST_COPIES)))
+    return nullcontext(as_vector(env))
+
+
+def _demonstrate(env: VectorEnv, policy: Any, noise: Noise, steps: int, rng: np.random.Generator) -> Iterator[Episode]:
+    action_space = require_discrete(env.single_action_space)
+    if policy is None and noise.epsilon == 1:
+        policy = Demonstrator(lambda observations, infos: np.zeros((len(observations), action_space.n)))
+    if policy is None and (policy := scripted_demonstrator(env)) is None:
+        raise InputError("This environment has no scripted demonstrator; give a policy, or epsilon 1 for random play.")
+    demonstrator = as_demonstrator(policy, action_space)
+
+    def act(observations: Sequence[Any], infos: Infos, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return noise.choose(demonstrator.preferences(observations, infos), rng)
+
+    return record(env, act, steps, training_seed(rng))
+
+
+def training_seed(rng: np.random.Generator) -> int:
+    """An environment seed below those that evaluation uses."""
+    return int(rng.integers(FIRST_EVALUATION_SEED // 2))

@@ -1,0 +1,80 @@
+"""What a demonstrator is, and how noise is added to one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from latent_actions.errors import InputError
+
+DEFAULT_EPSILON = 0.3
+Infos = Sequence[Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Demonstrator:
+    """A policy given by its preferences.
+
+    Attributes:
+        preferences: From N observations and their N infos to (N, actions) scores. The highest is the action
+            taken without noise, and an action scored -inf is never taken, even with noise.
+    """
+
+    preferences: Callable[[Sequence[Any], Infos], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Either a uniformly random action with probability `epsilon`, or a softmax of the preferences."""
+
+    epsilon: float = 0.0
+    temperature: float = 0.0
+
+    @classmethod
+    def of(cls, epsilon: float | None, temperature: float | None) -> "Noise":
+        if epsilon is not None and temperature is not None:
+            raise InputError("Both epsilon and temperature were given; choose one kind of noise.")
+        if temperature is not None:
+            if not 0 <= temperature < np.inf:
+                raise InputError(f"temperature is {temperature}; give a finite value of 0 or more.")
+            return cls(temperature=temperature)
+        if epsilon is not None and not 0 <= epsilon <= 1:
+            raise InputError(f"epsilon is {epsilon}; give a probability from 0 to 1.")
+        return cls(epsilon=DEFAULT_EPSILON if epsilon is None else epsilon)
+
+    def choose(self, preferences: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """(N, actions) → the N zero-based actions, and which of them were down to the noise."""
+        best, gumbel = preferences.argmax(1), rng.gumbel(size=preferences.shape)
+        if self.temperature:
+            actions = (preferences / self.temperature + gumbel).argmax(1)
+            return actions, actions != best
+        explored = rng.random(len(best)) < self.epsilon
+        return np.where(explored, np.where(preferences > -np.inf, gumbel, -np.inf).argmax(1), best), explored
+
+
+def as_demonstrator(policy: Any, action_space: spaces.Discrete) -> Demonstrator:
+    """Accept a `Demonstrator`, a model with `predict`, or a function of one observation.
+
+    The function returns an action or one score for each action. An action counts as a score of 1 against 0.
+    """
+    if isinstance(policy, Demonstrator):
+        return policy
+    if not hasattr(policy, "predict") and not callable(policy):
+        raise InputError(
+            f"{policy!r} is not a policy; give a function of the observation or a model with `predict` "
+            "(latent_actions.agents.load_demonstrator opens a checkpoint)."
+        )
+
+    def scores(observation: Any) -> np.ndarray:
+        answer = policy.predict(observation, deterministic=True)[0] if hasattr(policy, "predict") else None
+        answer = np.asarray(policy(observation) if answer is None else answer)
+        if answer.size == 1 and answer.dtype.kind in "biuf" and answer.item() - action_space.start in range(count):
+            return np.eye(count)[int(answer.item() - action_space.start)]
+        if answer.shape == (count,) and answer.dtype.kind in "biuf" and not np.isnan(answer).any():
+            return answer.astype(float)
+        raise InputError(f"The policy returned {answer}; return an action in {action_space}, or {count} scores.")
+
+    count = int(action_space.n)
+    return Demonstrator(lambda observations, infos: np.stack([scores(o) for o in observations]))

@@ -1,0 +1,60 @@
+"""Making an environment from what a user types."""
+
+import importlib
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from latent_actions.data.trajectories import require_discrete
+from latent_actions.errors import InputError
+
+
+def make_env(name: str, settings: Mapping[str, Any] | None = None) -> gym.Env:
+    """Make a discrete-action environment from an id, `module:id` or `module:factory`.
+
+    `settings` go to its constructor, except `max_episode_steps`, which adds a time limit.
+    """
+    arguments = dict(settings or {})
+    limit = arguments.pop("max_episode_steps", None)
+    factory = _factory(name)
+    try:
+        env = gym.make(name, max_episode_steps=limit, **arguments) if factory is None else factory(**arguments)
+    except gym.error.DependencyNotInstalled as error:
+        raise InputError(f"{name} needs a package that is missing: {error}") from error
+    except gym.error.Error as error:
+        hint = str(error).rstrip(".?")
+        raise InputError(f"Unknown environment {name!r} ({hint}); give a registered id or module:factory.") from error
+    except TypeError as error:
+        if not arguments:
+            raise
+        cause = str(error).split(" was raised from")[0]
+        raise InputError(f"{name} does not accept the settings {arguments} ({cause}); correct them.") from error
+    if not isinstance(env, gym.Env):
+        raise InputError(f"{name} returned a {type(env).__name__}; make it return one gymnasium.Env.")
+    require_discrete(env.action_space)
+    return gym.wrappers.TimeLimit(env, limit) if factory and limit else env
+
+
+def make_vector_env(name: str, settings: Mapping[str, Any] | None, copies: int) -> gym.vector.VectorEnv:
+    """Copies of `make_env(name, settings)`, natively batched for our own environments."""
+    if name.startswith("LatentActions/"):
+        make_env(name, settings).close()  # For its error messages.
+        return gym.make_vec(name, copies, **(settings or {}))
+    return gym.vector.SyncVectorEnv([lambda: make_env(name, settings)] * copies)
+
+
+def _factory(name: str) -> Callable[..., Any] | None:
+    module_name, separator, attribute = name.partition(":")
+    if not separator:
+        return None
+    # A console script, unlike `python`, does not look in the working folder.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        module = importlib.import_module(module_name)
+    except (ModuleNotFoundError, ValueError) as error:
+        raise InputError(f"{name!r} cannot be imported ({error}); install it, or run from its folder.") from error
+    return getattr(module, attribute, None)

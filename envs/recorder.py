@@ -1,0 +1,100 @@
+"""Stepping single and vector environments, under any autoreset mode, into whole episodes."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import iterate
+
+from latent_actions.data.episode import Ending, Episode
+from latent_actions.data.trajectories import require_discrete
+from latent_actions.envs.demonstrators import Infos
+
+Actor = Callable[[Sequence[Any], Infos, np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From N observations, their infos and which begin an episode, to N zero-based actions and which are random."""
+
+
+@dataclass
+class _Take:
+    """An episode in the making."""
+
+    space: gym.Space
+    first_info: Mapping[str, Any]
+    frames: list[np.ndarray] = field(default_factory=list)
+    hidden_states: list[np.ndarray] = field(default_factory=list)
+    steps: list[tuple[int, float, bool]] = field(default_factory=list)
+
+    def see(self, observation: Any, info: Mapping[str, Any]) -> "_Take":
+        boxed = isinstance(self.space, gym.spaces.Box)
+        self.frames.append(np.array(observation if boxed else gym.spaces.flatten(self.space, observation)))
+        if "hidden_state" in info:
+            self.hidden_states.append(np.array(info["hidden_state"]))
+        return self
+
+    def finish(self, ending: Ending) -> Episode:
+        actions, rewards, explored = map(np.array, zip(*self.steps, strict=True))
+        hidden_states = np.stack(self.hidden_states) if len(self.hidden_states) == len(self.frames) else None
+        environment, level = (
+            value if isinstance(value := self.first_info.get(key), int | str | np.integer) else None
+            for key in ("environment", "level")
+        )
+        return Episode(np.stack(self.frames), actions, rewards, explored, hidden_states, ending, environment, level)  # type: ignore[arg-type]
+
+
+def as_vector(env: gym.Env | VectorEnv) -> VectorEnv:
+    if isinstance(env, VectorEnv):
+        return env
+    return gym.vector.SyncVectorEnv([lambda: env], autoreset_mode=AutoresetMode.DISABLED)
+
+
+def record(env: VectorEnv, actor: Actor, steps: int, seed: int) -> Iterator[Episode]:
+    """Yield episodes of exactly `steps` transitions in all. None spans a reset; unfinished ones are truncated.
+
+    Observations from spaces other than `Box` are stored as `gymnasium.spaces.flatten` gives them.
+    """
+    offset = require_discrete(env.single_action_space).start
+    mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+
+    def unbatch(batch: Any, infos: Mapping[str, Any]) -> tuple[list[Any], list[dict[str, Any]]]:
+        return list(iterate(env.observation_space, batch)), [_info_of(infos, i) for i in range(env.num_envs)]
+
+    def begin(copy: int) -> _Take:
+        return _Take(env.single_observation_space, infos[copy]).see(observations[copy], infos[copy])
+
+    observations, infos = unbatch(*env.reset(seed=seed))
+    takes: list[_Take | None] = [begin(copy) for copy in range(env.num_envs)]
+    while steps:
+        actions, explored = actor(observations, infos, np.array([not (take and take.steps) for take in takes]))
+        batch, rewards, terminated, truncated, batch_infos = env.step(actions + offset)
+        observations, infos = unbatch(batch, batch_infos)
+        ended = np.logical_or(terminated, truncated)
+        for copy, take in enumerate(takes):
+            if take is None:  # This step was the copy's reset, and its action was ignored.
+                takes[copy] = begin(copy)
+            elif steps:
+                steps -= 1
+                take.steps.append((actions[copy], rewards[copy], explored[copy]))
+                if ended[copy] and mode == AutoresetMode.SAME_STEP:
+                    take.see(infos[copy]["final_obs"], infos[copy].get("final_info", {}))
+                else:
+                    take.see(observations[copy], infos[copy])
+                if ended[copy]:
+                    yield take.finish("terminated" if terminated[copy] else "truncated")
+                    takes[copy] = begin(copy) if mode == AutoresetMode.SAME_STEP else None
+        if steps and ended.any() and mode == AutoresetMode.DISABLED:
+            fresh, fresh_infos = unbatch(*env.reset(options={"reset_mask": ended}))
+            for copy in np.flatnonzero(ended).tolist():
+                observations[copy], infos[copy] = fresh[copy], fresh_infos[copy]
+                takes[copy] = begin(copy)
+    yield from (take.finish("truncated") for take in takes if take and take.steps)
+
+
+def _info_of(infos: Mapping[str, Any], copy: int) -> dict[str, Any]:
+    return {
+        key: _info_of(values, copy) if isinstance(values, Mapping) else values[copy]
+        for key, values in infos.items()
+        if f"_{key}" in infos and infos[f"_{key}"][copy]
+    }

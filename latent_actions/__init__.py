@@ -1,0 +1,30 @@
+"""Learn to act from recordings that have no action labels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from latent_actions.data import Episode, Trajectories
+    from latent_actions.errors import InputError
+    from latent_actions.lapo.model import LAPO
+
+__version__ = "0.1.0"
+__all__ = ["LAPO", "Episode", "InputError", "Trajectories"]
+
+# Resolved on first use, so that `--help` and the environments never load torch.
+_HOMES = {
+    "Episode": "data",
+    "InputError": "errors",
+    "LAPO": "lapo.model",
+    "Trajectories": "data",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *__all__])

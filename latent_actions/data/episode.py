@@ -1,0 +1,125 @@
+"""One unbroken stretch of a recording."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from latent_actions.errors import InputError
+
+Ending = Literal["terminated", "truncated", "unknown"]
+UNKNOWN_ACTION = -1
+FRAME_COLUMNS = ("observations", "hidden_states")
+STEP_COLUMNS = ("actions", "rewards", "explored")
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """T transitions between T + 1 observations. All but the observations is optional.
+
+    Attributes:
+        observations: (T + 1, ...) float32, or (T + 1, H, W, C) uint8 for images.
+        actions: (T,) zero-based indices, -1 where unknown. `actions[t]` leads from observation t to t + 1.
+        rewards: (T,).
+        explored: (T,) true where the demonstrator acted at random. Used for scoring only.
+        hidden_states: (T + 1, ...) the simulator's own state. Used for scoring only.
+        ending: "terminated", "truncated" (a time limit, or the recording stopped) or "unknown".
+        environment: Which of several shifted environments it was recorded in.
+        level: Episodes of one level stay on one side of a held-out split.
+        source: The file that it was read from.
+    """
+
+    observations: np.ndarray
+    actions: np.ndarray | None = None
+    rewards: np.ndarray | None = None
+    explored: np.ndarray | None = None
+    hidden_states: np.ndarray | None = None
+    ending: Ending = "unknown"
+    environment: int | str | None = None
+    level: int | str | None = None
+    source: str | None = None
+
+    def __post_init__(self) -> None:
+        def store(name: str, value: Any) -> None:
+            object.__setattr__(self, name, value)
+
+        store("observations", as_observations(self.observations))
+        if len(self.observations) < 2:
+            raise InputError("An episode has fewer than two observations, so no transition; leave it out.")
+        if self.actions is not None:
+            store("actions", as_actions(self.actions))
+        for name, dtype in (("rewards", np.float32), ("explored", bool), ("hidden_states", np.float32)):
+            if getattr(self, name) is not None:
+                store(name, np.asarray(getattr(self, name), dtype))
+        for name in ("environment", "level"):
+            if isinstance(getattr(self, name), np.generic):
+                store(name, getattr(self, name).item())
+        for name in (*STEP_COLUMNS, "hidden_states"):
+            column, wanted = getattr(self, name), len(self) + (name in FRAME_COLUMNS)
+            if column is not None and (column.shape[:1] if name in FRAME_COLUMNS else column.shape) != (wanted,):
+                raise InputError(
+                    f"An episode with {len(self) + 1} observations has {name} of shape {column.shape}; "
+                    f"give {wanted} of them."
+                )
+        if self.ending not in get_args(Ending):
+            raise InputError(f"An episode's ending is {self.ending!r}; use one of {get_args(Ending)}.")
+
+    def __len__(self) -> int:
+        return len(self.observations) - 1
+
+    def cut(self, start: int, stop: int) -> "Episode":
+        """Transitions `start` to `stop`, sharing this episode's memory."""
+        columns: dict[str, Any] = {
+            name: column[start : stop + (name in FRAME_COLUMNS)]
+            for name in (*FRAME_COLUMNS, *STEP_COLUMNS)
+            if (column := getattr(self, name)) is not None
+        }
+        return replace(self, **columns, ending=self.ending if stop >= len(self) else "truncated")
+
+
+def is_image(shape: tuple[int, ...]) -> bool:
+    """Whether one stored observation of this shape is an HWC image. Small grids count as vectors."""
+    return len(shape) == 3 and min(shape[:2]) >= 16 and shape[2] <= 16
+
+
+def as_observations(values: Any) -> np.ndarray:
+    """(N, ...) observations in their stored form: HWC uint8 for images, finite float32 for all else."""
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError("The observations differ in shape; give every step the same shape.") from error
+    if array.dtype.kind not in "biuf" or array.ndim == 0:
+        raise InputError(f"Observations of type {array.dtype} and shape {array.shape} cannot be read; give numbers.")
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        step = int(np.argwhere(~np.isfinite(array))[0, 0])
+        raise InputError(f"Observation {step} holds NaN or infinity; remove or repair it.")
+    if array.ndim == 1:
+        array = array[:, None]
+    if array.ndim == 3 and is_image((*array.shape[1:], 1)):
+        array = array[..., None]
+    elif array.ndim == 4 and not is_image(array.shape[1:]) and is_image((*array.shape[2:], array.shape[1])):
+        array = array.transpose(0, 2, 3, 1)
+    if not is_image(array.shape[1:]):
+        return array.astype(np.float32, copy=False)
+    if array.dtype == np.uint8 or array.size == 0:
+        return array.astype(np.uint8, copy=False)
+    if array.min() < 0 or array.max() > 255:
+        raise InputError(f"Image values run from {array.min()} to {array.max()}; give uint8, or floats from 0 to 1.")
+    unit_range = array.dtype.kind in "fb" and array.max() <= 1
+    return np.rint(array * 255.0 if unit_range else array).astype(np.uint8)
+
+
+def as_actions(values: Any) -> np.ndarray:
+    """(T,) int64 actions from integers, whole floats, or a column of either."""
+    array = np.asarray(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    whole = array.dtype.kind in "biu" or (array.dtype.kind == "f" and bool((array % 1 == 0).all()))
+    if array.ndim != 1 or not whole:
+        raise InputError(
+            f"Actions of type {array.dtype} and shape {array.shape} are not discrete; "
+            "give one zero-based index for each step, or -1 where it is unknown."
+        )
+    if (array < UNKNOWN_ACTION).any():
+        raise InputError(f"An action is {array.min()}; give zero-based indices, or -1 where the action is unknown.")
+    return array.astype(np.int64, copy=False)

@@ -1,0 +1,96 @@
+"""The on-disk dataset: `.npy` shards of whole episodes, and a JSON manifest that is written last."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from latent_actions.data.episode import FRAME_COLUMNS, STEP_COLUMNS, Episode
+from latent_actions.files import claim_folder, member, read_manifest, reading, replacing, write_manifest
+
+MANIFEST = "manifest.json"
+FORMAT_VERSION = 1
+SHARD_BYTES = 128 * 2**20
+SHARD_FILES = "shard-*.npy"
+COLUMNS = (*FRAME_COLUMNS, *STEP_COLUMNS)
+DETAILS = ("ending", "environment", "level", "source")
+
+
+def write(folder: Path, episodes: Iterable[Episode], action_space: spaces.Discrete | None) -> None:
+    """Stream `episodes` to `folder`, holding one shard in memory at a time."""
+    claim_folder(folder, MANIFEST, "dataset", FORMAT_VERSION, SHARD_FILES)
+    # Fresh names keep the old dataset whole until the manifest is replaced, even if it is what we are reading.
+    stem = f"shard-{secrets.token_hex(4)}"
+    try:
+        shards = [_write_shard(folder, f"{stem}-{n:05d}", group) for n, group in enumerate(_shards(episodes))]
+    except BaseException:
+        for file in folder.glob(f"{stem}-*.npy"):
+            file.unlink()
+        raise
+    space = None if action_space is None else {"n": int(action_space.n), "start": int(action_space.start)}
+    write_manifest(folder / MANIFEST, "dataset", FORMAT_VERSION, {"action_space": space, "shards": shards}, indent=None)
+    for file in folder.glob(SHARD_FILES):
+        if not file.name.startswith(stem):
+            file.unlink()
+
+
+def read(folder: Path) -> tuple[list[Episode], spaces.Discrete | None]:
+    manifest = read_manifest(folder / MANIFEST, "dataset", FORMAT_VERSION)
+    with reading(folder / MANIFEST):
+        episodes = [episode for shard in manifest["shards"] for episode in _read_shard(folder, shard)]
+        space = manifest["action_space"]
+        return episodes, space and spaces.Discrete(space["n"], start=space["start"])
+
+
+def _layout(episode: Episode) -> dict[str, tuple[int, ...]]:
+    return {name: column.shape[1:] for name in COLUMNS if (column := getattr(episode, name)) is not None}
+
+
+def _shards(episodes: Iterable[Episode]) -> Iterator[list[Episode]]:
+    """Runs of episodes that have the same columns and together fit a shard."""
+    group: list[Episode] = []
+    size = 0
+    for episode in episodes:
+        if group and (size + episode.observations.nbytes > SHARD_BYTES or _layout(episode) != _layout(group[0])):
+            yield group
+            group, size = [], 0
+        group.append(episode)
+        size += episode.observations.nbytes
+    if group:
+        yield group
+
+
+def _write_shard(folder: Path, stem: str, episodes: list[Episode]) -> dict[str, Any]:
+    files = {name: f"{stem}-{name}.npy" for name in _layout(episodes[0])}
+    for name, filename in files.items():
+        columns = [getattr(episode, name) for episode in episodes]
+        with replacing(folder / filename) as file:
+            np.save(file, columns[0] if len(columns) == 1 else np.concatenate(columns), allow_pickle=False)
+    details = [
+        {"length": len(e), **{name: value for name in DETAILS if (value := getattr(e, name)) is not None}}
+        for e in episodes
+    ]
+    return {"files": files, "episodes": details}
+
+
+def _read_shard(folder: Path, shard: dict[str, Any]) -> Iterator[Episode]:
+    transitions = sum(entry["length"] for entry in shard["episodes"])
+    arrays = {}
+    for name, filename in shard["files"].items():
+        with reading(member(folder, filename)):
+            arrays[name] = np.asarray(np.load(folder / filename, mmap_mode="r", allow_pickle=False))
+            rows = transitions + len(shard["episodes"]) * (name in FRAME_COLUMNS)
+            if len(arrays[name]) != rows:
+                raise ValueError(f"{len(arrays[name])} rows where the manifest has {rows}")
+    start = 0
+    for index, entry in enumerate(shard["episodes"]):
+        stop = start + entry["length"]
+        columns: dict[str, Any] = {
+            name: array[start + index : stop + index + 1] if name in FRAME_COLUMNS else array[start:stop]
+            for name, array in arrays.items()
+        }
+        yield Episode(**columns, **{name: entry[name] for name in DETAILS if name in entry})
+        start = stop

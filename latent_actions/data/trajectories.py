@@ -1,0 +1,160 @@
+"""A dataset of episodes."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from latent_actions.data import store
+from latent_actions.data.episode import UNKNOWN_ACTION, Episode
+from latent_actions.data.readers import read
+from latent_actions.data.splits import split_episodes
+from latent_actions.errors import InputError, require_at_least
+from latent_actions.files import PathLike
+
+
+class Trajectories:
+    """Episodes whose observations share one shape. `len` counts transitions.
+
+    Attributes:
+        episodes: The episodes, in order. Those of a loaded dataset are read-only views of its files.
+        action_space: The space that the actions index, where it is known.
+    """
+
+    def __init__(self, episodes: Iterable[Episode], *, action_space: spaces.Space | None = None) -> None:
+        self.episodes = tuple(episodes)
+        self.action_space = None if action_space is None else require_discrete(action_space)
+        if not self.episodes:
+            raise InputError("The data is empty; give at least one episode of two or more observations.")
+        for index, episode in enumerate(self.episodes):
+            if episode.observations.shape[1:] != self.observation_shape:
+                raise InputError(
+                    f"Episode {index} has observations of shape {episode.observations.shape[1:]} and episode 0 has "
+                    f"{self.observation_shape}; give every episode the same shape."
+                )
+        if self.action_space is not None:
+            require_within(self.actions, self.action_space)
+
+    @classmethod
+    def from_episodes(
+        cls,
+        observations: Sequence[Any],
+        actions: Sequence[Any] | None = None,
+        *,
+        rewards: Sequence[Any] | None = None,
+        environments: Sequence[int | str] | None = None,
+        levels: Sequence[int | str] | None = None,
+        action_space: spaces.Space | None = None,
+    ) -> "Trajectories":
+        """Build from one (T + 1, ...) array per episode and, optionally, its T zero-based actions (-1: unknown)."""
+        given = {"actions": actions, "rewards": rewards, "environment": environments, "level": levels}
+        columns = {name: column for name, column in given.items() if column is not None}
+        for name, column in columns.items():
+            if len(column) != len(observations):
+                raise InputError(
+                    f"There are {len(observations)} episodes and {len(column)} entries for {name}; "
+                    "give one for each episode."
+                )
+        if isinstance(observations, np.ndarray) and observations.ndim == 2:
+            raise InputError(
+                f"One array of shape {observations.shape} was given where a list of episodes is expected; "
+                "pass [observations] if it is a single episode."
+            )
+        episodes = []
+        for index, frames in enumerate(observations):
+            try:
+                episodes.append(Episode(frames, **{name: column[index] for name, column in columns.items()}))
+            except InputError as error:
+                raise InputError(f"Episode {index}: {error}") from None
+        return cls(episodes, action_space=action_space)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Trajectories":
+        """Open a dataset that `save` wrote (memory-mapped), or read an `.npz` file."""
+        episodes, action_space = read(Path(path))
+        return cls(episodes, action_space=action_space)
+
+    def save(self, path: PathLike) -> None:
+        """Write a folder of memory-mappable shards. A dataset already there is replaced once the new one is whole."""
+        store.write(Path(path), self.episodes, self.action_space)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.episodes))
+
+    def __repr__(self) -> str:
+        return (
+            f"Trajectories({len(self):,} transitions in {len(self.episodes):,} episodes, "
+            f"observations {self.observation_shape}, {int((self.actions >= 0).sum()):,} labelled)"
+        )
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        return self.episodes[0].observations.shape[1:]
+
+    @property
+    def actions(self) -> np.ndarray:
+        """(len,) the action of every transition in episode order, -1 where it is unknown."""
+        return np.concatenate(
+            [np.full(len(e), UNKNOWN_ACTION) if e.actions is None else e.actions for e in self.episodes]
+        )
+
+    def split(self, held_out: float = 0.1, *, seed: int = 0) -> tuple["Trajectories", "Trajectories"]:
+        """Training and held-out parts: by level where levels are known, else by episode, else by blocks."""
+        training, rest = split_episodes(self.episodes, held_out, np.random.default_rng(seed))
+        return self._with(training), self._with(rest)
+
+    def without_actions(self) -> "Trajectories":
+        """A view with nothing that could give an action away: no actions, rewards or hidden states."""
+        return Trajectories(
+            replace(e, actions=None, rewards=None, explored=None, hidden_states=None) for e in self.episodes
+        )
+
+    def keep_labels(self, count: int, *, seed: int = 0) -> "Trajectories":
+        """A view in which `count` uniformly drawn transitions keep their action and all others have -1."""
+        require_at_least(1, labels=count)
+        actions = self.actions
+        known = np.flatnonzero(actions >= 0)
+        if count > len(known):
+            raise InputError(
+                f"{count} labels were asked for and the training data has {len(known)} known actions; "
+                "ask for fewer, or give data with more."
+            )
+        kept = np.full_like(actions, UNKNOWN_ACTION)
+        rows = np.random.default_rng(seed).permutation(known)[:count]
+        kept[rows] = actions[rows]
+        pieces = np.split(kept, np.cumsum([len(e) for e in self.episodes])[:-1])
+        return self._with(replace(e, actions=piece) for e, piece in zip(self.episodes, pieces, strict=True))
+
+    def _with(self, episodes: Iterable[Episode]) -> "Trajectories":
+        return Trajectories(episodes, action_space=self.action_space)
+
+
+def digest(data: Trajectories) -> str:
+    """A hash of all that training can see: the observations, actions and levels of each episode."""
+    summary = hashlib.sha256(data.actions.tobytes())
+    for episode in data.episodes:
+        summary.update(repr((episode.observations.shape, episode.level)).encode())
+        summary.update(np.ascontiguousarray(episode.observations).data)
+    return summary.hexdigest()[:16]
+
+
+def require_discrete(action_space: spaces.Space) -> spaces.Discrete:
+    if not isinstance(action_space, spaces.Discrete):
+        kind = "continuous" if isinstance(action_space, spaces.Box) else "not a single choice"
+        raise InputError(
+            f"The action space {action_space} is {kind} and only Discrete actions are supported; "
+            "wrap the environment in gymnasium.wrappers.DiscretizeAction or an ActionWrapper of your own."
+        )
+    return action_space
+
+
+def require_within(actions: np.ndarray, action_space: spaces.Discrete) -> None:
+    if actions.max() >= action_space.n:
+        raise InputError(
+            f"The data has action {actions.max()} and there are only {action_space.n} actions; "
+            "give zero-based indices into this environment's action space."
+        )

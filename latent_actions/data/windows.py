@@ -1,0 +1,50 @@
+"""Random access to the frames around each transition. Holds observations and nothing else."""
+
+import numpy as np
+
+from latent_actions.data.trajectories import Trajectories
+
+# Up to this size the frames are copied into one array, so that a batch is a single indexing operation.
+IN_MEMORY_BYTES = 128 * 2**20
+
+
+class Windows:
+    """For transition t: the `history` frames up to and including t, then the `future` frames after it.
+
+    Row numbers count transitions in episode order. No window leaves its episode: one that reaches before the
+    start repeats the first frame, and one that reaches past the end repeats the last.
+
+    Attributes:
+        steps: (len,) each row's position within its episode.
+        complete: The rows whose future frames all exist, which are the ones to train on.
+    """
+
+    def __init__(self, data: Trajectories, *, history: int = 1, future: int = 1) -> None:
+        self.history, self.future = history, future
+        self.observation_shape = data.observation_shape
+        self._frames = [episode.observations for episode in data.episodes]
+        self._lengths = np.array([len(episode) for episode in data.episodes])
+        self._episodes = np.repeat(np.arange(len(self._lengths)), self._lengths)
+        self.steps = np.arange(len(self._episodes)) - (self._lengths.cumsum() - self._lengths)[self._episodes]
+        self.complete = np.flatnonzero(self.steps + future <= self._lengths[self._episodes])
+        small = sum(frames.nbytes for frames in self._frames) <= IN_MEMORY_BYTES
+        self._joined = np.concatenate(self._frames) if small else None
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        """(len(rows), history + future, *observation_shape)."""
+        return self._gather(rows, np.arange(1 - self.history, self.future + 1))
+
+    def past(self, rows: np.ndarray) -> np.ndarray:
+        """(len(rows), history, *observation_shape): what a policy may see."""
+        return self._gather(rows, np.arange(1 - self.history, 1))
+
+    def _gather(self, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        episodes, steps = self._episodes[rows], self.steps[rows]
+        positions = np.clip(steps[:, None] + offsets, 0, self._lengths[episodes, None])
+        if self._joined is not None:
+            # Each earlier episode has one frame more than it has transitions.
+            return self._joined[(rows - steps + episodes)[:, None] + positions]
+        return np.stack([self._frames[e][p] for e, p in zip(episodes, positions, strict=True)])
