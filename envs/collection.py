@@ -11,7 +11,7 @@ from gymnasium.vector import VectorEnv
 
 from latent_actions.data import Episode, Trajectories
 from latent_actions.data.trajectories import require_discrete
-from latent_actions.envs.demonstrators import Demonstrator, Infos, Noise, as_demonstrator
+from latent_actions.envs.demonstrators import Demonstrator, Infos, Noise, as_demonstrator, require_fitting_spaces
 from latent_actions.envs.factory import make_vector_env
 from latent_actions.envs.recorder import as_vector, record
 from latent_actions.envs.scripted import scripted_demonstrator
@@ -77,6 +77,7 @@ def _demonstrate(env: VectorEnv, policy: Any, noise: Noise, steps: int, rng: np.
         policy = Demonstrator(lambda observations, infos: np.zeros((len(observations), action_space.n)))
     if policy is None and (policy := scripted_demonstrator(env)) is None:
         raise InputError("This environment has no scripted demonstrator; give a policy, or epsilon 1 for random play.")
+    require_fitting_spaces(policy, env.single_observation_space, action_space)
     demonstrator = as_demonstrator(policy, action_space)
 
     def act(observations: Sequence[Any], infos: Infos, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -20,9 +20,24 @@ class Demonstrator:
     Attributes:
         preferences: From N observations and their N infos to (N, actions) scores. The highest is the action
             taken without noise, and an action scored -inf is never taken, even with noise.
+        observation_space, action_space: What it was made for, where that is known.
     """
 
     preferences: Callable[[Sequence[Any], Infos], np.ndarray]
+    observation_space: spaces.Space | None = None
+    action_space: spaces.Space | None = None
+
+
+def require_fitting_spaces(policy: Any, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+    """Refuse a policy that says that it was made for another environment. Images may be transposed."""
+    observed, acted = getattr(policy, "observation_space", None), getattr(policy, "action_space", None)
+    if observed is None or acted is None:
+        return
+    if sorted(observed.shape or ()) != sorted(observation_space.shape or ()) or acted != action_space:
+        raise InputError(
+            f"The policy is for observations of shape {observed.shape} and actions {acted}, and the environment "
+            f"has {observation_space.shape} and {action_space}; use the environment that it was trained in."
+        )
 
 
 @dataclass(frozen=True)

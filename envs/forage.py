@@ -73,7 +73,7 @@ class Forage(World):
         ahead = self._drifters + self._velocities
         self._velocities[(ahead < 0) | (ahead > FAR_EDGE)] *= -1
         self._drifters += self._velocities
-        return taken @ VALUES, ~self._remaining[:, :FOOD].any(1)
+        return taken @ VALUES, self._remaining[:, :FOOD].sum(1) == 0
 
     def observe(self) -> np.ndarray:
         frames = self._background.copy()

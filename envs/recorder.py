@@ -13,8 +13,15 @@ from latent_actions.data.episode import Ending, Episode
 from latent_actions.data.trajectories import require_discrete
 from latent_actions.envs.demonstrators import Infos
 
-Actor = Callable[[Sequence[Any], Infos, np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""From N observations, their infos and which begin an episode, to N zero-based actions and which are random."""
+Choice = tuple[np.ndarray, np.ndarray]
+"""N zero-based actions, and which of them are random."""
+Actor = Callable[[Sequence[Any], Infos, np.ndarray], Choice]
+"""Takes N observations, their infos, and which of them begin an episode."""
+
+
+def as_array(space: gym.Space, observation: Any) -> np.ndarray:
+    """A copy of an observation. One from a space other than `Box` is flattened, a discrete one to one-hot."""
+    return np.array(observation if isinstance(space, gym.spaces.Box) else gym.spaces.flatten(space, observation))
 
 
 @dataclass
@@ -28,8 +35,7 @@ class _Take:
     steps: list[tuple[int, float, bool]] = field(default_factory=list)
 
     def see(self, observation: Any, info: Mapping[str, Any]) -> "_Take":
-        boxed = isinstance(self.space, gym.spaces.Box)
-        self.frames.append(np.array(observation if boxed else gym.spaces.flatten(self.space, observation)))
+        self.frames.append(as_array(self.space, observation))
         if "hidden_state" in info:
             self.hidden_states.append(np.array(info["hidden_state"]))
         return self
@@ -51,10 +57,7 @@ def as_vector(env: gym.Env | VectorEnv) -> VectorEnv:
 
 
 def record(env: VectorEnv, actor: Actor, steps: int, seed: int) -> Iterator[Episode]:
-    """Yield episodes of exactly `steps` transitions in all. None spans a reset; unfinished ones are truncated.
-
-    Observations from spaces other than `Box` are stored as `gymnasium.spaces.flatten` gives them.
-    """
+    """Yield episodes of exactly `steps` transitions in all. None spans a reset; unfinished ones are truncated."""
     offset = require_discrete(env.single_action_space).start
     mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
 

@@ -1,5 +1,6 @@
 """Writing files so that a crash leaves the old version or the new one, and reading versioned manifests."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -84,3 +85,7 @@ def claim_folder(folder: Path, manifest: str, kind: str, version: int, own_files
     elif folder.exists() and any(not (f.match(own_files) or f.suffix == PARTIAL) for f in folder.iterdir()):
         raise InputError(f"{folder} holds files that are not a latent-actions {kind}; choose a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
+
+
+def file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]

@@ -1,7 +1,7 @@
 """Choosing held-out data that shares as little as possible with the training data."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -40,4 +40,4 @@ def _hold_out(
     sizes = np.bincount(groups, [len(e) for e in episodes])[order].cumsum()
     count = min(int(np.abs(sizes - wanted).argmin()) + 1, len(order) - 1)
     held = np.isin(groups, order[:count])
-    return [episodes[i] for i in np.flatnonzero(~held)], [episodes[i] for i in np.flatnonzero(held)]
+    return list(compress(episodes, ~held)), list(compress(episodes, held))

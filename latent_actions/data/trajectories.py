@@ -51,7 +51,7 @@ class Trajectories:
         action_space: spaces.Space | None = None,
     ) -> "Trajectories":
         """Build from one (T + 1, ...) array per episode and, optionally, its T zero-based actions (-1: unknown)."""
-        given = {"actions": actions, "rewards": rewards, "environment": environments, "level": levels}
+        given: dict[str, Any] = {"actions": actions, "rewards": rewards, "environment": environments, "level": levels}
         columns = {name: column for name, column in given.items() if column is not None}
         for name, column in columns.items():
             if len(column) != len(observations):
@@ -158,3 +158,16 @@ def require_within(actions: np.ndarray, action_space: spaces.Discrete) -> None:
             f"The data has action {actions.max()} and there are only {action_space.n} actions; "
             "give zero-based indices into this environment's action space."
         )
+
+
+def labels_of(data: Trajectories, action_space: spaces.Space | None) -> tuple[np.ndarray, np.ndarray, spaces.Discrete]:
+    """The rows whose action is known, those actions, and their space: the one given, the data's, or the least."""
+    actions = data.actions
+    rows = np.flatnonzero(actions >= 0)
+    if not len(rows):
+        raise InputError("The data has no known actions; give some labels, or ground the model in an environment.")
+    if action_space is None:
+        action_space = data.action_space or spaces.Discrete(int(actions.max()) + 1)
+    space = require_discrete(action_space)
+    require_within(actions, space)
+    return rows, actions[rows], space

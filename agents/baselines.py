@@ -1,0 +1,83 @@
+"""What LAPO has to beat, with the same networks and the same training code."""
+
+import gymnasium as gym
+import torch
+from gymnasium import spaces
+
+from latent_actions.data import Trajectories
+from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data.trajectories import labels_of, require_discrete
+from latent_actions.envs import collect
+from latent_actions.lapo.actor import Actor, ActorConfig
+from latent_actions.lapo.frames import Frames
+from latent_actions.lapo.policy import Predictor, fit_predictor
+from latent_actions.lapo.settings import Settings
+from latent_actions.training import Trainer
+
+SCRATCH_STEPS = 1024
+"""The random steps from which a policy without pretraining takes the scale of its inputs."""
+
+
+def supervised(
+    trainer: Trainer,
+    labelled: Trajectories,
+    action_space: spaces.Space | None,
+    settings: Settings,
+    *,
+    inverse: bool = False,
+) -> tuple[Predictor, spaces.Discrete]:
+    """Predict the known actions from the state or, as an `inverse` model, from the transition."""
+    rows, actions, space = labels_of(labelled, action_space)
+    frames = _frames(labelled, settings, trainer)
+    name, targets = "inverse model" if inverse else "cloning", torch.as_tensor(actions, device=trainer.device)
+    predictor = fit_predictor(
+        trainer, name, frames, rows, targets, int(space.n), steps=settings.policy_steps, sees_future=inverse
+    )
+    return predictor, space
+
+
+def clone(trainer: Trainer, labelled: Trajectories, action_space: spaces.Space | None, settings: Settings) -> Actor:
+    """Behaviour cloning on the known actions."""
+    policy, space = supervised(trainer, labelled, action_space, settings)
+    return _actor(policy, _preprocessing(labelled, settings), space)
+
+
+def clone_through_inverse_model(
+    trainer: Trainer,
+    videos: Trajectories,
+    labelled: Trajectories,
+    action_space: spaces.Space | None,
+    settings: Settings,
+) -> Actor:
+    """Train an inverse model on the labels, label all the recordings with it, and clone those labels."""
+    inverse_model, space = supervised(trainer, labelled, action_space, settings, inverse=True)
+    frames = _frames(videos, settings, trainer)
+    guesses = inverse_model.outputs(frames, frames.rows).argmax(1)
+    policy = fit_predictor(trainer, "cloning", frames, frames.rows, guesses, int(space.n), steps=settings.policy_steps)
+    return _actor(policy, frames.preprocessing, space)
+
+
+def untrained(trainer: Trainer, env: gym.Env, settings: Settings) -> Actor:
+    """A nearly uniform policy, for PPO from scratch."""
+    frames = _frames(collect(env, SCRATCH_STEPS, epsilon=1, seed=trainer.seed), settings, trainer)
+    space = require_discrete(env.action_space)
+    with trainer.seeded("untrained"), torch.no_grad():
+        policy = Predictor(frames.preprocessing, int(space.n)).to(trainer.device)
+        policy.trunk.fit(frames.past(frames.rows))
+        for _ in range(50):  # Settles any batch statistics.
+            policy(frames.past(torch.randint(SCRATCH_STEPS, (64,)).numpy()))
+        for parameter in policy.head.parameters():
+            parameter.mul_(0.01)
+    return _actor(policy, frames.preprocessing, space)
+
+
+def _preprocessing(data: Trajectories, settings: Settings) -> Preprocessing:
+    return Preprocessing.for_observations(data.observation_shape, settings.history)
+
+
+def _frames(data: Trajectories, settings: Settings, trainer: Trainer) -> Frames:
+    return Frames(data, _preprocessing(data, settings), trainer.device, settings.future)
+
+
+def _actor(policy: Predictor, preprocessing: Preprocessing, space: spaces.Discrete) -> Actor:
+    return Actor(ActorConfig(preprocessing, int(space.n), int(space.start), int(space.n)), policy)

@@ -1,0 +1,126 @@
+"""Agents on disk: ours, without pickle, and Stable-Baselines3's own."""
+
+import json
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.type_aliases import GymEnv
+
+from latent_actions.agents.adapters import wrap_env
+from latent_actions.agents.extractor import native_space
+from latent_actions.agents.policy import LatentPolicy
+from latent_actions.agents.ppo import LatentPPO
+from latent_actions.agents.run_folder import RunFolder
+from latent_actions.envs.demonstrators import Demonstrator, Infos
+from latent_actions.envs.factory import make_env
+from latent_actions.errors import InputError
+from latent_actions.files import PathLike, reading
+from latent_actions.lapo.actor import Actor, ActorConfig
+from latent_actions.training import resolve_device
+from latent_actions.weights import load_module, save_module
+
+FORMAT_VERSION = 1
+COUNTERS = ("num_timesteps", "_critic_steps")
+
+
+class _Spaces(gym.Env):
+    """Stands in for the environment while an agent that has none is built."""
+
+    def __init__(self, config: ActorConfig) -> None:
+        self.observation_space = native_space(config.preprocessing)
+        self.action_space = spaces.Discrete(config.n_actions)
+
+
+def build_agent(actor: Actor, env: GymEnv | None, **ppo_kwargs: Any) -> LatentPPO:
+    """`LatentPPO.from_pretrained`, which may have no environment."""
+    agent = LatentPPO.from_pretrained(actor, _Spaces(actor.config) if env is None else env, **ppo_kwargs)
+    if env is None:
+        agent.env = None
+    return agent
+
+
+def save_agent(agent: LatentPPO, folder: Path) -> None:
+    config = {"actor": agent.policy.config, **{name.lstrip("_"): getattr(agent, name) for name in COUNTERS}}
+    save_module(folder, "agent", FORMAT_VERSION, config, agent.policy.mlp_extractor)
+
+
+def read_agent(folder: Path, env: GymEnv | None, **ppo_kwargs: Any) -> LatentPPO:
+    config, weights = load_module(folder, "agent", FORMAT_VERSION)
+    with reading(folder):
+        actor = Actor(ActorConfig.from_json(config["actor"]))
+    agent = build_agent(actor, env, **ppo_kwargs)
+    with reading(folder):
+        agent.policy.mlp_extractor.load_state_dict(weights)
+        for name in COUNTERS:
+            setattr(agent, name, config[name.lstrip("_")])
+    return agent
+
+
+def load_agent(run: PathLike, env: GymEnv | str | None = None, *, device: str = "auto") -> BaseAlgorithm:
+    """The latest agent of a run folder, fine-tuned or else decoded, without unpickling anything.
+
+    Given the path of a PPO, A2C or DQN checkpoint instead, load that. Stable-Baselines3 unpickles it, so it must
+    be one that you trust. Pass `env` to go on training.
+    """
+    path, target = Path(run), resolve_device(device)
+    env = make_env(env) if isinstance(env, str) else env
+    if path.is_dir():
+        return read_agent(RunFolder.open(path).latest_agent(), env, device=target)
+    path = path if path.exists() else path.with_name(path.name + ".zip")
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{run} is neither a run folder nor a Stable-Baselines3 checkpoint; check the path.")
+    with reading(path):
+        with zipfile.ZipFile(path) as archive:
+            fields = json.loads(archive.read("data"))
+        # A checkpoint does not name its algorithm, but each has settings of its own.
+        marks: dict[str, Any] = {
+            "critic_warmup_steps": LatentPPO,
+            "clip_range": PPO,
+            "exploration_fraction": DQN,
+            "gae_lambda": A2C,
+        }
+        algorithm = next((algorithm for mark, algorithm in marks.items() if mark in fields), None)
+        if algorithm is None:
+            raise InputError(f"{path} is not from PPO, A2C or DQN; load it yourself and pass the model.")
+        agent = algorithm.load(path, device=target)
+    if env is None:
+        return agent
+    return algorithm.load(path, wrap_env(agent, env) if isinstance(agent.policy, LatentPolicy) else env, target)
+
+
+def load_demonstrator(checkpoint: PathLike | BaseAlgorithm) -> Demonstrator:
+    """A Stable-Baselines3 model, or its file, as a `policy` for `collect`.
+
+    Unlike the bare model it offers its logits or Q-values, which is what a temperature acts on.
+    """
+    model = checkpoint if isinstance(checkpoint, BaseAlgorithm) else load_agent(checkpoint, device="cpu")
+    policy = model.policy
+    if not isinstance(model.action_space, spaces.Discrete):
+        raise InputError(f"The checkpoint acts in {model.action_space}; give one with Discrete actions.")
+    policy.set_training_mode(False)
+
+    @torch.no_grad()
+    def preferences(observations: Sequence[Any], infos: Infos) -> np.ndarray:
+        first = observations[0]
+        batch: Any = (
+            {k: np.stack([o[k] for o in observations]) for k in first}
+            if isinstance(first, dict)
+            else np.stack(observations)
+        )
+        tensors = policy.obs_to_tensor(batch)[0]
+        if isinstance(policy, ActorCriticPolicy):
+            return policy.get_distribution(tensors).distribution.logits.cpu().numpy()  # type: ignore[union-attr]
+        if isinstance(model, DQN):
+            return model.q_net(tensors).cpu().numpy()
+        return np.eye(model.action_space.n)[model.predict(batch, deterministic=True)[0]]  # type: ignore[attr-defined]
+
+    return Demonstrator(preferences, model.observation_space, model.action_space)

@@ -1,0 +1,70 @@
+"""Learning what the codes mean by acting, with no labels."""
+
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
+from typing import Any, Literal
+
+import gymnasium as gym
+import numpy as np
+
+from latent_actions.agents.adapters import require_observations
+from latent_actions.data import Episode, Trajectories
+from latent_actions.data.trajectories import require_discrete
+from latent_actions.envs.collection import training_seed
+from latent_actions.envs.demonstrators import Infos
+from latent_actions.envs.factory import make_env
+from latent_actions.envs.recorder import Choice, as_array, as_vector, record
+from latent_actions.errors import InputError, require_at_least
+from latent_actions.lapo.model import LAPO
+
+EXPLORATION = 0.5
+
+
+def ground(
+    model: LAPO,
+    env: str | gym.Env | gym.vector.VectorEnv,
+    steps: int = 256,
+    *,
+    head: Literal["code", "state"] = "code",
+    seed: int | None = None,
+) -> LAPO:
+    """Fit `model`'s decoder on exactly `steps` steps of its own in `env`, and return the model.
+
+    The first half tries every action equally often. The second follows the policy decoded from the first, half of
+    the time, which reaches the states that the recordings were made in. Rewards are not used.
+
+    Args:
+        head: As in `LAPO.learn_decoder`.
+        seed: By default the model's.
+    """
+    require_at_least(1, steps=steps)
+    model._latent_policy("ground")
+    if not isinstance(env, str | gym.Env | gym.vector.VectorEnv):
+        raise InputError(f"ground cannot act in a {type(env).__name__}; give a Gymnasium environment or its id.")
+    rng = np.random.default_rng([model.seed if seed is None else seed, steps])
+    with closing(make_env(env)) if isinstance(env, str) else nullcontext(env) as opened:
+        vector = as_vector(opened)
+        space, observation_space = require_discrete(vector.single_action_space), vector.single_observation_space
+        require_observations(model._action_model("ground").preprocessing, observation_space)
+        queue: list[int] = []
+        state = None
+
+        def try_everything(observations: Sequence[Any], infos: Infos, starts: np.ndarray) -> Choice:
+            while len(queue) < len(starts):
+                queue.extend(rng.permutation(space.n))
+            return np.array([queue.pop(0) for _ in starts]), np.ones(len(starts), bool)
+
+        def follow(observations: Sequence[Any], infos: Infos, starts: np.ndarray) -> Choice:
+            nonlocal state
+            batch = np.stack([as_array(observation_space, observation) for observation in observations])
+            chosen, state = model.predict(batch, state, starts, deterministic=True)
+            explored = rng.random(len(starts)) < EXPLORATION
+            return np.where(explored, try_everything(observations, infos, starts)[0], chosen - space.start), explored
+
+        first = min(steps, max(steps // 2, int(space.n)))
+        episodes: list[Episode] = []
+        for actor, count in ((try_everything, first), (follow, steps - first)):
+            if count:
+                episodes += record(vector, actor, count, training_seed(rng))
+                model.learn_decoder(Trajectories(episodes, action_space=space), head=head)
+    return model

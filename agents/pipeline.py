@@ -1,0 +1,205 @@
+"""From recordings to an agent, stage by stage, into a run folder."""
+
+import json
+import os
+from contextlib import closing
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from latent_actions.agents import baselines
+from latent_actions.agents.adapters import actor_of
+from latent_actions.agents.checkpoints import build_agent, read_agent, save_agent
+from latent_actions.agents.evaluation import Evaluation, evaluate
+from latent_actions.agents.finetuning import FROM_SCRATCH, finetune, training_env
+from latent_actions.agents.grounding import ground
+from latent_actions.agents.recording import record
+from latent_actions.agents.run_folder import RunFolder
+from latent_actions.agents.run_inputs import RunInputs, demonstrator_of, fingerprints
+from latent_actions.agents.settings import STAGES, RunSettings, Stage
+from latent_actions.data import Trajectories
+from latent_actions.envs.factory import make_env
+from latent_actions.errors import InputError
+from latent_actions.files import replacing
+from latent_actions.lapo.actor import Actor
+from latent_actions.lapo.model import LAPO
+from latent_actions.training import Trainer, resolve_device
+
+
+def train(
+    settings: RunSettings, out: Path, *, device: str = "auto", force: bool = False, progress: bool = False
+) -> RunFolder:
+    """Run the stages that `out` lacks. Stages made from other settings or data are redone only with `force`."""
+    return _Pipeline(settings, out, device, progress).run(force)
+
+
+class _Pipeline:
+    def __init__(self, settings: RunSettings, out: Path, device: str, progress: bool) -> None:
+        self.settings, self.progress, self.device = settings, progress, resolve_device(device)
+        self.folder = RunFolder.open_or_new(out)
+        self.given = Trajectories.load(settings.data) if settings.data else None
+        self.labelled = Trajectories.load(settings.labelled) if settings.labelled else None
+        self.fingerprints = fingerprints(settings, self.given, self.labelled)
+
+    def run(self, force: bool) -> RunFolder:
+        settings, folder = self.settings, self.folder
+        stale = self._stale(force)
+        # Before anything is written: these two find a wrong environment and wrong data.
+        random_play = settings.env and self._evaluate("random")
+        if settings.method != "ppo":
+            self.inputs = RunInputs(settings, self._recordings(stale), self.labelled)
+
+        folder.settings = json.loads(json.dumps(asdict(settings), default=os.path.abspath))
+        for stage in (*stale, "returns"):
+            folder.metrics.pop(stage, None)
+        folder.discard(stale, keep=[path for path in (settings.data, settings.labelled, settings.policy) if path])
+        for stage in self._planned():
+            if stage not in folder.stages or (stage == "finetune" and self._finetuned() < settings.finetune_steps):
+                folder.metrics[stage] = getattr(self, f"_{stage}")()
+                folder.finish(stage, self.fingerprints[stage])
+        if random_play and "decoder" in folder.stages:
+            self._export()
+            self._measure(random_play)
+        return folder
+
+    def _planned(self) -> list[Stage]:
+        settings = self.settings
+        skipped = {
+            "data": settings.method == "ppo",
+            "actions": settings.method != "lapo",
+            "policy": settings.method != "lapo",
+            "decoder": settings.env is None and self.inputs.labelled is None,
+            "finetune": settings.env is None or not settings.finetune_steps,
+        }
+        return [stage for stage in STAGES[: STAGES.index(settings.until) + 1] if not skipped[stage]]
+
+    def _finetuned(self) -> int:
+        return self.folder.metrics.get("finetune", {}).get("requested_steps", 0)
+
+    def _stale(self, force: bool) -> list[Stage]:
+        stale = self.folder.stale(self.fingerprints)
+        if not stale and self.settings.until == "finetune" and self._finetuned() > self.settings.finetune_steps:
+            stale = ["finetune"]
+        if stale and not force:
+            raise InputError(
+                f"{self.folder.path} holds a different run, whose stages {', '.join(stale)} do not match these "
+                "settings and data; choose another --out, or add --force to redo them."
+            )
+        return stale
+
+    def _recordings(self, stale: list[Stage]) -> Trajectories:
+        if self.given:
+            return self.given
+        if "data" in self.folder.stages and "data" not in stale:
+            return Trajectories.load(self.folder.path / "data")
+        assert self.settings.env is not None
+        return record(self.settings.env, self.settings.steps, self.settings, self.settings.seed, self.progress)
+
+    def _log_dir(self, stage: Stage) -> Path:
+        return self.folder.path / "tensorboard" / stage
+
+    def _model(self, stage: Stage) -> LAPO:
+        options: dict[str, Any] = {"device": self.device, "progress": self.progress}
+        options["tensorboard_log"] = self._log_dir(stage)
+        if stage == "actions":
+            return LAPO(seed=self.settings.seed, **options, **asdict(self.settings.lapo))
+        model = LAPO.load(self.folder.path / "lapo", **options)
+        model.settings = self.settings.lapo
+        return model
+
+    def _data(self) -> dict[str, Any]:
+        if not self.given:
+            self.inputs.data.save(self.folder.path / "data")
+            # From here on the frames are mapped from disk, which frees their memory.
+            self.inputs = replace(self.inputs, data=Trajectories.load(self.folder.path / "data"))
+        return {"transitions": len(self.inputs.data), "held_out": len(self.inputs.held_out)}
+
+    def _actions(self) -> dict[str, Any]:
+        self._model("actions").learn_actions(self.inputs.training).save(self.folder.path / "lapo")
+        return {}
+
+    def _policy(self) -> dict[str, Any]:
+        self._model("policy").learn_policy(self.inputs.training).save(self.folder.path / "lapo")
+        return {}
+
+    def _decoder(self) -> dict[str, Any]:
+        settings = self.settings
+        labelled = None if settings.method == "ppo" else self.inputs.labelled
+        actor = self._decoded_lapo() if settings.method == "lapo" else self._baseline()
+        save_agent(build_agent(actor, None, device="cpu", seed=settings.seed), self.folder.path / "decoded")
+        own_steps = baselines.SCRATCH_STEPS if settings.method == "ppo" else settings.explore_steps
+        return {
+            "labels": int((labelled.actions >= 0).sum()) if labelled else 0,
+            "environment_steps": 0 if labelled else own_steps,
+        }
+
+    def _decoded_lapo(self) -> Actor:
+        settings, inputs, model = self.settings, self.inputs, self._model("decoder")
+        if inputs.labelled is not None:
+            model.learn_decoder(
+                inputs.labelled,
+                action_space=inputs.action_space,
+                head=settings.decoder,
+                finetune_policy=settings.finetune_policy,
+            )
+        else:
+            with self._env() as env:
+                ground(model, env, settings.explore_steps, head=settings.decoder)
+        model.save(self.folder.path / "lapo")
+        return actor_of(model)
+
+    def _baseline(self) -> Actor:
+        settings = self.settings
+        with Trainer(settings.seed, self.device, self._log_dir("decoder"), self.progress) as trainer:
+            if settings.method == "ppo":
+                with self._env() as env:
+                    return baselines.untrained(trainer, env, settings.lapo)
+            labelled, space = self.inputs.labelled, self.inputs.action_space
+            assert labelled is not None
+            if settings.method == "idm":
+                videos = self.inputs.training.without_actions()
+                return baselines.clone_through_inverse_model(trainer, videos, labelled, space, settings.lapo)
+            return baselines.clone(trainer, labelled, space, settings.lapo)
+
+    def _finetune(self) -> dict[str, Any]:
+        settings, start = self.settings, self.folder.latest_agent()
+        assert settings.env is not None
+        options = FROM_SCRATCH if settings.method == "ppo" else {}
+        # A run that is extended must not replay the episodes that it began with.
+        seed = int(Trainer(settings.seed, self.device).rng(f"finetune {self._finetuned()}").integers(2**29))
+        with training_env(actor_of(self.folder.path), settings.env, settings.env_kwargs) as env:
+            agent = read_agent(start, env, device=self.device, seed=seed, **options)
+            finetune(agent, settings.finetune_steps, self._log_dir("finetune"), self.progress)
+        save_agent(agent, self.folder.path / "finetuned")
+        return {
+            "requested_steps": settings.finetune_steps,
+            "environment_steps": self.folder.metrics["decoder"]["environment_steps"] + agent.num_timesteps,
+        }
+
+    def _export(self) -> None:
+        with self._env() as env, replacing(self.folder.path / "agent.zip") as file:
+            options = FROM_SCRATCH if self.settings.method == "ppo" else {}
+            read_agent(self.folder.latest_agent(), env, device="cpu", **options).save(file)  # type: ignore[arg-type]
+
+    def _measure(self, random_play: Evaluation) -> None:
+        """The returns are reported and never acted on: no stage or checkpoint is chosen by them."""
+        returns = {"random": random_play}
+        if demonstrator := demonstrator_of(self.settings):
+            returns["demonstrator"] = self._evaluate(demonstrator)
+        for name, stage, folder in (("decoded", "decoder", "decoded"), ("fine-tuned", "finetune", "finetuned")):
+            if stage in self.folder.stages:
+                with self._env() as env:
+                    returns[name] = self._evaluate(read_agent(self.folder.path / folder, env, device=self.device))
+        self.folder.metrics["returns"] = {name: result.summary() for name, result in returns.items()}
+        self.folder.save()
+        with Trainer(self.settings.seed, self.device, self.folder.path / "tensorboard") as trainer:
+            trainer.log("returns", {name: result.mean for name, result in returns.items()})
+
+    def _env(self) -> Any:
+        assert self.settings.env is not None
+        return closing(make_env(self.settings.env, self.settings.env_kwargs))
+
+    def _evaluate(self, agent: Any) -> Evaluation:
+        settings = self.settings
+        assert settings.env is not None
+        return evaluate(agent, settings.env, settings.episodes, seed=settings.seed, env_kwargs=settings.env_kwargs)

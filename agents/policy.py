@@ -1,0 +1,130 @@
+"""The decoded policy as a Stable-Baselines3 actor-critic policy."""
+
+from typing import Any, TypeVar
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.type_aliases import GymEnv, Schedule
+from torch import Tensor, nn
+
+from latent_actions.agents.adapters import actor_of, require_same_actions, wrap_env
+from latent_actions.agents.extractor import FramesExtractor
+from latent_actions.envs.factory import make_env
+from latent_actions.errors import InputError
+from latent_actions.lapo.actor import Actor, ActorConfig
+from latent_actions.lapo.networks import VectorTrunk, mlp, zeroed
+
+Algorithm = TypeVar("Algorithm", bound=OnPolicyAlgorithm)
+CRITIC_WIDTH = 128
+
+
+class ActorCritic(nn.Module):
+    """Frames → (action logits, value).
+
+    The logits are the decoded policy's plus a head that starts at zero, through which any action can gain
+    probability. No gradient of the value reaches the actor, so an untrained critic cannot disturb its features.
+    """
+
+    value_mean: Tensor
+    value_scale: Tensor
+
+    def __init__(self, config: ActorConfig) -> None:
+        super().__init__()
+        self.actor = Actor(config)
+        trunk = self.actor.policy.trunk
+        self.adjustment = zeroed(nn.Linear(trunk.size, config.n_actions))
+        self.critic = mlp(trunk.inputs.size if isinstance(trunk, VectorTrunk) else trunk.size, CRITIC_WIDTH, 1)
+        zeroed(self.critic[-1])
+        self.register_buffer("value_mean", torch.tensor(0.0))
+        self.register_buffer("value_scale", torch.tensor(1.0))
+
+    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        log_probabilities, features = self.actor(frames)
+        trunk = self.actor.policy.trunk
+        seen = trunk.inputs(frames) if isinstance(trunk, VectorTrunk) else features.detach()
+        return log_probabilities + self.adjustment(features), self.value_mean + self.value_scale * self.critic(seen)
+
+    def forward_actor(self, frames: Tensor) -> Tensor:
+        return self(frames)[0]
+
+    def forward_critic(self, frames: Tensor) -> Tensor:
+        return self(frames)[1]
+
+
+class LatentPolicy(ActorCriticPolicy):
+    """An actor-critic policy that starts with exactly the decoded policy's action probabilities.
+
+    Make one with `LatentPolicy.into` or `LatentPPO.from_pretrained`. The constructor only builds the networks
+    from `config`, which is plain JSON, because Stable-Baselines3 calls it again on loading.
+
+    Args:
+        freeze_trunk: Keep the pretrained features fixed, and train only the layers after them.
+    """
+
+    # Checkpoints record this path, so it must not follow the file.
+    __module__ = "latent_actions.agents"
+    mlp_extractor: ActorCritic  # type: ignore[assignment]
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        lr_schedule: Schedule,
+        *,
+        config: dict[str, Any] | None = None,
+        freeze_trunk: bool = False,
+        use_sde: bool = False,
+        optimizer_class: type[torch.optim.Optimizer] = torch.optim.Adam,
+        optimizer_kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        if config is None:
+            raise InputError("A LatentPolicy needs a pretrained model; use LatentPolicy.into(PPO, model, env).")
+        self.config, self.freeze_trunk = config, freeze_trunk
+        actor_config = ActorConfig.from_json(config)
+        require_same_actions(actor_config, action_space)
+        super().__init__(
+            observation_space,
+            action_space,
+            lr_schedule,
+            use_sde=use_sde,
+            ortho_init=False,
+            features_extractor_class=FramesExtractor,
+            features_extractor_kwargs={"preprocessing": actor_config.preprocessing},
+            normalize_images=False,
+            optimizer_class=optimizer_class,
+            optimizer_kwargs=optimizer_kwargs,
+        )
+
+    @classmethod
+    def into(cls, algorithm: type[Algorithm], model: Any, env: GymEnv | str, **kwargs: Any) -> Algorithm:
+        """Build an on-policy `algorithm`, such as PPO or A2C, whose policy is a copy of the decoded `model`'s."""
+        if not issubclass(algorithm, OnPolicyAlgorithm):
+            raise InputError(f"{algorithm.__name__} is not an on-policy algorithm; use one such as PPO or A2C.")
+        actor = actor_of(model)
+        env = wrap_env(actor, make_env(env) if isinstance(env, str) else env)  # type: ignore[type-var]
+        policy_kwargs = {**(kwargs.pop("policy_kwargs", None) or {}), "config": actor.config.to_json()}
+        agent = algorithm(cls, env, policy_kwargs=policy_kwargs, **kwargs)
+        assert isinstance(agent.policy, cls)
+        agent.policy.actor.load_state_dict(actor.state_dict())
+        return agent
+
+    @property
+    def actor(self) -> Actor:
+        return self.mlp_extractor.actor
+
+    def _build(self, lr_schedule: Schedule) -> None:
+        self.mlp_extractor = networks = ActorCritic(ActorConfig.from_json(self.config))
+        self.action_net, self.value_net = nn.Identity(), nn.Identity()  # type: ignore[assignment]
+        networks.actor.policy.trunk.requires_grad_(not self.freeze_trunk)
+        groups = [
+            {"params": [*networks.actor.parameters(), *networks.adjustment.parameters()]},
+            {"params": list(networks.critic.parameters())},
+        ]
+        self.optimizer = self.optimizer_class(groups, lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        inherited = super()._get_constructor_parameters()
+        kept = ("observation_space", "action_space", "lr_schedule", "optimizer_class", "optimizer_kwargs")
+        return {key: inherited[key] for key in kept} | {"config": self.config, "freeze_trunk": self.freeze_trunk}

@@ -1,0 +1,92 @@
+"""Gathering and checking all that a run reads, before anything is written."""
+
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from gymnasium import spaces
+
+from latent_actions.agents.adapters import require_observations
+from latent_actions.agents.checkpoints import load_demonstrator
+from latent_actions.agents.run_folder import fingerprint
+from latent_actions.agents.settings import RunSettings, Stage
+from latent_actions.data import Trajectories
+from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data.trajectories import digest, labels_of
+from latent_actions.envs.demonstrators import Demonstrator
+from latent_actions.envs.factory import make_env
+from latent_actions.envs.scripted import scripted_demonstrator
+from latent_actions.errors import InputError
+from latent_actions.files import file_digest
+from latent_actions.lapo.settings import Settings
+
+
+def fingerprints(settings: RunSettings, given: Trajectories | None, labelled: Trajectories | None) -> dict[Stage, str]:
+    """For each stage, a hash of all that it depends on. More fine-tuning steps extend a run, so they are left out."""
+    s = settings
+    if given is not None:
+        # Actions only count from the decoder on, so that labels can be added to a run that had none.
+        data = fingerprint(digest(given.without_actions()), s.seed)
+    else:
+        checkpoint = s.policy and s.policy.is_file() and file_digest(s.policy)
+        data = fingerprint(s.env, s.env_kwargs, s.steps, checkpoint, s.epsilon, s.temperature, s.environments, s.seed)
+    # Only what differs from the defaults, so that a later release's new settings leave old runs valid.
+    lapo = {name: value for name, value in asdict(s.lapo).items() if value != getattr(Settings, name)}
+    actions = fingerprint(data, s.method, {name: value for name, value in lapo.items() if name != "policy_steps"})
+    policy = fingerprint(actions, s.lapo.policy_steps)
+    source: Any = (s.env, s.env_kwargs, s.explore_steps)
+    if s.has_labels or s.method == "bc-all":
+        source = (s.labels, labelled and digest(labelled), given and fingerprint(given.actions.tolist()))
+    decoder = fingerprint(policy, source, s.decoder, s.finetune_policy)
+    finetune = fingerprint(decoder, s.env, s.env_kwargs)
+    return {"data": data, "actions": actions, "policy": policy, "decoder": decoder, "finetune": finetune}
+
+
+@dataclass
+class RunInputs:
+    """The recordings, split, and what the environment says about them."""
+
+    settings: RunSettings
+    data: Trajectories
+    separately_labelled: Trajectories | None
+
+    def __post_init__(self) -> None:
+        self.training, self.held_out = self.data.split(seed=self.settings.seed)
+        self.action_space: spaces.Space | None = self.data.action_space
+        preprocessing = Preprocessing.for_observations(self.data.observation_shape)
+        if self.separately_labelled is not None:
+            preprocessing.require_shape(self.separately_labelled.observation_shape, str(self.settings.labelled))
+        if self.settings.env is not None:
+            with closing(make_env(self.settings.env, self.settings.env_kwargs)) as env:
+                require_observations(preprocessing, env.observation_space)
+                self.action_space = env.action_space
+        if self.labelled is not None:
+            labels_of(self.labelled, self.action_space)
+
+    @cached_property
+    def labelled(self) -> Trajectories | None:
+        """The only true actions that this run may train on."""
+        if self.settings.method == "bc-all":
+            return self.training
+        if self.settings.labels:
+            return self.training.keep_labels(self.settings.labels, seed=self.settings.seed)
+        return self.separately_labelled
+
+
+def demonstrator_of(settings: RunSettings) -> Demonstrator | None:
+    """Whoever this run recorded. Of recordings that were brought in, nothing is known."""
+    if settings.data is not None or settings.env is None:
+        return None
+    if settings.policy is not None:
+        return load_demonstrator(settings.policy)
+    with closing(make_env(settings.env, settings.env_kwargs)) as env:
+        return scripted_demonstrator(env)
+
+
+def recordings_of(run: Path, settings: dict[str, Any]) -> Trajectories:
+    """The data that a stored run learned from."""
+    if settings["method"] == "ppo":
+        raise InputError(f"{run} is PPO from scratch and has no recordings; give another run.")
+    return Trajectories.load(settings["data"] or run / "data")

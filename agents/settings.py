@@ -1,0 +1,85 @@
+"""Everything that decides a training run. The command line is built from these classes, so they import no torch."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from latent_actions.errors import InputError, require_at_least
+from latent_actions.lapo.settings import Settings
+
+Stage = Literal["data", "actions", "policy", "decoder", "finetune"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+Method = Literal["lapo", "bc", "bc-all", "idm", "ppo"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recording:
+    """Who is recorded, and where."""
+
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    """Settings for the environment as JSON, such as '{"max_episode_steps": 500}'."""
+    policy: Path | None = None
+    """A Stable-Baselines3 checkpoint to record (it is unpickled). By default, the scripted demonstrator."""
+    epsilon: float | None = None
+    """The demonstrator's chance of a random action: 0.3 unless a temperature is given."""
+    temperature: float | None = None
+    """Draw the demonstrator's actions from a softmax instead."""
+    environments: tuple[int, ...] = ()
+    """Values of the environment's `environment` setting, which share the recorded steps."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(Recording):
+    """Turn recordings into an agent."""
+
+    env: str | None = None
+    """A Gymnasium id or module:factory. Without one the run stops after decoding."""
+    data: Path | None = None
+    """A dataset folder or an .npz file. Without one the demonstrator is recorded."""
+    steps: int = 30_000
+    """How many transitions to record when there is no --data."""
+    method: Method = "lapo"
+    """lapo, or a baseline. bc: clone the labels. bc-all: clone every true action. idm: train an inverse model on
+    the labels, label the recordings with it and clone those. ppo: PPO from scratch."""
+    labels: int | None = None
+    """Use the true actions of this many training transitions, drawn uniformly."""
+    labelled: Path | None = None
+    """A separate dataset whose known actions are the labels."""
+    explore_steps: int = 256
+    """With no labels, ground the codes with this many steps in the environment."""
+    decoder: Literal["code", "state"] = "code"
+    """Decode the latent action alone, or together with the state."""
+    finetune_policy: bool = False
+    """After decoding, also clone the labels with the whole policy."""
+    finetune_steps: int = 50_000
+    """Steps of PPO; 0 for none."""
+    until: Stage = "finetune"
+    """The last stage to run."""
+    episodes: int = 100
+    """Episodes for each evaluation."""
+    seed: int = 0
+    """Fixes the recording, the split, the labels and the training."""
+    lapo: Settings = field(default_factory=Settings)
+
+    def __post_init__(self) -> None:
+        require_at_least(0, finetune_steps=self.finetune_steps, seed=self.seed)
+        require_at_least(
+            1, steps=self.steps, labels=self.labels, explore_steps=self.explore_steps, episodes=self.episodes
+        )
+        if self.env is None and (self.data is None or self.method == "ppo"):
+            raise InputError("There is no environment to act in; give --env (or --data, to learn from recordings).")
+        if self.labels and self.labelled:
+            raise InputError("Both --labels and --labelled were given; choose one source of labels.")
+        if self.data and (self.policy or self.environments or (self.epsilon, self.temperature) != (None, None)):
+            raise InputError(
+                "--policy, --epsilon, --temperature and --environments shape a new recording, and --data "
+                "gives an existing one; leave out one or the other."
+            )
+        if self.method in ("bc", "idm") and not self.has_labels:
+            raise InputError(f"The {self.method} baseline learns from labels; give --labels or --labelled.")
+        if self.finetune_policy and not self.has_labels:
+            raise InputError("--finetune-policy clones the labels; give --labels or --labelled.")
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self.labels or self.labelled)

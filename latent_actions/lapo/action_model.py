@@ -1,0 +1,108 @@
+"""What every stage 1 model offers: an inverse model q(â | x, x′) and a forward model g(x, â)."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.lapo import objectives
+from latent_actions.lapo.frames import Frames
+from latent_actions.lapo.settings import Settings
+from latent_actions.lapo.units import units_for
+from latent_actions.training import Schedule, Trainer
+from latent_actions.training.trainer import in_batches
+
+UNUSED = -1e4
+"""The logit of a code that is out of use. Finite, so that 0 · log 0 is 0."""
+
+
+@dataclass(frozen=True)
+class Inference:
+    """What the inverse model makes of B transitions.
+
+    Attributes:
+        codes: (B,) integers.
+        latent: (B, L) what stage 2 clones and stage 3 decodes: one-hot, or the vector before any quantising.
+        features: (B, d) continuous.
+        logits: (B, L) of q, for a categorical latent.
+    """
+
+    codes: Tensor
+    latent: Tensor
+    features: Tensor
+    logits: Tensor | None = None
+
+    @classmethod
+    def categorical(cls, logits: Tensor, features: Tensor) -> "Inference":
+        codes = logits.argmax(1)
+        return cls(codes, F.one_hot(codes, logits.shape[1]).float(), features, logits)
+
+
+def padded(values: Tensor, size: int, fill: float) -> Tensor:
+    """(B, K, ...) → (B, size, ...): room for the codes that are out of use."""
+    return torch.cat([values, values.new_full((len(values), size - values.shape[1], *values.shape[2:]), fill)], 1)
+
+
+class ActionModel(nn.Module, ABC):
+    """A `window` is the history and then the future, as `Frames` serves it; `past` is the history alone."""
+
+    def __init__(self, preprocessing: Preprocessing, settings: Settings) -> None:
+        super().__init__()
+        self.preprocessing, self.settings, self.history = preprocessing, settings, preprocessing.history
+        self.latent_size = settings.n_codes if settings.latent == "categorical" else settings.latent_size
+        self.units = units_for(preprocessing, settings.future)
+
+    @abstractmethod
+    def learn(self, trainer: Trainer, name: str, frames: Frames, restart: int) -> None:
+        """Train from scratch, far enough to be compared with the other restarts."""
+
+    def finish(self, trainer: Trainer, name: str, frames: Frames) -> None:
+        """The training that only the best restart gets."""
+
+    @abstractmethod
+    def infer(self, window: Tensor) -> Inference: ...
+
+    @abstractmethod
+    def predict(self, past: Tensor, latents: Tensor) -> Tensor:
+        """The change that each of M latents would cause. (B, M, L) → (B, M, n), in `units`."""
+
+    def errors(self, window: Tensor) -> Tensor:
+        """(B, K) the squared error of every code of a categorical latent."""
+        every = torch.eye(self.latent_size, device=window.device).expand(len(window), -1, -1)
+        return objectives.squared_error(self.predict(window[:, : self.history], every), self.units.change(window))
+
+    def error(self, window: Tensor, latent: Tensor) -> Tensor:
+        """(B,) the squared error of one (B, L) latent for each transition."""
+        predictions = self.predict(window[:, : self.history], latent[:, None])
+        return objectives.squared_error(predictions, self.units.change(window))[:, 0]
+
+    def objective(self, window: Tensor) -> dict[str, Tensor]:
+        """Problem (1) as "loss", and its parts, each (B,)."""
+        logits = self.infer(window).logits
+        assert logits is not None
+        if self.training and self.settings.estimator == "gumbel":
+            error = self.error(window, objectives.gumbel_sample(logits))
+        else:
+            error = objectives.expected_error(logits, self.errors(window))
+        return {
+            "loss": objectives.problem_1(error, logits, self.settings.beta),
+            "error": error,
+            "entropy": objectives.entropy(logits),
+            "perplexity": objectives.perplexity(logits).expand(len(window)),
+        }
+
+    def minimise_objective(
+        self, trainer: Trainer, name: str, frames: Frames, schedule: Schedule, *, gently: nn.Module | None = None
+    ) -> None:
+        def loss(rows: np.ndarray) -> dict[str, Tensor]:
+            return {key: term.mean() for key, term in self.objective(frames[rows]).items()}
+
+        trainer.fit(name, self, loss, frames.training_rows, schedule, gently=gently)
+
+    def held_out_score(self, frames: Frames, rows: np.ndarray) -> float:
+        """What restarts are compared by; lower is better."""
+        return in_batches(lambda batch: self.objective(frames[batch])["loss"], rows, frames.batch_size).mean().item()

@@ -1,0 +1,69 @@
+"""Stage 3: the head σ from latent actions to real ones."""
+
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from latent_actions.lapo.frames import Standardise
+from latent_actions.lapo.networks import mlp
+from latent_actions.training import Schedule, Trainer
+
+DecoderKind = Literal["table", "mlp", "state"]
+PSEUDO_COUNT = 0.1
+RESERVE = 0.02
+"""The probability kept for actions that the labels never show, so that fine-tuning can still find them."""
+SCHEDULE = Schedule(500, 128, 5e-3, weight_decay=0.1)
+
+
+class TableDecoder(nn.Module):
+    """σ(a | â) for a categorical latent: a row of probabilities for each code."""
+
+    def __init__(self, n_codes: int, n_actions: int) -> None:
+        super().__init__()
+        self.logits = nn.Parameter(torch.zeros(n_codes, n_actions))
+
+    def forward(self, features: Tensor, latents: Tensor) -> Tensor:
+        """The policy's (B, F) features and (B, M, L) latents → (B, M, actions) log-probabilities."""
+        return latents @ self.logits.log_softmax(1)
+
+    @torch.no_grad()
+    def learn(self, trainer: Trainer, features: Tensor, latents: Tensor, actions: Tensor) -> None:
+        counts = latents.T @ F.one_hot(actions, self.logits.shape[1]).float()
+        unseen = (counts.sum(0) == 0).float()
+        # By elimination, a code that no label fell on most likely stands for an action that no label shows.
+        guess = F.normalize(unseen + 0.1, p=1, dim=0)
+        table = F.normalize(counts + PSEUDO_COUNT * guess, p=1, dim=1) + RESERVE * F.normalize(unseen, p=1, dim=0)
+        self.logits.copy_(table.log())
+        trainer.log("decoder", {"accuracy": counts.amax(1).sum().item() / len(actions)})
+
+
+class NetworkDecoder(nn.Module):
+    """σ(a | â) for a vector latent or, with `n_features`, σ(a | x, â) for any."""
+
+    def __init__(self, latent_size: int, n_actions: int, n_features: int = 0) -> None:
+        super().__init__()
+        self.n_features = n_features
+        self.standardise = Standardise(latent_size)
+        self.layers = mlp(latent_size + n_features, 64, n_actions)
+
+    def forward(self, features: Tensor, latents: Tensor) -> Tensor:
+        state = features[:, None, : self.n_features].expand(-1, latents.shape[1], -1)
+        return self.layers(torch.cat([self.standardise(latents), state], 2)).log_softmax(2)
+
+    def learn(self, trainer: Trainer, features: Tensor, latents: Tensor, actions: Tensor) -> None:
+        self.standardise.fit(latents)
+
+        def loss(rows: np.ndarray) -> dict[str, Tensor]:
+            logits = self(features[rows], latents[rows, None])[:, 0]
+            return {"loss": F.cross_entropy(logits, actions[rows], label_smoothing=RESERVE)}
+
+        trainer.fit("decoder", self, loss, np.arange(len(actions)), SCHEDULE)
+
+
+def decoder_for(kind: DecoderKind, latent_size: int, n_actions: int, n_features: int) -> TableDecoder | NetworkDecoder:
+    if kind == "table":
+        return TableDecoder(latent_size, n_actions)
+    return NetworkDecoder(latent_size, n_actions, n_features if kind == "state" else 0)

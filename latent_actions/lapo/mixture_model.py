@@ -1,0 +1,69 @@
+"""Stage 1 for vectors: a mixture of sheets as the warm start, then Problem (1)."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.lapo.action_model import UNUSED, ActionModel, Inference, padded
+from latent_actions.lapo.frames import Frames, VectorInputs
+from latent_actions.lapo.mixture import Mixture
+from latent_actions.lapo.mixture_search import BATCH, fit_sheets, search
+from latent_actions.lapo.networks import mlp, zeroed
+from latent_actions.lapo.settings import Settings
+from latent_actions.training import Schedule, Trainer
+from latent_actions.training.trainer import in_batches
+
+STEPS = 2400
+WIDTH = 64
+PRICE_OF_A_CODE = 0.3
+"""In nats a transition. Any split of a code fits a little better, so it has to pay for itself."""
+
+
+class MixtureModel(ActionModel):
+    """The forward model is the mixture's sheets. The inverse model is its posterior, plus a learned correction."""
+
+    def __init__(self, preprocessing: Preprocessing, settings: Settings) -> None:
+        super().__init__(preprocessing, settings)
+        self.steps = settings.action_steps or STEPS
+        self.inputs = VectorInputs(preprocessing, self.history)
+        self.mixture = Mixture(self.inputs.size, self.units.size, settings.n_codes)
+        self.correction = mlp(self.inputs.size + self.units.size + settings.n_codes, WIDTH, settings.n_codes)
+        zeroed(self.correction[-1])
+
+    def learn(self, trainer: Trainer, name: str, frames: Frames, restart: int) -> None:
+        window = frames.typical(trainer.rng(name))
+        self.inputs.fit(window[:, : self.history])
+        self.units.fit(window)
+        search(self.mixture, trainer, name, *self._standardised(window), steps=self.steps, restart=restart)
+
+    def finish(self, trainer: Trainer, name: str, frames: Frames) -> None:
+        window = frames.typical(trainer.rng(name))
+        fit_sheets(self.mixture, trainer, f"{name}/sheets", *self._standardised(window), self.steps)
+        # Squared error is at the mercy of collisions and resets, so the sheets get a far lower rate than the rest.
+        schedule = Schedule(max(1, self.steps // 8), BATCH, 2e-3)
+        self.minimise_objective(trainer, f"{name}/objective", frames, schedule, gently=self.mixture)
+
+    def held_out_score(self, frames: Frames, rows: np.ndarray) -> float:
+        """The mixture's loss: squared error is ruled by outliers and by noisy dimensions that no action touches."""
+        losses = in_batches(
+            lambda batch: -self.mixture(*self._standardised(frames[batch])).log_joint.logsumexp(1),
+            rows,
+            frames.batch_size,
+        )
+        return losses.mean().item() + PRICE_OF_A_CODE * int(self.mixture.count)
+
+    def infer(self, window: Tensor) -> Inference:
+        state, change = self._standardised(window)
+        with torch.no_grad():
+            evidence = padded(self.mixture(state, change).log_joint.log_softmax(1), self.latent_size, UNUSED)
+            surprise = (change - self.mixture.drift(state)) / self.mixture.unit
+        features = torch.cat([evidence.exp(), surprise.asinh()], 1)
+        return Inference.categorical(evidence + self.correction(torch.cat([state, features], 1)), features)
+
+    def predict(self, past: Tensor, latents: Tensor) -> Tensor:
+        sheets = self.mixture.sheets(self.inputs(past))
+        return latents[..., : sheets.shape[1]] @ sheets
+
+    def _standardised(self, window: Tensor) -> tuple[Tensor, Tensor]:
+        return self.inputs(window[:, : self.history]), self.units.change(window)

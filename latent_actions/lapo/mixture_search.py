@@ -1,0 +1,115 @@
+"""The warm start for vectors: find the sheets without labels."""
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.spatial import KDTree
+from torch import Tensor
+from torch.nn import functional as F
+
+from latent_actions.lapo import objectives
+from latent_actions.lapo.clustering import dense_centres, k_means
+from latent_actions.lapo.mixture import Mixture
+from latent_actions.lapo.regrouping import regroup
+from latent_actions.training import Schedule, Trainer
+
+BATCH = 256
+NEIGHBOURS, GRAPH_NEIGHBOURS, DIFFUSION_STEPS = 32, 10, 100
+DRIFT_SHARE, ROUNDS, SPLITTING_ROUNDS = 0.3, 6, 4
+REGROUP_ROWS = 12_000
+# The least noise assumed, relative to what the drift leaves and to the whole change. Without it, codes are
+# spent on the fitting error of dimensions that no action touches.
+RELATIVE_FLOOR, ABSOLUTE_FLOOR = 0.03, 0.003
+STRETCHES = (2.0, None, 4.0)
+"""How successive restarts seed the codes: by connected pieces under this stretch, or (None) by constant effects."""
+
+
+def search(
+    mixture: Mixture, trainer: Trainer, name: str, state: Tensor, change: Tensor, *, steps: int, restart: int
+) -> None:
+    """Fit `mixture`, the number of its codes included, to standardised (N, ·) states and changes."""
+    rng = trainer.rng(name)
+    _fit_drift(mixture, trainer, f"{name}/drift", state, change, max(1, round(DRIFT_SHARE * steps)))
+    sample = rng.permutation(len(state))[:REGROUP_ROWS]
+    _seed_codes(mixture, state, change, STRETCHES[restart % len(STRETCHES)], rng)
+    for number in range(ROUNDS):
+        round_steps = max(1, round((1 - DRIFT_SHARE) * steps / ROUNDS))
+        fit_sheets(mixture, trainer, f"{name}/round {number + 1}", state, change, round_steps)
+        regroup(mixture, state[sample], change[sample], settled=number > 0, split=number < SPLITTING_ROUNDS)
+        trainer.log(name, {"codes": int(mixture.count)}, number)
+    fit_sheets(mixture, trainer, f"{name}/settle", state, change, round_steps)
+
+
+def fit_sheets(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, change: Tensor, steps: int) -> None:
+    """Maximise the mixture's likelihood."""
+
+    def loss(rows: np.ndarray) -> dict[str, Tensor]:
+        fit = mixture(state[rows], change[rows])
+        mixture.track_noise(fit)
+        return {"loss": -fit.log_joint.logsumexp(1).mean(), "perplexity": objectives.perplexity(fit.log_joint.detach())}
+
+    trainer.fit(name, mixture, loss, np.arange(len(state)), Schedule(steps, BATCH, 4e-3))
+
+
+def nearest_neighbours(points: np.ndarray, count: int) -> np.ndarray:
+    """(N, ≤ count) indices, nearest first, so each point mostly comes first in its own row. Approximate."""
+    return KDTree(points).query(points, range(1, min(count, len(points)) + 1), eps=1.0)[1]
+
+
+def _fit_drift(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, change: Tensor, steps: int) -> None:
+    """Fit how the change differs between neighbouring states, ignoring pairs that disagree.
+
+    Plain regression would absorb the policy's mean action, and the codes would swap meaning wherever the policy
+    switches (the paper's Example 1). Neighbours that took the same action differ by the dynamics alone, and
+    under a Cauchy loss the other pairs are outliers.
+    """
+    neighbours = torch.as_tensor(nearest_neighbours(state.cpu().numpy(), NEIGHBOURS + 1), device=state.device)
+    count = neighbours.shape[1]
+
+    def loss(batch: np.ndarray) -> dict[str, Tensor]:
+        rows = torch.as_tensor(batch, device=state.device)
+        pairs = torch.cat([rows, neighbours[rows, torch.randint_like(rows, min(1, count - 1), count)]])
+        first, second = (change[pairs] - mixture.drift(state[pairs])).chunk(2)
+        gaps = (first - second).abs()
+        mixture.unit.lerp_(gaps.detach().quantile(0.3, 0), 0.1)
+        return {"loss": torch.log1p((gaps / (mixture.unit + ABSOLUTE_FLOOR)).square()).mean()}
+
+    trainer.fit(name, mixture, loss, np.arange(len(state)), Schedule(steps, BATCH, 1e-2))
+
+
+@torch.no_grad()
+def _seed_codes(
+    mixture: Mixture, state: Tensor, change: Tensor, stretch: float | None, rng: np.random.Generator
+) -> None:
+    """Group what the drift leaves unexplained into as many codes as there is room for."""
+    residuals = change - mixture.drift(state)
+    spread = (residuals - residuals.quantile(0.5, 0)).abs().quantile(0.9, 0) / 1.5
+    mixture.floor.copy_(RELATIVE_FLOOR * spread + ABSOLUTE_FLOOR)
+    in_noise_units = residuals / (mixture.unit + mixture.floor)
+    mixture.unit.copy_(spread + ABSOLUTE_FLOOR)
+    if stretch is None:
+        centres = dense_centres(in_noise_units[rng.permutation(len(state))], mixture.capacity)
+        codes = torch.cdist(in_noise_units, centres).argmin(1)
+    else:
+        codes = _connected_pieces(torch.cat([state, stretch * residuals / mixture.unit], 1), mixture.capacity, rng)
+    members = F.one_hot(codes, mixture.capacity).float()
+    trust = 1 / (1 + ((residuals - residuals.quantile(0.5, 0)) / (3 * mixture.unit)).square().sum(1))
+    mixture.assign(state, change, members, members.mean(0).expand_as(members), trust, constant=stretch is None)
+    left = change - mixture.sheets(state)[torch.arange(len(codes)), codes]
+    mixture.covariance.copy_((1.5 * left.abs().quantile(0.5, 0)).square().diag())
+
+
+def _connected_pieces(points: Tensor, count: int, rng: np.random.Generator) -> Tensor:
+    """Cut the neighbour graph of `points` where it is thinnest. A sheet holds together however its effect turns."""
+    neighbours = nearest_neighbours(points.cpu().numpy(), GRAPH_NEIGHBOURS)
+    size, degree = neighbours.shape
+    edges = (np.arange(size).repeat(degree), neighbours.ravel())
+    graph = sparse.csr_array((np.ones(neighbours.size, np.float32), edges), shape=(size, size))
+    graph = graph + graph.T
+    degrees = graph.sum(1)[:, None]
+    # Noise that is averaged along the edges again and again ends up nearly constant on each well-knit piece.
+    colours = rng.normal(size=(size, 2 * count)).astype(np.float32)
+    for _ in range(DIFFUSION_STEPS):
+        colours = graph @ colours / degrees
+    directions = F.normalize(torch.as_tensor(colours - colours.mean(0), device=points.device), dim=1)
+    return torch.cdist(directions, k_means(directions[rng.permutation(size)], count)).argmin(1)

@@ -1,0 +1,252 @@
+"""`LAPO`: the front to the three stages."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from latent_actions.data import Trajectories
+from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data.trajectories import labels_of
+from latent_actions.errors import InputError, require_at_least
+from latent_actions.files import PathLike, reading
+from latent_actions.lapo import actions
+from latent_actions.lapo.action_model import ActionModel, Inference
+from latent_actions.lapo.actor import Actor, ActorConfig
+from latent_actions.lapo.decoder import DecoderKind
+from latent_actions.lapo.frames import Frames
+from latent_actions.lapo.policy import Predictor, fit_predictor
+from latent_actions.lapo.settings import Settings
+from latent_actions.training import Trainer, resolve_device
+from latent_actions.training.trainer import in_batches
+from latent_actions.weights import load_module, save_module
+
+FORMAT_VERSION = 1
+HELD_OUT = 0.05
+FEWEST_TRANSITIONS = 32
+
+
+class LAPO:
+    """Learns latent actions and a policy over them from recordings, then decodes them to real actions.
+
+    Args:
+        seed: Fixes every random choice of training.
+        device: "auto" uses a CUDA GPU where there is one.
+        progress: Show progress bars.
+        tensorboard_log: A folder for TensorBoard logs.
+        **settings: The fields of `latent_actions.lapo.settings.Settings`, such as `latent`, `n_codes`, `history`.
+    """
+
+    def __init__(
+        self,
+        *,
+        seed: int = 0,
+        device: str | torch.device = "auto",
+        progress: bool = False,
+        tensorboard_log: PathLike | None = None,
+        **settings: Any,
+    ) -> None:
+        require_at_least(0, seed=seed)
+        self.settings = Settings(**settings)
+        self._trainer = Trainer(int(seed), resolve_device(device), tensorboard_log, progress)
+        self._actions: ActionModel | None = None
+        self._policy: Predictor | None = None
+        self._actor: Actor | None = None
+
+    @property
+    def seed(self) -> int:
+        return self._trainer.seed
+
+    @property
+    def device(self) -> torch.device:
+        return self._trainer.device
+
+    @property
+    def action_space(self) -> spaces.Discrete | None:
+        """The real actions, once there is a decoder."""
+        return None if self._actor is None else self._actor.config.action_space
+
+    def learn(self, videos: Trajectories) -> "LAPO":
+        """Stages 1 and 2."""
+        return self.learn_actions(videos).learn_policy(videos)
+
+    def learn_actions(self, videos: Trajectories) -> "LAPO":
+        """Stage 1: the inverse and forward models. Discards any later stage, as its codes no longer apply."""
+        if len(_checked(videos)) < FEWEST_TRANSITIONS:
+            raise InputError(f"The data has {len(videos)} transitions; record at least {FEWEST_TRANSITIONS}.")
+        preprocessing = Preprocessing.for_observations(videos.observation_shape, self.settings.history)
+        training, held_out = (
+            Frames(part, preprocessing, self.device, self.settings.future)
+            for part in videos.without_actions().split(HELD_OUT, seed=self.seed)
+        )
+        with self._trainer as trainer:
+            self._actions = actions.learn_actions(trainer, training, held_out, self.settings)
+        self._policy = self._actor = None
+        return self
+
+    def learn_policy(self, videos: Trajectories) -> "LAPO":
+        """Stage 2: clone the most likely codes, or regress a vector latent. Discards any decoder."""
+        model, frames = self._action_model("learn_policy"), self._frames(videos, "learn_policy")
+        categorical = self.settings.latent == "categorical"
+        targets = self._infer(frames, frames.rows, lambda found: found.codes if categorical else found.latent)
+        with self._trainer as trainer:
+            steps = self.settings.policy_steps
+            self._policy = fit_predictor(
+                trainer, "policy", frames, frames.rows, targets, model.latent_size, steps=steps
+            )
+        self._actor = None
+        return self
+
+    def learn_decoder(
+        self,
+        labelled: Trajectories,
+        *,
+        action_space: spaces.Space | None = None,
+        head: Literal["code", "state"] = "code",
+        finetune_policy: bool = False,
+    ) -> "LAPO":
+        """Stage 3: fit σ on the transitions of `labelled` whose action is known.
+
+        Args:
+            action_space: By default the data's own or, failing that, as many actions as the labels show.
+            head: "code" is σ(â). "state" is σ(x, â), which copes with codes whose meaning depends on the state.
+            finetune_policy: Then also clone the labels, which must be the demonstrator's, with a copy of the policy.
+        """
+        frames, policy = self._frames(labelled, "learn_decoder"), copy.deepcopy(self._latent_policy("learn_decoder"))
+        if head not in ("code", "state"):
+            raise InputError(f"head is {head!r}; use 'code' or 'state'.")
+        rows, known, space = labels_of(labelled, action_space)
+        if missing := sorted(set(range(space.n)) - set(known.tolist())):
+            warnings.warn(
+                f"The labels never show action {', '.join(map(str, missing))}; it keeps a small probability, "
+                "so fine-tuning can still find it, but more labels would be better.",
+                stacklevel=2,
+            )
+        categorical = self.settings.latent == "categorical"
+        kind: DecoderKind = "state" if head == "state" else "table" if categorical else "mlp"
+        size = policy.head.out_features
+        config = ActorConfig(frames.preprocessing, int(space.n), int(space.start), size, categorical, kind)
+        targets = torch.as_tensor(known, device=self.device)
+        features = in_batches(lambda batch: policy.trunk(frames.past(batch)), rows, frames.batch_size)
+        with self._trainer as trainer, trainer.seeded("decoder/weights"):
+            actor = Actor(config, policy).to(self.device)
+            assert actor.decoder is not None
+            actor.decoder.learn(trainer, features, self._infer(frames, rows, lambda found: found.latent), targets)
+            if finetune_policy:
+                actor.fine_tune(trainer, frames, rows, targets)
+        self._actor = actor
+        return self
+
+    def label(self, videos: Trajectories) -> np.ndarray:
+        """(len(videos),) the integer code of every transition, in episode order."""
+        frames = self._frames(videos, "label")
+        return self._infer(frames, frames.rows, lambda found: found.codes).cpu().numpy()
+
+    def embed(self, videos: Trajectories) -> np.ndarray:
+        """(len(videos), d) continuous features of every transition, in episode order."""
+        frames = self._frames(videos, "embed")
+        return self._infer(frames, frames.rows, lambda found: found.features).cpu().numpy()
+
+    def infer_actions(self, videos: Trajectories) -> np.ndarray:
+        """(len(videos),) the real action that most likely caused every transition, in episode order."""
+        frames, actor = self._frames(videos, "infer_actions"), self._decoded("infer_actions")
+
+        def decode(rows: np.ndarray) -> Tensor:
+            assert actor.decoder is not None
+            latent = self._infer(frames, rows, lambda found: found.latent)
+            return actor.decoder(actor.policy.trunk(frames.past(rows)), latent[:, None])[:, 0].argmax(1)
+
+        return in_batches(decode, frames.rows, frames.batch_size).cpu().numpy() + actor.config.first_action
+
+    def predict(
+        self,
+        observation: Any,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        """The action for one observation or a batch, and the `state` to pass next time, as in Stable-Baselines3."""
+        return self._decoded("predict").predict(observation, state, episode_start, deterministic)
+
+    def save(self, path: PathLike) -> None:
+        """Write the stages learned so far to a folder."""
+        model = self._action_model("save")
+        config = {
+            "seed": self.seed,
+            "settings": asdict(self.settings),
+            "preprocessing": asdict(model.preprocessing),
+            "action_model": next(name for name, kind in actions.MODELS.items() if type(model) is kind),
+            "policy": self._policy is not None,
+            "actor": self._actor and self._actor.config.to_json(),
+        }
+        save_module(Path(path), "model", FORMAT_VERSION, config, self._stages())
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        device: str | torch.device = "auto",
+        progress: bool = False,
+        tensorboard_log: PathLike | None = None,
+    ) -> "LAPO":
+        """Open a saved model, or the one in a run folder."""
+        folder = Path(path, "lapo") if Path(path, "lapo").is_dir() else Path(path)
+        config, weights = load_module(folder, "model", FORMAT_VERSION)
+        with reading(folder), torch.random.fork_rng([]):
+            model = cls(
+                seed=config["seed"],
+                device=device,
+                progress=progress,
+                tensorboard_log=tensorboard_log,
+                **config["settings"],
+            )
+            preprocessing = Preprocessing.from_json(config["preprocessing"])
+            model._actions = actions.MODELS[config["action_model"]](preprocessing, model.settings)
+            if config["policy"]:
+                model._policy = Predictor(preprocessing, model._actions.latent_size)
+            if config["actor"]:
+                model._actor = Actor(ActorConfig.from_json(config["actor"]))
+            model._stages().to(model.device).eval().load_state_dict(weights)
+        return model
+
+    def _stages(self) -> nn.Module:
+        stages = {"actions": self._actions, "policy": self._policy, "actor": self._actor}
+        return nn.ModuleDict({name: stage for name, stage in stages.items() if stage is not None})
+
+    def _action_model(self, caller: str) -> ActionModel:
+        if self._actions is None:
+            raise InputError(f"{caller} needs latent actions and there are none yet; call learn_actions first.")
+        return self._actions
+
+    def _latent_policy(self, caller: str) -> Predictor:
+        self._action_model(caller)
+        if self._policy is None:
+            raise InputError(f"{caller} needs a latent policy and there is none yet; call learn_policy first.")
+        return self._policy
+
+    def _decoded(self, caller: str) -> Actor:
+        self._latent_policy(caller)
+        if self._actor is None:
+            raise InputError(f"{caller} needs a decoder and there is none yet; call learn_decoder or ground first.")
+        return self._actor
+
+    def _frames(self, data: Trajectories, caller: str) -> Frames:
+        return Frames(_checked(data), self._action_model(caller).preprocessing, self.device, self.settings.future)
+
+    def _infer(self, frames: Frames, rows: np.ndarray, part: Callable[[Inference], Tensor]) -> Tensor:
+        model = self._action_model("inference")
+        return in_batches(lambda batch: part(model.infer(frames[batch])), rows, frames.batch_size)
+
+
+def _checked(data: Trajectories) -> Trajectories:
+    if not isinstance(data, Trajectories):
+        raise InputError(f"The data is a {type(data).__name__}; pass Trajectories.from_episodes(...) or .load(path).")
+    return data

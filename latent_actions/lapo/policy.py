@@ -1,0 +1,68 @@
+"""Stage 2: a policy over latent actions, and the supervised fitting that it shares with the baselines."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.lapo.frames import Frames
+from latent_actions.lapo.networks import trunk_for
+from latent_actions.training import Schedule, Trainer
+from latent_actions.training.trainer import in_batches
+
+VECTOR_SCHEDULE = Schedule(4000, 256, 5e-3, weight_decay=0.05)
+IMAGE_SCHEDULE = Schedule(5000, 64, 5e-3, weight_decay=0.2)
+# A small dataset is not passed over more often than this, unless that would leave very few steps.
+MOST_EPOCHS, FEWEST_STEPS = 60, 400
+
+
+class Predictor(nn.Module):
+    """From the history, and `future` frames after it, to logits or a vector."""
+
+    def __init__(self, preprocessing: Preprocessing, n_outputs: int, future: int = 0) -> None:
+        super().__init__()
+        self.future = future
+        self.trunk = trunk_for(preprocessing, preprocessing.history + future)
+        self.head = nn.Linear(self.trunk.size, n_outputs)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.head(self.trunk(frames))
+
+    def reader(self, frames: Frames) -> Callable[[np.ndarray], Tensor]:
+        return frames.__getitem__ if self.future else frames.past
+
+    def outputs(self, frames: Frames, rows: np.ndarray) -> Tensor:
+        return in_batches(lambda batch: self(self.reader(frames)(batch)), rows, frames.batch_size)
+
+
+def fit_predictor(
+    trainer: Trainer,
+    name: str,
+    frames: Frames,
+    rows: np.ndarray,
+    targets: Tensor,
+    n_outputs: int,
+    *,
+    steps: int | None = None,
+    sees_future: bool = False,
+) -> Predictor:
+    """Classify (len(rows),) integer `targets`, or regress (len(rows), n_outputs) vectors."""
+    with trainer.seeded(f"{name}/weights"):
+        predictor = Predictor(frames.preprocessing, n_outputs, frames.windows.future * sees_future).to(trainer.device)
+    typical = frames.typical(trainer.rng(name))
+    predictor.trunk.fit(typical if sees_future else typical[:, : frames.preprocessing.history])
+    read = predictor.reader(frames)
+
+    def loss(batch: np.ndarray) -> dict[str, Tensor]:
+        outputs, wanted = predictor(read(rows[batch])), targets[batch]
+        if wanted.is_floating_point():
+            return {"loss": F.mse_loss(outputs, wanted)}
+        return {"loss": F.cross_entropy(outputs, wanted), "accuracy": (outputs.argmax(1) == wanted).float().mean()}
+
+    usual = VECTOR_SCHEDULE if frames.preprocessing.image_size is None else IMAGE_SCHEDULE
+    steps = steps or min(usual.steps, max(FEWEST_STEPS, MOST_EPOCHS * len(rows) // usual.batch_size))
+    trainer.fit(name, predictor, loss, np.arange(len(rows)), replace(usual, steps=steps))
+    return predictor

@@ -1,0 +1,148 @@
+"""Optimiser, schedule, batches, logging and progress, for every model."""
+
+import math
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from latent_actions.errors import InputError
+from latent_actions.files import PathLike
+from latent_actions.progress import progress_bar
+from latent_actions.training.devices import repeatable_convolutions
+
+if TYPE_CHECKING:
+    from torch.utils.tensorboard import SummaryWriter
+
+Loss = Callable[[np.ndarray], Mapping[str, Tensor]]
+"""From a batch of row numbers to named scalars. The one named "loss" is minimised, and all are logged."""
+
+LOG_EVERY = 25
+WARM_UP = 0.1
+GENTLE = 0.002
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """AdamW for `steps` batches: the rate rises for a tenth of them, then follows a cosine to zero."""
+
+    steps: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float = 0.0
+
+    def rate(self, step: int) -> float:
+        done = (step + 1) / (self.steps + 1)
+        if done < WARM_UP:
+            return self.learning_rate * done / WARM_UP
+        return self.learning_rate * (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
+
+
+@dataclass
+class Trainer:
+    """Runs named phases of training. A phase's randomness follows from the seed and its name alone."""
+
+    seed: int
+    device: torch.device
+    log_dir: PathLike | None = None
+    progress: bool = False
+
+    def rng(self, name: str) -> np.random.Generator:
+        return np.random.default_rng([self.seed, zlib.crc32(name.encode())])
+
+    @contextmanager
+    def seeded(self, name: str) -> Iterator[None]:
+        """Seed torch for the duration, and leave the caller's random state as it was."""
+        seed = int(self.rng(name).integers(2**63))
+        gpus = [self.device] if self.device.type == "cuda" else []
+        with torch.random.fork_rng(gpus), repeatable_convolutions():
+            torch.default_generator.manual_seed(seed)
+            for gpu in gpus:
+                with torch.cuda.device(gpu):
+                    torch.cuda.manual_seed(seed)
+            yield
+
+    def fit(
+        self,
+        name: str,
+        module: nn.Module,
+        loss: Loss,
+        rows: np.ndarray,
+        schedule: Schedule,
+        *,
+        gently: nn.Module | None = None,
+    ) -> None:
+        """Minimise `loss` over batches drawn from `rows`, and leave `module` in evaluation mode.
+
+        All that the phase changes must be a parameter or buffer of `module`. The part of it given as
+        `gently` is already trained, and moves at a fraction of the rate.
+        """
+        trained = list(module.parameters())
+        slow = set(gently.parameters() if gently else ())
+        groups = [{"params": [p for p in trained if (p in slow) == part]} for part in (False, True)]
+        fused = self.device.type in ("cpu", "cuda")
+        optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=schedule.weight_decay, fused=fused)
+        rng = self.rng(name)
+        module.train()
+        with self.seeded(name), progress_bar(name, schedule.steps, self.progress) as advance:
+            for step in range(schedule.steps):
+                for group, share in zip(optimizer.param_groups, (1.0, GENTLE), strict=True):
+                    group["lr"] = share * schedule.rate(step)
+                terms = loss(rows[rng.integers(len(rows), size=schedule.batch_size)])
+                module.zero_grad()
+                terms["loss"].backward()
+                nn.utils.clip_grad_norm_(trained, 1.0, foreach=fused)
+                optimizer.step()
+                advance(1)
+                if step % LOG_EVERY == 0 or step == schedule.steps - 1:
+                    values = {key: term.item() for key, term in terms.items()}
+                    if not math.isfinite(values["loss"]):
+                        raise InputError(
+                            f"The loss of {name} became {values['loss']} by step {step}; "
+                            "look for extreme values in the data, or try another seed."
+                        )
+                    self.log(name, values, step)
+        module.zero_grad()
+        module.eval()
+
+    def log(self, name: str, values: Mapping[str, float], step: int = 0) -> None:
+        if self._writer:
+            for key, value in values.items():
+                self._writer.add_scalar(f"{name}/{key}", value, step)
+
+    def log_image(self, name: str, image: np.ndarray) -> None:
+        """Log an HWC uint8 picture."""
+        if self._writer:
+            self._writer.add_image(name, image, dataformats="HWC")
+
+    def __enter__(self) -> "Trainer":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if writer := self.__dict__.pop("_writer", None):
+            writer.close()
+
+    @cached_property
+    def _writer(self) -> "SummaryWriter | None":
+        if self.log_dir is None:
+            return None
+        from torch.utils.tensorboard import SummaryWriter  # Slow to import.
+
+        return SummaryWriter(str(self.log_dir))
+
+
+def in_batches(function: Callable[[np.ndarray], Tensor], rows: np.ndarray, size: int) -> Tensor:
+    """`function(rows)` without gradients, a batch at a time."""
+    with torch.no_grad(), repeatable_convolutions():
+        return torch.cat([function(rows[start : start + size]) for start in range(0, len(rows), size)])
+
+
+def sample_rows(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `count` of `rows`, in their order."""
+    return rows if len(rows) <= count else np.sort(rng.choice(rows, count, replace=False))

@@ -1,0 +1,40 @@
+"""`latent-actions collect`"""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from latent_actions.agents.settings import Recording
+from latent_actions.errors import InputError
+from latent_actions.scripts.shell import execute
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command(Recording):
+    """Record a noisy demonstrator."""
+
+    env: str
+    """A Gymnasium id or module:factory."""
+    steps: int
+    """How many transitions to record."""
+    out: Path
+    """The dataset folder to write."""
+    no_actions: bool = False
+    """Store no actions, rewards or hidden states."""
+    seed: int = 0
+    force: bool = False
+    """Replace a dataset that --out already holds."""
+
+    def run(self) -> None:
+        from latent_actions.agents.recording import record
+
+        if not self.force and self.out.exists() and (not self.out.is_dir() or any(self.out.iterdir())):
+            raise InputError(f"{self.out} is not empty; choose another --out, or add --force to replace a dataset.")
+        data = record(self.env, self.steps, self, self.seed, progress=True)
+        data = data.without_actions() if self.no_actions else data
+        data.save(self.out)
+        print(f"{data} → {self.out}")
+
+
+if __name__ == "__main__":
+    sys.exit(execute(Command))

@@ -1,0 +1,46 @@
+"""`latent-actions label`"""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from latent_actions.errors import InputError
+from latent_actions.scripts.shell import execute
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    """Write a CSV file of episode, step, action and code. The action is empty until the run has a decoder."""
+
+    source: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="RUN")]
+    """A run folder or a saved model."""
+    data: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="DATA")]
+    """The recordings to label."""
+    out: Path
+    """The CSV file to write."""
+    seed: int = 0
+    """Accepted by every command; labelling involves no chance."""
+    device: str = "auto"
+    """auto uses a CUDA GPU where there is one."""
+    force: bool = False
+    """Replace --out if it exists."""
+
+    def run(self) -> None:
+        from latent_actions import LAPO, Trajectories
+        from latent_actions.data.label_files import write_labels
+
+        if self.out.exists() and not self.force:
+            raise InputError(f"{self.out} exists; choose another --out, or add --force to replace it.")
+        model, data = LAPO.load(self.source, device=self.device), Trajectories.load(self.data)
+        space = model.action_space
+        write_labels(
+            self.out, data, model.label(data), None if space is None else model.infer_actions(data) - space.start
+        )
+        print(f"{len(data):,} transitions → {self.out}")
+
+
+if __name__ == "__main__":
+    sys.exit(execute(Command))

@@ -1,0 +1,36 @@
+"""`latent-actions COMMAND ...`"""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from latent_actions import __version__
+
+COMMANDS = {
+    "collect": "Record a noisy demonstrator.",
+    "train": "Turn recordings into a Stable-Baselines3 agent.",
+    "evaluate": "Measure an agent's return on unseen episodes.",
+    "label": "Write each transition's code and action to a CSV file.",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name in ("-h", "--help"):
+        lines = "".join(f"  {command:<15}{summary}\n" for command, summary in COMMANDS.items())
+        print(f"usage: latent-actions COMMAND [OPTIONS]\n\n{lines}\nlatent-actions COMMAND --help lists the options.")
+        return 0
+    if name == "--version":
+        print(__version__)
+        return 0
+    if name not in COMMANDS:
+        print(f"error: there is no command {name!r}; use one of {', '.join(COMMANDS)}.", file=sys.stderr)
+        return 2
+    from latent_actions.scripts.shell import execute
+
+    module = import_module(f"latent_actions.scripts.{name.replace('-', '_')}")
+    return execute(module.Command, rest, f"latent-actions {name}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())
