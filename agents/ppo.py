@@ -21,7 +21,8 @@ class LatentPPO(PPO):
     """A PPO for `LatentPolicy`. An untrained critic's advantages are noise, so at first only the critic learns.
 
     Args:
-        critic_warmup_steps: The policy is left as it is until this many steps have been taken.
+        critic_warmup_steps: The policy is left as it is until this many steps have been taken. For as many again
+            only its sharpness is learned: what is best for a noisy policy is often worse for the greedy one.
         critic_rate_factor: The critic starts from nothing, so its learning rate is this many times the actor's.
     """
 
@@ -53,7 +54,7 @@ class LatentPPO(PPO):
         if self._warming_up and self._critic_steps == 0:
             networks.value_mean.fill_(float(returns.mean()))
             networks.value_scale.fill_(float(returns.std()) or 1.0)
-        with self._critic_in_its_own_units(), self._actor_held(self._warming_up):
+        with self._critic_in_its_own_units(), self._actor_held():
             super().train()
         self._critic_steps += returns.size
 
@@ -76,8 +77,11 @@ class LatentPPO(PPO):
             self.vf_coef = given
 
     @contextmanager
-    def _actor_held(self, held: bool) -> Iterator[None]:
-        parameters = [p for p in self.policy.optimizer.param_groups[0]["params"] if held and p.requires_grad]
+    def _actor_held(self) -> Iterator[None]:
+        held = self._critic_steps < 2 * self.critic_warmup_steps
+        free = None if self._warming_up else self.policy.mlp_extractor.sharpening
+        actor = self.policy.optimizer.param_groups[0]["params"]
+        parameters = [p for p in actor if held and p.requires_grad and p is not free]
         for parameter in parameters:
             parameter.requires_grad_(False)
         try:

@@ -36,6 +36,11 @@ class Inference:
     features: Tensor
     logits: Tensor | None = None
 
+    @property
+    def confidence(self) -> Tensor:
+        """(B,) the probability of the most likely code."""
+        return torch.ones_like(self.latent[:, 0]) if self.logits is None else self.logits.softmax(1).amax(1)
+
     @classmethod
     def categorical(cls, logits: Tensor, features: Tensor) -> "Inference":
         codes = logits.argmax(1)

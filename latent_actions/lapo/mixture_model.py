@@ -8,16 +8,13 @@ from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.lapo.action_model import UNUSED, ActionModel, Inference, padded
 from latent_actions.lapo.frames import Frames, VectorInputs
 from latent_actions.lapo.mixture import Mixture
-from latent_actions.lapo.mixture_search import BATCH, fit_sheets, search
+from latent_actions.lapo.mixture_search import BATCH, cost, fit_sheets, search
 from latent_actions.lapo.networks import mlp, zeroed
 from latent_actions.lapo.settings import Settings
 from latent_actions.training import Schedule, Trainer
-from latent_actions.training.trainer import in_batches
 
-STEPS = 2400
+STEPS = 2600
 WIDTH = 64
-PRICE_OF_A_CODE = 0.3
-"""In nats a transition. Any split of a code fits a little better, so it has to pay for itself."""
 
 
 class MixtureModel(ActionModel):
@@ -46,12 +43,7 @@ class MixtureModel(ActionModel):
 
     def held_out_score(self, frames: Frames, rows: np.ndarray) -> float:
         """The mixture's loss: squared error is ruled by outliers and by noisy dimensions that no action touches."""
-        losses = in_batches(
-            lambda batch: -self.mixture(*self._standardised(frames[batch])).log_joint.logsumexp(1),
-            rows,
-            frames.batch_size,
-        )
-        return losses.mean().item() + PRICE_OF_A_CODE * int(self.mixture.count)
+        return cost(self.mixture, *self._standardised(frames[rows]))
 
     def infer(self, window: Tensor) -> Inference:
         state, change = self._standardised(window)

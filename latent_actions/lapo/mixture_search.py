@@ -1,5 +1,8 @@
 """The warm start for vectors: find the sheets without labels."""
 
+import copy
+import math
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -14,14 +17,16 @@ from latent_actions.lapo.regrouping import regroup
 from latent_actions.training import Schedule, Trainer
 
 BATCH = 256
-NEIGHBOURS, GRAPH_NEIGHBOURS, DIFFUSION_STEPS = 32, 10, 100
-DRIFT_SHARE, ROUNDS, SPLITTING_ROUNDS = 0.3, 6, 4
+NEIGHBOURS, GRAPH_NEIGHBOURS, STRETCH, DIFFUSION_STEPS = 32, 10, 2.0, 100
+DRIFT_SHARE, ROUNDS, SPLITTING_ROUNDS = 0.27, 7, 4
 REGROUP_ROWS = 12_000
 # The least noise assumed, relative to what the drift leaves and to the whole change. Without it, codes are
 # spent on the fitting error of dimensions that no action touches.
 RELATIVE_FLOOR, ABSOLUTE_FLOOR = 0.03, 0.003
-STRETCHES = (2.0, None, 4.0)
-"""How successive restarts seed the codes: by connected pieces under this stretch, or (None) by constant effects."""
+PRICE_OF_A_CODE = 0.2
+"""In nats a transition. Any split of a code fits a little better, so it has to pay for itself."""
+LIKENESS = (2.0, None, 0.5)
+"""How much successive restarts seed the codes by like effects rather than by connectedness. None: by that alone."""
 
 
 def search(
@@ -31,13 +36,29 @@ def search(
     rng = trainer.rng(name)
     _fit_drift(mixture, trainer, f"{name}/drift", state, change, max(1, round(DRIFT_SHARE * steps)))
     sample = rng.permutation(len(state))[:REGROUP_ROWS]
-    _seed_codes(mixture, state, change, STRETCHES[restart % len(STRETCHES)], rng)
+    _seed_codes(mixture, state, change, LIKENESS[restart % len(LIKENESS)], rng)
+    best, best_cost, misjudged = {}, math.inf, False
     for number in range(ROUNDS):
+        before = int(mixture.count)
+        if number:
+            settled, split = number > 1 and not misjudged, number <= SPLITTING_ROUNDS
+            regroup(mixture, state[sample], change[sample], settled=settled, split=split)
         round_steps = max(1, round((1 - DRIFT_SHARE) * steps / ROUNDS))
         fit_sheets(mixture, trainer, f"{name}/round {number + 1}", state, change, round_steps)
-        regroup(mixture, state[sample], change[sample], settled=number > 0, split=number < SPLITTING_ROUNDS)
+        found = cost(mixture, state[sample], change[sample])
+        if int(mixture.count) < before and found > best_cost + PRICE_OF_A_CODE:
+            # Two real actions were joined. Go back, and from here on join only plain copies.
+            mixture.load_state_dict(best)
+            misjudged = True
+        else:
+            best, best_cost = copy.deepcopy(mixture.state_dict()), found
         trainer.log(name, {"codes": int(mixture.count)}, number)
-    fit_sheets(mixture, trainer, f"{name}/settle", state, change, round_steps)
+
+
+@torch.no_grad()
+def cost(mixture: Mixture, state: Tensor, change: Tensor) -> float:
+    """The negative log-likelihood of a transition, plus a price for each code."""
+    return PRICE_OF_A_CODE * int(mixture.count) - mixture(state, change).log_joint.logsumexp(1).mean().item()
 
 
 def fit_sheets(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, change: Tensor, steps: int) -> None:
@@ -79,7 +100,7 @@ def _fit_drift(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, cha
 
 @torch.no_grad()
 def _seed_codes(
-    mixture: Mixture, state: Tensor, change: Tensor, stretch: float | None, rng: np.random.Generator
+    mixture: Mixture, state: Tensor, change: Tensor, likeness: float | None, rng: np.random.Generator
 ) -> None:
     """Group what the drift leaves unexplained into as many codes as there is room for."""
     residuals = change - mixture.drift(state)
@@ -87,21 +108,22 @@ def _seed_codes(
     mixture.floor.copy_(RELATIVE_FLOOR * spread + ABSOLUTE_FLOOR)
     in_noise_units = residuals / (mixture.unit + mixture.floor)
     mixture.unit.copy_(spread + ABSOLUTE_FLOOR)
-    if stretch is None:
+    if likeness is None:
         centres = dense_centres(in_noise_units[rng.permutation(len(state))], mixture.capacity)
         codes = torch.cdist(in_noise_units, centres).argmin(1)
     else:
-        codes = _connected_pieces(torch.cat([state, stretch * residuals / mixture.unit], 1), mixture.capacity, rng)
+        effects = residuals / (mixture.unit + 0.3 * mixture.unit.max())
+        codes = _connected_pieces(state, effects, likeness, mixture.capacity, rng)
     members = F.one_hot(codes, mixture.capacity).float()
     trust = 1 / (1 + ((residuals - residuals.quantile(0.5, 0)) / (3 * mixture.unit)).square().sum(1))
-    mixture.assign(state, change, members, members.mean(0).expand_as(members), trust, constant=stretch is None)
+    mixture.assign(state, change, members, members.mean(0).expand_as(members), trust, constant=likeness is None)
     left = change - mixture.sheets(state)[torch.arange(len(codes)), codes]
     mixture.covariance.copy_((1.5 * left.abs().quantile(0.5, 0)).square().diag())
 
 
-def _connected_pieces(points: Tensor, count: int, rng: np.random.Generator) -> Tensor:
-    """Cut the neighbour graph of `points` where it is thinnest. A sheet holds together however its effect turns."""
-    neighbours = nearest_neighbours(points.cpu().numpy(), GRAPH_NEIGHBOURS)
+def _connected_pieces(state: Tensor, effects: Tensor, likeness: float, count: int, rng: np.random.Generator) -> Tensor:
+    """Cut the transitions' neighbour graph where it is thinnest. A sheet holds together however its effect turns."""
+    neighbours = nearest_neighbours(torch.cat([state, STRETCH * effects], 1).cpu().numpy(), GRAPH_NEIGHBOURS)
     size, degree = neighbours.shape
     edges = (np.arange(size).repeat(degree), neighbours.ravel())
     graph = sparse.csr_array((np.ones(neighbours.size, np.float32), edges), shape=(size, size))
@@ -111,5 +133,7 @@ def _connected_pieces(points: Tensor, count: int, rng: np.random.Generator) -> T
     colours = rng.normal(size=(size, 2 * count)).astype(np.float32)
     for _ in range(DIFFUSION_STEPS):
         colours = graph @ colours / degrees
-    directions = F.normalize(torch.as_tensor(colours - colours.mean(0), device=points.device), dim=1)
-    return torch.cdist(directions, k_means(directions[rng.permutation(size)], count)).argmin(1)
+    directions = F.normalize(torch.as_tensor(colours - colours.mean(0), device=state.device), dim=1)
+    # Where there are more pieces than codes, pieces with like effects share one.
+    points = torch.cat([directions, likeness * effects.clamp(-2, 2)], 1)
+    return torch.cdist(points, k_means(points[rng.permutation(size)], count)).argmin(1)

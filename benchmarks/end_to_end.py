@@ -1,0 +1,126 @@
+"""Returns of `latent-actions train` with its default settings, beside the baselines, and all through fine-tuning."""
+
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import Row, main, table
+from latent_actions.agents import evaluate
+from latent_actions.agents.adapters import actor_of
+from latent_actions.agents.checkpoints import read_agent
+from latent_actions.agents.evaluation import normalised
+from latent_actions.agents.finetuning import finetune, training_env
+from latent_actions.agents.pipeline import train
+from latent_actions.agents.settings import Method, RunSettings
+from latent_actions.envs import collect
+from latent_actions.envs.demonstrators import Demonstrator, Infos
+from latent_actions.envs.scripted import point_mass_demonstrator
+
+POINT_MASS = "LatentActions/PointMass-v0"
+# Environment, transitions, and LAPO's labels. Where it has none, the baselines get as many labels as it takes steps.
+TASKS: dict[str, tuple[str, int, int | None]] = {
+    "Forage": ("LatentActions/Forage-v0", 100_000, 32),
+    "MountainCar": ("MountainCar-v0", 30_000, None),
+    "CartPole": ("CartPole-v1", 30_000, None),
+    "Acrobot": ("Acrobot-v1", 30_000, None),
+    "PointMass": (POINT_MASS, 30_000, 32),
+}
+FLAWED = "PointMass, veering demonstrator"
+BASELINES: dict[Method, str] = {
+    "bc": "cloning, same labels",
+    "idm": "IDM, same labels",
+    "bc-all": "cloning, all labels",
+    "ppo": "PPO from scratch",
+}
+SEEDS = range(3)
+SCRATCH_STEPS = 100_000
+CHECKPOINTS = range(12_288, 51_201, 4096 + 2048)
+
+
+def _veer(observations: Sequence[Any], infos: Infos) -> np.ndarray:
+    """Heads 50° to the left of the goal, always."""
+    cos, sin = np.cos(np.radians(50)), np.sin(np.radians(50))
+    misled = []
+    for info in infos:
+        position, goal = np.split(info["hidden_state"], 2)
+        aim = position + np.array([[cos, -sin], [sin, cos]]) @ (goal - position)
+        misled.append({**info, "hidden_state": np.concatenate([position, aim])})
+    return point_mass_demonstrator().preferences(observations, misled)
+
+
+def _curve(run: Path, env: str, seed: int, device: str) -> list[Row]:
+    """Fine-tune as `train` does, stopping to evaluate."""
+    curve = []
+    with training_env(actor_of(run), env, {}) as copies:
+        agent = read_agent(run / "decoded", copies, device=device, seed=seed)
+        for steps in (*CHECKPOINTS, RunSettings.finetune_steps):
+            finetune(agent, steps, None, progress=False)
+            curve.append({"steps": agent.num_timesteps, **evaluate(agent, env, seed=seed).summary()})
+    return curve
+
+
+def run(task: str, method: Method, seed: int, device: str) -> Row:
+    env, steps, labels = TASKS[task]
+    options: dict[str, Any] = {"finetune_steps": SCRATCH_STEPS if method == "ppo" else 0}
+    if method in ("lapo", "bc", "idm"):
+        options["labels"] = labels if method == "lapo" else labels or RunSettings.explore_steps
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder)
+        row = train(RunSettings(env=env, steps=steps, method=method, seed=seed, **options), out, device=device).metrics
+        return row["returns"] | ({"curve": _curve(out, env, seed, device)} if method == "lapo" else {})
+
+
+def run_flawed(seed: int, device: str) -> Row:
+    with tempfile.TemporaryDirectory() as folder:
+        data, out = Path(folder, "data"), Path(folder, "run")
+        collect(POINT_MASS, 30_000, policy=Demonstrator(_veer), seed=seed).save(data)
+        settings = RunSettings(env=POINT_MASS, data=data, labels=32, finetune_steps=0, seed=seed)
+        return train(settings, out, device=device).metrics["returns"] | {
+            "demonstrator": evaluate(Demonstrator(_veer), POINT_MASS, seed=seed).summary(),
+            "curve": _curve(out, POINT_MASS, seed, device),
+        }
+
+
+def report(rows: dict[str, Row]) -> str:
+    def scaled(row: Row, result: Row) -> float:
+        return normalised(result["mean"], row["random"]["mean"], row["demonstrator"]["mean"])
+
+    def cell(task: str, method: str, name: str) -> str:
+        own, lapo = ([rows[f"{task}/{m}/{seed}"] for seed in SEEDS] for m in (method, "lapo"))
+        results = [row["curve"][-1] if name == "end" else row[name] for row in own]
+        score = np.mean([scaled(row, result) for row, result in zip(lapo, results, strict=True)])
+        means = [result["mean"] for result in results]
+        return f"{np.mean(means):.4g} ({min(means):.4g} to {max(means):.4g}), **{score:.2f}**"
+
+    lines = [("random", "lapo", "random"), ("demonstrator", "lapo", "demonstrator")]
+    lines += [("LAPO, decoded", "lapo", "decoded"), ("LAPO, fine-tuned", "lapo", "end")]
+    lines += [(title, method, "fine-tuned" if method == "ppo" else "decoded") for method, title in BASELINES.items()]
+    returns = table(["", *TASKS], ([title, *(cell(task, *rest) for task in TASKS)] for title, *rest in lines))
+
+    def worst_fall(task: str) -> str:
+        runs = [rows[f"{task}/lapo/{seed}"] for seed in SEEDS]
+        return f"{min(scaled(r, point) - scaled(r, r['decoded']) for r in runs for point in r['curve']):+.3f}"
+
+    def with_interval(result: Row) -> str:
+        return f"{result['mean']:.2f} ± {result['interval'][1] - result['mean']:.2f}"
+
+    falls = table(["", *TASKS], [["lowest point, relative to the start", *map(worst_fall, TASKS)]])
+    flawed = table(
+        ["seed", "veering demonstrator", "decoded", "fine-tuned"],
+        (
+            [seed, *map(with_interval, (row["demonstrator"], row["decoded"], row["curve"][-1]))]
+            for seed in SEEDS
+            for row in [rows[f"{FLAWED}/lapo/{seed}"]]
+        ),
+    )
+    return "\n\n".join([returns, falls, flawed])
+
+
+if __name__ == "__main__":
+    methods: list[Method] = ["lapo", *BASELINES]
+    jobs = {f"{t}/{m}/{s}": partial(run, t, m, s) for m in methods for t in TASKS for s in SEEDS}
+    main("end_to_end", {f"{FLAWED}/lapo/{s}": partial(run_flawed, s) for s in SEEDS} | jobs, report)

@@ -1,0 +1,34 @@
+"""A model's scores, and the two supervised figures that stand beside them."""
+
+import numpy as np
+import torch
+
+from benchmarks.harness import Row
+from latent_actions import LAPO, Trajectories
+from latent_actions.agents.baselines import supervised
+from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.identifiability.scores import Scores, accuracies, score
+from latent_actions.lapo.frames import Frames
+from latent_actions.lapo.settings import Settings
+from latent_actions.training import Trainer
+
+
+def explored(data: Trajectories) -> np.ndarray:
+    return np.concatenate([episode.explored for episode in data.episodes])
+
+
+def scores_of(model: LAPO, test: Trajectories) -> Scores:
+    frames = model._frames(test, "scoring")
+    confidence = model._infer(frames, frames.rows, lambda found: found.confidence).cpu().numpy()
+    return score(model.label(test), confidence, test.actions, explored(test))
+
+
+def ceilings(training: Trajectories, test: Trajectories, device: str, steps: int | None = None) -> Row:
+    """The accuracy of a state-only predictor and of an inverse model, both given every label."""
+    trainer, row = Trainer(0, torch.device(device)), {}
+    frames = Frames(test, Preprocessing.for_observations(test.observation_shape), trainer.device)
+    for name, inverse in (("state_only", False), ("supervised", True)):
+        predictor, _ = supervised(trainer, training, None, Settings(policy_steps=steps), inverse=inverse)
+        guesses = predictor.outputs(frames, frames.rows).argmax(1).cpu().numpy()
+        row[name], row[f"{name}_when_random"] = accuracies(guesses, test.actions, explored(test))
+    return row
