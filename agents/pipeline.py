@@ -53,6 +53,8 @@ class _Pipeline:
         for stage in (*stale, "returns"):
             folder.metrics.pop(stage, None)
         folder.discard(stale, keep=[path for path in (settings.data, settings.labelled, settings.policy) if path])
+        if "actions" in folder.stages and "decoder" not in folder.stages and stale:
+            self._trim_model()
         for stage in self._planned():
             if stage not in folder.stages or (stage == "finetune" and self._finetuned() < settings.finetune_steps):
                 folder.metrics[stage] = getattr(self, f"_{stage}")()
@@ -86,6 +88,14 @@ class _Pipeline:
                 "settings and data; choose another --out, or add --force to redo them."
             )
         return stale
+
+    def _trim_model(self) -> None:
+        """One file holds all three stages, so those that were discarded have to be cut out of it."""
+        model = LAPO.load(self.folder.path / "lapo", device="cpu")
+        model._actor = None
+        if "policy" not in self.folder.stages:
+            model._policy = None
+        model.save(self.folder.path / "lapo")
 
     def _recordings(self, stale: list[Stage]) -> Trajectories:
         if self.given:

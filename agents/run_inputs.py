@@ -20,6 +20,7 @@ from latent_actions.envs.factory import make_env
 from latent_actions.envs.scripted import scripted_demonstrator
 from latent_actions.errors import InputError
 from latent_actions.files import file_digest
+from latent_actions.lapo.model import learnable_parts
 from latent_actions.lapo.settings import Settings
 
 
@@ -62,6 +63,8 @@ class RunInputs:
             with closing(make_env(self.settings.env, self.settings.env_kwargs)) as env:
                 require_observations(preprocessing, env.observation_space)
                 self.action_space = env.action_space
+        if self.settings.method == "lapo":
+            learnable_parts(self.training, self.settings.lapo, self.settings.seed)
         if self.labelled is not None:
             labels_of(self.labelled, self.action_space)
 

@@ -28,6 +28,8 @@ def model_name(preprocessing: Preprocessing, settings: Settings) -> str:
     """The key in `MODELS` that these settings mean. It is stored, so that "auto" may come to mean something else."""
     if settings.latent != "categorical":
         return settings.latent
+    if settings.dynamics == "layers" and (preprocessing.image_size is None or settings.future != 1):
+        raise InputError("The layers dynamics model needs images and one future frame; use dynamics 'auto'.")
     if preprocessing.image_size is None:
         return "mixture" if settings.dynamics == "auto" else settings.dynamics
     if settings.dynamics == "mixture":

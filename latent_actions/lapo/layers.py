@@ -7,7 +7,6 @@ from torch.fft import irfft2, rfft2
 from torch.nn import functional as F
 
 from latent_actions.data.preprocessing import Preprocessing
-from latent_actions.errors import InputError
 from latent_actions.lapo.action_model import UNUSED, ActionModel, Inference, padded
 from latent_actions.lapo.frames import Frames
 from latent_actions.lapo.networks import patches
@@ -38,8 +37,7 @@ class LayersModel(ActionModel):
 
     def __init__(self, preprocessing: Preprocessing, settings: Settings) -> None:
         super().__init__(preprocessing, settings)
-        if preprocessing.image_size is None or settings.future != 1:
-            raise InputError("The layers dynamics model needs images and one future frame; use dynamics 'auto'.")
+        assert preprocessing.image_size is not None
         self.steps, self.size = settings.action_steps or STEPS, preprocessing.image_size
         self.channels = preprocessing.frame_shape[0]
         self.stem = nn.Conv2d(4 * self.channels, WIDTH, 3, padding=1)

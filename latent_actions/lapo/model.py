@@ -79,13 +79,9 @@ class LAPO:
 
     def learn_actions(self, videos: Trajectories) -> "LAPO":
         """Stage 1: the inverse and forward models. Discards any later stage, as its codes no longer apply."""
-        if len(_checked(videos)) < FEWEST_TRANSITIONS:
-            raise InputError(f"The data has {len(videos)} transitions; record at least {FEWEST_TRANSITIONS}.")
+        parts = learnable_parts(videos, self.settings, self.seed)
         preprocessing = Preprocessing.for_observations(videos.observation_shape, self.settings.history)
-        training, held_out = (
-            Frames(part, preprocessing, self.device, self.settings.future)
-            for part in videos.without_actions().split(HELD_OUT, seed=self.seed)
-        )
+        training, held_out = (Frames(part, preprocessing, self.device, self.settings.future) for part in parts)
         with self._trainer as trainer:
             self._actions = actions.learn_actions(trainer, training, held_out, self.settings)
         self._policy = self._actor = None
@@ -199,6 +195,8 @@ class LAPO:
     ) -> "LAPO":
         """Open a saved model, or the one in a run folder."""
         folder = Path(path, "lapo") if Path(path, "lapo").is_dir() else Path(path)
+        if Path(path, "metrics.json").exists() and not Path(path, "lapo").exists():
+            raise InputError(f"The run {path} has no latent actions yet; train it further, with the method lapo.")
         config, weights = load_module(folder, "model", FORMAT_VERSION)
         with reading(folder), torch.random.fork_rng([]):
             model = cls(
@@ -244,6 +242,17 @@ class LAPO:
     def _infer(self, frames: Frames, rows: np.ndarray, part: Callable[[Inference], Tensor]) -> Tensor:
         model = self._action_model("inference")
         return in_batches(lambda batch: part(model.infer(frames[batch])), rows, frames.batch_size)
+
+
+def learnable_parts(videos: Trajectories, settings: Settings, seed: int) -> tuple[Trajectories, Trajectories]:
+    """Stage 1's training and held-out data, without actions. Refuses data that it could not learn from."""
+    if len(_checked(videos)) < FEWEST_TRANSITIONS:
+        raise InputError(f"The data has {len(videos)} transitions; record at least {FEWEST_TRANSITIONS}.")
+    actions.model_name(Preprocessing.for_observations(videos.observation_shape), settings)
+    parts = videos.without_actions().split(HELD_OUT, seed=seed)
+    if any(max(map(len, part.episodes)) < settings.future for part in parts):
+        raise InputError(f"Too few episodes have {settings.future} steps; lower `future`, or record longer ones.")
+    return parts
 
 
 def _checked(data: Trajectories) -> Trajectories:
