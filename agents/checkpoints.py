@@ -76,9 +76,9 @@ def load_agent(run: PathLike, env: GymEnv | str | None = None, *, device: str = 
     if path.is_dir():
         return read_agent(RunFolder.open(path).latest_agent(), env, device=target)
     path = path if path.exists() else path.with_name(path.name + ".zip")
-    if not zipfile.is_zipfile(path):
-        raise InputError(f"{run} is neither a run folder nor a Stable-Baselines3 checkpoint; check the path.")
     with reading(path):
+        if not (zipfile.is_zipfile(path) and zipfile.Path(path, "data").exists()):
+            raise InputError(f"{run} is neither a run folder nor a Stable-Baselines3 checkpoint; check the path.")
         with zipfile.ZipFile(path) as archive:
             fields = json.loads(archive.read("data"))
         # A checkpoint does not name its algorithm, but each has settings of its own.
@@ -94,7 +94,9 @@ def load_agent(run: PathLike, env: GymEnv | str | None = None, *, device: str = 
         agent = algorithm.load(path, device=target)
     if env is None:
         return agent
-    return algorithm.load(path, wrap_env(agent, env) if isinstance(agent.policy, LatentPolicy) else env, target)
+    if isinstance(agent.policy, LatentPolicy):
+        env = wrap_env(agent, env)  # type: ignore[type-var]
+    return algorithm.load(path, env, target)
 
 
 def load_demonstrator(checkpoint: PathLike | BaseAlgorithm) -> Demonstrator:

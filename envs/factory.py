@@ -19,6 +19,8 @@ def make_env(name: str, settings: Mapping[str, Any] | None = None) -> gym.Env:
     """
     arguments = dict(settings or {})
     limit = arguments.pop("max_episode_steps", None)
+    if limit is not None and not (isinstance(limit, int) and limit > 0):
+        raise InputError(f"max_episode_steps is {limit!r}; give a whole number of at least 1.")
     factory = _factory(name)
     try:
         env = gym.make(name, max_episode_steps=limit, **arguments) if factory is None else factory(**arguments)

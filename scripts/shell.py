@@ -1,10 +1,12 @@
 """What every command shares: parsing, errors as one sentence, and warnings without source lines."""
 
 import ctypes
+import io
 import json
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from typing import Any, Protocol
 
 import tyro
@@ -19,13 +21,10 @@ class Command(Protocol):
 
 def execute(command: type[Command], arguments: Sequence[str] | None = None, program: str | None = None) -> int:
     """Parse and run one command, and return the exit status."""
-    registry = ConstructorRegistry()
-    registry.primitive_rule(_json_rule)
-    options = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
-            parsed = tyro.cli(command, args=arguments, prog=program, config=options, registry=registry)
+            parsed = _parse(command, arguments, program)
             keep_freed_memory()
             parsed.run()
     except InputError as error:
@@ -38,6 +37,24 @@ def execute(command: type[Command], arguments: Sequence[str] | None = None, prog
         print("interrupted; finished stages are kept.", file=sys.stderr)
         return 130
     return 0
+
+
+def _parse(command: type[Command], arguments: Sequence[str] | None, program: str | None) -> Command:
+    """tyro catches a setting's `InputError` and boxes it as a parsing error, so it is taken back out."""
+    registry = ConstructorRegistry()
+    registry.primitive_rule(_json_rule)
+    options = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
+    try:
+        with redirect_stderr(io.StringIO()) as complaint:
+            return tyro.cli(command, args=arguments, prog=program, config=options, registry=registry)
+    except SystemExit as stop:
+        cause = stop.__context__
+        while cause is not None and not isinstance(cause, InputError):
+            cause = cause.__context__
+        if cause is not None:
+            raise cause from None
+        sys.stderr.write(complaint.getvalue())
+        raise
 
 
 def keep_freed_memory() -> None:
