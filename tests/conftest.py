@@ -1,0 +1,140 @@
+"""Small recordings and trained models that the whole suite shares. Copy one before changing it."""
+
+import os
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from latent_actions import LAPO
+from latent_actions.envs import collect
+from latent_actions.scripts.main import main
+
+POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
+
+
+def pytest_configure():
+    # A seed repeats a run only at a fixed thread count, and small models gain nothing from more.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def cart_pole():
+    return collect("CartPole-v1", 3000)
+
+
+@pytest.fixture(scope="session")
+def point_mass():
+    return collect(POINT_MASS, 5000)
+
+
+@pytest.fixture(scope="session")
+def forage():
+    return collect(FORAGE, 1200)
+
+
+@pytest.fixture(scope="session")
+def cart_pole_model(cart_pole):
+    model = LAPO(device="cpu", restarts=1, n_codes=6, action_steps=300, policy_steps=400)
+    return model.learn(cart_pole).learn_decoder(cart_pole.keep_labels(32))
+
+
+@pytest.fixture(scope="session")
+def point_mass_model(point_mass):
+    model = LAPO(device="cpu", restarts=1, action_steps=800, policy_steps=600)
+    return model.learn(point_mass).learn_decoder(point_mass.keep_labels(32))
+
+
+@pytest.fixture(scope="session")
+def forage_logs(tmp_path_factory):
+    return tmp_path_factory.mktemp("forage_logs")
+
+
+@pytest.fixture(scope="session")
+def forage_model(forage, forage_logs):
+    model = LAPO(device="cpu", restarts=1, action_steps=70, policy_steps=5, tensorboard_log=forage_logs)
+    return model.learn(forage).learn_decoder(forage.keep_labels(64))
+
+
+@pytest.fixture(scope="session")
+def barely_trained():
+    """Takes data through stages 1 and 2 in a few steps, for tests in which quality does not matter."""
+
+    def learn(data, **settings):
+        brief = {"device": "cpu", "restarts": 1, "n_codes": 4, "action_steps": 10, "policy_steps": 10}
+        return LAPO(**brief | settings).learn(data)
+
+    return learn
+
+
+@pytest.fixture(scope="session")
+def frames_of():
+    """The observation that each transition starts from."""
+    return lambda data: np.concatenate([episode.observations[:-1] for episode in data.episodes])
+
+
+@pytest.fixture(scope="session")
+def contents():
+    """Every file under a folder, with its bytes."""
+    return lambda folder: {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
+
+
+@pytest.fixture(scope="session")
+def logged_tags():
+    """The scalar and image tags in a TensorBoard folder."""
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    def read(folder):
+        tags = EventAccumulator(str(folder)).Reload().Tags()
+        return {*tags["scalars"], *tags["images"]}
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Runs a new interpreter, which must succeed, and returns what it printed."""
+
+    def run(*arguments, **options):
+        result = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def checkout():
+    return Path(__file__).parents[1]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Runs a `latent-actions` command line in this process, from `tmp_path`, and checks its exit status."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(line, status=0):
+        capsys.readouterr()
+        try:
+            found = main(shlex.split(line))
+        except SystemExit as stop:
+            found = stop.code
+        outcome = Outcome(found, *capsys.readouterr())
+        assert found == status, outcome
+        return outcome
+
+    return run

@@ -1,0 +1,138 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+
+from latent_actions import InputError
+from latent_actions.agents import evaluate
+from latent_actions.envs import collect
+from latent_actions.envs.scripted import scripted_demonstrator
+
+POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
+
+
+class Clock(gym.Env):
+    """Shows the time and the last action in one reused array, and ends after two to five steps."""
+
+    observation_space = spaces.Box(-9, 9, (2,))
+
+    def __init__(self, start=0):
+        self.action_space, self.face = spaces.Discrete(3, start=start), np.zeros(2, np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.face[:], self.length = 0, self.np_random.integers(2, 6)
+        return self.face, {"hidden_state": self.face.copy()}
+
+    def step(self, action):
+        assert action in self.action_space
+        self.face[:] = self.face[0] + 1, action
+        ended = self.face[0] == self.length
+        return self.face, float(action), ended, False, {"hidden_state": self.face.copy()}
+
+
+class FreshClock(Clock):
+    def step(self, action):
+        face, *rest = super().step(action)
+        return face.copy(), *rest
+
+
+@pytest.mark.parametrize("start", [0, -1])
+@pytest.mark.parametrize("mode", [None, *AutoresetMode])
+def test_every_transition_is_real_under_each_autoreset_mode(mode, start):
+    env = Clock(start) if mode is None else SyncVectorEnv([lambda: FreshClock(start)] * 3, autoreset_mode=mode)
+    data = collect(env, 100, epsilon=1)
+    assert len(data) == 100
+    assert data.action_space == spaces.Discrete(3, start=start)
+    assert sum(episode.ending != "terminated" for episode in data.episodes) <= 3
+    for episode in data.episodes:
+        np.testing.assert_array_equal(episode.observations[:, 0], np.arange(len(episode) + 1))
+        np.testing.assert_array_equal(episode.observations[1:, 1], episode.actions + start)
+        np.testing.assert_array_equal(episode.rewards, episode.actions + start)
+        np.testing.assert_array_equal(episode.hidden_states, episode.observations)
+
+
+@pytest.mark.parametrize("mode", [None, *AutoresetMode])
+@pytest.mark.parametrize(
+    ("space", "convert", "first"),
+    [
+        (spaces.Discrete(6), int, [1, 0, 0, 0, 0, 0]),
+        (spaces.Tuple([spaces.Discrete(6), spaces.Discrete(2)]), lambda t: (int(t), 1), [1, 0, 0, 0, 0, 0, 0, 1]),
+        (
+            spaces.Dict(lamp=spaces.Discrete(2), time=spaces.Box(0, 9, (1,))),
+            lambda t: {"lamp": 1, "time": np.float32([t])},
+            [0, 1, 0],
+        ),
+    ],
+)
+def test_other_observation_spaces_are_flattened(space, convert, first, mode):
+    def make():
+        return gym.wrappers.TransformObservation(Clock(), lambda face: convert(face[0]), space)
+
+    def policy(observation):
+        assert observation in space
+        return 1
+
+    data = collect(make() if mode is None else SyncVectorEnv([make] * 2, autoreset_mode=mode), 30, policy=policy)
+    for episode in data.episodes:
+        assert episode.observations[0].tolist() == first
+        assert len(np.unique(episode.observations, axis=0)) == len(episode) + 1
+
+
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [("CartPole-v1", 500), ("MountainCar-v0", -125), ("Acrobot-v1", -100), (POINT_MASS, 9), (FORAGE, 4)],
+)
+def test_scripted_demonstrators_solve_their_tasks(name, least):
+    assert evaluate(scripted_demonstrator(gym.make(name)), name, 10).mean >= least
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.3, 1])
+def test_epsilon_is_the_share_of_random_actions(epsilon):
+    data = collect(Clock(start=5), 1500, policy=lambda observation: 7, epsilon=epsilon)
+    explored = np.concatenate([episode.explored for episode in data.episodes])
+    assert explored.mean() == pytest.approx(epsilon, abs=0.04)
+    assert (data.actions[~explored] == 2).all()
+    assert (data.actions == 0).mean() == pytest.approx(epsilon / 3, abs=0.04)
+
+
+@pytest.mark.parametrize(("temperature", "shares"), [(1, [1 / 7, 4 / 7, 2 / 7]), (0.5, [1 / 21, 16 / 21, 4 / 21])])
+def test_temperature_draws_from_the_softmax(temperature, shares):
+    data = collect(Clock(), 1500, policy=lambda observation: np.log([1, 4, 2]), temperature=temperature)
+    np.testing.assert_allclose(np.bincount(data.actions) / len(data), shares, atol=0.04)
+
+
+def test_a_temperature_of_zero_is_deterministic():
+    np.testing.assert_array_equal(
+        *(collect(POINT_MASS, 99, **{noise: 0}).actions for noise in ("temperature", "epsilon"))
+    )
+
+
+def test_a_seed_repeats_a_recording(frames_of):
+    first, again, other = (frames_of(collect("CartPole-v1", 100, seed=seed)) for seed in (1, 1, 2))
+    np.testing.assert_array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+def test_several_environments_share_the_steps():
+    episodes = collect(POINT_MASS, 100, environments=[0, 2, 4]).episodes
+    assert [sum(len(e) for e in episodes if e.environment == c) for c in (0, 2, 4)] == [34, 33, 33]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("Pendulum-v1", {}, "continuous"),
+        ("Nowhere-v0", {}, "Unknown environment"),
+        ("FrozenLake-v1", {}, "no scripted demonstrator"),
+        ("CartPole-v1", {"epsilon": 0.1, "temperature": 1}, "one kind of noise"),
+        ("CartPole-v1", {"epsilon": 1.5}, "from 0 to 1"),
+        ("CartPole-v1", {"temperature": -1}, "0 or more"),
+        ("CartPole-v1", {"policy": lambda observation: 2}, "return an action"),
+        ("CartPole-v1", {"environments": [0, 1]}, "does not accept"),
+    ],
+)
+def test_bad_requests_are_refused(name, options, cause):
+    with pytest.raises(InputError, match=cause):
+        collect(name, 10, **options)

@@ -1,0 +1,196 @@
+import json
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from stable_baselines3 import PPO
+
+from latent_actions import LAPO, Trajectories
+from latent_actions.agents import evaluate, load_agent, wrap_env
+from latent_actions.agents.pipeline import _Pipeline
+
+POINT_MASS = "LatentActions/PointMass-v0"
+STAGES = ["data", "actions", "policy", "decoder", "finetune"]
+
+
+def read(run, name):
+    return json.loads((run / f"{name}.json").read_text())
+
+
+def weights(run):
+    """The names of weight files hold their checksums."""
+    return {file.parent.name: file.name for file in run.glob("*/*.safetensors")}
+
+
+def stage_logs(run):
+    """A stage that runs again writes a new log file."""
+    return {folder.name: set(folder.iterdir()) for folder in (run / "tensorboard").iterdir() if folder.is_dir()}
+
+
+def test_a_run_holds_its_settings_agent_and_returns(finished_run):
+    config, metrics = read(finished_run, "config"), read(finished_run, "metrics")
+    assert list(config["stages"]) == STAGES
+    assert (config["settings"]["steps"], config["settings"]["seed"]) == (400, 0)
+    assert config["versions"]["torch"].split("+")[0] == torch.__version__.split("+")[0]
+    assert list(metrics["returns"]) == ["random", "demonstrator", "decoded", "fine-tuned"]
+    exported = PPO.load(finished_run / "agent.zip", device="cpu")
+    assert evaluate(exported, POINT_MASS, 2).mean == metrics["returns"]["fine-tuned"]["mean"]
+    assert metrics["decoder"] == {"labels": 0, "environment_steps": 32}
+    assert metrics["finetune"]["environment_steps"] == 32 + exported.num_timesteps
+
+
+@pytest.mark.parametrize(
+    ("folder", "endings"),
+    [
+        ("actions", ["/loss", "/entropy", "/code usage by rank"]),
+        ("policy", ["policy/loss", "policy/accuracy"]),
+        ("decoder", ["decoder/accuracy"]),
+        ("finetune", ["rollout/ep_rew_mean", "train/value_loss"]),
+        (".", ["returns/decoded", "returns/fine-tuned"]),
+    ],
+)
+def test_every_stage_logs_to_tensorboard(folder, endings, finished_run, logged_tags):
+    tags = logged_tags(finished_run / "tensorboard" / folder)
+    assert all(any(tag.endswith(ending) for tag in tags) for ending in endings), tags
+
+
+def test_a_plain_numpy_file_without_actions_gives_a_working_agent(command, brief):
+    env, rng = gym.make("CartPole-v1"), np.random.default_rng(0)
+    observations, starts, done = [], [], True
+    for step in range(3000):
+        starts.append(done)
+        if done:
+            observation, done = env.reset(seed=step)[0], False
+        else:
+            action = rng.integers(2) if rng.random() < 0.3 else int(observation @ [0.5, 1.5, 15, 4] > 0)
+            observation, _, terminated, truncated, _ = env.step(action)
+            done = terminated or truncated
+        observations.append(observation)
+    np.savez("mine.npz", observations=observations, episode_starts=starts)
+
+    command(f"train --env CartPole-v1 --data mine.npz --out run {brief} --action-steps 300 --policy-steps 400")
+    assert evaluate(PPO.load("run/agent.zip", device="cpu"), env, 2).mean > 300
+
+
+def test_a_seed_repeats_a_run_exactly_even_in_pieces(command, training, finished_run, tmp_path):
+    for count, stage in enumerate(STAGES, 1):
+        outcome = command(f"{training} --until {stage} --out again")
+        assert list(read(tmp_path / "again", "config")["stages"]) == STAGES[:count]
+    assert weights(tmp_path / "again") == weights(finished_run)
+    assert read(tmp_path / "again", "metrics") == read(finished_run, "metrics")
+    assert "fine-tuning" in outcome.err
+    assert all(row in outcome.out for row in ("random", "demonstrator", "decoded", "fine-tuned", "normalised"))
+    command(f"{training} --seed 1 --until actions --out other")
+    assert weights(tmp_path / "other")["lapo"] != weights(finished_run)["lapo"]
+
+
+def test_the_same_command_trains_nothing_and_unpickles_nothing(command, training, run, monkeypatch):
+    before = weights(run), stage_logs(run), read(run, "metrics")
+    for module, name in ((torch, "load"), (pickle, "loads"), (PPO, "load")):
+        monkeypatch.setattr(module, name, None)
+    command(f"{training} --out run")
+    command("evaluate run --episodes 1")
+    assert (weights(run), stage_logs(run), read(run, "metrics")) == before
+
+
+def test_an_interrupted_run_resumes_after_its_last_finished_stage(command, training, finished_run, tmp_path):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_Pipeline, "_decoder", interrupt)
+        command(f"{training} --finetune-steps 0 --out run", status=130)
+    before = stage_logs(tmp_path / "run")
+    command(f"{training} --finetune-steps 0 --out run")
+    assert stage_logs(tmp_path / "run")["actions"] == before["actions"]
+    assert weights(tmp_path / "run")["decoded"] == weights(finished_run)["decoded"]
+
+
+def test_more_fine_tuning_steps_extend_a_run(command, training, run):
+    before, taken = weights(run), load_agent(run).num_timesteps
+    command(f"{training} --finetune-steps {taken + 1} --out run")
+    assert load_agent(run).num_timesteps == 2 * taken
+    assert [name for name in before if weights(run)[name] != before[name]] == ["finetuned"]
+
+
+@pytest.mark.parametrize(
+    ("change", "first_stale"),
+    [
+        ("--seed 1", "data"),
+        ("--epsilon 0.5", "data"),
+        ("--n-codes 5", "actions"),
+        ("--method bc-all", "actions"),
+        ("--policy-steps 6", "policy"),
+        ("--labels 64", "decoder"),
+        ("--finetune-steps 0", "finetune"),
+    ],
+)
+def test_other_settings_list_the_stale_stages_and_need_force(change, first_stale, command, training, run, contents):
+    before, logs, kept = contents(run), stage_logs(run), STAGES.index(first_stale)
+    refusal = command(f"{training} {change} --out run", status=1).err
+    assert f"stages {', '.join(STAGES[kept:])} do" in refusal
+    assert "--force" in refusal
+    assert contents(run) == before
+
+    command(f"{training} {change} --finetune-steps 0 --force --out run")
+    assert [stage for stage in STAGES[1:] if stage_logs(run).get(stage) == logs[stage]] == STAGES[1:kept]
+    assert "fine-tuned" not in read(run, "metrics")["returns"]
+    assert PPO.load(run / "agent.zip", device="cpu").num_timesteps == 0
+
+
+def test_a_forced_run_keeps_no_model_of_a_discarded_stage(command, training, run):
+    command(f"{training} --policy-steps 6 --until actions --force --out run")
+    assert not (run / "agent.zip").exists()
+    assert LAPO.load(run).action_space is None
+
+
+def test_changed_data_is_stale_but_added_labels_are_not(command, brief, point_mass, tmp_path):
+    data, train = Trajectories(point_mass.episodes[:20]), f"train --data data {brief} --out run"
+    data.without_actions().save("data")
+    assert "--labels" in command(train).out
+    data.save("data")
+    command(f"{train} --labels 64")
+    assert LAPO.load("run").action_space.n == 5
+    assert load_agent("run").predict(data.episodes[0].observations)[0].shape == (17,)
+    Trajectories(point_mass.episodes[1:21]).save("data")
+    assert "stages data" in command(f"{train} --labels 64", status=1).err
+
+
+def test_labels_can_come_from_another_dataset_and_missing_actions_warn(command, training, point_mass, run):
+    episode = point_mass.episodes[0]
+    np.savez("few.npz", observations=episode.observations[:3], actions=episode.actions[:2])
+    outcome = command(f"{training} --labelled few.npz --finetune-steps 0 --force --out run")
+    assert "warning: The labels never show action" in outcome.err
+    assert read(run, "metrics")["decoder"] == {"labels": 2, "environment_steps": 0}
+
+
+@pytest.mark.parametrize(
+    ("method", "labels", "least"), [("bc --labels 200", 200, 4), ("idm --labels 200", 200, 4), ("bc-all", 1440, 7)]
+)
+def test_the_supervised_baselines_learn(method, labels, least, command, brief, tmp_path):
+    command(
+        f"train --env {POINT_MASS} --steps 1600 {brief} --policy-steps 150 --episodes 10 --method {method} --out run"
+    )
+    metrics = read(tmp_path / "run", "metrics")
+    assert metrics["decoder"] == {"labels": labels, "environment_steps": 0}
+    assert metrics["returns"]["decoded"]["mean"] > least
+    assert not (tmp_path / "run" / "lapo").exists()
+
+
+def test_ppo_from_scratch_uses_no_recordings(command, brief, tmp_path):
+    command(f"train --env CartPole-v1 {brief} --method ppo --finetune-steps 1 --out run")
+    run = tmp_path / "run"
+    assert list(read(run, "config")["stages"]) == ["decoder", "finetune"]
+    assert read(run, "metrics")["decoder"]["labels"] == 0
+    assert evaluate(load_agent(run), "CartPole-v1", 5).mean > 40
+
+
+@pytest.mark.parametrize("name", [POINT_MASS, "LatentActions/Forage-v0"])
+def test_wrap_env_gives_an_exported_agent_its_history(name, command, brief):
+    command(f"train --env {name} --steps 100 --history 2 --explore-steps 16 {brief} --episodes 1 --out run")
+    env = wrap_env("run", gym.make(name))
+    observation = env.reset(seed=0)[0]
+    agents = PPO.load("run/agent.zip", device="cpu"), load_agent("run")
+    assert len({int(agent.predict(observation, deterministic=True)[0]) for agent in agents}) == 1
