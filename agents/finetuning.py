@@ -23,7 +23,8 @@ FROM_SCRATCH = {
     "n_epochs": 10,
     "target_kl": None,
     "critic_warmup_steps": 0,
-    "critic_rate_factor": 1.0,
+    "gae_lambda": 0.95,
+    "cautious": False,
 }
 """Stable-Baselines3's own defaults: a policy that knows nothing has nothing to lose."""
 

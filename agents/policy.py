@@ -18,15 +18,15 @@ from latent_actions.lapo.networks import VectorTrunk, mlp, zeroed
 
 Algorithm = TypeVar("Algorithm", bound=OnPolicyAlgorithm)
 CRITIC_WIDTH = 128
-SHARPENING_RATE = 30.0
 
 
 class ActorCritic(nn.Module):
     """Frames → (action logits, value).
 
     The logits are the decoded policy's plus a head that starts at zero, through which any action can gain
-    probability. One fast parameter sharpens them, so that the noise cloned from the demonstrator can be shed
-    without disturbing which action is best. No gradient of the value reaches the actor, so an untrained critic cannot disturb its features.
+    probability. One parameter sharpens them, so that the noise cloned from the demonstrator can be shed without
+    changing which action is best. No gradient of the value reaches the actor, so an untrained critic cannot
+    disturb its features.
     """
 
     value_mean: Tensor
@@ -47,7 +47,7 @@ class ActorCritic(nn.Module):
         log_probabilities, features = self.actor(frames)
         trunk = self.actor.policy.trunk
         seen = trunk.inputs(frames) if isinstance(trunk, VectorTrunk) else features.detach()
-        logits = (SHARPENING_RATE * self.sharpening).exp() * log_probabilities + self.adjustment(features)
+        logits = self.sharpening.exp() * log_probabilities + self.adjustment(features)
         return logits, self.value_mean + self.value_scale * self.critic(seen)
 
     def forward_actor(self, frames: Tensor) -> Tensor:
@@ -123,8 +123,9 @@ class LatentPolicy(ActorCriticPolicy):
         self.action_net, self.value_net = nn.Identity(), nn.Identity()  # type: ignore[assignment]
         networks.actor.policy.trunk.requires_grad_(not self.freeze_trunk)
         groups = [
-            {"params": [*networks.actor.parameters(), *networks.adjustment.parameters(), networks.sharpening]},
+            {"params": [*networks.actor.parameters(), *networks.adjustment.parameters()]},
             {"params": list(networks.critic.parameters())},
+            {"params": [networks.sharpening]},
         ]
         self.optimizer = self.optimizer_class(groups, lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
 

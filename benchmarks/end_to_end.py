@@ -12,7 +12,7 @@ from benchmarks.harness import Row, main, table
 from latent_actions.agents import evaluate
 from latent_actions.agents.adapters import actor_of
 from latent_actions.agents.checkpoints import read_agent
-from latent_actions.agents.evaluation import normalised
+from latent_actions.agents.evaluation import Evaluation, normalised
 from latent_actions.agents.finetuning import finetune, training_env
 from latent_actions.agents.pipeline import train
 from latent_actions.agents.settings import Method, RunSettings
@@ -29,7 +29,6 @@ TASKS: dict[str, tuple[str, int, int | None]] = {
     "Acrobot": ("Acrobot-v1", 30_000, None),
     "PointMass": (POINT_MASS, 30_000, 32),
 }
-FLAWED = "PointMass, veering demonstrator"
 BASELINES: dict[Method, str] = {
     "bc": "cloning, same labels",
     "idm": "IDM, same labels",
@@ -38,7 +37,7 @@ BASELINES: dict[Method, str] = {
 }
 SEEDS = range(3)
 SCRATCH_STEPS = 100_000
-CHECKPOINTS = range(12_288, 51_201, 4096 + 2048)
+CHECKPOINTS = range(14_336, RunSettings.finetune_steps, 6144)
 
 
 def _veer(observations: Sequence[Any], infos: Infos) -> np.ndarray:
@@ -52,14 +51,25 @@ def _veer(observations: Sequence[Any], infos: Infos) -> np.ndarray:
     return point_mass_demonstrator().preferences(observations, misled)
 
 
+def _lean(observations: Sequence[Any], infos: Infos) -> np.ndarray:
+    """Ignores the cart and balances the pole 3° off the vertical, so it runs off the track."""
+    angle, spin = np.asarray(observations)[:, 2:].T
+    return (15 * (angle - np.radians(3)) + 4 * spin)[:, None] * [-1, 1]
+
+
+FLAWS = {"CartPole, leaning": ("CartPole-v1", _lean), "PointMass, veering": (POINT_MASS, _veer)}
+
+
 def _curve(run: Path, env: str, seed: int, device: str) -> list[Row]:
     """Fine-tune as `train` does, stopping to evaluate."""
-    curve = []
+    curve, start = [], np.array(evaluate(actor_of(run).to(device), env, seed=seed).returns)
     with training_env(actor_of(run), env, {}) as copies:
         agent = read_agent(run / "decoded", copies, device=device, seed=seed)
         for steps in (*CHECKPOINTS, RunSettings.finetune_steps):
             finetune(agent, steps, None, progress=False)
-            curve.append({"steps": agent.num_timesteps, **evaluate(agent, env, seed=seed).summary()})
+            result = evaluate(agent, env, seed=seed)
+            gain = Evaluation(tuple(result.returns - start), result.lengths)
+            curve.append({"steps": agent.num_timesteps, **result.summary(), "gain": gain.summary()})
     return curve
 
 
@@ -74,14 +84,15 @@ def run(task: str, method: Method, seed: int, device: str) -> Row:
         return row["returns"] | ({"curve": _curve(out, env, seed, device)} if method == "lapo" else {})
 
 
-def run_flawed(seed: int, device: str) -> Row:
+def run_flawed(name: str, seed: int, device: str) -> Row:
+    env, flaw = FLAWS[name]
     with tempfile.TemporaryDirectory() as folder:
         data, out = Path(folder, "data"), Path(folder, "run")
-        collect(POINT_MASS, 30_000, policy=Demonstrator(_veer), seed=seed).save(data)
-        settings = RunSettings(env=POINT_MASS, data=data, labels=32, finetune_steps=0, seed=seed)
+        collect(env, 30_000, policy=Demonstrator(flaw), seed=seed).save(data)
+        settings = RunSettings(env=env, data=data, labels=32, finetune_steps=0, seed=seed)
         return train(settings, out, device=device).metrics["returns"] | {
-            "demonstrator": evaluate(Demonstrator(_veer), POINT_MASS, seed=seed).summary(),
-            "curve": _curve(out, POINT_MASS, seed, device),
+            "demonstrator": evaluate(Demonstrator(flaw), env, seed=seed).summary(),
+            "curve": _curve(out, env, seed, device),
         }
 
 
@@ -110,11 +121,13 @@ def report(rows: dict[str, Row]) -> str:
 
     falls = table(["", *TASKS], [["lowest point, relative to the start", *map(worst_fall, TASKS)]])
     flawed = table(
-        ["seed", "veering demonstrator", "decoded", "fine-tuned"],
+        ["", "seed", "flawed demonstrator", "decoded", "fine-tuned", "gain, episode by episode"],
         (
-            [seed, *map(with_interval, (row["demonstrator"], row["decoded"], row["curve"][-1]))]
+            [name, seed, *map(with_interval, (row["demonstrator"], row["decoded"], end, end["gain"]))]
+            for name in FLAWS
             for seed in SEEDS
-            for row in [rows[f"{FLAWED}/lapo/{seed}"]]
+            for row in [rows[f"{name}/lapo/{seed}"]]
+            for end in row["curve"][-1:]
         ),
     )
     return "\n\n".join([returns, falls, flawed])
@@ -123,4 +136,4 @@ def report(rows: dict[str, Row]) -> str:
 if __name__ == "__main__":
     methods: list[Method] = ["lapo", *BASELINES]
     jobs = {f"{t}/{m}/{s}": partial(run, t, m, s) for m in methods for t in TASKS for s in SEEDS}
-    main("end_to_end", {f"{FLAWED}/lapo/{s}": partial(run_flawed, s) for s in SEEDS} | jobs, report)
+    main("end_to_end", jobs | {f"{n}/lapo/{s}": partial(run_flawed, n, s) for n in FLAWS for s in SEEDS}, report)

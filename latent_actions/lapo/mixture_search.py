@@ -1,7 +1,6 @@
 """The warm start for vectors: find the sheets without labels."""
 
 import copy
-import math
 
 import numpy as np
 import torch
@@ -37,22 +36,16 @@ def search(
     _fit_drift(mixture, trainer, f"{name}/drift", state, change, max(1, round(DRIFT_SHARE * steps)))
     sample = rng.permutation(len(state))[:REGROUP_ROWS]
     _seed_codes(mixture, state, change, LIKENESS[restart % len(LIKENESS)], rng)
-    best, best_cost, misjudged = {}, math.inf, False
+    rounds = []
     for number in range(ROUNDS):
-        before = int(mixture.count)
         if number:
-            settled, split = number > 1 and not misjudged, number <= SPLITTING_ROUNDS
-            regroup(mixture, state[sample], change[sample], settled=settled, split=split)
+            regroup(mixture, state[sample], change[sample], settled=number > 1, split=number <= SPLITTING_ROUNDS)
         round_steps = max(1, round((1 - DRIFT_SHARE) * steps / ROUNDS))
         fit_sheets(mixture, trainer, f"{name}/round {number + 1}", state, change, round_steps)
-        found = cost(mixture, state[sample], change[sample])
-        if int(mixture.count) < before and found > best_cost + PRICE_OF_A_CODE:
-            # Two real actions were joined. Go back, and from here on join only plain copies.
-            mixture.load_state_dict(best)
-            misjudged = True
-        else:
-            best, best_cost = copy.deepcopy(mixture.state_dict()), found
+        rounds.append((cost(mixture, state[sample], change[sample]), copy.deepcopy(mixture.state_dict())))
         trainer.log(name, {"codes": int(mixture.count)}, number)
+    # Later rounds have trained for longer, so an earlier one wins only if two real actions have since been joined.
+    mixture.load_state_dict(min(rounds[1:], key=lambda found: found[0])[1])
 
 
 @torch.no_grad()
