@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from latent_actions.data import Episode, Trajectories
     from latent_actions.errors import InputError
+    from latent_actions.identifiability.diagnosis import diagnose
     from latent_actions.lapo.model import LAPO
 
 __version__ = "0.1.0"
-__all__ = ["LAPO", "Episode", "InputError", "Trajectories"]
+__all__ = ["LAPO", "Episode", "InputError", "Trajectories", "diagnose"]
 
 # Resolved on first use, so that `--help` and the environments never load torch.
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "InputError": "errors",
     "LAPO": "lapo.model",
     "Trajectories": "data",
+    "diagnose": "identifiability.diagnosis",
 }
 
 

@@ -1,0 +1,165 @@
+"""Measurements of a stage 1 model that need no labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from latent_actions.identifiability.scores import codes_in_use
+from latent_actions.lapo.action_model import ActionModel
+from latent_actions.lapo.frames import Frames, VectorInputs
+from latent_actions.lapo.policy import fit_predictor
+from latent_actions.lapo.regrouping import overlap
+from latent_actions.training import Trainer
+from latent_actions.training.trainer import in_batches
+
+MOST_CODES = 24
+TRIMMED = 0.02
+"""The share of worst errors left out of means: resets and collisions would otherwise decide them."""
+ASTRAY = 0.25
+"""How far towards another code's prediction a transition may end before it counts as unclear."""
+PIECE_POINTS, PIECE_NEIGHBOURS, LEAST_PIECE = 2000, 10, 0.1
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """Shares run from 0 to 1. Those that compare codes are None when only one is in use.
+
+    Attributes:
+        codes_in_use: How many codes hold at least 0.5% of the transitions each.
+        largest_share: Of the commonest code.
+        determinism: The mean probability of the most likely code.
+        improvement: The share of a code-free prediction's squared error that knowing the code removes.
+        predictability: How often the state alone tells the code.
+        read_back: How often a code that is applied in another state is recognised as itself.
+        same_effect: For the worst pair of codes, how many of their transitions end well on the way to the other's.
+        pieces: The most separate pieces that one code's states fall into; None for images.
+        overlap: For the worst pair of codes, the probability mass that their states share.
+        unclear: How many transitions end well on the way to some other code's prediction.
+        unexplained: `1 - improvement` without dimensions that nothing predicts; None for images.
+    """
+
+    codes_in_use: int
+    largest_share: float
+    determinism: float
+    improvement: float
+    predictability: float
+    read_back: float | None
+    same_effect: float | None
+    pieces: int | None
+    overlap: float | None
+    unclear: float | None
+    unexplained: float | None
+
+
+def measure(model: ActionModel, trainer: Trainer, training: Frames, held_out: Frames) -> Measurements:
+    """Fit what is needed on `training`, and measure on `held_out`."""
+    vectors, rng = model.preprocessing.image_size is None, trainer.rng("diagnosis")
+    rows = training.sample(30_000 if vectors else 8_000, rng)
+    found = in_batches(lambda batch: _code_and_latent(model, training[batch]), rows, training.batch_size)
+    codes, latents = found[:, 0].long(), found[:, 1:].float()
+    in_use = codes_in_use(codes.cpu().numpy())
+    # A quantised latent can spread over so many codes that none is in use. Its commonest stand in for the rest.
+    distinct, counts = codes.unique(return_counts=True)
+    compared = distinct[counts.argsort(descending=True, stable=True)][: min(len(in_use) or MOST_CODES, MOST_CODES)]
+    prototypes = torch.stack([latents[codes == code].mean(0) for code in compared])
+    ranks = _ranks(codes, compared)
+    prior_model = fit_predictor(
+        trainer, "diagnosis/state only", training, rows, ranks, len(compared) + 1, steps=1200 if vectors else 400
+    )
+
+    test = held_out.sample(3000 if vectors else 256, rng)
+    window, logits = held_out[test], prior_model.outputs(held_out, test)
+    prior = logits[:, :-1].softmax(1)
+    with torch.no_grad():
+        inference, past, change = model.infer(window), window[:, : model.history], model.units.change(window)
+        own = model.predict(past, inference.latent[:, None])[:, 0]
+        effects = torch.stack([model.predict(past, p.expand(len(past), 1, -1))[:, 0] for p in prototypes], 1)
+    test_ranks = _ranks(inference.codes, compared)
+    with_code = _trimmed_squares(change - own)
+    without_code = _trimmed_squares(change - (prior[:, None] @ effects)[:, 0]) + 1e-12
+    several = len(compared) > 1
+    astray = _astray(change, effects, test_ranks, with_code if vectors else None)
+    predictable = with_code < 0.3 * change.var(0)
+    return Measurements(
+        codes_in_use=len(in_use),
+        largest_share=counts.max().item() / len(codes),
+        determinism=inference.confidence.mean().item(),
+        improvement=1 - (with_code.sum() / without_code.sum()).item(),
+        predictability=(prior.argmax(1) == test_ranks).float().mean().item(),
+        read_back=_read_back(model, past, effects, compared) if several else None,
+        same_effect=_worst_pair(astray, test_ranks) if several else None,
+        pieces=_most_pieces(training, rows, ranks, len(compared), rng) if vectors else None,
+        overlap=overlap(prior).min().item() if several else None,
+        unclear=astray.any(1).float().mean().item() if several else None,
+        unexplained=_ratio(with_code, without_code, predictable) if vectors else None,
+    )
+
+
+def _code_and_latent(model: ActionModel, window: Tensor) -> Tensor:
+    inference = model.infer(window)
+    return torch.column_stack([inference.codes.double(), inference.latent.double()])
+
+
+def _ranks(codes: Tensor, compared: Tensor) -> Tensor:
+    """Each code's place among those `compared`, or one past the last."""
+    matches = codes[:, None] == compared
+    return torch.where(matches.any(1), matches.float().argmax(1), len(compared))
+
+
+def _trimmed_squares(errors: Tensor) -> Tensor:
+    """(B, n) → (n,) the mean square over all but the worst transitions."""
+    order = errors.square().sum(1).argsort(stable=True)
+    return errors[order[: len(order) - int(TRIMMED * len(order))]].square().mean(0)
+
+
+def _ratio(part: Tensor, whole: Tensor, dimensions: Tensor) -> float:
+    return min(1.0, (part[dimensions].sum() / whole[dimensions].sum()).item()) if dimensions.any() else 1.0
+
+
+def _astray(change: Tensor, effects: Tensor, ranks: Tensor, noise: Tensor | None) -> Tensor:
+    """(B, K) whether, along the line from its own code's prediction to code k's, a transition is far from its own."""
+    scale = 1 if noise is None else (noise + 1e-4).sqrt()
+    own = effects[torch.arange(len(ranks)), ranks.clamp(max=effects.shape[1] - 1)]
+    gaps, residuals = (effects - own[:, None]) / scale, (change - own) / scale
+    astray = (gaps @ residuals[..., None])[..., 0].abs() >= ASTRAY * gaps.square().sum(2)
+    return astray & (ranks[:, None] != torch.arange(effects.shape[1], device=ranks.device))
+
+
+def _worst_pair(astray: Tensor, ranks: Tensor) -> float:
+    members = (ranks[:, None] == torch.arange(astray.shape[1], device=ranks.device)).float()
+    counts, sizes = members.T @ astray.float(), members.sum(0)
+    return ((counts + counts.T) / (sizes[:, None] + sizes + 1)).max().item()
+
+
+@torch.no_grad()
+def _read_back(model: ActionModel, past: Tensor, effects: Tensor, codes: Tensor) -> float:
+    imagined = (torch.cat([past, model.units.future(past, effect)], 1) for effect in effects.unbind(1))
+    recognised = [model.infer(window).codes == code for window, code in zip(imagined, codes, strict=True)]
+    return torch.stack(recognised).float().mean().item()
+
+
+def _most_pieces(frames: Frames, rows: np.ndarray, ranks: Tensor, n_codes: int, rng: np.random.Generator) -> int:
+    inputs = VectorInputs(frames.preprocessing, frames.preprocessing.history).to(frames.device)
+    inputs.fit(frames.past(rows))
+    states, episodes = inputs(frames.past(rows)).cpu(), (frames.windows.steps == 0).cumsum()[rows]
+    chosen = (rng.permutation(np.flatnonzero(ranks.cpu() == rank))[:PIECE_POINTS] for rank in range(n_codes))
+    return max(count_pieces(states[members], episodes[members]) for members in chosen)
+
+
+def count_pieces(points: Tensor, episodes: np.ndarray) -> int:
+    """The large connected components of the neighbour graph of `points`, once the sparsest tenth is left out."""
+    if len(points) < 20 * PIECE_NEIGHBOURS:
+        return 1
+    distances = torch.cdist(points, points)
+    # Steps of one episode lie close together whatever the shape of the whole, so they do not count as neighbours.
+    if len(np.unique(episodes)) > PIECE_NEIGHBOURS:
+        distances[torch.as_tensor(episodes[:, None] == episodes)] = torch.inf
+    radii = distances.kthvalue(PIECE_NEIGHBOURS, 1).values
+    reach = radii.quantile(0.9)
+    dense = radii <= reach
+    graph = sparse.csr_array((distances[dense][:, dense] <= reach).numpy())
+    sizes = np.bincount(sparse.csgraph.connected_components(graph, directed=False)[1])
+    return max(1, int((sizes >= LEAST_PIECE * len(points)).sum()))

@@ -1,0 +1,114 @@
+"""`diagnose`: can these latent actions be trusted?"""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from latent_actions.data import Trajectories
+from latent_actions.errors import InputError
+from latent_actions.identifiability.checks import Measurements, measure
+from latent_actions.identifiability.findings import Finding, findings_of
+from latent_actions.identifiability.labelled import Comparison, compare
+from latent_actions.lapo.model import LAPO
+
+UNKNOWABLE = (
+    "Without labels it cannot be known which action a code stands for, whether two actions with the same effect "
+    "share a code, whether a rare action is missing, or whether the codes follow something other than the agent."
+)
+WIDTH = 110
+SHOWN_CODES = 24
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """`print` it for the report in plain words.
+
+    Attributes:
+        measurements: The numbers that need no labels.
+        comparison: The scores, the code-to-action table and the entanglement map, where actions are known.
+    """
+
+    measurements: Measurements
+    comparison: Comparison | None = None
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return findings_of(self.measurements)
+
+    @property
+    def warnings(self) -> tuple[Finding, ...]:
+        """The findings that speak against the codes. Labels play no part in them."""
+        return tuple(finding for finding in self.findings if finding.warning)
+
+    @property
+    def verdict(self) -> str:
+        if self.warnings:
+            return f"The codes may not be the actions: {len(self.warnings)} of {len(self.findings)} checks warn."
+        return f"No check speaks against these {self.measurements.codes_in_use} codes being the actions."
+
+    def __str__(self) -> str:
+        lines = [self.verdict, ""]
+        for finding in self.findings:
+            mark = "WARNING" if finding.warning else "-" if finding.value is None else "ok"
+            lines.append(
+                textwrap.fill(finding.statement, WIDTH, initial_indent=f"{mark:<9}", subsequent_indent=" " * 9)
+            )
+            if finding.warning:
+                lines.append(textwrap.indent(textwrap.fill(finding.advice, WIDTH - 9), " " * 9))
+        lines += ["", textwrap.fill(UNKNOWABLE, WIDTH)]
+        return "\n".join(lines + (_describe(self.comparison) if self.comparison else []))
+
+
+def diagnose(model: LAPO | Trajectories, videos: Trajectories | None = None, **options: Any) -> Diagnosis:
+    """Check a model's latent actions on the held-out tenth of `videos`. Any known actions add the scores.
+
+    `diagnose(videos)` first learns latent actions on the other nine tenths, with `LAPO(**options)`.
+    """
+    if isinstance(model, Trajectories) and videos is None:
+        videos, model = model, LAPO(**options)
+        model.learn_actions(videos.split(seed=model.seed)[0])
+    elif not isinstance(model, LAPO) or not isinstance(videos, Trajectories) or options:
+        raise InputError("These arguments cannot be diagnosed; call diagnose(model, videos) or diagnose(videos).")
+    actions = model._action_model("diagnose")
+    training, held_out = (model._frames(part, "diagnose") for part in videos.without_actions().split(seed=model.seed))
+    with model._trainer as trainer:
+        return Diagnosis(measure(actions, trainer, training, held_out), compare(actions, trainer, videos))
+
+
+def _describe(comparison: Comparison) -> list[str]:
+    def both(overall: float | None, when_random: float | None) -> str:
+        if overall is None:
+            return "too few labels"
+        return f"{overall:.3f}" + ("" if when_random is None else f"  ({when_random:.3f} on random steps)")
+
+    def cell(shares: np.ndarray) -> str:
+        if not shares.size or np.isnan(shares).any():
+            return "-"
+        return f"{comparison.codes[shares.argmax()]} ({shares.max():.0%})"
+
+    scores, actions = comparison.scores, range(comparison.table.shape[1])
+    heading = "".join(f"{f'action {action}':>11}" for action in actions)
+    return [
+        "",
+        f"Against {comparison.labels:,} known actions, with {scores.codes_in_use} codes in use:",
+        f"  determinism           {scores.determinism:.3f}",
+        f"  disentanglement       {scores.disentanglement:.3f}",
+        f"  informativeness       {both(scores.informativeness, scores.informativeness_when_random)}",
+        f"  state-only predictor  {both(comparison.state_only, comparison.state_only_when_random)}",
+        "",
+        "Share of the transitions, by code and action:",
+        " " * 12 + heading,
+        *(
+            f"{f'  code {code}':<12}" + "".join(f"{share:>11.3f}" for share in shares)
+            for code, shares in zip(comparison.codes[:SHOWN_CODES], comparison.table, strict=False)
+        ),
+        "",
+        "Entanglement map: each action's commonest code, by region of the states. A column should keep its code.",
+        " " * 12 + heading,
+        *(
+            f"{f'  region {region}':<12}" + "".join(f"{cell(shares):>11}" for shares in by_action)
+            for region, by_action in enumerate(comparison.entanglement)
+        ),
+    ]

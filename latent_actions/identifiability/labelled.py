@@ -1,0 +1,94 @@
+"""What true actions add to a diagnosis. They are only compared with, and nothing that is kept learns from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from latent_actions.data import Trajectories
+from latent_actions.identifiability.scores import Scores, accuracies, codes_in_use, score
+from latent_actions.lapo.action_model import ActionModel
+from latent_actions.lapo.clustering import k_means
+from latent_actions.lapo.frames import Frames, Standardise
+from latent_actions.lapo.policy import fit_predictor
+from latent_actions.training import Trainer
+from latent_actions.training.trainer import in_batches, sample_rows
+
+REGIONS = 6
+MOST_ROWS, ENOUGH_HELD_OUT, FEWEST_ROWS = 10_000, 200, 4
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The codes against the known actions.
+
+    Attributes:
+        labels: How many labelled transitions were scored: the held-out ones or, if those are few, all.
+        state_only: The accuracy of guessing the action from the state alone; None with few labels.
+        state_only_when_random: The same on the steps where the demonstrator acted at random, if those are known.
+        codes: The codes in use, commonest first.
+        table: (codes, actions) p(â, a).
+        entanglement: (regions, actions, codes) v(â | x, a), averaged over each of a few clusters of states.
+            NaN where an action never occurs. Disentangled codes give the same row in every region.
+    """
+
+    scores: Scores
+    labels: int
+    state_only: float | None
+    state_only_when_random: float | None
+    codes: np.ndarray
+    table: np.ndarray
+    entanglement: np.ndarray
+
+
+def compare(model: ActionModel, trainer: Trainer, data: Trajectories) -> Comparison | None:
+    """None where the data has next to no labels."""
+    training, held_out = data.split(seed=trainer.seed)
+    plenty = min((part.actions >= 0).sum() for part in (training, held_out)) >= ENOUGH_HELD_OUT
+    scored = held_out if plenty else data
+    rows = sample_rows(np.flatnonzero(scored.actions >= 0), MOST_ROWS, trainer.rng("comparison"))
+    if len(rows) < FEWEST_ROWS:
+        return None
+    frames = Frames(scored, model.preprocessing, trainer.device, model.settings.future)
+    codes, confidence = (
+        in_batches(lambda batch: getattr(model.infer(frames[batch]), part), rows, frames.batch_size).cpu().numpy()  # noqa: B023
+        for part in ("codes", "confidence")
+    )
+    actions, explored = scored.actions[rows], None
+    if all(episode.explored is not None for episode in scored.episodes):
+        explored = np.concatenate([np.asarray(episode.explored) for episode in scored.episodes])[rows]
+    state_only: tuple[float | None, float | None] = None, None
+    if plenty:
+        state_only = accuracies(_guess_from_state(trainer, training, frames, rows), actions, explored)
+
+    used = codes_in_use(codes)
+    counts = np.zeros((REGIONS, actions.max() + 1, len(used) + 1))
+    columns = np.column_stack([codes[:, None] == used, np.ones(len(codes))]).argmax(1)
+    np.add.at(counts, (_regions(frames, rows, trainer), actions, columns), 1)
+    with np.errstate(invalid="ignore"):
+        entanglement = counts[..., :-1] / counts.sum(2, keepdims=True)
+    table = counts.sum(0).T[:-1] / len(rows)
+    return Comparison(score(codes, confidence, actions, explored), len(rows), *state_only, used, table, entanglement)
+
+
+def _guess_from_state(trainer: Trainer, training: Trajectories, frames: Frames, rows: np.ndarray) -> np.ndarray:
+    known = np.flatnonzero(training.actions >= 0)
+    targets = torch.as_tensor(training.actions[known], device=trainer.device)
+    source = Frames(training, frames.preprocessing, trainer.device)
+    name, n_actions = "diagnosis/state only, true actions", int(targets.max()) + 1
+    predictor = fit_predictor(trainer, name, source, known, targets, n_actions, steps=1500)
+    return predictor.outputs(frames, rows).argmax(1).cpu().numpy()
+
+
+def _regions(frames: Frames, rows: np.ndarray, trainer: Trainer) -> np.ndarray:
+    def summary(batch: np.ndarray) -> torch.Tensor:
+        current = frames.past(batch)[:, -1]
+        return current if current.ndim == 2 else F.adaptive_avg_pool2d(current, 8).flatten(1)
+
+    states = in_batches(summary, rows, frames.batch_size)
+    standardise = Standardise(states.shape[1]).to(states.device)
+    standardise.fit(states)
+    states = standardise(states)
+    centres = k_means(states[trainer.rng("regions").permutation(len(rows))], REGIONS)
+    return torch.cdist(states, centres).argmin(1).cpu().numpy()

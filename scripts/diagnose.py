@@ -1,0 +1,53 @@
+"""`latent-actions diagnose`"""
+
+import sys
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from latent_actions.errors import InputError
+from latent_actions.lapo.settings import Settings
+from latent_actions.scripts.shell import execute
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    """Say whether latent actions can be trusted. Known actions in the data add the scores."""
+
+    source: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="DATA_OR_RUN")]
+    """A run folder, a saved model, or recordings, on which stage 1 is then learned."""
+    data: Path | None = None
+    """The recordings to check a run or model on. By default the run's own."""
+    seed: int = 0
+    """For learning from recordings. A run keeps its own, and so its held-out split."""
+    device: str = "auto"
+    """auto uses a CUDA GPU where there is one."""
+    lapo: Settings = field(default_factory=Settings)
+
+    def run(self) -> None:
+        from latent_actions import LAPO, Trajectories, diagnose
+        from latent_actions.agents.run_folder import CONFIG, RunFolder
+        from latent_actions.agents.run_inputs import recordings_of
+
+        if not (self.source / CONFIG).exists():
+            if self.data:
+                raise InputError(f"--data goes with a run or a model and {self.source} is neither; leave it out.")
+            options = {"seed": self.seed, "device": self.device, "progress": True, **asdict(self.lapo)}
+            print(diagnose(Trajectories.load(self.source), **options))
+            return
+        if self.lapo != Settings():
+            raise InputError(f"{self.source} is already trained; leave out the settings, or give recordings.")
+        model = LAPO.load(self.source, device=self.device, progress=True)
+        if self.data:
+            videos = Trajectories.load(self.data)
+        elif (self.source / "lapo").is_dir():
+            videos = recordings_of(self.source, RunFolder.open(self.source).settings)
+        else:
+            raise InputError(f"{self.source} is a model and holds no recordings; give them with --data.")
+        print(diagnose(model, videos))
+
+
+if __name__ == "__main__":
+    sys.exit(execute(Command))
