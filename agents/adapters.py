@@ -9,7 +9,8 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, unwrap_vec_normalize
 
-from latent_actions.agents.extractor import mismatch, unstacker
+from latent_actions.agents.capturing import MARK, captured, needs_wrapper
+from latent_actions.agents.extractor import mismatch, takes_source, unstacker
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.data.trajectories import require_discrete
 from latent_actions.errors import InputError
@@ -23,7 +24,8 @@ def wrap_env(run: Any, env: Env) -> Env:
     """Add what a `LatentPolicy` needs and `env` lacks; mostly nothing.
 
     That is a history of frames, actions counted from zero, and flat observations where Stable-Baselines3 cannot
-    read the space.
+    read the space. For a model that learned from videos it is also the rendered frames, cropped and resized as the
+    videos were, and after a frame skip it is the repeating of each action.
 
     Args:
         run: A run folder, a decoded `LAPO`, or an agent made from one.
@@ -31,25 +33,42 @@ def wrap_env(run: Any, env: Env) -> Env:
     """
     config = actor_of(run).config
     require_same_actions(config, env.action_space)
-    shape, history = config.preprocessing.observation_shape, config.preprocessing.history
+    preprocessing = config.preprocessing
+    shape, history = preprocessing.observation_shape, preprocessing.history
     if isinstance(env, VecEnv):
         refuse_normalised_observations(env)
         if require_discrete(env.action_space).start:
             raise InputError("Stable-Baselines3 counts actions from zero; apply wrap_env to each copy in the VecEnv.")
-        if not unstacker(env.observation_space, shape, history):
-            require_observations(config.preprocessing, env.observation_space)
-            return VecFrameStack(env, history)
-        return env
+        return _wrap_vec_env(preprocessing, env)
     if not isinstance(env, gym.Env):
         raise InputError(f"A {type(env).__name__} cannot be used here; give a gymnasium.Env or an SB3 VecEnv.")
-    if not _readable(env.observation_space) or history > 1:
-        env = as_recorded(env)
-    if not unstacker(env.observation_space, shape, history):
-        require_observations(config.preprocessing, env.observation_space)
-        env = _stacked(env, history)
+    space = env.observation_space
+    if needs_wrapper(preprocessing, space, env.metadata) or not takes_source(space, preprocessing, history):
+        env = captured(preprocessing, env)
+        if not _readable(env.observation_space) or history > 1:
+            env = as_recorded(env)
+        if not unstacker(env.observation_space, shape, history):
+            require_observations(preprocessing, env.observation_space)
+            env = _stacked(env, history)
     if start := require_discrete(env.action_space).start:
         env = gym.wrappers.TransformAction(env, lambda action: action + start, spaces.Discrete(config.n_actions))
     return env
+
+
+def _wrap_vec_env(preprocessing: Preprocessing, env: VecEnv) -> VecEnv:
+    space, history = env.observation_space, preprocessing.history
+    keyed = preprocessing.capture.keys and isinstance(space, spaces.Dict)
+    unmet = needs_wrapper(preprocessing, space, env.unwrapped.metadata) and not env.has_attr(MARK)
+    if unmet or (keyed and not takes_source(space, preprocessing, history)):
+        raise InputError(
+            "The model needs rendered frames, repeated actions or chosen keys, which cannot be added to a VecEnv; "
+            "apply wrap_env to each copy in it."
+        )
+    if takes_source(space, preprocessing, history) or unstacker(space, preprocessing.observation_shape, history):
+        return env
+    if not takes_source(space, preprocessing, 1):
+        require_observations(preprocessing, space)
+    return VecFrameStack(env, history)
 
 
 def actor_of(source: Any) -> Actor:

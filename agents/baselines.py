@@ -72,7 +72,7 @@ def untrained(trainer: Trainer, env: gym.Env, settings: Settings) -> Actor:
 
 
 def _preprocessing(data: Trajectories, settings: Settings) -> Preprocessing:
-    return Preprocessing.for_observations(data.observation_shape, settings.history)
+    return Preprocessing.for_observations(data.observation_shape, settings.history, data.capture)
 
 
 def _frames(data: Trajectories, settings: Settings, trainer: Trainer) -> Frames:

@@ -16,12 +16,12 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.type_aliases import GymEnv
 
 from latent_actions.agents.adapters import wrap_env
+from latent_actions.agents.capturing import make_env_for
 from latent_actions.agents.extractor import native_space
 from latent_actions.agents.policy import LatentPolicy
 from latent_actions.agents.ppo import LatentPPO
 from latent_actions.agents.run_folder import RunFolder
 from latent_actions.envs.demonstrators import Demonstrator, Infos
-from latent_actions.envs.factory import make_env
 from latent_actions.errors import InputError
 from latent_actions.files import PathLike, reading
 from latent_actions.lapo.actor import Actor, ActorConfig
@@ -40,7 +40,7 @@ class _Spaces(gym.Env):
         self.action_space = spaces.Discrete(config.n_actions)
 
 
-def build_agent(actor: Actor, env: GymEnv | None, **ppo_kwargs: Any) -> LatentPPO:
+def build_agent(actor: Actor, env: GymEnv | str | None, **ppo_kwargs: Any) -> LatentPPO:
     """`LatentPPO.from_pretrained`, which may have no environment."""
     agent = LatentPPO.from_pretrained(actor, _Spaces(actor.config) if env is None else env, **ppo_kwargs)
     if env is None:
@@ -53,7 +53,7 @@ def save_agent(agent: LatentPPO, folder: Path) -> None:
     save_module(folder, "agent", FORMAT_VERSION, config, agent.policy.mlp_extractor)
 
 
-def read_agent(folder: Path, env: GymEnv | None, **ppo_kwargs: Any) -> LatentPPO:
+def read_agent(folder: Path, env: GymEnv | str | None, **ppo_kwargs: Any) -> LatentPPO:
     config, weights = load_module(folder, "agent", FORMAT_VERSION)
     with reading(folder):
         actor = Actor(ActorConfig.from_json(config["actor"]))
@@ -72,7 +72,6 @@ def load_agent(run: PathLike, env: GymEnv | str | None = None, *, device: str = 
     be one that you trust. Pass `env` to go on training.
     """
     path, target = Path(run), resolve_device(device)
-    env = make_env(env) if isinstance(env, str) else env
     if path.is_dir():
         return read_agent(RunFolder.open(path).latest_agent(), env, device=target)
     path = path if path.exists() else path.with_name(path.name + ".zip")
@@ -94,7 +93,9 @@ def load_agent(run: PathLike, env: GymEnv | str | None = None, *, device: str = 
         agent = algorithm.load(path, device=target)
     if env is None:
         return agent
-    if isinstance(agent.policy, LatentPolicy):
+    preprocessing = agent.policy.actor.config.preprocessing if isinstance(agent.policy, LatentPolicy) else None
+    env = make_env_for(preprocessing, env) if isinstance(env, str) else env
+    if preprocessing:
         env = wrap_env(agent, env)  # type: ignore[type-var]
     return algorithm.load(path, env, target)
 

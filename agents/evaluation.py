@@ -16,11 +16,12 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecEnv
 
 from latent_actions.agents.adapters import actor_of, as_recorded, require_observations, require_same_actions, wrap_env
+from latent_actions.agents.capturing import captured, make_env_for
+from latent_actions.agents.extractor import takes_source
 from latent_actions.agents.policy import LatentPolicy
 from latent_actions.data.trajectories import require_discrete
 from latent_actions.envs.collection import FIRST_EVALUATION_SEED
 from latent_actions.envs.demonstrators import Demonstrator, as_demonstrator, require_fitting_spaces
-from latent_actions.envs.factory import make_env
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.files import PathLike, replacing
 from latent_actions.lapo.actor import Actor
@@ -87,7 +88,10 @@ def evaluate(
             return _evaluate_vectorised(agent, env, seeds, deterministic, video)
         if isinstance(env, str):
             settings = {**(env_kwargs or {}), **({"render_mode": "rgb_array"} if video else {})}
-            envs = [stack.enter_context(closing(make_env(env, settings))) for _ in range(min(episodes, COPIES))]
+            ours = isinstance(agent, LAPO | Actor) or isinstance(getattr(agent, "policy", agent), LatentPolicy)
+            preprocessing = actor_of(agent).config.preprocessing if ours else None
+            made = (make_env_for(preprocessing, env, settings) for _ in range(min(episodes, COPIES)))
+            envs = [stack.enter_context(closing(copy)) for copy in made]
         else:
             envs = [env]
         envs = [_prepared(agent, copy) for copy in envs]
@@ -121,10 +125,14 @@ def _prepared(agent: Any, env: gym.Env) -> gym.Env:
         raise InputError(f"A {type(env).__name__} cannot be evaluated in; give an id, a gymnasium.Env or a VecEnv.")
     if isinstance(agent, LAPO | Actor):
         config = actor_of(agent).config
+        env = captured(config.preprocessing, env)
         require_observations(config.preprocessing, env.observation_space)
         require_same_actions(config, env.action_space)
         return as_recorded(env)
     if isinstance(getattr(agent, "policy", agent), LatentPolicy):
+        preprocessing = actor_of(agent).config.preprocessing
+        if not takes_source(agent.observation_space, preprocessing, preprocessing.history):
+            env = captured(preprocessing, env)
         env = wrap_env(agent, env)
         return as_recorded(env) if isinstance(agent.observation_space, gym.spaces.Box) else env
     require_fitting_spaces(agent, env.observation_space, env.action_space)

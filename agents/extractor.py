@@ -30,12 +30,28 @@ def unstacker(space: spaces.Space, shape: tuple[int, ...], history: int) -> Unst
     return None
 
 
+def takes_source(space: spaces.Space, preprocessing: Preprocessing, history: int) -> bool:
+    """Whether `space` is what the recordings were taken from, and the policy can choose keys, crop and resize."""
+    capture = preprocessing.capture
+    if isinstance(space, spaces.Dict):
+        plain = all(isinstance(part, spaces.Box | spaces.Discrete) for part in space.values())
+        chosen = {key: part for key in capture.keys if isinstance(part := space.spaces.get(key), spaces.Box)}
+        if not (plain and history == 1 and chosen and len(chosen) == len(capture.keys)):
+            return False
+        blank = {key: np.zeros((1, *part.shape)) for key, part in chosen.items()}
+        return capture.observe(blank).shape[1:] == preprocessing.observation_shape
+    if capture.source_shape in (None, preprocessing.observation_shape):
+        return False
+    return unstacker(space, capture.source_shape or (), history) is not None
+
+
 def mismatch(space: spaces.Space, preprocessing: Preprocessing) -> InputError:
-    if unstacker(space, preprocessing.observation_shape, 1):
+    if preprocessing.history > 1 and unstacker(space, preprocessing.observation_shape, 1):
         return InputError(f"The policy sees {preprocessing.history} frames at a time; use wrap_env(model, env).")
     shape = space.shape if isinstance(space, spaces.Box) else space
+    recorded = preprocessing.capture.source_shape or preprocessing.observation_shape
     return InputError(
-        f"The environment's observations are {shape} and the recordings' are {preprocessing.observation_shape}; "
+        f"The environment's observations are {shape} and the recordings' are {recorded}; "
         "use an environment that matches the recordings."
     )
 
@@ -53,24 +69,39 @@ class FramesExtractor(BaseFeaturesExtractor):
 
     def __init__(self, observation_space: spaces.Space, preprocessing: Preprocessing) -> None:
         super().__init__(observation_space, preprocessing.history * math.prod(preprocessing.frame_shape))
-        if unstacker(observation_space, preprocessing.observation_shape, preprocessing.history) is None:
+        self.captures = takes_source(observation_space, preprocessing, preprocessing.history)
+        if not (self.captures or unstacker(observation_space, preprocessing.observation_shape, preprocessing.history)):
             raise mismatch(observation_space, preprocessing)
         self.preprocessing = preprocessing
         unit_range = isinstance(observation_space, spaces.Box) and observation_space.high.max() <= 1
         self.white = 1 if unit_range and observation_space.dtype != np.uint8 else 255
 
     def forward(self, observations: Tensor | dict[str, Tensor]) -> Tensor:
-        space, preprocessing = self._observation_space, self.preprocessing
+        frames = _repeat_first_frame(self._captured(observations) if self.captures else self._unstacked(observations))
+        if self.preprocessing.image_size is None:
+            return frames.flatten(2)
+        return resize(frames.permute(0, 1, 4, 2, 3) / self.white, self.preprocessing)
+
+    def _unstacked(self, observations: Tensor | dict[str, Tensor], shape: tuple[int, ...] | None = None) -> Tensor:
+        """(B, history, *shape)."""
+        space, shape = self._observation_space, shape or self.preprocessing.observation_shape
         if isinstance(observations, dict):
             assert isinstance(space, spaces.Dict)
             observations = torch.cat([observations[key].reshape(len(observations[key]), -1) for key in space], 1)
-        unstack = unstacker(space, preprocessing.observation_shape, preprocessing.history)
+        unstack = unstacker(space, shape, self.preprocessing.history)
         assert unstack is not None
-        frames = unstack(observations).reshape(len(observations), -1, *preprocessing.observation_shape)
-        frames = _repeat_first_frame(frames)
-        if preprocessing.image_size is None:
-            return frames.flatten(2)
-        return resize(frames.permute(0, 1, 4, 2, 3) / self.white, preprocessing)
+        return unstack(observations).reshape(len(observations), -1, *shape)
+
+    def _captured(self, observations: Tensor | dict[str, Tensor]) -> Tensor:
+        """By the very code that read the recordings, so that the policy sees the same pixels as in training."""
+        space, capture = self._observation_space, self.preprocessing.capture
+        if isinstance(observations, dict):
+            assert isinstance(space, spaces.Dict)
+            chosen = {key: observations[key].cpu().numpy().astype(space[key].dtype) for key in capture.keys}
+            return torch.tensor(capture.observe(chosen)[:, None], device=observations[capture.keys[0]].device).float()
+        frames = self._unstacked(observations, capture.source_shape) * (255 / self.white)
+        fitted = capture.fit(frames.flatten(0, 1).round().byte().cpu().numpy())
+        return torch.tensor(fitted, device=frames.device).unflatten(0, frames.shape[:2]) * (self.white / 255)
 
 
 def _repeat_first_frame(frames: Tensor) -> Tensor:

@@ -5,13 +5,14 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
 from latent_actions.agents.adapters import wrap_env
+from latent_actions.agents.capturing import make_env_for
 from latent_actions.agents.ppo import LatentPPO
-from latent_actions.envs.factory import make_env
 from latent_actions.lapo.actor import Actor
 from latent_actions.progress import progress_bar
 from latent_actions.training.devices import repeatable_convolutions
@@ -31,7 +32,10 @@ FROM_SCRATCH = {
 
 @contextmanager
 def training_env(actor: Actor, env: str, env_kwargs: Mapping[str, Any]) -> Iterator[VecEnv]:
-    with closing(VecMonitor(DummyVecEnv([lambda: wrap_env(actor, make_env(env, env_kwargs))] * COPIES))) as copies:
+    def make() -> gym.Env:
+        return wrap_env(actor, make_env_for(actor.config.preprocessing, env, env_kwargs))
+
+    with closing(VecMonitor(DummyVecEnv([make] * COPIES))) as copies:
         yield copies
 
 

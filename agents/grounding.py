@@ -8,11 +8,11 @@ import gymnasium as gym
 import numpy as np
 
 from latent_actions.agents.adapters import require_observations
+from latent_actions.agents.capturing import captured, make_env_for, needs_wrapper
 from latent_actions.data import Episode, Trajectories
 from latent_actions.data.trajectories import require_discrete
 from latent_actions.envs.collection import training_seed
 from latent_actions.envs.demonstrators import Infos
-from latent_actions.envs.factory import make_env
 from latent_actions.envs.recorder import Choice, as_array, as_vector, record
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.model import LAPO
@@ -31,7 +31,8 @@ def ground(
     """Fit `model`'s decoder on exactly `steps` steps of its own in `env`, and return the model.
 
     The first half tries every action equally often. The second follows the policy decoded from the first, half of
-    the time, which reaches the states that the recordings were made in. Rewards are not used.
+    the time, which reaches the states that the recordings were made in. Rewards are not used. After a
+    frame skip, each of the `steps` repeats its action for as long as a recorded transition lasted.
 
     Args:
         head: As in `LAPO.learn_decoder`.
@@ -42,10 +43,18 @@ def ground(
     if not isinstance(env, str | gym.Env | gym.vector.VectorEnv):
         raise InputError(f"ground cannot act in a {type(env).__name__}; give a Gymnasium environment or its id.")
     rng = np.random.default_rng([model.seed if seed is None else seed, steps])
-    with closing(make_env(env)) if isinstance(env, str) else nullcontext(env) as opened:
-        vector = as_vector(opened)
+    preprocessing = model.preprocessing
+    if isinstance(env, gym.vector.VectorEnv):
+        keyed = preprocessing.capture.keys and isinstance(env.single_observation_space, gym.spaces.Dict)
+        if keyed or needs_wrapper(preprocessing, env.single_observation_space, env.metadata):
+            raise InputError(
+                "The model needs rendered frames, repeated actions or chosen keys, which cannot be added to a "
+                "vector environment; give a single one, or its id."
+            )
+    with closing(make_env_for(preprocessing, env)) if isinstance(env, str) else nullcontext(env) as opened:
+        vector = as_vector(captured(preprocessing, opened) if isinstance(opened, gym.Env) else opened)
         space, observation_space = require_discrete(vector.single_action_space), vector.single_observation_space
-        require_observations(model._action_model("ground").preprocessing, observation_space)
+        require_observations(preprocessing, observation_space)
         queue: list[int] = []
         state = None
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from latent_actions.agents import baselines
 from latent_actions.agents.adapters import actor_of
+from latent_actions.agents.capturing import make_env_for
 from latent_actions.agents.checkpoints import build_agent, read_agent, save_agent
 from latent_actions.agents.evaluation import Evaluation, evaluate
 from latent_actions.agents.finetuning import FROM_SCRATCH, finetune, training_env
@@ -18,7 +19,6 @@ from latent_actions.agents.run_folder import RunFolder
 from latent_actions.agents.run_inputs import RunInputs, demonstrator_of, fingerprints
 from latent_actions.agents.settings import STAGES, RunSettings, Stage
 from latent_actions.data import Trajectories
-from latent_actions.envs.factory import make_env
 from latent_actions.errors import InputError
 from latent_actions.files import replacing
 from latent_actions.lapo.actor import Actor
@@ -140,7 +140,7 @@ class _Pipeline:
         own_steps = baselines.SCRATCH_STEPS if settings.method == "ppo" else settings.explore_steps
         return {
             "labels": int((labelled.actions >= 0).sum()) if labelled else 0,
-            "environment_steps": 0 if labelled else own_steps,
+            "environment_steps": 0 if labelled else own_steps * actor.config.preprocessing.capture.action_repeat,
         }
 
     def _decoded_lapo(self) -> Actor:
@@ -181,9 +181,10 @@ class _Pipeline:
             agent = read_agent(start, env, device=self.device, seed=seed, **options)
             finetune(agent, settings.finetune_steps, self._log_dir("finetune"), self.progress)
         save_agent(agent, self.folder.path / "finetuned")
+        repeat = agent.policy.actor.config.preprocessing.capture.action_repeat
         return {
             "requested_steps": settings.finetune_steps,
-            "environment_steps": self.folder.metrics["decoder"]["environment_steps"] + agent.num_timesteps,
+            "environment_steps": self.folder.metrics["decoder"]["environment_steps"] + agent.num_timesteps * repeat,
         }
 
     def _export(self) -> None:
@@ -207,7 +208,8 @@ class _Pipeline:
 
     def _env(self) -> Any:
         assert self.settings.env is not None
-        return closing(make_env(self.settings.env, self.settings.env_kwargs))
+        preprocessing = self.given.preprocessing if self.given else None
+        return closing(make_env_for(preprocessing, self.settings.env, self.settings.env_kwargs))
 
     def _evaluate(self, agent: Any) -> Evaluation:
         settings = self.settings

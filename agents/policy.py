@@ -10,8 +10,8 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from torch import Tensor, nn
 
 from latent_actions.agents.adapters import actor_of, require_same_actions, wrap_env
+from latent_actions.agents.capturing import make_env_for
 from latent_actions.agents.extractor import FramesExtractor
-from latent_actions.envs.factory import make_env
 from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor, ActorConfig
 from latent_actions.lapo.networks import VectorTrunk, mlp, zeroed
@@ -107,7 +107,8 @@ class LatentPolicy(ActorCriticPolicy):
         if not issubclass(algorithm, OnPolicyAlgorithm):
             raise InputError(f"{algorithm.__name__} is not an on-policy algorithm; use one such as PPO or A2C.")
         actor = actor_of(model)
-        env = wrap_env(actor, make_env(env) if isinstance(env, str) else env)  # type: ignore[type-var]
+        env = make_env_for(actor.config.preprocessing, env) if isinstance(env, str) else env
+        env = wrap_env(actor, env)  # type: ignore[type-var]
         policy_kwargs = {**(kwargs.pop("policy_kwargs", None) or {}), "config": actor.config.to_json()}
         agent = algorithm(cls, env, policy_kwargs=policy_kwargs, **kwargs)
         assert isinstance(agent.policy, cls)

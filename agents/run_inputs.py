@@ -9,11 +9,11 @@ from typing import Any
 from gymnasium import spaces
 
 from latent_actions.agents.adapters import require_observations
+from latent_actions.agents.capturing import captured, make_env_for
 from latent_actions.agents.checkpoints import load_demonstrator
 from latent_actions.agents.run_folder import fingerprint
 from latent_actions.agents.settings import RunSettings, Stage
 from latent_actions.data import Trajectories
-from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.data.trajectories import digest, labels_of
 from latent_actions.envs.demonstrators import Demonstrator
 from latent_actions.envs.factory import make_env
@@ -56,12 +56,14 @@ class RunInputs:
     def __post_init__(self) -> None:
         self.training, self.held_out = self.data.split(seed=self.settings.seed)
         self.action_space: spaces.Space | None = self.data.action_space
-        preprocessing = Preprocessing.for_observations(self.data.observation_shape)
+        preprocessing = self.data.preprocessing
         if self.separately_labelled is not None:
             preprocessing.require_shape(self.separately_labelled.observation_shape, str(self.settings.labelled))
         if self.settings.env is not None:
-            with closing(make_env(self.settings.env, self.settings.env_kwargs)) as env:
-                require_observations(preprocessing, env.observation_space)
+            with closing(make_env_for(preprocessing, self.settings.env, self.settings.env_kwargs)) as env:
+                seen = captured(preprocessing, env)
+                require_observations(preprocessing, seen.observation_space)
+                seen.reset(seed=self.settings.seed)  # Frames that cannot be drawn or cropped show only now.
                 self.action_space = env.action_space
         if self.settings.method == "lapo":
             learnable_parts(self.training, self.settings.lapo, self.settings.seed)

@@ -1,5 +1,7 @@
 """One unbroken stretch of a recording."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
@@ -11,6 +13,7 @@ Ending = Literal["terminated", "truncated", "unknown"]
 UNKNOWN_ACTION = -1
 FRAME_COLUMNS = ("observations", "hidden_states")
 STEP_COLUMNS = ("actions", "rewards", "explored")
+BLOCK_VALUES = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,7 @@ class Episode:
         environment: Which of several shifted environments it was recorded in.
         level: Episodes of one level stay on one side of a held-out split.
         source: The file that it was read from.
+        first_frame: Which of that file's frames or rows is its first observation.
     """
 
     observations: np.ndarray
@@ -38,6 +42,7 @@ class Episode:
     environment: int | str | None = None
     level: int | str | None = None
     source: str | None = None
+    first_frame: int | None = None
 
     def __post_init__(self) -> None:
         def store(name: str, value: Any) -> None:
@@ -51,7 +56,7 @@ class Episode:
         for name, dtype in (("rewards", np.float32), ("explored", bool), ("hidden_states", np.float32)):
             if getattr(self, name) is not None:
                 store(name, np.asarray(getattr(self, name), dtype))
-        for name in ("environment", "level"):
+        for name in ("environment", "level", "first_frame"):
             if isinstance(getattr(self, name), np.generic):
                 store(name, getattr(self, name).item())
         for name in (*STEP_COLUMNS, "hidden_states"):
@@ -74,7 +79,17 @@ class Episode:
             for name in (*FRAME_COLUMNS, *STEP_COLUMNS)
             if (column := getattr(self, name)) is not None
         }
-        return replace(self, **columns, ending=self.ending if stop >= len(self) else "truncated")
+        ending = self.ending if stop >= len(self) else "truncated"
+        return replace(self, **columns, ending=ending, first_frame=None if start else self.first_frame)
+
+    def without_actions(self) -> "Episode":
+        return replace(self, actions=None, rewards=None, explored=None, hidden_states=None)
+
+
+def blocks(rows: Any) -> Iterator[np.ndarray]:
+    """An array, or anything that slices like one, a few megabytes at a time."""
+    count = max(1, BLOCK_VALUES // max(1, math.prod(rows.shape[1:])))
+    return (np.asarray(rows[start : start + count]) for start in range(0, rows.shape[0], count))
 
 
 def is_image(shape: tuple[int, ...]) -> bool:
@@ -90,9 +105,7 @@ def as_observations(values: Any) -> np.ndarray:
         raise InputError("The observations differ in shape; give every step the same shape.") from error
     if array.dtype.kind not in "biuf" or array.ndim == 0:
         raise InputError(f"Observations of type {array.dtype} and shape {array.shape} cannot be read; give numbers.")
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
-        step = int(np.argwhere(~np.isfinite(array))[0, 0])
-        raise InputError(f"Observation {step} holds NaN or infinity; remove or repair it.")
+    require_finite(array)
     if array.ndim == 1:
         array = array[:, None]
     if array.ndim == 3 and is_image((*array.shape[1:], 1)):
@@ -107,6 +120,16 @@ def as_observations(values: Any) -> np.ndarray:
         raise InputError(f"Image values run from {array.min()} to {array.max()}; give uint8, or floats from 0 to 1.")
     unit_range = array.dtype.kind in "fb" and array.max() <= 1
     return np.rint(array * 255.0 if unit_range else array).astype(np.uint8)
+
+
+def require_finite(rows: Any) -> None:
+    """Refuse what is not finite as a float32."""
+    start = 0
+    for block in blocks(rows) if rows.dtype.kind == "f" else ():
+        if not (finite := np.abs(block) <= np.finfo(np.float32).max).all():
+            step = start + int(np.argwhere(~finite)[0, 0])
+            raise InputError(f"Observation {step} holds NaN or infinity; remove or repair it.")
+        start += len(block)
 
 
 def as_actions(values: Any) -> np.ndarray:

@@ -1,9 +1,13 @@
 """The one record of how observations become network inputs. It is stored with every model and agent."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from latent_actions.data.capture import Capture, entry
 from latent_actions.data.episode import is_image
 from latent_actions.errors import InputError
 
@@ -18,23 +22,28 @@ class Preprocessing:
         observation_shape: Of one observation as the data holds it; images are HWC.
         history: How many frames, the current one included, a policy sees.
         image_size: The (height, width) to which the networks resize images; None for vectors.
+        capture: How the data's observations were taken from their source: keys, crop, resize and frame skip.
     """
 
     observation_shape: tuple[int, ...]
     history: int = 1
     image_size: tuple[int, int] | None = None
+    capture: Capture = field(default_factory=Capture)
 
     @classmethod
-    def for_observations(cls, shape: tuple[int, ...], history: int = 1) -> "Preprocessing":
+    def for_observations(
+        cls, shape: tuple[int, ...], history: int = 1, capture: Capture | None = None
+    ) -> "Preprocessing":
         if not is_image(shape):
-            return cls(shape, history)
+            return cls(shape, history, None, capture or Capture())
         zoom = min(1.0, LONGEST_SIDE / max(shape[:2]))
         height, width = (SIDE_MULTIPLE * max(4, round(side * zoom / SIDE_MULTIPLE)) for side in shape[:2])
-        return cls(shape, history, (height, width))
+        return cls(shape, history, (height, width), capture or Capture())
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Preprocessing":
         fields: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in content.items()}
+        fields["capture"] = Capture.from_json(content.get("capture", {}))
         return cls(**fields)
 
     @property
@@ -43,6 +52,35 @@ class Preprocessing:
         if self.image_size is None:
             return (math.prod(self.observation_shape),)
         return (self.observation_shape[2], *self.image_size)
+
+    def from_source(self, observation: Any, *, single: bool) -> np.ndarray:
+        """One observation or frame of an environment, or a batch of them, as the data holds it."""
+        if not single:
+            return self.capture.observe(observation)
+        if isinstance(observation, Mapping):
+            return self.capture.observe({key: [entry(observation, key)] for key in self.capture.keys})[0]
+        return self.capture.observe(np.asarray(observation)[None])[0]
+
+    def adapt(self, observation: Any) -> Any:
+        """`from_source` for what is in the source's form, single or batched. Anything else is returned as it is."""
+        capture = self.capture
+        if isinstance(observation, Mapping) and capture.keys:
+            try:
+                sizes = [np.size(entry(observation, key)) for key in capture.keys]
+            except KeyError as error:
+                raise InputError(f"The observation has no key {error}; give all of {capture.keys}.") from None
+            one = math.prod(capture.source_shape or self.observation_shape)
+            return self.from_source(observation, single=sum(sizes) == one and not self._batch_of_one(observation))
+        if capture.size and capture.source_shape and capture.source_shape != self.observation_shape:
+            shape, (height, width, channels) = np.shape(observation), capture.source_shape
+            if shape[-3:] in ((height, width, channels), (channels, height, width), (height, width, 3)):
+                return self.from_source(observation, single=len(shape) == 3)
+        return observation
+
+    def _batch_of_one(self, observation: Mapping[str, Any]) -> bool:
+        shapes = [np.shape(entry(observation, key)) for key in self.capture.keys]
+        least = 1 if self.image_size is None else 3
+        return all(shape[:1] == (1,) for shape in shapes) and max(map(len, shapes)) > least
 
     def require_shape(self, shape: tuple[int, ...], owner: str) -> None:
         if tuple(shape) != self.observation_shape:

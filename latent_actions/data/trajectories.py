@@ -10,7 +10,9 @@ import numpy as np
 from gymnasium import spaces
 
 from latent_actions.data import store
-from latent_actions.data.episode import UNKNOWN_ACTION, Episode
+from latent_actions.data.capture import Capture
+from latent_actions.data.episode import UNKNOWN_ACTION, Episode, blocks
+from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.data.readers import read
 from latent_actions.data.splits import split_episodes
 from latent_actions.errors import InputError, require_at_least
@@ -23,10 +25,13 @@ class Trajectories:
     Attributes:
         episodes: The episodes, in order. Those of a loaded dataset are read-only views of its files.
         action_space: The space that the actions index, where it is known.
+        capture: How the observations were taken from their source. A model that learns from them keeps it.
     """
 
-    def __init__(self, episodes: Iterable[Episode], *, action_space: spaces.Space | None = None) -> None:
-        self.episodes = tuple(episodes)
+    def __init__(
+        self, episodes: Iterable[Episode], *, action_space: spaces.Space | None = None, capture: Capture | None = None
+    ) -> None:
+        self.episodes, self.capture = tuple(episodes), capture or Capture()
         self.action_space = None if action_space is None else require_discrete(action_space)
         if not self.episodes:
             raise InputError("The data is empty; give at least one episode of two or more observations.")
@@ -96,6 +101,11 @@ class Trajectories:
         return self.episodes[0].observations.shape[1:]
 
     @property
+    def preprocessing(self) -> Preprocessing:
+        """That of a model which learns from this data and sees one frame at a time."""
+        return Preprocessing.for_observations(self.observation_shape, capture=self.capture)
+
+    @property
     def actions(self) -> np.ndarray:
         """(len,) the action of every transition in episode order, -1 where it is unknown."""
         return np.concatenate(
@@ -109,9 +119,7 @@ class Trajectories:
 
     def without_actions(self) -> "Trajectories":
         """A view with nothing that could give an action away: no actions, rewards or hidden states."""
-        return Trajectories(
-            replace(e, actions=None, rewards=None, explored=None, hidden_states=None) for e in self.episodes
-        )
+        return Trajectories((episode.without_actions() for episode in self.episodes), capture=self.capture)
 
     def keep_labels(self, count: int, *, seed: int = 0) -> "Trajectories":
         """A view in which `count` uniformly drawn transitions keep their action and all others have -1."""
@@ -130,7 +138,7 @@ class Trajectories:
         return self._with(replace(e, actions=piece) for e, piece in zip(self.episodes, pieces, strict=True))
 
     def _with(self, episodes: Iterable[Episode]) -> "Trajectories":
-        return Trajectories(episodes, action_space=self.action_space)
+        return Trajectories(episodes, action_space=self.action_space, capture=self.capture)
 
 
 def digest(data: Trajectories) -> str:
@@ -138,7 +146,10 @@ def digest(data: Trajectories) -> str:
     summary = hashlib.sha256(data.actions.tobytes())
     for episode in data.episodes:
         summary.update(repr((episode.observations.shape, episode.level)).encode())
-        summary.update(np.ascontiguousarray(episode.observations).data)
+        for block in blocks(episode.observations):
+            summary.update(np.ascontiguousarray(block).data)
+    if data.capture != Capture():
+        summary.update(repr(data.capture).encode())
     return summary.hexdigest()[:16]
 
 

@@ -73,6 +73,11 @@ class LAPO:
         """The real actions, once there is a decoder."""
         return None if self._actor is None else self._actor.config.action_space
 
+    @property
+    def preprocessing(self) -> Preprocessing:
+        """How observations become network inputs, as the recordings settled it."""
+        return self._action_model("preprocessing").preprocessing
+
     def learn(self, videos: Trajectories) -> "LAPO":
         """Stages 1 and 2."""
         return self.learn_actions(videos).learn_policy(videos)
@@ -80,7 +85,7 @@ class LAPO:
     def learn_actions(self, videos: Trajectories) -> "LAPO":
         """Stage 1: the inverse and forward models. Discards any later stage, as its codes no longer apply."""
         parts = learnable_parts(videos, self.settings, self.seed)
-        preprocessing = Preprocessing.for_observations(videos.observation_shape, self.settings.history)
+        preprocessing = Preprocessing.for_observations(videos.observation_shape, self.settings.history, videos.capture)
         training, held_out = (Frames(part, preprocessing, self.device, self.settings.future) for part in parts)
         with self._trainer as trainer:
             self._actions = actions.learn_actions(trainer, training, held_out, self.settings)

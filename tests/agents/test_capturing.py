@@ -1,0 +1,123 @@
+"""What was done to the recordings travels with the model, and is done to the environment too."""
+
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+from latent_actions import LAPO, InputError, Trajectories
+from latent_actions.agents import LatentPPO, evaluate, ground, wrap_env
+from latent_actions.data.capture import Capture
+from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.envs import collect
+
+FORAGE = "LatentActions/Forage-v0"
+BRIEF = {"n_steps": 8, "batch_size": 8, "n_epochs": 1, "seed": 0, "device": "cpu"}
+FILMED = Capture("frames", (), (256, 256, 3), (0, 64, 128, 192), (16, 24), frame_skip=2, action_repeat=2)
+CROPPED = Capture("observations", (), (64, 64, 3), (0, 16, 32, 48), (16, 24))
+
+
+def forage(**settings):
+    return gym.make(FORAGE, max_episode_steps=8, **settings)
+
+
+@pytest.fixture(scope="module")
+def learned(barely_trained):
+    def learn(capture, **settings):
+        episodes = collect(FORAGE, 48, epsilon=1).episodes
+        data = Trajectories((replace(e, observations=CROPPED.fit(e.observations)) for e in episodes), capture=capture)
+        return barely_trained(data, action_steps=2, policy_steps=2, **settings).learn_decoder(data)
+
+    return learn
+
+
+@pytest.fixture(scope="module")
+def filmed(learned):
+    return learned(FILMED)
+
+
+def test_wrap_env_renders_crops_resizes_and_repeats_once(filmed, tmp_path):
+    filmed.save(tmp_path)
+    env, plain = wrap_env(tmp_path, wrap_env(tmp_path, forage(render_mode="rgb_array"))), forage()
+    env.reset(seed=3), plain.reset(seed=3)
+    for action in (1, 3, 3, 2):
+        found, expected = env.step(action), [plain.step(action) for _ in range(2)]
+        assert np.abs(found[0] - expected[1][0][:32, 16:].reshape(16, 2, 24, 2, 3).mean((1, 3))).max() <= 1
+        assert found[1:4] == (expected[0][1] + expected[1][1], *expected[1][2:4])
+    assert found[3]
+
+
+def test_an_id_is_enough_for_grounding_fine_tuning_and_evaluation(filmed, tmp_path):
+    filmed.save(tmp_path)
+    model, short = ground(LAPO.load(tmp_path), FORAGE, 12), {"env_kwargs": {"max_episode_steps": 8}}
+    agent = LatentPPO.from_pretrained(model, FORAGE, **BRIEF)
+    assert evaluate(agent, FORAGE, 2, **short) == evaluate(model, FORAGE, 2, **short)
+    assert evaluate(model, FORAGE, 2, **short).lengths == (4, 4)
+    agent.learn(8)
+
+
+def test_environments_that_cannot_supply_frames_are_told_how(filmed):
+    with pytest.raises(InputError, match="render_mode='rgb_array'"):
+        wrap_env(filmed, forage())
+    with pytest.raises(InputError, match="each copy"):
+        wrap_env(filmed, DummyVecEnv([lambda: forage(render_mode="rgb_array")]))
+    with pytest.raises(InputError, match="a single one"):
+        ground(filmed, gym.make_vec(FORAGE, 2))
+    copies = DummyVecEnv([lambda: wrap_env(filmed, forage(render_mode="rgb_array"))])
+    assert wrap_env(filmed, copies) is copies
+
+
+@pytest.mark.parametrize("history", [1, 2])
+def test_a_plain_ppo_crops_and_resizes_the_environments_own_observations(history, learned, tmp_path):
+    model, copies = learned(CROPPED, history=history), DummyVecEnv([forage])
+    agent = LatentPPO.from_pretrained(model, copies, **BRIEF)
+    agent.save(tmp_path / "agent")
+    policy, observation = PPO.load(tmp_path / "agent", device="cpu").policy, wrap_env(model, copies).reset()
+    assert observation.shape == (1, 64, 64, 3 * history)
+    expected = torch.tensor(CROPPED.fit(observation[..., -3:])).permute(0, 3, 1, 2) / 255
+    for frame in policy.extract_features(policy.obs_to_tensor(observation)[0]).unbind(1):
+        torch.testing.assert_close(frame, expected)
+    assert (
+        model.predict(observation[0, ..., -3:], deterministic=True)[0]
+        == policy.predict(observation, None, None, True)[0]
+    )
+    assert evaluate(LatentPPO.from_pretrained(model, forage(), **BRIEF), forage(), 2) == evaluate(model, forage(), 2)
+
+
+def keyed_cart_pole():
+    line = spaces.Box(-np.inf, np.inf, (2,))
+    space = spaces.Dict({"pole": line, "cart": line, "clock": spaces.Discrete(3)})
+    env = gym.make("CartPole-v1", max_episode_steps=20)
+    return gym.wrappers.TransformObservation(env, lambda x: {"cart": x[:2], "pole": x[2:], "clock": 0}, space)
+
+
+@pytest.mark.parametrize("history", [1, 2])
+def test_chosen_keys_are_joined_in_their_own_order(history, barely_trained, cart_pole, frames_of):
+    swapped = (replace(e, observations=e.observations[:, [2, 3, 0, 1]]) for e in cart_pole.episodes[:3])
+    data = Trajectories(swapped, capture=Capture(keys=("pole", "cart")))
+    model = ground(barely_trained(data, history=history), keyed_cart_pole(), 16)
+    agent = LatentPPO.from_pretrained(model, keyed_cart_pole(), **BRIEF)
+    assert isinstance(agent.observation_space, spaces.Dict) == (history == 1)
+    assert evaluate(agent, keyed_cart_pole(), 3) == evaluate(model, keyed_cart_pole(), 3)
+    for frames in (frames_of(data)[0], frames_of(data)[:1], frames_of(data)[:9]):
+        keyed = {"pole": frames[..., :2], "cart": frames[..., 2:]}
+        found, expected = (model.predict(given, deterministic=True)[0] for given in (keyed, frames))
+        np.testing.assert_array_equal(found, expected, strict=True)
+    agent.learn(8)
+
+
+def test_a_window_cut_from_a_screen_recording_is_not_cropped_again():
+    screen = Capture("frames", (), (90, 160, 3), (10, 20, 40, 40), (16, 16))
+    assert (screen.window(180, 320), screen.window(64, 64)) == ((20, 40, 80, 80), None)
+    with pytest.raises(InputError, match="proportions"):
+        screen.window(40, 120)
+
+
+def test_a_record_without_a_capture_changes_nothing():
+    stored = {"observation_shape": [64, 64, 3], "history": 1, "image_size": [64, 64]}
+    assert Preprocessing.from_json(stored) == Preprocessing.for_observations((64, 64, 3))
