@@ -16,7 +16,7 @@ from latent_actions.agents.finetuning import FROM_SCRATCH, finetune, training_en
 from latent_actions.agents.grounding import ground
 from latent_actions.agents.recording import record
 from latent_actions.agents.run_folder import RunFolder
-from latent_actions.agents.run_inputs import RunInputs, demonstrator_of, fingerprints
+from latent_actions.agents.run_inputs import RunInputs, demonstrator_of, fingerprints, read_inputs
 from latent_actions.agents.settings import STAGES, RunSettings, Stage
 from latent_actions.data import Trajectories
 from latent_actions.errors import InputError
@@ -37,8 +37,7 @@ class _Pipeline:
     def __init__(self, settings: RunSettings, out: Path, device: str, progress: bool) -> None:
         self.settings, self.progress, self.device = settings, progress, resolve_device(device)
         self.folder = RunFolder.open_or_new(out)
-        self.given = Trajectories.load(settings.data) if settings.data else None
-        self.labelled = Trajectories.load(settings.labelled) if settings.labelled else None
+        self.given, self.labelled = read_inputs(settings)
         self.fingerprints = fingerprints(settings, self.given, self.labelled)
 
     def run(self, force: bool) -> RunFolder:

@@ -1,7 +1,7 @@
 """Gathering and checking all that a run reads, before anything is written."""
 
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,9 @@ from latent_actions.agents.checkpoints import load_demonstrator
 from latent_actions.agents.run_folder import fingerprint
 from latent_actions.agents.settings import RunSettings, Stage
 from latent_actions.data import Trajectories
-from latent_actions.data.trajectories import digest, labels_of
+from latent_actions.data.options import is_label_file
+from latent_actions.data.readers.labels import Labels
+from latent_actions.data.trajectories import digest, labels_of, require_discrete
 from latent_actions.envs.demonstrators import Demonstrator
 from latent_actions.envs.factory import make_env
 from latent_actions.envs.scripted import scripted_demonstrator
@@ -22,6 +24,27 @@ from latent_actions.errors import InputError
 from latent_actions.files import file_digest
 from latent_actions.lapo.model import learnable_parts
 from latent_actions.lapo.settings import Settings
+
+
+def read_inputs(settings: RunSettings) -> tuple[Trajectories | None, Trajectories | None]:
+    """What --data and --labelled hold. The second is taken from its source just as the first was."""
+    given = Trajectories.load(settings.data, **asdict(settings.reading)) if settings.data else None
+    if settings.labelled is None:
+        return given, None
+    if given is None or not is_label_file(settings.labelled):
+        options = replace(settings.reading.without_capture(), no_actions=False, pattern=None)
+        return given, Trajectories.load(settings.labelled, like=given, **asdict(options))
+    names, space = settings.reading.action_names, given.action_space
+    if settings.env is not None:
+        with closing(make_env(settings.env, settings.env_kwargs)) as env:
+            space = require_discrete(env.action_space)
+            if not names and env.has_wrapper_attr("get_action_meanings"):
+                names = tuple(env.get_wrapper_attr("get_action_meanings")())
+    labels = Labels(settings.labelled, names)
+    space = space or labels.action_space
+    return given, Trajectories(
+        labels.attach(given.episodes, given.capture, space), action_space=space, capture=given.capture
+    )
 
 
 def fingerprints(settings: RunSettings, given: Trajectories | None, labelled: Trajectories | None) -> dict[Stage, str]:
@@ -55,7 +78,9 @@ class RunInputs:
 
     def __post_init__(self) -> None:
         self.training, self.held_out = self.data.split(seed=self.settings.seed)
-        self.action_space: spaces.Space | None = self.data.action_space
+        self.action_space: spaces.Space | None = self.data.action_space or (
+            self.separately_labelled.action_space if self.separately_labelled else None
+        )
         preprocessing = self.data.preprocessing
         if self.separately_labelled is not None:
             preprocessing.require_shape(self.separately_labelled.observation_shape, str(self.settings.labelled))
@@ -94,4 +119,4 @@ def recordings_of(run: Path, settings: dict[str, Any]) -> Trajectories:
     """The data that a stored run learned from."""
     if settings["method"] == "ppo":
         raise InputError(f"{run} is PPO from scratch and has no recordings; give another run.")
-    return Trajectories.load(settings["data"] or run / "data")
+    return Trajectories.load(settings["data"] or run / "data", **settings.get("reading", {}))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from latent_actions.data.options import ReadOptions, is_label_file
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.settings import Settings
 
@@ -35,7 +36,7 @@ class RunSettings(Recording):
     env: str | None = None
     """A Gymnasium id or module:factory. Without one the run stops after decoding."""
     data: Path | None = None
-    """A dataset folder or an .npz file. Without one the demonstrator is recorded."""
+    """A dataset, or anything that `convert` reads. Without one the demonstrator is recorded."""
     steps: int = 30_000
     """How many transitions to record when there is no --data."""
     method: Method = "lapo"
@@ -44,7 +45,7 @@ class RunSettings(Recording):
     labels: int | None = None
     """Use the true actions of this many training transitions, drawn uniformly."""
     labelled: Path | None = None
-    """A separate dataset whose known actions are the labels."""
+    """A CSV file of labels for --data, or separate recordings whose known actions are the labels."""
     explore_steps: int = 256
     """With no labels, ground the codes with this many steps in the environment."""
     decoder: Literal["code", "state"] = "code"
@@ -59,6 +60,7 @@ class RunSettings(Recording):
     """Episodes for each evaluation."""
     seed: int = 0
     """Fixes the recording, the split, the labels and the training."""
+    reading: ReadOptions = field(default_factory=ReadOptions)
     lapo: Settings = field(default_factory=Settings)
 
     def __post_init__(self) -> None:
@@ -75,6 +77,10 @@ class RunSettings(Recording):
                 "--policy, --epsilon, --temperature and --environments shape a new recording, and --data "
                 "gives an existing one; leave out one or the other."
             )
+        if self.data is None and self.reading != self.reading.without_capture():
+            raise InputError("--crop, --resize, --keys and the frame options say how to read --data; give --data too.")
+        if self.data is None and self.labelled and is_label_file(self.labelled):
+            raise InputError(f"{self.labelled} holds labels without their recordings; give those as --data.")
         if self.method in ("bc", "idm") and not self.has_labels:
             raise InputError(f"The {self.method} baseline learns from labels; give --labels or --labelled.")
         if self.finetune_policy and not self.has_labels:

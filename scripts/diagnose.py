@@ -7,6 +7,7 @@ from typing import Annotated
 
 import tyro
 
+from latent_actions.data.options import ReadOptions
 from latent_actions.errors import InputError
 from latent_actions.lapo.settings import Settings
 from latent_actions.scripts.shell import execute
@@ -24,6 +25,7 @@ class Command:
     """For learning from recordings. A run keeps its own, and so its held-out split."""
     device: str = "auto"
     """auto uses a CUDA GPU where there is one."""
+    reading: ReadOptions = field(default_factory=ReadOptions)
     lapo: Settings = field(default_factory=Settings)
 
     def run(self) -> None:
@@ -35,13 +37,13 @@ class Command:
             if self.data:
                 raise InputError(f"--data goes with a run or a model and {self.source} is neither; leave it out.")
             options = {"seed": self.seed, "device": self.device, "progress": True, **asdict(self.lapo)}
-            print(diagnose(Trajectories.load(self.source), **options))
+            print(diagnose(Trajectories.load(self.source, **asdict(self.reading)), **options))
             return
         if self.lapo != Settings():
             raise InputError(f"{self.source} is already trained; leave out the settings, or give recordings.")
         model = LAPO.load(self.source, device=self.device, progress=True)
         if self.data:
-            videos = Trajectories.load(self.data)
+            videos = Trajectories.load(self.data, like=model, **asdict(self.reading))
         elif (self.source / "lapo").is_dir():
             videos = recordings_of(self.source, RunFolder.open(self.source).settings)
         else:

@@ -1,24 +1,25 @@
 """`latent-actions label`"""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated
 
 import tyro
 
+from latent_actions.data.options import ReadOptions
 from latent_actions.errors import InputError
 from latent_actions.scripts.shell import execute
 
 
 @dataclass(frozen=True, kw_only=True)
 class Command:
-    """Write a CSV file of episode, step, action and code. The action is empty until the run has a decoder."""
+    """Write a CSV file of episode or file, step, action and code. The action is empty until there is a decoder."""
 
     source: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="RUN")]
     """A run folder or a saved model."""
     data: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="DATA")]
-    """The recordings to label."""
+    """The recordings to label. They are cropped, resized and skipped as the run's own were."""
     out: Path
     """The CSV file to write."""
     seed: int = 0
@@ -27,6 +28,7 @@ class Command:
     """auto uses a CUDA GPU where there is one."""
     force: bool = False
     """Replace --out if it exists."""
+    reading: ReadOptions = field(default_factory=ReadOptions)
 
     def run(self) -> None:
         from latent_actions import LAPO, Trajectories
@@ -34,7 +36,8 @@ class Command:
 
         if self.out.exists() and not self.force:
             raise InputError(f"{self.out} exists; choose another --out, or add --force to replace it.")
-        model, data = LAPO.load(self.source, device=self.device), Trajectories.load(self.data)
+        model = LAPO.load(self.source, device=self.device)
+        data = Trajectories.load(self.data, like=model, **asdict(self.reading))
         space = model.action_space
         write_labels(
             self.out, data, model.label(data), None if space is None else model.infer_actions(data) - space.start

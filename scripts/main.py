@@ -8,6 +8,7 @@ from latent_actions import __version__
 
 COMMANDS = {
     "collect": "Record a noisy demonstrator.",
+    "convert": "Store videos, images, arrays or a Minari dataset as a dataset.",
     "diagnose": "Say whether latent actions can be trusted.",
     "train": "Turn recordings into a Stable-Baselines3 agent.",
     "evaluate": "Measure an agent's return on unseen episodes.",

@@ -97,8 +97,11 @@ def is_image(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and min(shape[:2]) >= 16 and shape[2] <= 16
 
 
-def as_observations(values: Any) -> np.ndarray:
-    """(N, ...) observations in their stored form: HWC uint8 for images, finite float32 for all else."""
+def as_observations(values: Any, *, unit_range: bool | None = None) -> np.ndarray:
+    """(N, ...) observations in their stored form: HWC uint8 for images, finite float32 for all else.
+
+    `unit_range` says whether white is 1 or 255. By default these values decide.
+    """
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -118,7 +121,8 @@ def as_observations(values: Any) -> np.ndarray:
         return array.astype(np.uint8, copy=False)
     if array.min() < 0 or array.max() > 255:
         raise InputError(f"Image values run from {array.min()} to {array.max()}; give uint8, or floats from 0 to 1.")
-    unit_range = array.dtype.kind in "fb" and array.max() <= 1
+    if unit_range is None:
+        unit_range = array.dtype.kind in "fb" and array.max() <= 1
     return np.rint(array * 255.0 if unit_range else array).astype(np.uint8)
 
 

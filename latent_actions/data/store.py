@@ -2,12 +2,14 @@
 
 import secrets
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from latent_actions.data.capture import Capture
 from latent_actions.data.episode import FRAME_COLUMNS, STEP_COLUMNS, Episode
 from latent_actions.files import claim_folder, member, read_manifest, reading, replacing, write_manifest
 
@@ -16,40 +18,52 @@ FORMAT_VERSION = 1
 SHARD_BYTES = 128 * 2**20
 SHARD_FILES = "shard-*.npy"
 COLUMNS = (*FRAME_COLUMNS, *STEP_COLUMNS)
-DETAILS = ("ending", "environment", "level", "source")
+DETAILS = ("ending", "environment", "level", "source", "first_frame")
 
 
-def write(folder: Path, episodes: Iterable[Episode], action_space: spaces.Discrete | None) -> None:
+def is_dataset(folder: Path) -> bool:
+    """Whole or not. Other programs name their files manifest.json too."""
+    manifest = folder / MANIFEST
+    return any(folder.glob("shard-*-observations.npy")) or (
+        manifest.is_file() and b'"latent-actions/' in manifest.read_bytes()
+    )
+
+
+def write(
+    folder: Path, episodes: Iterable[Episode], action_space: spaces.Discrete | None, capture: Capture | None = None
+) -> None:
     """Stream `episodes` to `folder`, holding one shard in memory at a time."""
     claim_folder(folder, MANIFEST, "dataset", FORMAT_VERSION, SHARD_FILES)
     # Fresh names keep the old dataset whole until the manifest is replaced, even if it is what we are reading.
     stem = f"shard-{secrets.token_hex(4)}"
     try:
-        shards = [_write_shard(folder, f"{stem}-{n:05d}", group) for n, group in enumerate(_shards(episodes))]
+        written = [_write_shard(folder, f"{stem}-{n:05d}", group) for n, group in enumerate(shards(episodes))]
     except BaseException:
         for file in folder.glob(f"{stem}-*.npy"):
             file.unlink()
         raise
     space = None if action_space is None else {"n": int(action_space.n), "start": int(action_space.start)}
-    write_manifest(folder / MANIFEST, "dataset", FORMAT_VERSION, {"action_space": space, "shards": shards}, indent=None)
+    content = {"action_space": space, "capture": asdict(capture or Capture()), "shards": written}
+    write_manifest(folder / MANIFEST, "dataset", FORMAT_VERSION, content, indent=None)
     for file in folder.glob(SHARD_FILES):
         if not file.name.startswith(stem):
             file.unlink()
 
 
-def read(folder: Path) -> tuple[list[Episode], spaces.Discrete | None]:
+def read(folder: Path) -> tuple[list[Episode], spaces.Discrete | None, Capture]:
     manifest = read_manifest(folder / MANIFEST, "dataset", FORMAT_VERSION)
     with reading(folder / MANIFEST):
         episodes = [episode for shard in manifest["shards"] for episode in _read_shard(folder, shard)]
         space = manifest["action_space"]
-        return episodes, space and spaces.Discrete(space["n"], start=space["start"])
+        capture = Capture.from_json(manifest.get("capture", {}))
+        return episodes, space and spaces.Discrete(space["n"], start=space["start"]), capture
 
 
 def _layout(episode: Episode) -> dict[str, tuple[int, ...]]:
     return {name: column.shape[1:] for name in COLUMNS if (column := getattr(episode, name)) is not None}
 
 
-def _shards(episodes: Iterable[Episode]) -> Iterator[list[Episode]]:
+def shards(episodes: Iterable[Episode]) -> Iterator[list[Episode]]:
     """Runs of episodes that have the same columns and together fit a shard."""
     group: list[Episode] = []
     size = 0

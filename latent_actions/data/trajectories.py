@@ -1,22 +1,26 @@
 """A dataset of episodes."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 
-from latent_actions.data import store
+from latent_actions.data import minari_export, store
 from latent_actions.data.capture import Capture
 from latent_actions.data.episode import UNKNOWN_ACTION, Episode, blocks
+from latent_actions.data.options import ReadOptions
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.data.readers import read
 from latent_actions.data.splits import split_episodes
+from latent_actions.data.spool import gathered
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.files import PathLike
+
+WRITERS: dict[str, Callable[..., None]] = {"native": store.write, "minari": minari_export.write}
 
 
 class Trajectories:
@@ -78,14 +82,29 @@ class Trajectories:
         return cls(episodes, action_space=action_space)
 
     @classmethod
-    def load(cls, path: PathLike) -> "Trajectories":
-        """Open a dataset that `save` wrote (memory-mapped), or read an `.npz` file."""
-        episodes, action_space = read(Path(path))
-        return cls(episodes, action_space=action_space)
+    def load(
+        cls, path: PathLike, *, labelled: PathLike | None = None, like: Any = None, **options: Any
+    ) -> "Trajectories":
+        """Open a dataset that `save` wrote, or read videos, image folders, arrays, LAPO chunks or a Minari dataset.
 
-    def save(self, path: PathLike) -> None:
-        """Write a folder of memory-mappable shards. A dataset already there is replaced once the new one is whole."""
-        store.write(Path(path), self.episodes, self.action_space)
+        Large data is mapped from disk: a dataset from its own files, and anything else from temporary ones.
+
+        Args:
+            labelled: A CSV file of episode or file, step and action, which gives the actions.
+            like: A `LAPO` or other `Trajectories`, whose keys, crop, size and frame skip become the defaults.
+            **options: The fields of `latent_actions.data.options.ReadOptions`, such as `resize` and `frame_skip`.
+        """
+        if like is not None and not hasattr(like, "preprocessing"):
+            raise InputError(f"like is a {type(like).__name__}; give a LAPO model or Trajectories.")
+        labels, model = Path(labelled) if labelled else None, like.preprocessing if like else None
+        stream = read(Path(path), ReadOptions.of(options), labels, model)
+        return cls(gathered(stream.episodes), action_space=stream.action_space, capture=stream.capture)
+
+    def save(self, path: PathLike, *, format: Literal["native", "minari"] = "native") -> None:
+        """Write memory-mappable shards or a Minari dataset. One already there is replaced once the new one is whole."""
+        if format not in WRITERS:
+            raise InputError(f"format is {format!r}; use one of {', '.join(WRITERS)}.")
+        WRITERS[format](Path(path), self.episodes, self.action_space, self.capture)
 
     def __len__(self) -> int:
         return sum(map(len, self.episodes))

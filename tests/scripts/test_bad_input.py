@@ -111,7 +111,7 @@ def test_commands_out_of_order_name_the_missing_stage(command, refusal, training
 
 
 def test_an_unknown_command_lists_the_known_ones(command):
-    assert "collect, train" in command("trian", status=2).err
+    assert "collect, convert" in command("trian", status=2).err
 
 
 def test_an_unknown_option_is_named(command):

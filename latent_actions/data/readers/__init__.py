@@ -1,24 +1,70 @@
-"""One reader for each outside format, and the choice among them."""
+"""One reader for each outside format. All of them yield episodes one at a time, in bounded memory."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from gymnasium import spaces
 
-from latent_actions.data import store
+from latent_actions.data.capture import Capture
 from latent_actions.data.episode import Episode
-from latent_actions.data.readers import npz
+from latent_actions.data.options import ReadOptions
+from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data.readers.intake import Intake, naming
+from latent_actions.data.readers.labels import Labels
+from latent_actions.data.readers.sources import sources
+from latent_actions.data.skipping import skipped
 from latent_actions.errors import InputError
 
-READERS: dict[str, Callable[[Path], list[Episode]]] = {".npz": npz.read}
+TOO_SHORT = "{count} recordings or episodes are too short for one transition, and were left out ({examples})."
 
 
-def read(path: Path) -> tuple[list[Episode], spaces.Discrete | None]:
-    """The episodes at `path`, and their action space where the format records one."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist; check the path.")
-    if path.is_dir():
-        return store.read(path)
-    if path.suffix.lower() not in READERS:
-        raise InputError(f"{path} is not in a format that can be read; give a dataset folder or an .npz file.")
-    return READERS[path.suffix.lower()](path), None
+@dataclass(frozen=True)
+class Stream:
+    """A source that is being read. Its episodes can be iterated once."""
+
+    episodes: Iterator[Episode]
+    action_space: spaces.Discrete | None
+    capture: Capture
+
+
+def read(path: Path, options: ReadOptions, labelled: Path | None = None, like: Preprocessing | None = None) -> Stream:
+    labels = Labels(labelled, options.action_names) if labelled else None
+    intake = Intake(path, options, like)
+    episodes = _episodes(path, intake)
+    first = next(episodes)
+    episodes, space = chain([first], episodes), None if options.no_actions else intake.action_space
+    if labels:
+        space = space or labels.action_space
+        episodes = labels.attach(episodes, intake.capture, space)
+    return Stream(episodes, space, intake.capture)
+
+
+def _episodes(path: Path, intake: Intake) -> Iterator[Episode]:
+    shape = None
+    for file, reader in sources(path, intake):
+        empty = True
+        with naming(file):
+            for whole in reader():
+                empty = False
+                if (episode := skipped(whole, intake.step.frame_skip)) is None:
+                    intake.note(TOO_SHORT, 1, intake.name(file))
+                    continue
+                shape = shape or episode.observations.shape[1:]
+                _require_fitting(episode, shape, intake.action_space)
+                yield episode.without_actions() if intake.options.no_actions else episode
+        intake.note(TOO_SHORT, empty, intake.name(file))
+    if shape is None:
+        raise InputError(f"{path} is empty of transitions; give an episode of two or more observations after any skip.")
+    intake.report()
+
+
+def _require_fitting(episode: Episode, shape: tuple[int, ...], space: spaces.Discrete | None) -> None:
+    if episode.observations.shape[1:] != shape:
+        raise InputError(
+            f"It has observations of shape {episode.observations.shape[1:]} after others of {shape}; "
+            "give recordings of one kind, or one size with `resize`."
+        )
+    if space and episode.actions is not None and episode.actions.max() >= space.n:
+        raise InputError(f"It has action {episode.actions.max()} of only {space.n} actions; correct its actions.")

@@ -1,0 +1,99 @@
+"""Writing a Minari dataset from which everything can be read back."""
+
+import json
+import shutil
+from collections.abc import Iterable
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from latent_actions.data import store
+from latent_actions.data.capture import Capture
+from latent_actions.data.episode import UNKNOWN_ACTION, Episode, is_image
+from latent_actions.data.extras import optional
+from latent_actions.errors import InputError
+from latent_actions.files import PARTIAL, write_json
+
+METADATA = "metadata.json"
+KEY = "latent_actions"
+"""Names what Minari has no place for, in the metadata of the dataset and of each episode."""
+VERSION = 1
+
+
+def data_folder(path: Path) -> Path | None:
+    """Where the Minari dataset at `path` keeps its files, if it is one."""
+    for folder in (path / "data", path):
+        metadata = folder / METADATA
+        if metadata.is_file() and (
+            (folder / "main_data.hdf5").exists() or b'"minari_version"' in metadata.read_bytes()
+        ):
+            return folder
+    return None
+
+
+def write(folder: Path, episodes: Iterable[Episode], action_space: spaces.Discrete | None, capture: Capture) -> None:
+    """Minari needs an action for every step, so an unknown one is stored as the integer below the action space."""
+    minari, _ = optional("minari", "minari"), optional("h5py", "minari")
+    final, partial, old = folder / "data", folder / f"data{PARTIAL}", folder / f"old{PARTIAL}"
+    if folder.exists() and not (
+        folder.is_dir() and (data_folder(folder) == final or {*folder.iterdir()} <= {partial, old})
+    ):
+        raise InputError(f"{folder} holds something that is not a Minari dataset; choose a new or empty folder.")
+    episodes = iter(episodes)
+    first = next(episodes)
+    shape, space, most = first.observations.shape[1:], action_space or spaces.Discrete(1), 0
+    box = spaces.Box(0, 255, shape, np.uint8) if is_image(shape) else spaces.Box(-np.inf, np.inf, shape, np.float32)
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        storage = minari.dataset.minari_storage.MinariStorage.new(partial.absolute(), box, space, jpeg_encoding=False)
+        for group in store.shards(chain([first], episodes)):
+            done = storage.total_episodes
+            storage.update_episodes(minari.data_collector.EpisodeBuffer(**_buffer(e, int(space.start))) for e in group)
+            storage.update_episode_metadata([{KEY: _details(e)} for e in group], range(done, done + len(group)))
+            most = max([most, *(int(e.actions.max()) for e in group if e.actions is not None)])
+        ours = {"format_version": VERSION, "capture": asdict(capture), "has_action_space": action_space is not None}
+        metadata = json.loads((partial / METADATA).read_bytes()) | {
+            "action_space": minari.serialization.serialize_space(action_space or spaces.Discrete(most + 1)),
+            "dataset_id": _dataset_id(minari, folder),
+            "minari_version": minari.__version__,
+            KEY: ours,
+        }
+        write_json(partial / METADATA, metadata, indent=None)
+        if final.exists():
+            shutil.rmtree(old, ignore_errors=True)
+            final.rename(old)
+        partial.rename(final)
+        shutil.rmtree(old, ignore_errors=True)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _dataset_id(minari: Any, folder: Path) -> str:
+    """Minari finds a dataset by its path below its own root, so that path is the id."""
+    folder, root = folder.resolve(), Path(minari.storage.datasets_root_dir.get_dataset_path()).resolve()
+    return folder.relative_to(root).as_posix() if root in folder.parents else folder.name
+
+
+def _buffer(episode: Episode, start: int) -> dict[str, Any]:
+    last = np.arange(len(episode)) == len(episode) - 1
+    infos = {} if episode.hidden_states is None else {"hidden_state": episode.hidden_states}
+    if episode.explored is not None:
+        infos["explored"] = np.insert(episode.explored, 0, False)  # The first info is the reset's.
+    return {
+        "observations": episode.observations,
+        "actions": start + (np.full(len(episode), UNKNOWN_ACTION) if episode.actions is None else episode.actions),
+        "rewards": np.zeros(len(episode), np.float32) if episode.rewards is None else episode.rewards,
+        "terminations": last & (episode.ending == "terminated"),
+        "truncations": last & (episode.ending != "terminated"),
+        "infos": infos,
+    }
+
+
+def _details(episode: Episode) -> str:
+    absent = {name: None for name in ("actions", "rewards") if getattr(episode, name) is None}
+    return json.dumps({name: getattr(episode, name) for name in store.DETAILS} | absent)

@@ -1,0 +1,98 @@
+"""How to read outside formats. These are the keywords of `Trajectories.load` and the flags of the commands."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from latent_actions.data.limits import require_frame_size
+from latent_actions.errors import InputError, require_at_least
+
+LEAST_SIDE = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """How to read videos, image folders, arrays and Minari datasets."""
+
+    crop: tuple[int, int, int, int] | None = None
+    """Top, left, height and width of the part of each frame to keep, in the source's pixels."""
+    resize: tuple[int, int] | None = None
+    """Height and width after any crop. By default, videos and image files shrink to at most 96 pixels a side."""
+    frame_skip: int | None = None
+    """Keep one frame in this many. By default, one for each step of the environment."""
+    frames_per_step: float | None = None
+    """How many frames the source has for each step of the environment: 1 unless given."""
+    cut_threshold: float = 4.0
+    """A video's episode ends at a change this many times as large as those around it; 0 looks for none."""
+    keys: tuple[str, ...] = ()
+    """The entries of Dict observations to keep, or the name of the array that holds the observations."""
+    layout: str | None = None
+    """The axes of an array of observations, such as THWC, TCHW or ETD: Episode, Time, Channel, Height, Width, Data."""
+    dones: Literal["last", "first", "unknown"] | None = None
+    """Whether `dones` marks an episode's last row, which is usual, or its first. unknown drops the marked rows."""
+    pattern: str | None = None
+    """Read only a folder's files that match this, such as '*.mp4' or 'train/*'."""
+    action_names: tuple[str, ...] = ()
+    """The actions in their order, for a label file that names them."""
+    no_actions: bool = False
+    """Leave out the source's actions and rewards."""
+
+    def __post_init__(self) -> None:
+        for name in ("keys", "action_names"):
+            value = getattr(self, name)
+            object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        for name, parts in (("crop", ("top", "left", "height", "width")), ("resize", ("height", "width"))):
+            if (value := getattr(self, name)) is not None:
+                if not hasattr(value, "__len__") or len(value) != len(parts) or not all(map(_whole, value)):
+                    raise InputError(f"{name} is {value!r}; give ({', '.join(parts)}) in whole pixels.")
+                object.__setattr__(self, name, tuple(map(int, value)))
+        if self.crop and (min(self.crop[:2]) < 0 or min(self.crop[2:]) < 1):
+            raise InputError(f"crop is {self.crop}; give a corner at 0 or beyond and a size of 1 or more.")
+        if size := self.resize or (self.crop and self.crop[2:]):
+            if min(size) < LEAST_SIDE:
+                raise InputError(f"Frames would be {size[0]}×{size[1]}; keep at least {LEAST_SIDE} pixels a side.")
+            require_frame_size(size)
+        require_at_least(1, frame_skip=self.frame_skip)
+        require_at_least(0.001, frames_per_step=self.frames_per_step)
+        if self.frame_skip is not None and not _whole(self.frame_skip):
+            raise InputError(f"frame_skip is {self.frame_skip}; give a whole number.")
+        if not (self.cut_threshold == 0 or self.cut_threshold > 1):
+            raise InputError(f"cut_threshold is {self.cut_threshold}; give more than 1, or 0 to look for no cuts.")
+        if self.layout is not None and not re.fullmatch("(T|ET|TE)(D*|HW|HWC|CHW)", self.layout):
+            raise InputError(f"layout is {self.layout!r}; give T, ET or TE and then D, HW, HWC or CHW, as in 'THWC'.")
+        if self.dones not in (None, "last", "first", "unknown"):
+            raise InputError(f"dones is {self.dones!r}; use 'last', 'first' or 'unknown'.")
+        self.timing()
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "ReadOptions":
+        names = [field.name for field in fields(cls)]
+        if unknown := sorted(set(options) - set(names)):
+            raise InputError(f"There is no option {unknown[0]!r}; use any of {', '.join(names)}.")
+        return cls(**options)
+
+    def without_capture(self) -> "ReadOptions":
+        """Without the options that a model keeps."""
+        return replace(self, crop=None, resize=None, frame_skip=None, frames_per_step=None, keys=())
+
+    def timing(self) -> tuple[int, int]:
+        """How many frames, and how many steps of the environment, one transition spans."""
+        ratio = self.frames_per_step or 1
+        frames = int(self.frame_skip or max(1, round(ratio)))
+        steps = round(frames / ratio)
+        if steps < 1 or abs(frames / ratio - steps) > 0.02 * steps:
+            raise InputError(
+                f"With {ratio:g} frames for each step, one frame in {frames} is {frames / ratio:.2f} steps; "
+                "give a frame_skip that makes a whole number of steps."
+            )
+        return frames, steps
+
+
+def is_label_file(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv", ".txt", ".xls", ".xlsx", ".ods") and not path.is_dir()
+
+
+def _whole(value: Any) -> bool:
+    return hasattr(value, "__index__") or (isinstance(value, float) and value.is_integer())

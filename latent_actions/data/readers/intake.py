@@ -1,0 +1,149 @@
+"""What all readers share while one source is read: its `Capture`, and what there is to report."""
+
+import os
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from gymnasium import spaces
+
+from latent_actions.data.capture import Capture
+from latent_actions.data.episode import is_image
+from latent_actions.data.options import LEAST_SIDE, ReadOptions
+from latent_actions.data.preprocessing import LONGEST_SIDE, SIDE_MULTIPLE, Preprocessing
+from latent_actions.data.spool import spooled
+from latent_actions.errors import InputError
+from latent_actions.files import reading
+
+MOST_EXAMPLES = 3
+
+
+class Intake:
+    """The first frame settles how all are treated.
+
+    Attributes:
+        like: Where the options say nothing, do as was done for this.
+        capture: All that has been done to the observations, by this reading and by any earlier conversion.
+        step: The part of that which this reading does.
+        grey: Whether every picture in the source is greyscale.
+    """
+
+    def __init__(self, root: Path, options: ReadOptions, like: Preprocessing | None) -> None:
+        self.root, self.options, self.like = root, options, like
+        self.capture = self.step = Capture()
+        self.action_space: spaces.Discrete | None = None
+        self.grey = False
+        self._settled = False
+        self._notes: dict[str, list[tuple[int, str]]] = defaultdict(list)
+
+    def name(self, path: Path) -> str:
+        """What episodes and label files call `path`."""
+        return Path(os.path.abspath(path)).name if path == self.root else path.relative_to(self.root).as_posix()  # noqa: PTH100
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """Those to choose from a Dict."""
+        return self.options.keys or (self.like.capture.keys if self.like else ())
+
+    def take(self, pieces: Iterable[np.ndarray], origin: Capture) -> np.ndarray:
+        """Crop, resize and join batches of observations. `origin` is what they have been through already."""
+        return spooled(self.settle(piece.shape[1:], origin).fit(piece) for piece in pieces)
+
+    def settle(self, shape: tuple[int, ...], origin: Capture) -> Capture:
+        if not self._settled:
+            self.step = self._geometry(shape, origin)
+            self.capture = replace(origin, size=self.step.size or origin.size)
+            if origin.size is None:
+                self.capture = replace(self.capture, source_shape=self.step.source_shape, crop=self.step.crop)
+            frames, steps = self._timing(origin)
+            if (frames, steps) != (origin.frame_skip, origin.action_repeat):
+                self.step = replace(self.step, frame_skip=frames)
+                self.capture = replace(self.capture, frame_skip=frames, action_repeat=steps)
+            self._settled = True
+        return self.step
+
+    def note(self, message: str, count: int, example: str) -> None:
+        """`message` is reported once, with `{count}` summed and the first few `{examples}`."""
+        if count:
+            self._notes[message].append((count, example))
+
+    def report(self) -> None:
+        for message, found in self._notes.items():
+            examples = list(dict.fromkeys(example for _, example in found))
+            shown = ", ".join(examples[:MOST_EXAMPLES]) + ", …" * (len(examples) > MOST_EXAMPLES)
+            text = message.format(count=f"{sum(count for count, _ in found):,}", examples=shown)
+            warnings.warn(f"{self.root}: {text}", stacklevel=1)
+
+    def _geometry(self, shape: tuple[int, ...], origin: Capture) -> Capture:
+        crop, size, like = self.options.crop, self.options.resize, self.like
+        if not is_image(shape):
+            if crop or size or origin.source == "frames":
+                raise InputError(
+                    f"Observations of shape {shape} are not images of at least {LEAST_SIDE} pixels a side, so they "
+                    "cannot be cropped, resized or read as frames; give larger images, or leave those options out."
+                )
+            return Capture()
+        pictures = origin.source == "frames"
+        if like and like.image_size and (pictures or like.capture.size):
+            size = size or (like.observation_shape[0], like.observation_shape[1])
+            crop = crop or (None if origin.size else like.capture.window(*shape[:2]))
+        if origin.size:
+            if crop not in (None, origin.crop):
+                raise InputError("It was resized when it was converted; give `crop` when converting the original.")
+            return Capture(source_shape=shape, size=size) if size not in (None, origin.size) else Capture()
+        if crop and (crop[0] + crop[2] > shape[0] or crop[1] + crop[3] > shape[1]):
+            raise InputError(
+                f"The crop {crop} reaches outside frames of {shape[0]}×{shape[1]}; give top, left, height and width."
+            )
+        if crop == (0, 0, *shape[:2]):
+            crop = None
+        if crop and size == shape[:2]:
+            raise InputError("A crop that is resized to the source's own size looks uncropped; give another `resize`.")
+        if pictures:
+            grey = like.observation_shape[2] == 1 if like and like.image_size else self.grey
+            shape = (*shape[:2], 1 if grey else 3)
+            size = size or default_size(*(crop[2:] if crop else shape[:2]))
+        size = size or (crop and crop[2:])
+        return Capture(origin.source, source_shape=shape, crop=crop, size=size) if size else Capture()
+
+    def _timing(self, origin: Capture) -> tuple[int, int]:
+        done, options = (origin.frame_skip, origin.action_repeat), self.options
+        if options.frame_skip or options.frames_per_step:
+            if done not in ((1, 1), options.timing()):
+                raise InputError(
+                    f"It was converted with {done[0]} frames and {done[1]} steps to a transition; "
+                    "give `frame_skip` and `frames_per_step` when converting the original."
+                )
+            return options.timing()
+        if self.like is None or done != (1, 1):
+            return done
+        model = self.like.capture
+        return model.frame_skip if model.source == origin.source else model.action_repeat, model.action_repeat
+
+
+def default_size(height: int, width: int) -> tuple[int, int]:
+    """No larger than the networks use. Where it can it divides by a whole number, which keeps moves whole pixels."""
+    longest = max(height, width)
+    if longest <= LONGEST_SIDE:
+        return height, width
+    for factor in range(-(-longest // LONGEST_SIDE), longest // 64 + 1):
+        cell = factor * SIDE_MULTIPLE
+        if height % cell == width % cell == 0 and min(height, width) >= factor * LEAST_SIDE:
+            return height // factor, width // factor
+    return Preprocessing.for_observations((height, width, 3)).image_size or (height, width)
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Whatever goes wrong becomes one sentence that names `path`."""
+    try:
+        with reading(path):
+            yield
+    except InputError as error:
+        if str(error).startswith((f"{path} ", f"{path}:", f"{path}{os.sep}")) or f" in {path} " in str(error):
+            raise
+        raise InputError(f"{path}: {error}") from error.__cause__

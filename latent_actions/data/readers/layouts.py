@@ -1,0 +1,99 @@
+"""Working out what the axes of an array of observations are, and saying so when that cannot be known."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from latent_actions.data.episode import as_observations, blocks, is_image, require_finite
+from latent_actions.data.limits import require_observation_size
+from latent_actions.errors import InputError
+
+USUAL_CHANNELS = (1, 3, 4)
+
+
+@dataclass(frozen=True)
+class Lane:
+    """One episode or one parallel environment of a batched array, which is read only when it is sliced."""
+
+    array: Any
+    axis: int
+    index: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.array.shape[: self.axis], *self.array.shape[self.axis + 1 :])
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.array.dtype
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.array[(rows, self.index) if self.axis else (self.index, rows)]
+
+
+def leading_axes(array: Any, columns: Sequence[tuple[int, ...]], given: str | None) -> str:
+    """T, ET or TE. `columns` are the shapes of the actions, rewards and flags."""
+    shape = array.shape
+    if given is not None:
+        return given.rstrip("DCHW")
+    if len(shape) < 3:
+        return "T"
+    if len(shape) in (3, 5) and shape[1] == 1:  # As a vector environment of one copy returns them.
+        return "TE"
+    flat = [column for column in columns if np.prod(column[1:]) == 1]
+    if columns and not flat:
+        if shape[:2] == (columns[0][0], columns[0][1] + 1):
+            return "ET"
+        if shape[:2] == (columns[0][0] + 1, columns[0][1]):
+            return "TE"
+        if shape[:2] != columns[0][:2]:
+            return "T"
+    elif flat or _plainly_images(array):
+        return "T"
+    endings = {3: ("D", "HW"), 4: ("HW", "HWC"), 5: ("HWC", "DDDD")}.get(len(shape), ("D" * (len(shape) - 2), ""))
+    single = f", or T{endings[1]} for one run" if len(shape) < 5 and not columns else ""
+    raise InputError(
+        f"Observations of shape {shape} can be read in several ways; give `layout`: ET{endings[0]} for episodes of "
+        f"equal length or TE{endings[0]} for parallel environments{single}."
+    )
+
+
+def observation_blocks(array: Any, given: str | None) -> Iterator[np.ndarray]:
+    """(T, ...) observations in their stored form, a few megabytes at a time."""
+    require_observation_size(array.shape[1:])
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"Observations of type {array.dtype} cannot be read; give numbers.")
+    require_finite(array)
+    axes = _trailing_axes(array.shape[1:], given)
+    # One dark stretch must not decide the scale for itself.
+    unit_range = "H" in axes and array.dtype.kind in "fb" and all(block.max() <= 1 for block in blocks(array))
+    for block in blocks(array):
+        if axes == "CHW":
+            block = block.transpose(0, 2, 3, 1)
+        elif "H" not in axes and _could_be_image(block.shape[1:]):
+            block = block.reshape(len(block), -1)
+        yield as_observations(block, unit_range=unit_range)
+
+
+def _trailing_axes(shape: tuple[int, ...], given: str | None) -> str:
+    if given is not None and len(axes := given.lstrip("ET")) == len(shape):
+        return axes
+    if len(shape) == 2 and is_image((*shape, 1)):
+        return "HW"
+    last, first = is_image(shape), is_image((*shape[1:], *shape[:1]))
+    if last and first:
+        raise InputError(f"Images of shape {shape} may have their channels first or last; give `layout` THWC or TCHW.")
+    return "HWC" if last else "CHW" if first else "D" * len(shape)
+
+
+def _could_be_image(shape: tuple[int, ...]) -> bool:
+    return any(map(is_image, (shape, (*shape, 1), (*shape[1:], *shape[:1]))))
+
+
+def _plainly_images(array: Any) -> bool:
+    shape = array.shape[1:]
+    if len(shape) == 2:
+        return is_image((*shape, 1)) and (array.dtype == np.uint8 or shape[0] == shape[1])
+    return any(is_image(form) and form[2] in USUAL_CHANNELS for form in (shape, (*shape[1:], shape[0])))

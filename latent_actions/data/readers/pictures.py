@@ -1,0 +1,63 @@
+"""From the frames of a video or an image folder to episodes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from latent_actions.data import cuts
+from latent_actions.data.capture import Capture
+from latent_actions.data.episode import Episode
+from latent_actions.data.readers.intake import Intake
+
+GAP = 1.6
+CUT = "{count} cuts or resets each end an episode ({examples}); `cut_threshold` changes how they are found."
+REPEATS = "{count} frames repeat the one before ({examples}); they are kept, as steps in which nothing happened."
+HELD = "Each picture is held for several frames ({examples}); if that is one step, give it as `frames_per_step`."
+GAPS = "{count} gaps in time ({examples}); each is kept as one transition, though it may span several steps."
+
+
+def episodes_from_pictures(
+    pictures: Iterable[tuple[np.ndarray, float | None]], name: str, intake: Intake, starts: Sequence[int] = ()
+) -> Iterator[Episode]:
+    """Takes each (H, W, C) frame with its time or number, and any frames that are known to begin an episode."""
+    times: list[float] = []
+
+    def opaque() -> Iterator[np.ndarray]:
+        for frame, time in pictures:
+            times.append(np.nan if time is None else time)
+            yield _on_black(frame)[None]
+
+    frames = intake.take(opaque(), Capture("frames"))
+    if len(frames) < 2:
+        return
+    change, skip = cuts.changes(frames), intake.step.frame_skip
+    found = np.setdiff1d(cuts.find_cuts(change, intake.options.cut_threshold), starts)
+    edges = sorted({0, *starts, *found.tolist(), len(frames)})
+    episodes = [Episode(frames[a:b], source=name, first_frame=a) for a, b in pairwise(edges) if b - a > 1]
+
+    def note(message: str, at: np.ndarray) -> None:
+        intake.note(message, len(at), f"{name} at frame {at[0]}" if len(at) else "")
+
+    note(CUT, found)
+    note(GAPS, np.setdiff1d(_gaps(np.array(times)), edges))
+    for start, stop in pairwise(edges):
+        spans = change[start : start + (stop - 1 - start) // skip * skip].reshape(-1, skip)
+        note(REPEATS, start + skip * (np.flatnonzero(~spans.any(1)) + 1))
+    if (held := cuts.frames_per_change(change)) > skip:
+        intake.note(HELD, 1, f"{held} in {name}")
+    yield from episodes
+
+
+def _on_black(frame: np.ndarray) -> np.ndarray:
+    """What lies under a transparent pixel is arbitrary, so it must not show."""
+    if frame.shape[2] not in (2, 4):
+        return frame
+    if frame[..., -1].min() == 255:
+        return frame[..., :-1]
+    return ((frame[..., :-1] * frame[..., -1:].astype(np.uint16) + 127) // 255).astype(np.uint8)
+
+
+def _gaps(times: np.ndarray) -> np.ndarray:
+    steps = np.diff(times)
+    return np.flatnonzero(steps > GAP * np.median(steps[steps > 0])) + 1 if (steps > 0).any() else np.empty(0, int)
