@@ -6,7 +6,7 @@ from latent_actions.data.episode import blocks
 
 NOISE = 6
 """Compression moves the pixels of a repeated frame by up to about this many levels."""
-CELLS = 12
+GRIDS = (6, 24)
 NEIGHBOURS = 8
 FEWEST_NEIGHBOURS = 3
 
@@ -14,22 +14,26 @@ FEWEST_NEIGHBOURS = 3
 def changes(frames: np.ndarray) -> np.ndarray:
     """(N - 1,) how much each of (N, H, W, C) frames differs from the one before; 0 where it repeats.
 
-    Differences are averaged within coarse cells before their sign is dropped. Something that moves a little then
-    mostly cancels, and something that jumps does not.
+    Differences are summed within the cells of a grid before their sign is dropped. Something that moves a little
+    then mostly cancels, and something that jumps does not. The result is the geometric mean over a coarse grid,
+    which tells a jump from a move, and a fine one, which hardly minds where the cells' edges fall.
     """
     found = [np.empty(0)]
-    edges = [np.linspace(0, side, CELLS, endpoint=False).astype(int) for side in frames.shape[1:3]]
     for before, after in zip(blocks(frames[:-1]), blocks(frames[1:]), strict=True):
         difference = after.astype(np.int16) - before
         difference[np.abs(difference) <= NOISE] = 0
-        cells = np.add.reduceat(np.add.reduceat(difference, edges[0], 1, np.int32), edges[1], 2)
-        found.append(np.abs(cells).sum((1, 2, 3)) + difference.any((1, 2, 3)))
+        coarse, fine = (_over_cells(difference, cells) for cells in GRIDS)
+        found.append(np.sqrt(coarse * fine) + difference.any((1, 2, 3)))
     return np.concatenate(found)
 
 
-def find_cuts(change: np.ndarray, threshold: float) -> np.ndarray:
-    """The frames that follow a change `threshold` times as large as is usual among the moving frames near it."""
-    moving = np.flatnonzero(change)
+def find_cuts(change: np.ndarray, threshold: float, skip: int = 1) -> np.ndarray:
+    """The frames that follow a change `threshold` times as large as is usual among the moving frames near it.
+
+    Only the largest of every `skip` changes counts, since the others may be a held picture's flicker.
+    """
+    spans = np.pad(change, (0, -len(change) % skip)).reshape(-1, skip)
+    moving = (skip * np.arange(len(spans)) + spans.argmax(1))[spans.any(1)]
     if not threshold or len(moving) <= FEWEST_NEIGHBOURS:
         return np.empty(0, int)
     sizes = change[moving]
@@ -43,3 +47,10 @@ def frames_per_change(change: np.ndarray) -> int:
     runs = np.diff(np.flatnonzero(change))
     usual = int(np.bincount(runs).argmax()) if len(runs) >= NEIGHBOURS else 1
     return usual if usual > 1 and np.mean(runs % usual == 0) > 0.9 else 1
+
+
+def _over_cells(difference: np.ndarray, cells: int) -> np.ndarray:
+    for axis in (1, 2):
+        edges = np.unique(np.arange(cells) * difference.shape[axis] // cells)
+        difference = np.add.reduceat(difference, edges, axis, np.int32)
+    return np.abs(difference).sum((1, 2, 3), np.float64)

@@ -24,7 +24,7 @@ class ReadOptions:
     """Keep one frame in this many. By default, one for each step of the environment."""
     frames_per_step: float | None = None
     """How many frames the source has for each step of the environment: 1 unless given."""
-    cut_threshold: float = 4.0
+    cut_threshold: float = 3.0
     """A video's episode ends at a change this many times as large as those around it; 0 looks for none."""
     keys: tuple[str, ...] = ()
     """The entries of Dict observations to keep, or the name of the array that holds the observations."""

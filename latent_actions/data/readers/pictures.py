@@ -32,7 +32,7 @@ def episodes_from_pictures(
     if len(frames) < 2:
         return
     change, skip = cuts.changes(frames), intake.step.frame_skip
-    found = np.setdiff1d(cuts.find_cuts(change, intake.options.cut_threshold), starts)
+    found = np.setdiff1d(cuts.find_cuts(change, intake.options.cut_threshold, skip), starts)
     edges = sorted({0, *starts, *found.tolist(), len(frames)})
     episodes = [Episode(frames[a:b], source=name, first_frame=a) for a, b in pairwise(edges) if b - a > 1]
 
