@@ -6,17 +6,30 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from latent_actions.agents.adapters import wrap_env
     from latent_actions.agents.checkpoints import load_agent, load_demonstrator
+    from latent_actions.agents.encoders import EncoderExtractor, VecEncodeObservation
     from latent_actions.agents.evaluation import evaluate
     from latent_actions.agents.grounding import ground
     from latent_actions.agents.policy import LatentPolicy
     from latent_actions.agents.ppo import LatentPPO
 
-__all__ = ["LatentPPO", "LatentPolicy", "evaluate", "ground", "load_agent", "load_demonstrator", "wrap_env"]
+__all__ = [
+    "EncoderExtractor",
+    "LatentPPO",
+    "LatentPolicy",
+    "VecEncodeObservation",
+    "evaluate",
+    "ground",
+    "load_agent",
+    "load_demonstrator",
+    "wrap_env",
+]
 
 # Resolved on first use, so that the command line can read its settings without loading torch.
 _HOMES = {
+    "EncoderExtractor": "encoders",
     "LatentPPO": "ppo",
     "LatentPolicy": "policy",
+    "VecEncodeObservation": "encoders",
     "evaluate": "evaluation",
     "ground": "grounding",
     "load_agent": "checkpoints",

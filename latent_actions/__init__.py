@@ -5,15 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from latent_actions.data import Episode, Trajectories
+    from latent_actions.ebvae.anchors import Anchors
+    from latent_actions.ebvae.model import EBVAE
     from latent_actions.errors import InputError
     from latent_actions.identifiability.diagnosis import diagnose
     from latent_actions.lapo.model import LAPO
 
 __version__ = "0.1.0"
-__all__ = ["LAPO", "Episode", "InputError", "Trajectories", "diagnose"]
+__all__ = ["EBVAE", "LAPO", "Anchors", "Episode", "InputError", "Trajectories", "diagnose"]
 
 # Resolved on first use, so that `--help` and the environments never load torch.
 _HOMES = {
+    "Anchors": "ebvae.anchors",
+    "EBVAE": "ebvae.model",
     "Episode": "data",
     "InputError": "errors",
     "LAPO": "lapo.model",

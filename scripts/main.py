@@ -11,6 +11,7 @@ COMMANDS = {
     "convert": "Store videos, images, arrays or a Minari dataset as a dataset.",
     "diagnose": "Say whether latent actions can be trusted.",
     "train": "Turn recordings into a Stable-Baselines3 agent.",
+    "train-encoder": "Learn a state encoder that comes out the same every time.",
     "evaluate": "Measure an agent's return on unseen episodes.",
     "label": "Write each transition's code and action to a CSV file.",
 }

@@ -89,7 +89,7 @@ class Actor(nn.Module):
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         """As in Stable-Baselines3. With a history of more than one frame, `state` carries the earlier ones."""
         preprocessing = self.config.preprocessing
-        current, single = _as_batch(preprocessing.adapt(observation), preprocessing)
+        current, single = as_batch(preprocessing.adapt(observation), preprocessing)
         frames = current[:, None].repeat(preprocessing.history, 1)
         if state is not None and preprocessing.history > 1:
             ongoing = np.ones(len(frames), bool) if episode_start is None else ~np.asarray(episode_start, bool).ravel()
@@ -100,7 +100,7 @@ class Actor(nn.Module):
         return actions.squeeze(0) if single else actions, (frames[:, 1:],) if preprocessing.history > 1 else None
 
 
-def _as_batch(observation: Any, preprocessing: Preprocessing) -> tuple[np.ndarray, bool]:
+def as_batch(observation: Any, preprocessing: Preprocessing) -> tuple[np.ndarray, bool]:
     """Observations as the data holds them, and whether only one was given."""
     array, shape = np.asarray(observation), preprocessing.observation_shape
     if array.dtype.kind in "biuf":

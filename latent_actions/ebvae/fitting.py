@@ -1,0 +1,196 @@
+"""Algorithm 1, between a warm start and the fixing of the gauge."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from latent_actions.ebvae.anchors import Embedding
+from latent_actions.ebvae.gauge import Affine, Moments, fixed_gauge, onto_anchors
+from latent_actions.ebvae.generative import GenerativeModel, Layout, family_priors
+from latent_actions.ebvae.priors import FreePrior
+from latent_actions.ebvae.samples import Samples
+from latent_actions.ebvae.settings import EncoderSettings
+from latent_actions.training import Schedule, Trainer
+from latent_actions.training.trainer import in_batches, sample_rows
+
+VECTORS = Schedule(2000, 256, 8e-3, 0.05)
+IMAGES = Schedule(1600, 64, 5e-3, 0.05)
+CLASSIFIER_SHARE = {"means": 0.25, "variances": 1.0, "both": 0.5}
+"""Of the ELBO's steps. Log-odds that are quadratic in the code take longer to fit."""
+DECODER_SHARE = 0.1
+ROUND, ROUND_WITH_FLOW = 4, 2
+"""A prior step ends each round of this many steps."""
+NEW_PRIOR = Schedule(400, 256, 2e-2)
+
+
+class Fitting:
+    """Trains `model` on the `rows` of `samples`."""
+
+    def __init__(
+        self,
+        trainer: Trainer,
+        model: GenerativeModel,
+        samples: Samples,
+        rows: np.ndarray,
+        settings: EncoderSettings,
+        layout: Layout,
+    ) -> None:
+        self.trainer, self.model, self.samples, self.rows = trainer, model, samples, rows
+        self.settings, self.layout = settings, layout
+        self.default = VECTORS if samples.preprocessing.image_size is None else IMAGES
+        self.log_counts = torch.bincount(samples.places(rows))[: layout.n_family].log()
+
+    def run(self, embedding: Embedding) -> None:
+        model, settings, samples = self.model, self.settings, self.samples
+        typical = sample_rows(self.rows, 8 * samples.batch_size, self.trainer.rng("encoder/scaling"))
+        model.encoder.scaling.fit(samples[typical])
+        if settings.prior != "vae" and self.layout.n_family > 1:
+            self._classify()
+            self._place(embedding)
+            self._fit_decoder(typical[: samples.batch_size])
+        else:
+            model.priors.family.assign(embedding.means, embedding.variances)
+        for place, prior in model.priors.free_priors():
+            prior.start_from(self._codes(self.rows[samples.environments[self.rows] == place]))
+        self._alternate()
+        if settings.prior == "ebvae" and not self.layout.fixed:
+            self._fix_gauge()
+
+    def _classify(self) -> None:
+        """Tell the environments apart by Bayes' rule on their priors, whose log-odds are affine in T(z).
+
+        That is Theorem 2.3 without a decoder, and far quicker. A penalty gives the codes the priors' moments.
+        """
+        encoder, samples, count = self.model.encoder, self.samples, self.layout.n_family
+        priors = family_priors(self.settings, count, learned=True).to(samples.device)
+        rows = self.rows[samples.environments[self.rows] < count]
+        identity = torch.eye(encoder.size, device=samples.device)
+
+        def loss(batch: np.ndarray) -> dict[str, Tensor]:
+            codes, places = encoder.centre(self._scaled(batch)), samples.places(batch)
+            confusion = priors.confusion(codes, places, self.log_counts)
+            residuals = priors.residuals(codes, places)
+            misfit = (residuals.T @ residuals / len(batch) - identity).square().mean() + residuals.mean(
+                0
+            ).square().mean()
+            return {"loss": confusion + misfit, "cross_entropy": confusion}
+
+        schedule = self._schedule(CLASSIFIER_SHARE[self.settings.family], 1.5)
+        self.trainer.fit("encoder/classifier", nn.ModuleList([encoder, priors]), loss, rows, schedule)
+
+    def _place(self, embedding: Embedding) -> None:
+        """Bring the classifier's codes and the family's priors together."""
+        moments = self._moments(self._codes(self.rows), self.rows)
+        if embedding.means is not None and embedding.variances is not None:
+            self.model.priors.family.assign(embedding.means, embedding.variances)
+            self.model.encoder.flow.move(
+                *onto_anchors(moments, embedding.means, embedding.variances, self.settings.family)
+            )
+        elif self.settings.prior == "ebvae":
+            self._move(moments, fixed_gauge(moments, self.settings.family))
+        else:
+            self.model.priors.family.assign(moments.means, moments.variances)
+
+    def _fit_decoder(self, typical: np.ndarray) -> None:
+        """An untrained decoder would otherwise undo the warm start."""
+        encoder, decoder = self.model.encoder, self.model.decoder
+
+        def errors(batch: np.ndarray) -> Tensor:
+            with torch.no_grad():
+                scaled = self._scaled(batch)
+                latent = encoder.centre(scaled)
+            return (decoder.mean(latent) - scaled).flatten(1).square()
+
+        schedule = self._schedule(DECODER_SHARE, 1.5)
+        self.trainer.fit("encoder/decoder", decoder, lambda batch: {"loss": errors(batch).mean()}, self.rows, schedule)
+        with torch.no_grad():
+            variances = errors(typical).view(-1, len(decoder.log_noise)).mean(0)
+            decoder.log_noise.copy_(variances.clamp(min=1e-6).log() / 2)
+
+    def _alternate(self) -> None:
+        model, settings = self.model, self.settings
+        period = ROUND_WITH_FLOW if settings.flow_layers else ROUND
+        prior_objective = model.printed_bound if settings.prior_step == "printed" else model.expected_log_prior
+        of_priors = [*model.priors.parameters(), *model.encoder.flow.parameters()]
+        of_decoder, schedule = list(model.decoder.parameters()), self._schedule(1, 1)
+
+        def loss(batch: np.ndarray) -> dict[str, Tensor]:
+            scaled, places = self._scaled(batch), self.samples.places(batch)
+            model.steps_taken += 1
+            if int(model.steps_taken) % period == 0:
+                with _held(of_decoder):
+                    objective = prior_objective(scaled, places).mean()
+                return {"loss": -objective, "prior_objective": objective}
+            with _held(of_priors):
+                elbo, codes = model.elbo(scaled, places)
+                total = -elbo.mean()
+                if settings.contrast:
+                    total = total + settings.contrast * model.priors.family.confusion(codes, places, self.log_counts)
+            return {"loss": total, "elbo": elbo.mean()}
+
+        self.trainer.fit("encoder/elbo", model, loss, self.rows, schedule)
+
+    def _fix_gauge(self) -> None:
+        """One last prior step, in closed form and on all of the data, so that no seed's split shows in the gauge."""
+        encoder, rows = self.model.encoder, self.samples.rows
+        with self.trainer.seeded("encoder/gauge"):
+            draws = in_batches(
+                lambda batch: encoder.flow.inverse(encoder.sample(self._scaled(batch))[0])[0],
+                rows,
+                self.samples.batch_size,
+            )
+        moments = self._moments(draws, rows)
+        self._move(moments, fixed_gauge(moments, self.settings.family))
+
+    def _move(self, moments: Moments, gauge: Affine) -> None:
+        priors, moved = self.model.priors, moments.moved(*gauge)
+        self.model.encoder.flow.move(*gauge)
+        for _, prior in priors.free_priors():
+            prior.move(*gauge)
+        family = priors.family
+        family.assign(moved.means if family.learn_means else None, moved.variances if family.learn_variances else None)
+
+    def _moments(self, codes: Tensor, rows: np.ndarray) -> Moments:
+        found, places = codes.cpu().numpy(), self.samples.environments[rows]
+        return Moments.of([found[places == place] for place in range(self.layout.n_family)])
+
+    def _codes(self, rows: np.ndarray) -> Tensor:
+        return in_batches(lambda batch: self.model.encoder(self.samples[batch]), rows, self.samples.batch_size)
+
+    def _scaled(self, rows: np.ndarray) -> Tensor:
+        return self.model.encoder.scaling(self.samples[rows])
+
+    def _schedule(self, share: float, haste: float) -> Schedule:
+        default = self.default
+        steps = max(1, round(share * (self.settings.steps or default.steps)))
+        return Schedule(steps, default.batch_size, haste * default.learning_rate, default.weight_decay)
+
+
+def fit_new_prior(trainer: Trainer, name: str, model: GenerativeModel, samples: Samples) -> FreePrior:
+    """The prior step for one more environment, with all else held still."""
+    encoder = model.encoder
+
+    def draw(rows: np.ndarray) -> Tensor:
+        return encoder.flow.inverse(encoder.sample(encoder.scaling(samples[rows]))[0])[0]
+
+    with trainer.seeded(f"{name}/codes"):
+        codes = in_batches(draw, samples.rows, samples.batch_size)
+    prior = FreePrior(encoder.size).to(samples.device)
+    prior.start_from(codes)
+    trainer.fit(name, prior, lambda rows: {"loss": -prior.log_prob(codes[rows]).mean()}, samples.rows, NEW_PRIOR)
+    return prior
+
+
+@contextmanager
+def _held(parameters: list[nn.Parameter]) -> Iterator[None]:
+    """What is computed inside gives these no gradient, so the optimiser passes them over."""
+    for parameter in parameters:
+        parameter.requires_grad_(False)
+    try:
+        yield
+    finally:
+        for parameter in parameters:
+            parameter.requires_grad_(True)

@@ -1,0 +1,61 @@
+"""The model of Equation 2 with its approximate posterior, and the objectives of Algorithm 1."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.ebvae.networks import Decoder, Encoder
+from latent_actions.ebvae.priors import FamilyPriors, Priors
+from latent_actions.ebvae.settings import EncoderSettings
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How many environments have a prior of each kind, and whether the family's are fixed beforehand."""
+
+    n_anchors: int
+    n_family: int
+    n_free: int
+    fixed: bool
+
+
+class GenerativeModel(nn.Module):
+    """Its methods take observations that `encoder.scaling` has scaled, and their environments' numbers."""
+
+    steps_taken: Tensor
+
+    def __init__(self, preprocessing: Preprocessing, settings: EncoderSettings, layout: Layout) -> None:
+        super().__init__()
+        self.encoder, self.decoder = Encoder(preprocessing, settings), Decoder(preprocessing, settings)
+        self.priors = Priors(family_priors(settings, layout.n_family, learned=not layout.fixed), layout.n_free)
+        self.register_buffer("steps_taken", torch.tensor(0))
+
+    def elbo(self, scaled: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+        """(B,) one-sample estimates of the terms of Equation 12, and the (B, d) base codes that were drawn."""
+        latent, log_posterior = self.encoder.sample(scaled)
+        base, volume = self.encoder.flow.inverse(latent)
+        log_prior = self.priors.log_prob(base, places) + volume
+        return self.decoder.log_prob(scaled, latent) + log_prior - log_posterior, base
+
+    def expected_log_prior(self, scaled: Tensor, places: Tensor) -> Tensor:
+        """(B,) the one term of the ELBO that the priors can change: empirical Bayes."""
+        with torch.no_grad():
+            latent = self.encoder.sample(scaled)[0]
+        base, volume = self.encoder.flow.inverse(latent)
+        return self.priors.log_prob(base, places) + volume
+
+    def printed_bound(self, scaled: Tensor, places: Tensor) -> Tensor:
+        """(B,) Equation 11. Its x is drawn without regard to y, so a point mass maximises it."""
+        return self.decoder.log_prob(scaled, self.encoder.flow(self.priors.sample(places)))
+
+
+def family_priors(settings: EncoderSettings, count: int, *, learned: bool) -> FamilyPriors:
+    family = "both" if settings.prior == "ivae" else settings.family
+    return FamilyPriors(
+        count,
+        settings.size,
+        learn_means=learned and family != "variances",
+        learn_variances=learned and family != "means",
+    )

@@ -1,0 +1,276 @@
+"""`EBVAE`: the front to learning, using and storing an encoder."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from latent_actions.data import Trajectories
+from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.ebvae.anchors import Anchors, Embedding, Label, as_labels
+from latent_actions.ebvae.fitting import Fitting, fit_new_prior
+from latent_actions.ebvae.gauge import Moments, observed_spans
+from latent_actions.ebvae.generative import GenerativeModel, Layout
+from latent_actions.ebvae.samples import Samples, as_inputs, batch_size, place_of
+from latent_actions.ebvae.settings import EncoderSettings
+from latent_actions.errors import InputError, require_at_least
+from latent_actions.files import PathLike, reading
+from latent_actions.lapo.actor import as_batch
+from latent_actions.training import Trainer, resolve_device
+from latent_actions.training.trainer import in_batches
+from latent_actions.weights import load_module, save_module
+
+FORMAT_VERSION = 1
+FEWEST_OBSERVATIONS = 32
+WEAK = 0.5
+"""In standard deviations. Environments that differ by less along some direction do not pin it down."""
+
+
+@dataclass
+class _Learned:
+    model: GenerativeModel
+    settings: EncoderSettings
+    layout: Layout
+    environments: list[Label]
+    separation: list[float]
+
+
+class EBVAE:
+    """Learns, from observations in several environments, codes that do not depend on the seed or the sensor.
+
+    Args:
+        latent_dim: The size of a code. By default, the largest that the environments can identify.
+        anchors: Which environments fix the codes, and how. By default, `Anchors.estimated()`.
+        seed: Fixes every random choice of training.
+        device: "auto" uses a CUDA GPU where there is one.
+        progress: Show progress bars.
+        tensorboard_log: A folder for TensorBoard logs.
+        **settings: The fields of `latent_actions.ebvae.settings.EncoderSettings`, such as `family` and `prior`.
+    """
+
+    def __init__(
+        self,
+        latent_dim: int | None = None,
+        *,
+        anchors: Anchors | None = None,
+        seed: int = 0,
+        device: str | torch.device = "auto",
+        progress: bool = False,
+        tensorboard_log: PathLike | None = None,
+        **settings: Any,
+    ) -> None:
+        require_at_least(0, seed=seed)
+        self.settings = EncoderSettings(latent_dim=latent_dim if latent_dim is None else int(latent_dim), **settings)
+        self.anchors = Anchors() if anchors is None else anchors
+        if not isinstance(self.anchors, Anchors):
+            raise InputError(f"anchors is a {type(anchors).__name__}; use a class method of Anchors, such as given.")
+        if self.settings.prior != "ebvae" and self.anchors != Anchors():
+            raise InputError(f"The {self.settings.prior} prior has no anchors; leave them out, or use prior 'ebvae'.")
+        if self.settings.other_priors == "family" and self.anchors.kind != "estimated":
+            raise InputError("other_priors 'family' is learned together with estimated anchors; use those, or 'free'.")
+        self._trainer = Trainer(int(seed), resolve_device(device), tensorboard_log, progress)
+        self._state: _Learned | None = None
+
+    @property
+    def device(self) -> torch.device:
+        return self._trainer.device
+
+    @property
+    def latent_dim(self) -> int:
+        return self.settings.latent_dim or self._learned.settings.size
+
+    @property
+    def environments(self) -> tuple[Label, ...]:
+        """Every environment that has a prior, the anchors first."""
+        return tuple(self._learned.environments)
+
+    @property
+    def anchor_environments(self) -> tuple[Label, ...]:
+        """The anchors, in the order that fixes the codes."""
+        return self.environments[: self._learned.layout.n_anchors]
+
+    @property
+    def separation(self) -> np.ndarray:
+        """(K,) by how many deviations the anchors' held-out codes differ along each principal direction."""
+        return np.array(self._learned.separation)
+
+    def learn(self, observations: Any, environments: Any = None) -> "EBVAE":
+        """Train from scratch on (N, ...) observations and their N labels, or on `Trajectories` that carry theirs."""
+        samples = self._counted(Samples(observations, environments, self.device))
+        size = self.settings.latent_dim or self.anchors.largest_size(samples.labels, self.settings)
+        settings = replace(self.settings, latent_dim=size)
+        if size > (observed := math.prod(samples.preprocessing.frame_shape)):
+            raise InputError(
+                f"A code of {size} dimensions is larger than an observation's {observed}; lower latent_dim."
+            )
+        anchored = settings.prior == "ebvae"
+        embedding = self.anchors.embed(samples.labels, settings) if anchored else Embedding([])
+        labels = embedding.environments + [label for label in samples.labels if label not in embedding.environments]
+        samples.renumber(labels)
+        n_anchors = len(embedding.environments)
+        n_family = n_anchors if anchored and settings.other_priors == "free" else len(labels)
+        layout = Layout(
+            n_anchors, n_family, len(labels) - n_family, settings.prior == "vae" or embedding.means is not None
+        )
+        with self._trainer as trainer:
+            training, held_out = samples.split(trainer.rng("encoder/split"))
+            with trainer.seeded("encoder/weights"):
+                model = GenerativeModel(samples.preprocessing, settings, layout).to(self.device)
+            Fitting(trainer, model, samples, training, settings, layout).run(embedding)
+        codes = in_batches(lambda rows: model.encoder(samples[rows]), held_out, samples.batch_size).cpu().numpy()
+        moments = Moments.of([codes[samples.environments[held_out] == place] for place in range(n_family)])
+        separation = observed_spans(moments, settings.family)
+        self._state = _Learned(model, settings, layout, labels, separation.tolist())
+        if anchored and separation[-1] < WEAK:
+            warnings.warn(
+                f"The environments are too alike to pin down {(separation < WEAK).sum()} of {len(separation)} "
+                f"directions (they differ by {separation[-1]:.2f} deviations along the weakest), so the codes may "
+                "change with the seed; choose anchors that differ more, or lower latent_dim.",
+                stacklevel=2,
+            )
+        return self
+
+    def add_environment(self, observations: Any, environment: Label) -> "EBVAE":
+        """Fit a free prior to a new environment's observations. No code changes."""
+        learned, (label,) = self._learned, as_labels([environment])
+        if label in learned.environments:
+            raise InputError(f"The environment {label!r} already has a prior; give the new one another label.")
+        samples = self._counted(self._samples(observations, label))
+        with self._trainer as trainer:
+            name = f"encoder/environment {len(learned.environments)}"
+            learned.model.priors.free.append(fit_new_prior(trainer, name, learned.model, samples))
+        learned.environments.append(label)
+        learned.layout = replace(learned.layout, n_free=learned.layout.n_free + 1)
+        return self
+
+    def encode(self, observations: Any) -> np.ndarray:
+        """(N, latent_dim) base codes h⁻¹(x), the identified ones; (latent_dim,) for a single observation."""
+        encoder = self._learned.model.encoder
+        batch, single = as_batch(encoder.preprocessing.adapt(observations), encoder.preprocessing)
+        if not len(batch):
+            return np.zeros((0, self.latent_dim), np.float32)
+        codes = in_batches(
+            lambda rows: encoder(as_inputs(batch[rows], encoder.preprocessing, self.device)),
+            np.arange(len(batch)),
+            batch_size(encoder.preprocessing),
+        )
+        return codes.cpu().numpy()[0 if single else slice(None)]
+
+    def encode_episodes(self, data: Trajectories) -> Trajectories:
+        """The same episodes with codes for observations, for `LAPO` to learn from."""
+        self._learned.model.encoder.preprocessing.require_shape(data.observation_shape, "This data")
+        episodes = (replace(episode, observations=self.encode(episode.observations)) for episode in data.episodes)
+        return Trajectories(episodes, action_space=data.action_space)
+
+    def decode(self, codes: Any) -> np.ndarray:
+        """The noiseless observations f(h(z)) of (N, latent_dim) codes, or of one. Images are HWC uint8."""
+        array = np.array(codes, np.float32)
+        if array.ndim not in (1, 2) or array.shape[-1] != self.latent_dim or not array.size:
+            raise InputError(f"The codes have shape {array.shape}; give one or more of length {self.latent_dim}.")
+        observations = self._observe(torch.as_tensor(np.atleast_2d(array), device=self.device), noise=False)
+        return observations[0] if array.ndim == 1 else observations
+
+    def sample(self, environment: Label, count: int = 1, *, noise: bool = True, seed: int = 0) -> np.ndarray:
+        """(count, ...) new observations from one environment's prior."""
+        require_at_least(1, count=count)
+        require_at_least(0, seed=seed)
+        places = torch.full((count,), place_of(environment, self.environments), device=self.device)
+        with Trainer(seed, self.device).seeded("sample"), torch.no_grad():
+            return self._observe(self._learned.model.priors.sample(places), noise=noise)
+
+    def intervene(self, observations: Any, values: Mapping[int, Any]) -> np.ndarray:
+        """What would have been observed had the code's dimensions, the keys of `values`, been set to those."""
+        codes = self.encode(observations)
+        for dimension, value in values.items():
+            if dimension not in range(self.latent_dim) or np.shape(value) not in ((), codes.shape[:-1]):
+                raise InputError(
+                    f"Dimension {dimension!r} cannot be set to that; give dimensions from 0 to {self.latent_dim - 1}, "
+                    "each with one number, or one for each observation."
+                )
+            codes[..., dimension] = value
+        return self.decode(codes)
+
+    def elbo(self, observations: Any, environments: Any = None, *, draws: int = 1) -> float:
+        """A lower bound on the mean log-likelihood, in nats for each observed dimension (pixels run from 0 to 1).
+
+        With more `draws` it is the importance-weighted bound, which tends to the log-likelihood itself.
+        """
+        require_at_least(1, draws=draws)
+        model, samples = self._learned.model, self._samples(observations, environments)
+        samples.renumber(self.environments)
+
+        def bound(rows: np.ndarray) -> Tensor:
+            scaled, places = model.encoder.scaling(samples[rows]), samples.places(rows)
+            return torch.stack([model.elbo(scaled, places)[0] for _ in range(draws)]).logsumexp(0) - math.log(draws)
+
+        with Trainer(0, self.device).seeded("elbo"):
+            total = in_batches(bound, samples.rows, samples.batch_size).mean()
+        scale = model.encoder.scaling.scale
+        return float(total / len(scale) - scale.log().mean())
+
+    def save(self, path: PathLike) -> None:
+        """Write the whole model to a folder."""
+        learned = self._learned
+        config = {
+            "seed": self._trainer.seed,
+            "settings": asdict(learned.settings),
+            "anchors": asdict(self.anchors),
+            "preprocessing": asdict(learned.model.encoder.preprocessing),
+            "layout": asdict(learned.layout),
+            "environments": learned.environments,
+            "separation": learned.separation,
+        }
+        save_module(Path(path), "encoder", FORMAT_VERSION, config, learned.model)
+
+    @classmethod
+    def load(cls, path: PathLike, *, device: str | torch.device = "auto") -> "EBVAE":
+        config, weights = load_module(Path(path), "encoder", FORMAT_VERSION)
+        with reading(Path(path)), torch.random.fork_rng([]):
+            loaded = cls(anchors=Anchors(**config["anchors"]), seed=config["seed"], device=device, **config["settings"])
+            layout = Layout(**config["layout"])
+            model = GenerativeModel(Preprocessing.from_json(config["preprocessing"]), loaded.settings, layout)
+            model.to(loaded.device).eval().load_state_dict(weights)
+            loaded._state = _Learned(model, loaded.settings, layout, config["environments"], config["separation"])
+        return loaded
+
+    @property
+    def _learned(self) -> _Learned:
+        if self._state is None:
+            raise InputError("The encoder has not been trained; call learn first, or EBVAE.load.")
+        return self._state
+
+    def _samples(self, observations: Any, environments: Any) -> Samples:
+        samples = Samples(observations, environments, self.device)
+        self._learned.model.encoder.preprocessing.require_shape(samples.preprocessing.observation_shape, "This data")
+        return samples
+
+    @staticmethod
+    def _counted(samples: Samples) -> Samples:
+        counts = np.bincount(samples.environments)
+        if counts.min() < FEWEST_OBSERVATIONS:
+            raise InputError(
+                f"The environment {samples.labels[counts.argmin()]!r} has {counts.min()} observations; "
+                f"record at least {FEWEST_OBSERVATIONS} in each."
+            )
+        return samples
+
+    def _observe(self, codes: Tensor, *, noise: bool) -> np.ndarray:
+        encoder, decoder = self._learned.model.encoder, self._learned.model.decoder
+        shape = encoder.preprocessing.observation_shape
+
+        def observe(rows: np.ndarray) -> Tensor:
+            scaled = decoder.mean(encoder.flow(codes[rows]))
+            values = encoder.scaling.undo(scaled + decoder.noise * torch.randn_like(scaled) if noise else scaled)
+            if encoder.preprocessing.image_size is None:
+                return values.view(-1, *shape)
+            images = F.interpolate(values, shape[:2], mode="bilinear").permute(0, 2, 3, 1)
+            return (255 * images).round().clamp(0, 255).byte()
+
+        return in_batches(observe, np.arange(len(codes)), batch_size(encoder.preprocessing)).cpu().numpy()

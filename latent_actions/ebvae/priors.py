@@ -1,0 +1,121 @@
+"""The distribution of the base code in each environment."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+COMPONENTS = 4
+
+
+def standard_log_density(values: Tensor) -> Tensor:
+    """Of a standard Gaussian over the last axis."""
+    return -(values.square().sum(-1) + values.shape[-1] * math.log(2 * math.pi)) / 2
+
+
+class FamilyPriors(nn.Module):
+    """Equation 6 for factorised Gaussians. Whatever is not learned keeps the value that it is given."""
+
+    means: Tensor
+    log_scales: Tensor
+
+    def __init__(self, count: int, size: int, *, learn_means: bool, learn_variances: bool) -> None:
+        super().__init__()
+        self.learn_means, self.learn_variances = learn_means, learn_variances
+        for name, learned in (("means", learn_means), ("log_scales", learn_variances)):
+            if learned:
+                self.register_parameter(name, nn.Parameter(torch.zeros(count, size)))
+            else:
+                self.register_buffer(name, torch.zeros(count, size))
+
+    def residuals(self, codes: Tensor, places: Tensor) -> Tensor:
+        return (codes - self.means[places]) * (-self.log_scales).exp()[places]
+
+    def log_prob(self, codes: Tensor, places: Tensor) -> Tensor:
+        return standard_log_density(self.residuals(codes, places)) - self.log_scales.sum(1)[places]
+
+    def confusion(self, codes: Tensor, places: Tensor, log_counts: Tensor) -> Tensor:
+        """The mean of −log p(environment | code) by Bayes' rule. Rows of other environments add nothing."""
+        precisions = (-2 * self.log_scales).exp()
+        constants = log_counts - (self.means.square() * precisions / 2 + self.log_scales).sum(1)
+        logits = codes @ (self.means * precisions).T - codes.square() @ precisions.T / 2 + constants
+        count = len(self.means)
+        return F.cross_entropy(logits, places.clamp(max=count), ignore_index=count, reduction="sum") / len(codes)
+
+    def sample(self, places: Tensor) -> Tensor:
+        means = self.means[places]
+        return means + self.log_scales.exp()[places] * torch.randn_like(means)
+
+    @torch.no_grad()
+    def assign(self, means: np.ndarray | None, variances: np.ndarray | None) -> None:
+        if means is not None:
+            self.means.copy_(torch.as_tensor(means))
+        if variances is not None:
+            self.log_scales.copy_(torch.as_tensor(np.log(variances) / 2))
+
+
+class FreePrior(nn.Module):
+    """ψ_c: a mixture of Gaussians with full covariances. A component is N(0, I) in (z − mean) @ whitener."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.logits = nn.Parameter(torch.zeros(COMPONENTS))
+        self.means = nn.Parameter(torch.zeros(COMPONENTS, size))
+        self.whiteners = nn.Parameter(torch.eye(size).repeat(COMPONENTS, 1, 1))
+
+    def log_prob(self, codes: Tensor) -> Tensor:
+        densities = standard_log_density((codes - self.means[:, None]) @ self.whiteners)
+        return (densities.T + self.whiteners.slogdet()[1] + self.logits.log_softmax(0)).logsumexp(1)
+
+    def sample(self, count: int) -> Tensor:
+        chosen = self.logits.softmax(0).multinomial(count, replacement=True)
+        means = self.means[chosen]
+        return means + (torch.randn_like(means)[:, None] @ self.whiteners.inverse()[chosen])[:, 0]
+
+    @torch.no_grad()
+    def start_from(self, codes: Tensor) -> None:
+        """Nearly the Gaussian that fits (N, d) codes, with the components drawn apart along its longest axis."""
+        centre = codes.mean(0)
+        values, vectors = torch.linalg.eigh((codes - centre).T @ (codes - centre) / len(codes))
+        scales = values.clamp(min=1e-4).sqrt()
+        offsets = torch.linspace(-0.75, 0.75, COMPONENTS, device=codes.device)
+        self.means.copy_(centre + offsets[:, None] * scales[-1] * vectors[:, -1])
+        scales[-1] *= (1 - offsets.square().mean()).sqrt()
+        self.whiteners.copy_(vectors / scales)
+
+    @torch.no_grad()
+    def move(self, matrix: np.ndarray, shift: np.ndarray) -> None:
+        """Become the distribution of z @ matrix + shift."""
+        self.means.copy_(self.means @ self.means.new_tensor(matrix) + self.means.new_tensor(shift))
+        self.whiteners.copy_(self.means.new_tensor(np.linalg.inv(matrix)) @ self.whiteners)
+
+
+class Priors(nn.Module):
+    """Environments are numbered with the family's first, the anchors foremost, and then the free ones."""
+
+    def __init__(self, family: FamilyPriors, n_free: int) -> None:
+        super().__init__()
+        self.family, self.n_family = family, len(family.means)
+        self.free = nn.ModuleList(FreePrior(family.means.shape[1]) for _ in range(n_free))
+
+    def free_priors(self) -> list[tuple[int, FreePrior]]:
+        """Each with its environment's number."""
+        return [(place, prior) for place, prior in enumerate(self.free, self.n_family) if isinstance(prior, FreePrior)]
+
+    def log_prob(self, codes: Tensor, places: Tensor) -> Tensor:
+        """(B, d), (B,) → (B,)."""
+        densities = self.family.log_prob(codes, places.clamp(max=self.n_family - 1))
+        for place, prior in self.free_priors():
+            rows = (places == place).nonzero()[:, 0]
+            densities = densities.index_copy(0, rows, prior.log_prob(codes[rows]))
+        return densities
+
+    def sample(self, places: Tensor) -> Tensor:
+        """(B,) → (B, d), differentiable in all but a mixture's weights."""
+        codes = self.family.sample(places.clamp(max=self.n_family - 1))
+        for place, prior in self.free_priors():
+            if len(rows := (places == place).nonzero()[:, 0]):
+                codes = codes.index_copy(0, rows, prior.sample(len(rows)))
+        return codes

@@ -1,0 +1,74 @@
+"""`latent-actions train-encoder`"""
+
+import sys
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from latent_actions.ebvae.settings import EncoderSettings
+from latent_actions.errors import InputError
+from latent_actions.scripts.shell import execute
+
+if TYPE_CHECKING:
+    from latent_actions.ebvae.anchors import Anchors, Label
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command(EncoderSettings):
+    """Learn a state encoder from recordings of several environments. No actions or rewards are read."""
+
+    data: Path
+    """Recordings whose episodes say which environment they are from, as `collect --environments` makes."""
+    out: Path
+    """The folder to write."""
+    anchors: Literal["estimated", "canonical", "means", "variances", "metadata"] = "estimated"
+    """Where the anchors' priors lie. The last three are read from --anchor-values."""
+    anchor_environments: tuple[str, ...] = ()
+    """The estimated or canonical anchors, in order. By default, the first labels in sorted order."""
+    anchor_values: dict[str, Any] = field(default_factory=dict)
+    """A list of numbers for each anchor as JSON, such as '{"0": [0, 0], "1": [2, 0], "2": [0, 2]}'."""
+    seed: int = 0
+    device: str = "auto"
+    """auto uses a CUDA GPU where there is one."""
+    tensorboard_log: Path | None = None
+    """A folder for TensorBoard logs."""
+    force: bool = False
+    """Replace an encoder that --out already holds."""
+
+    def run(self) -> None:
+        from latent_actions import EBVAE, Trajectories
+
+        if not self.force and self.out.exists() and (not self.out.is_dir() or any(self.out.iterdir())):
+            raise InputError(f"{self.out} is not empty; choose another --out, or add --force to replace an encoder.")
+        data = Trajectories.load(self.data)
+        encoder = EBVAE(
+            anchors=self._anchors({str(e.environment): e.environment for e in data.episodes}),
+            seed=self.seed,
+            device=self.device,
+            progress=True,
+            tensorboard_log=self.tensorboard_log,
+            **{field.name: getattr(self, field.name) for field in fields(EncoderSettings)},
+        )
+        encoder.learn(data).save(self.out)
+        if anchors := encoder.anchor_environments:
+            separation = " ".join(f"{value:.2f}" for value in encoder.separation)
+            print(f"Anchors {', '.join(map(str, anchors))} differ by {separation} deviations.")
+        print(f"{encoder.latent_dim}-dimensional codes from {len(encoder.environments)} environments → {self.out}")
+
+    def _anchors(self, labels: dict[str, Any]) -> "Anchors":
+        """`labels` leads from what a user types to the data's own label, which may be an integer."""
+        from latent_actions import Anchors
+
+        named = [labels.get(name, name) for name in self.anchor_environments]
+        values: dict[Label, Any] = {labels.get(name, name): row for name, row in self.anchor_values.items()}
+        if self.anchors in ("estimated", "canonical"):
+            if values:
+                raise InputError("--anchor-values does not say what it holds; add --anchors means or metadata.")
+            return (Anchors.estimated if self.anchors == "estimated" else Anchors.canonical)(named or None)
+        if named or not values:
+            raise InputError(f"--anchors {self.anchors} takes its anchors from --anchor-values; give that alone.")
+        return Anchors.from_metadata(values) if self.anchors == "metadata" else Anchors.given(**{self.anchors: values})
+
+
+if __name__ == "__main__":
+    sys.exit(execute(Command))
