@@ -32,10 +32,10 @@ def run(make: Callable[[], mixtures.Problem], device: str, anchors: str = "estim
     embedding = EMBEDDINGS[anchors](dict(enumerate(problem.means)))
     codes, runs = [], []
     for seed in range(SEEDS):
-        start = time.perf_counter()
+        start = time.process_time()
         encoder = EBVAE(test.codes.shape[1], anchors=embedding, seed=seed, device=device, **settings)
         encoder.learn(training.observations, training.environments)
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
         codes.append(encoder.encode(test.observations))
         scores = {score.__name__: score(codes[-1], test.codes) for score in (affine_r2, unaligned_r2, mcc)}
         scores["elbo"] = encoder.elbo(test.observations, test.environments)
@@ -43,7 +43,7 @@ def run(make: Callable[[], mixtures.Problem], device: str, anchors: str = "estim
             scores["likelihood"] = encoder.elbo(test.observations, test.environments, draws=DRAWS)
             scores["parameters"] = sum(p.numel() for p in encoder._learned.model.parameters())
         scores["spread"] = float(codes[-1][test.environments == 0].std(0).mean())
-        runs.append(scores | {"run_seconds": seconds, "separation": float(encoder.separation[-1])})
+        runs.append(scores | {"cpu_seconds": seconds, "separation": float(encoder.separation[-1])})
     pairs = [agreement(*pair) for pair in combinations(codes, 2)]
     return {"agreement": min(pairs), "pairs": pairs} | {key: [run[key] for run in runs] for key in runs[0]}
 
@@ -76,9 +76,9 @@ def report(rows: dict[str, Row]) -> str:
     def line(name: str, row: Row) -> list[str]:
         worst = (f"{min(row[key]):.3f}" for key in ("affine_r2", "mcc", "unaligned_r2"))
         means = (f"{np.mean(row[key]):.3f}" if key in row else "" for key in ("elbo", "likelihood"))
-        return [name, f"{row['agreement']:.3f}", *worst, *means, f"{np.median(row['run_seconds']):.0f}"]
+        return [name, f"{row['agreement']:.3f}", *worst, *means, f"{np.median(row['cpu_seconds']):.0f}"]
 
-    headings = ["", "agreement", "affine R²", "MCC", "unaligned R²", "ELBO", "likelihood", "seconds"]
+    headings = ["", "agreement", "affine R²", "MCC", "unaligned R²", "ELBO", "likelihood", "CPU seconds"]
     return table(headings, (line(*item) for item in rows.items()))
 
 
