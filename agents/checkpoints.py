@@ -1,5 +1,6 @@
 """Agents on disk: ours, without pickle, and Stable-Baselines3's own."""
 
+import copy
 import json
 import zipfile
 from collections.abc import Sequence
@@ -23,13 +24,22 @@ from latent_actions.agents.ppo import LatentPPO
 from latent_actions.agents.run_folder import RunFolder
 from latent_actions.envs.demonstrators import Demonstrator, Infos
 from latent_actions.errors import InputError
-from latent_actions.files import PathLike, reading
+from latent_actions.files import PathLike, read_manifest, reading
 from latent_actions.lapo.actor import Actor, ActorConfig
 from latent_actions.training import resolve_device
-from latent_actions.weights import load_module, save_module
+from latent_actions.weights import (
+    CONFIG,
+    load_module,
+    load_optimizer,
+    optimizer_tensors,
+    prefixed,
+    save_tensors,
+    take_prefixed,
+)
 
 FORMAT_VERSION = 1
 COUNTERS = ("num_timesteps", "_critic_steps")
+OPTIONAL_COUNTERS = ("_boldness", "_n_updates")
 
 
 class _Spaces(gym.Env):
@@ -49,8 +59,20 @@ def build_agent(actor: Actor, env: GymEnv | str | None, **ppo_kwargs: Any) -> La
 
 
 def save_agent(agent: LatentPPO, folder: Path) -> None:
-    config = {"actor": agent.policy.config, **{name.lstrip("_"): getattr(agent, name) for name in COUNTERS}}
-    save_module(folder, "agent", FORMAT_VERSION, config, agent.policy.mlp_extractor)
+    """The networks, and all else that the next update depends on."""
+    counters = {name.lstrip("_"): getattr(agent, name) for name in (*COUNTERS, *OPTIONAL_COUNTERS)}
+    tensors = agent.policy.mlp_extractor.state_dict() | prefixed("optimizer", optimizer_tensors(agent.policy.optimizer))
+    if agent._before_update is not None:
+        tensors |= prefixed("before_update", agent._before_update.state_dict())
+    save_tensors(folder, "agent", FORMAT_VERSION, {"actor": agent.policy.config, **counters}, tensors)
+
+
+def steps_taken(folder: Path) -> int:
+    """By the agent in `folder`; 0 if there is none."""
+    if not (folder / CONFIG).exists():
+        return 0
+    with reading(folder / CONFIG):
+        return int(read_manifest(folder / CONFIG, "agent", FORMAT_VERSION)["num_timesteps"])
 
 
 def read_agent(folder: Path, env: GymEnv | str | None, **ppo_kwargs: Any) -> LatentPPO:
@@ -59,9 +81,15 @@ def read_agent(folder: Path, env: GymEnv | str | None, **ppo_kwargs: Any) -> Lat
         actor = Actor(ActorConfig.from_json(config["actor"]))
     agent = build_agent(actor, env, **ppo_kwargs)
     with reading(folder):
+        load_optimizer(agent.policy.optimizer, take_prefixed("optimizer", weights))
+        if before_update := take_prefixed("before_update", weights):
+            agent._before_update = copy.deepcopy(agent.policy.mlp_extractor)
+            agent._before_update.load_state_dict(before_update)
         agent.policy.mlp_extractor.load_state_dict(weights)
         for name in COUNTERS:
             setattr(agent, name, config[name.lstrip("_")])
+        for name in OPTIONAL_COUNTERS:
+            setattr(agent, name, config.get(name.lstrip("_"), getattr(agent, name)))
     return agent
 
 

@@ -6,18 +6,25 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
 from latent_actions.agents.adapters import wrap_env
 from latent_actions.agents.capturing import make_env_for
+from latent_actions.agents.checkpoints import save_agent
 from latent_actions.agents.ppo import LatentPPO
+from latent_actions.interrupts import stop_deferred, stop_requested
 from latent_actions.lapo.actor import Actor
 from latent_actions.progress import progress_bar
+from latent_actions.resuming import current_checkpoints
 from latent_actions.training.devices import repeatable_convolutions
+from latent_actions.training.divergence import diverged
 
 COPIES = 8
+CHECKPOINT = "agent"
+"""The agent's folder among the stage's checkpoints."""
 FROM_SCRATCH = {
     "learning_rate": 3e-4,
     "batch_size": 64,
@@ -39,14 +46,41 @@ def training_env(actor: Actor, env: str, env_kwargs: Mapping[str, Any]) -> Itera
         yield copies
 
 
-class _Advance(BaseCallback):
-    def __init__(self, advance: Callable[[int], None]) -> None:
+class _Watch(BaseCallback):
+    """Shows progress, saves between updates, and ends a rollout early when asked to stop."""
+
+    model: LatentPPO
+
+    def __init__(self, advance: Callable[[int], None], steps: int) -> None:
         super().__init__()
-        self.advance = advance
+        self.advance, self.checkpoints = advance, current_checkpoints()
+        self.learned_from = self.saved = steps
+
+    def _on_rollout_start(self) -> None:
+        if self.checkpoints and self.checkpoints.due():
+            self._save()
 
     def _on_step(self) -> bool:
         self.advance(self.training_env.num_envs)
-        return True
+        observed = self.locals["new_obs"]
+        for values in (self.locals["rewards"], *(observed.values() if isinstance(observed, dict) else [observed])):
+            if values.dtype.kind == "f" and np.isnan(values).any():
+                self._save()
+                raise diverged(f"The environment gave NaN at step {self.num_timesteps} of PPO", "repair it")
+        return not stop_requested()
+
+    def _on_rollout_end(self) -> None:
+        self.learned_from = self.model.num_timesteps
+
+    def _on_training_end(self) -> None:
+        self._save()
+
+    def _save(self) -> None:
+        # The steps of a rollout that was cut short taught nothing, and are taken again.
+        self.model.num_timesteps = self.learned_from
+        if self.checkpoints and self.learned_from > self.saved:
+            save_agent(self.model, self.checkpoints.folder / CHECKPOINT)
+            self.saved = self.learned_from
 
 
 def finetune(agent: LatentPPO, steps: int, log_dir: Path | None, progress: bool) -> None:
@@ -56,6 +90,8 @@ def finetune(agent: LatentPPO, steps: int, log_dir: Path | None, progress: bool)
     if remaining <= 0:
         return
     agent.set_logger(configure(str(log_dir), ["tensorboard"]) if log_dir else configure(None, []))
-    with closing(agent.logger), repeatable_convolutions(), progress_bar("fine-tuning", remaining, progress) as advance:
-        agent.learn(remaining, _Advance(advance), reset_num_timesteps=False)
+    bar = progress_bar("fine-tuning", agent.num_timesteps + remaining, progress)
+    with closing(agent.logger), repeatable_convolutions(), bar as advance, stop_deferred():
+        advance(agent.num_timesteps)
+        agent.learn(remaining, _Watch(advance, agent.num_timesteps), reset_num_timesteps=False)
         agent.logger.dump(agent.num_timesteps)

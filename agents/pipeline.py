@@ -10,27 +10,32 @@ from typing import Any
 from latent_actions.agents import baselines
 from latent_actions.agents.adapters import actor_of
 from latent_actions.agents.capturing import make_env_for
-from latent_actions.agents.checkpoints import build_agent, read_agent, save_agent
+from latent_actions.agents.checkpoints import build_agent, read_agent, save_agent, steps_taken
 from latent_actions.agents.evaluation import Evaluation, evaluate
-from latent_actions.agents.finetuning import FROM_SCRATCH, finetune, training_env
+from latent_actions.agents.finetuning import CHECKPOINT, FROM_SCRATCH, finetune, training_env
 from latent_actions.agents.grounding import ground
+from latent_actions.agents.ppo import ROLLOUT
 from latent_actions.agents.recording import record
-from latent_actions.agents.run_folder import RunFolder
+from latent_actions.agents.run_folder import EXPORT, RunFolder
 from latent_actions.agents.run_inputs import RunInputs, demonstrator_of, fingerprints, read_inputs
 from latent_actions.agents.settings import STAGES, RunSettings, Stage
 from latent_actions.data import Trajectories
 from latent_actions.errors import InputError
-from latent_actions.files import replacing
+from latent_actions.files import remove, replacing
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.model import LAPO
+from latent_actions.locks import locked
+from latent_actions.resuming import checkpointing
 from latent_actions.training import Trainer, resolve_device
 
 
 def train(
     settings: RunSettings, out: Path, *, device: str = "auto", force: bool = False, progress: bool = False
 ) -> RunFolder:
-    """Run the stages that `out` lacks. Stages made from other settings or data are redone only with `force`."""
-    return _Pipeline(settings, out, device, progress).run(force)
+    """Run what `out` lacks, from its checkpoints on. Work from other settings or data is redone only with `force`."""
+    RunFolder.open_or_new(out)  # Not even a lock is put in a folder that is not ours.
+    with locked(out):
+        return _Pipeline(settings, out, device, progress).run(force)
 
 
 class _Pipeline:
@@ -43,21 +48,25 @@ class _Pipeline:
     def run(self, force: bool) -> RunFolder:
         settings, folder = self.settings, self.folder
         stale = self._stale(force)
-        # Before anything is written: these two find a wrong environment and wrong data.
+        # Before anything is replaced: these two find a wrong environment and wrong data.
         random_play = settings.env and self._evaluate("random")
         if settings.method != "ppo":
             self.inputs = RunInputs(settings, self._recordings(stale), self.labelled)
 
         folder.settings = json.loads(json.dumps(asdict(settings), default=os.path.abspath))
-        for stage in (*stale, "returns"):
-            folder.metrics.pop(stage, None)
-        folder.discard(stale, keep=[path for path in (settings.data, settings.labelled, settings.policy) if path])
-        if "actions" in folder.stages and "decoder" not in folder.stages and stale:
+        inputs = [path for path in (settings.data, settings.labelled, settings.policy) if path]
+        folder.discard(stale, keep=inputs, recording=self.fingerprints["data"])
+        if "actions" in folder.stages and "decoder" not in folder.stages:
             self._trim_model()
         for stage in self._planned():
             if stage not in folder.stages or (stage == "finetune" and self._finetuned() < settings.finetune_steps):
-                folder.metrics[stage] = getattr(self, f"_{stage}")()
+                with checkpointing(self._checkpoints(stage)):
+                    folder.metrics[stage] = getattr(self, f"_{stage}")()
                 folder.finish(stage, self.fingerprints[stage])
+            elif stage != "finetune" or self._furthest_agent() == folder.latest_agent():
+                # Checkpoints outlive their stage only if a kill came just as it finished.
+                remove(self._checkpoints(stage))
+                folder.unfinished.tidy()
         if random_play and "decoder" in folder.stages:
             self._export()
             self._measure(random_play)
@@ -77,9 +86,25 @@ class _Pipeline:
     def _finetuned(self) -> int:
         return self.folder.metrics.get("finetune", {}).get("requested_steps", 0)
 
+    def _checkpoints(self, stage: Stage) -> Path:
+        return self.folder.unfinished.folder(stage, self.fingerprints[stage])
+
+    def _furthest_agent(self) -> Path:
+        """The latest finished agent, or a checkpoint that has gone beyond it."""
+        return max(self.folder.latest_agent(), self._checkpoints("finetune") / CHECKPOINT, key=steps_taken)
+
+    def _overshot(self) -> bool:
+        """Whether fine-tuning is already past the steps that are asked for."""
+        folder, steps = self.folder, self.settings.finetune_steps
+        if self.settings.until != "finetune" or "decoder" not in folder.stages or "finetune" in folder.discarding:
+            return False
+        # A checkpoint that this command has no need of is left for the one that made it.
+        agent = self._furthest_agent() if self._finetuned() < steps else folder.latest_agent()
+        return self._finetuned() > steps or steps_taken(agent) >= steps + ROLLOUT
+
     def _stale(self, force: bool) -> list[Stage]:
         stale = self.folder.stale(self.fingerprints)
-        if not stale and self.settings.until == "finetune" and self._finetuned() > self.settings.finetune_steps:
+        if not stale and self._overshot():
             stale = ["finetune"]
         if stale and not force:
             raise InputError(
@@ -89,7 +114,7 @@ class _Pipeline:
         return stale
 
     def _trim_model(self) -> None:
-        """One file holds all three stages, so those that were discarded have to be cut out of it."""
+        """One file holds all three stages, so those that are not finished have to be cut out of it."""
         model = LAPO.load(self.folder.path / "lapo", device="cpu")
         model._actor = None
         if "policy" not in self.folder.stages:
@@ -102,7 +127,8 @@ class _Pipeline:
         if "data" in self.folder.stages and "data" not in stale:
             return Trajectories.load(self.folder.path / "data")
         assert self.settings.env is not None
-        return record(self.settings.env, self.settings.steps, self.settings, self.settings.seed, self.progress)
+        with checkpointing(self._checkpoints("data")):
+            return record(self.settings.env, self.settings.steps, self.settings, self.settings.seed, self.progress)
 
     def _log_dir(self, stage: Stage) -> Path:
         return self.folder.path / "tensorboard" / stage
@@ -171,14 +197,15 @@ class _Pipeline:
             return baselines.clone(trainer, labelled, space, settings.lapo)
 
     def _finetune(self) -> dict[str, Any]:
-        settings, start = self.settings, self.folder.latest_agent()
+        settings, start = self.settings, self._furthest_agent()
         assert settings.env is not None
         options = FROM_SCRATCH if settings.method == "ppo" else {}
-        # A run that is extended must not replay the episodes that it began with.
-        seed = int(Trainer(settings.seed, self.device).rng(f"finetune {self._finetuned()}").integers(2**29))
+        # A run that is resumed or extended must not replay the episodes that it began with.
+        seed = int(Trainer(settings.seed, self.device).rng(f"finetune {steps_taken(start)}").integers(2**29))
         with training_env(actor_of(self.folder.path), settings.env, settings.env_kwargs) as env:
             agent = read_agent(start, env, device=self.device, seed=seed, **options)
             finetune(agent, settings.finetune_steps, self._log_dir("finetune"), self.progress)
+        remove(self.folder.path / EXPORT)  # It must never be older than the agent beside it.
         save_agent(agent, self.folder.path / "finetuned")
         repeat = agent.policy.actor.config.preprocessing.capture.action_repeat
         return {
@@ -187,7 +214,8 @@ class _Pipeline:
         }
 
     def _export(self) -> None:
-        with self._env() as env, replacing(self.folder.path / "agent.zip") as file:
+        size = sum(file.stat().st_size for file in self.folder.latest_agent().iterdir())
+        with self._env() as env, replacing(self.folder.path / EXPORT, size) as file:
             options = FROM_SCRATCH if self.settings.method == "ppo" else {}
             read_agent(self.folder.latest_agent(), env, device="cpu", **options).save(file)  # type: ignore[arg-type]
 

@@ -15,6 +15,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from latent_actions.agents.adapters import refuse_normalised_observations
 from latent_actions.agents.policy import ActorCritic, LatentPolicy
+from latent_actions.training.divergence import diverged, is_sound
 
 ROLLOUT = 2048
 # Whole returns (λ = 1) keep a young critic's blind spots out of the advantages.
@@ -71,7 +72,7 @@ class LatentPPO(PPO):
             held = actor
         elif self.cautious:
             self._adapt_boldness()
-        with self._critic_in_its_own_units(), _without_gradients(held):
+        with self._critic_in_its_own_units(), _without_gradients(held), self._stopping_at_nan():
             super().train()
         self._critic_steps += returns.size
 
@@ -106,6 +107,19 @@ class LatentPPO(PPO):
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_before_update"]
+
+    @contextmanager
+    def _stopping_at_nan(self) -> Iterator[None]:
+        failure = None
+        try:
+            yield
+        except ValueError as error:  # What torch's distributions make of NaN logits, one batch later.
+            if is_sound(self.policy):
+                raise
+            failure = error
+        if failure or not is_sound(self.policy):
+            cure = "look for extreme rewards or observations, or try another seed"
+            raise diverged(f"The loss of PPO became nan at step {self.num_timesteps}", cure) from failure
 
     @contextmanager
     def _critic_in_its_own_units(self) -> Iterator[None]:

@@ -1,8 +1,22 @@
 """Collecting as the command line describes it."""
 
+from latent_actions.agents.run_folder import CONFIG, RunFolder
 from latent_actions.agents.settings import Recording
 from latent_actions.data import Trajectories
 from latent_actions.envs import collect
+from latent_actions.files import file_digest
+from latent_actions.resuming import fingerprint
+
+
+def recording_fingerprint(env: str | None, steps: int, recording: Recording, seed: int) -> str:
+    """A hash of all that `record` depends on. A demonstrator counts by its contents, wherever it is kept."""
+    r, policy = recording, recording.policy
+    if policy is not None and policy.is_dir():
+        policy = RunFolder.open(policy).latest_agent() / CONFIG  # It names the weights by their checksum.
+    elif policy is not None and not policy.exists():
+        policy = policy.with_name(policy.name + ".zip")
+    demonstrator = policy and policy.is_file() and file_digest(policy)
+    return fingerprint(env, r.env_kwargs, steps, demonstrator, r.epsilon, r.temperature, r.environments, seed)
 
 
 def record(env: str, steps: int, recording: Recording, seed: int, progress: bool) -> Trajectories:

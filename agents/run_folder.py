@@ -1,9 +1,7 @@
 """A run on disk, and which of its stages a new command may reuse."""
 
-import hashlib
 import json
 import platform
-import shutil
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -12,47 +10,49 @@ from typing import Any
 from latent_actions import __version__
 from latent_actions.agents.settings import STAGES, Stage
 from latent_actions.errors import InputError
-from latent_actions.files import PARTIAL, read_manifest, reading, write_json, write_manifest
+from latent_actions.files import PARTIAL, is_scaffolding, read_manifest, reading, remove, write_json, write_manifest
+from latent_actions.resuming import Unfinished
 
 FORMAT_VERSION = 1
-CONFIG, METRICS = "config.json", "metrics.json"
+CONFIG, METRICS, EXPORT = "config.json", "metrics.json", "agent.zip"
 PACKAGES = ("torch", "numpy", "scipy", "gymnasium", "stable-baselines3")
 # What each stage leaves behind. The model folder also takes in the policy and the decoder as they are learned.
 OUTPUTS: dict[Stage, tuple[str, ...]] = {
     "data": ("data",),
     "actions": ("lapo", "tensorboard/actions"),
     "policy": ("tensorboard/policy",),
-    "decoder": ("decoded", "agent.zip", "tensorboard/decoder"),
-    "finetune": ("finetuned", "agent.zip", "tensorboard/finetune"),
+    "decoder": ("decoded", EXPORT, "tensorboard/decoder"),
+    "finetune": ("finetuned", EXPORT, "tensorboard/finetune"),
 }
-
-
-def fingerprint(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 @dataclass
 class RunFolder:
-    """
+    """A stage is finished once the config says so. Its files and metrics are written before that, and deleted after.
+
     Attributes:
         settings: As JSON.
         stages: For each finished stage, the fingerprint of its settings and inputs.
         metrics: What has been measured so far.
+        discarding: Stages that are forgotten and whose files may still be there.
     """
 
     path: Path
     settings: dict[str, Any] = field(default_factory=dict)
     stages: dict[Stage, str] = field(default_factory=dict)
     metrics: dict[str, Any] = field(default_factory=dict)
+    discarding: list[Stage] = field(default_factory=list)
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
         config = read_manifest(path / CONFIG, "run", FORMAT_VERSION)
         with reading(path / CONFIG):
             run = cls(path, config["settings"], config["stages"])
+            run.discarding = [stage for stage in STAGES if stage in config.get("discarding", ())]
         if (path / METRICS).exists():
             with reading(path / METRICS):
                 run.metrics = json.loads((path / METRICS).read_bytes())
+                run._drop_metrics_of_unfinished_stages()
         return run
 
     @classmethod
@@ -60,38 +60,71 @@ class RunFolder:
         """Writes nothing."""
         if (path / CONFIG).exists():
             return cls.open(path)
-        if path.exists() and (not path.is_dir() or any(file.suffix != PARTIAL for file in path.iterdir())):
+        if path.exists() and (not path.is_dir() or not all(is_scaffolding(f, CONFIG) for f in path.iterdir())):
             raise InputError(f"{path} already holds something that is not a run; choose another --out.")
         return cls(path)
 
-    def stale(self, fingerprints: dict[Stage, str]) -> list[Stage]:
-        """The first finished stage that was made from other settings or inputs, and all finished ones after it."""
-        finished = [stage for stage in STAGES if stage in self.stages]
-        changed = [self.stages[stage] != fingerprints.get(stage) for stage in finished]
-        return finished[changed.index(True) :] if any(changed) else []
+    @property
+    def unfinished(self) -> Unfinished:
+        return Unfinished(self.path)
 
-    def discard(self, stages: list[Stage], keep: list[Path]) -> None:
-        """Forget `stages` and delete their files, except for any inputs that the new command names in `keep`."""
+    def stale(self, fingerprints: dict[Stage, str]) -> list[Stage]:
+        """The stages, finished or only begun, that were made from other settings or inputs, or after one that was."""
+        stale: list[Stage] = []
+        outdated = False
+        for stage in STAGES:
+            if stage in self.stages:
+                outdated = outdated or self.stages[stage] != fingerprints.get(stage)
+                stale += [stage] * outdated
+            elif stage not in self.discarding and self.unfinished.fingerprints(stage) - {fingerprints.get(stage)}:
+                stale.append(stage)
+        return stale
+
+    def discard(self, stages: list[Stage], keep: list[Path], recording: str) -> None:
+        """Forget `stages` and the returns, and delete their files and whatever a killed process left lying.
+
+        Args:
+            keep: Inputs that the new command names, which are spared.
+            recording: The fingerprint of the new command's data, which is recorded before anything is discarded.
+        """
+        self.discarding = [stage for stage in STAGES if stage in (*self.discarding, *stages)]
         for stage in stages:
-            del self.stages[stage]
-        self.save()
-        for path in (self.path / name for stage in stages for name in OUTPUTS[stage]):
-            if any(kept.resolve().is_relative_to(path.resolve()) for kept in keep):
-                continue
-            if path.is_dir():
-                shutil.rmtree(path)
-            path.unlink(missing_ok=True)
+            self.stages.pop(stage, None)
+        self.metrics.pop("returns", None)
+        self._drop_metrics_of_unfinished_stages()
+        self._write_config()
+        write_json(self.path / METRICS, self.metrics)
+        for stage in self.discarding:
+            self.unfinished.discard(stage, but=recording if stage == "data" else None)
+            for path in (self.path / name for name in OUTPUTS[stage]):
+                if not any(kept.resolve().is_relative_to(path.resolve()) for kept in keep):
+                    remove(path)
+        self.unfinished.tidy()
+        remove(self.path / (EXPORT + PARTIAL))
+        if self.discarding:
+            self.discarding = []
+            self._write_config()
 
     def finish(self, stage: Stage, stage_fingerprint: str) -> None:
         self.stages[stage] = stage_fingerprint
         self.save()
+        self.unfinished.discard(stage)
 
     def save(self) -> None:
+        write_json(self.path / METRICS, self.metrics)
+        self._write_config()
+
+    def _write_config(self) -> None:
         versions = {"python": platform.python_version(), "latent-actions": __version__}
         versions |= {package: version(package) for package in PACKAGES}
-        config = {"settings": self.settings, "stages": self.stages, "versions": versions}
+        config: dict[str, Any] = {"settings": self.settings, "stages": self.stages, "versions": versions}
+        if self.discarding:
+            config["discarding"] = self.discarding
         write_manifest(self.path / CONFIG, "run", FORMAT_VERSION, config)
-        write_json(self.path / METRICS, self.metrics)
+
+    def _drop_metrics_of_unfinished_stages(self) -> None:
+        for name in (*(stage for stage in STAGES if stage not in self.stages), *["returns"] * bool(self.discarding)):
+            self.metrics.pop(name, None)
 
     def latest_agent(self) -> Path:
         if "decoder" not in self.stages:

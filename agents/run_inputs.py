@@ -11,7 +11,7 @@ from gymnasium import spaces
 from latent_actions.agents.adapters import require_observations
 from latent_actions.agents.capturing import captured, make_env_for
 from latent_actions.agents.checkpoints import load_demonstrator
-from latent_actions.agents.run_folder import fingerprint
+from latent_actions.agents.recording import recording_fingerprint
 from latent_actions.agents.settings import RunSettings, Stage
 from latent_actions.data import Trajectories
 from latent_actions.data.options import is_label_file
@@ -21,9 +21,9 @@ from latent_actions.envs.demonstrators import Demonstrator
 from latent_actions.envs.factory import make_env
 from latent_actions.envs.scripted import scripted_demonstrator
 from latent_actions.errors import InputError
-from latent_actions.files import file_digest
 from latent_actions.lapo.model import learnable_parts
 from latent_actions.lapo.settings import Settings
+from latent_actions.resuming import fingerprint
 
 
 def read_inputs(settings: RunSettings) -> tuple[Trajectories | None, Trajectories | None]:
@@ -54,8 +54,7 @@ def fingerprints(settings: RunSettings, given: Trajectories | None, labelled: Tr
         # Actions only count from the decoder on, so that labels can be added to a run that had none.
         data = fingerprint(digest(given.without_actions()), s.seed)
     else:
-        checkpoint = s.policy and s.policy.is_file() and file_digest(s.policy)
-        data = fingerprint(s.env, s.env_kwargs, s.steps, checkpoint, s.epsilon, s.temperature, s.environments, s.seed)
+        data = recording_fingerprint(s.env, s.steps, s, s.seed)
     # Only what differs from the defaults, so that a later release's new settings leave old runs valid.
     lapo = {name: value for name, value in asdict(s.lapo).items() if value != getattr(Settings, name)}
     actions = fingerprint(data, s.method, {name: value for name, value in lapo.items() if name != "policy_steps"})

@@ -15,6 +15,7 @@ from latent_actions.envs.demonstrators import Demonstrator, Infos, Noise, as_dem
 from latent_actions.envs.factory import make_vector_env
 from latent_actions.envs.recorder import as_vector, record
 from latent_actions.envs.scripted import scripted_demonstrator
+from latent_actions.envs.tape import Tape
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.progress import progress_bar
 
@@ -52,17 +53,21 @@ def collect(
     if not isinstance(env, str) and (environments or env_kwargs):
         raise InputError("`environments` and `env_kwargs` configure a new environment; give its id, not an instance.")
     variants = [{"environment": c} for c in environments] if environments else [{}]
-    episodes = []
-    with progress_bar("recording", steps, progress) as advance:
+    with progress_bar("recording", steps, progress) as advance, Tape(steps, seed) as tape:
+        resumed = sum(map(len, tape.episodes))
+        advance(resumed)
         for index, variant in enumerate(variants):
             share = steps // len(variants) + (index < steps % len(variants))
-            rng = np.random.default_rng([seed, index])
+            done = min(share, resumed)
+            resumed -= done
+            # A recording that is resumed must not repeat the episodes that it began with.
+            rng = np.random.default_rng([seed, index, done] if done else [seed, index])
             with _opened(env, {**(env_kwargs or {}), **variant}, share) as vector:
                 action_space = vector.single_action_space
-                for episode in _demonstrate(vector, policy, noise, share, rng):
-                    episodes.append(replace(episode, environment=variant["environment"]) if variant else episode)
+                for episode in _demonstrate(vector, policy, noise, share - done, rng):
+                    tape.add(replace(episode, environment=variant["environment"]) if variant else episode)
                     advance(len(episode))
-    return Trajectories(episodes, action_space=action_space)
+    return Trajectories(tape.episodes, action_space=action_space)
 
 
 def _opened(env: str | gym.Env | VectorEnv, settings: Mapping[str, Any], steps: int) -> Any:

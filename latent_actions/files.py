@@ -1,32 +1,82 @@
 """Writing files so that a crash leaves the old version or the new one, and reading versioned manifests."""
 
+import errno
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from latent_actions.errors import InputError
 
 PathLike = str | os.PathLike[str]
-PARTIAL = ".partial"
+PARTIAL, LOCK, UNFINISHED = ".partial", ".lock", "unfinished"
+SPARE_BYTES = 2**20
+"""Left free by a large write, for the manifest that follows it."""
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Yield a binary file that takes the place of `path` once it is whole and synced."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+def replacing(path: Path, size: int | None = None) -> Iterator[IO[bytes]]:
+    """Yield a binary file that takes the place of `path` once it is whole and synced.
+
+    Give the `size` in bytes of a large file, and a disk without room for it is refused before it is filled.
+    """
+    if size is not None:
+        require_space(path.parent, size)
     partial = path.with_name(path.name + PARTIAL)
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+        _sync_folder(path.parent)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise InputError(
+            f"There is no room to write {path} ({error.strerror}), and what was saved before is kept; "
+            "free some space and try again."
+        ) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def require_space(folder: Path, size: int) -> None:
+    """Refuse to write `size` bytes to `folder`, which need not exist yet, if they would not fit."""
+    usage = shutil.disk_usage(next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()))
+    # Some network and FUSE file systems report no size at all.
+    if usage.total and usage.free < size + SPARE_BYTES:
+        raise InputError(
+            f"Writing {folder} takes {(size + SPARE_BYTES) / 1e6:,.1f} MB and its disk has {usage.free / 1e6:,.1f} MB "
+            "free; free some space and try again."
+        )
+
+
+def _sync_folder(folder: Path) -> None:
+    """Keep renames in their order through a power cut, on the systems that can."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it is there. A kill never leaves half of a folder under its own name."""
+    doomed = path if path.suffix == PARTIAL else path.with_name(path.name + PARTIAL)
+    if doomed.is_dir() and not doomed.is_symlink():
+        shutil.rmtree(doomed)
+    doomed.unlink(missing_ok=True)
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path.rename(doomed))
+    path.unlink(missing_ok=True)
 
 
 def write_json(path: Path, content: Any, *, indent: int | None = 2) -> None:
@@ -76,15 +126,25 @@ def member(folder: Path, name: str) -> Path:
     return folder / name
 
 
+def is_scaffolding(path: Path, *own_files: str) -> bool:
+    """Whether `path` is there only while a folder is being written: its lock, its checkpoints, or a temporary file."""
+    return path.name in (LOCK, UNFINISHED) or any(path.match(pattern + PARTIAL) for pattern in own_files)
+
+
 def claim_folder(folder: Path, manifest: str, kind: str, version: int, own_files: str) -> None:
-    """Make sure that `folder` is new, empty, or holds only a `kind` of ours (or an interrupted write of one)."""
+    """Make sure that `folder` is new, empty, or holds only a `kind` of ours, and clear what a killed write left."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and a {kind} is saved as a folder; choose another path.")
+    listed = ""
     if (folder / manifest).exists():
-        read_manifest(folder / manifest, kind, version)
-    elif folder.exists() and any(not (f.match(own_files) or f.suffix == PARTIAL) for f in folder.iterdir()):
+        listed = json.dumps(read_manifest(folder / manifest, kind, version))
+    elif not all(file.match(own_files) or is_scaffolding(file, own_files, manifest) for file in folder.glob("*")):
         raise InputError(f"{folder} holds files that are not a latent-actions {kind}; choose a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
+    in_use = set(listed.split('"'))
+    for file in [*folder.glob(own_files), *folder.glob(own_files + PARTIAL), folder / (manifest + PARTIAL)]:
+        if file.name not in in_use:
+            file.unlink(missing_ok=True)
 
 
 def file_digest(path: Path) -> str:

@@ -11,7 +11,7 @@ from latent_actions.scripts.shell import execute
 
 @dataclass(frozen=True, kw_only=True)
 class Command(Recording):
-    """Record a noisy demonstrator."""
+    """Record a noisy demonstrator. The same command again resumes."""
 
     env: str
     """A Gymnasium id or module:factory."""
@@ -23,16 +23,21 @@ class Command(Recording):
     """Store no actions, rewards or hidden states."""
     seed: int = 0
     force: bool = False
-    """Replace a dataset that --out already holds."""
+    """Replace a dataset that --out already holds, finished or not."""
 
     def run(self) -> None:
-        from latent_actions.agents.recording import record
+        from latent_actions.agents.recording import record, recording_fingerprint
+        from latent_actions.data import store
+        from latent_actions.resuming import resumable
 
-        if not self.force and self.out.exists() and (not self.out.is_dir() or any(self.out.iterdir())):
-            raise InputError(f"{self.out} is not empty; choose another --out, or add --force to replace a dataset.")
-        data = record(self.env, self.steps, self, self.seed, progress=True)
-        data = data.without_actions() if self.no_actions else data
-        data.save(self.out)
+        settings = recording_fingerprint(self.env, self.steps, self, self.seed)
+        with resumable(self.out, "recording", settings, force=self.force) as resumed:
+            if (self.out / store.MANIFEST).exists() and not (self.force or resumed):
+                raise InputError(f"{self.out} is not empty; choose another --out, or add --force to replace a dataset.")
+            store.claim(self.out)
+            data = record(self.env, self.steps, self, self.seed, progress=True)
+            data = data.without_actions() if self.no_actions else data
+            data.save(self.out)
         print(f"{data} → {self.out}")
 
 

@@ -1,18 +1,21 @@
-"""What every command shares: parsing, errors as one sentence, and warnings without source lines."""
+"""What every command shares: parsing, signals, errors as one sentence, and warnings without source lines."""
 
 import ctypes
 import io
 import json
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
-from contextlib import redirect_stderr
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
 from typing import Any, Protocol
 
 import tyro
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
 
 from latent_actions.errors import InputError
+from latent_actions.interrupts import Stopped, stopping_on_signals
 
 
 class Command(Protocol):
@@ -22,7 +25,7 @@ class Command(Protocol):
 def execute(command: type[Command], arguments: Sequence[str] | None = None, program: str | None = None) -> int:
     """Parse and run one command, and return the exit status."""
     try:
-        with warnings.catch_warnings():
+        with stopping_on_signals(), _quiet_log_writer(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
             parsed = _parse(command, arguments, program)
             keep_freed_memory()
@@ -33,10 +36,26 @@ def execute(command: type[Command], arguments: Sequence[str] | None = None, prog
     except OSError as error:
         print(f"error: {error}; check the path, its permissions and the free space.", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        print("interrupted; finished stages are kept.", file=sys.stderr)
-        return 130
+    except KeyboardInterrupt as stop:
+        print("interrupted; run the same command again to go on.", file=sys.stderr)
+        return 128 + (stop.number if isinstance(stop, Stopped) else signal.SIGINT)
     return 0
+
+
+@contextmanager
+def _quiet_log_writer() -> Iterator[None]:
+    """On a full disk TensorBoard's thread prints a traceback, and then raises the same error in ours."""
+    report = threading.excepthook
+
+    def hook(failure: threading.ExceptHookArgs) -> None:
+        if not (isinstance(failure.exc_value, OSError) and type(failure.thread).__module__.startswith("tensorboard")):
+            report(failure)
+
+    threading.excepthook = hook
+    try:
+        yield
+    finally:
+        threading.excepthook = report
 
 
 def _parse(command: type[Command], arguments: Sequence[str] | None, program: str | None) -> Command:

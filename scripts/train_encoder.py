@@ -1,7 +1,7 @@
 """`latent-actions train-encoder`"""
 
 import sys
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Command(EncoderSettings):
-    """Learn a state encoder from recordings of several environments. No actions or rewards are read."""
+    """Learn a state encoder from recordings of several environments. No actions or rewards are read.
+
+    The same command again resumes.
+    """
 
     data: Path
     """Recordings whose episodes say which environment they are from, as `collect --environments` makes."""
@@ -33,13 +36,16 @@ class Command(EncoderSettings):
     tensorboard_log: Path | None = None
     """A folder for TensorBoard logs."""
     force: bool = False
-    """Replace an encoder that --out already holds."""
+    """Replace an encoder that --out already holds, finished or not."""
 
     def run(self) -> None:
         from latent_actions import EBVAE, Trajectories
+        from latent_actions.data.trajectories import digest
+        from latent_actions.ebvae.model import FORMAT_VERSION
+        from latent_actions.files import claim_folder
+        from latent_actions.resuming import fingerprint, resumable
+        from latent_actions.weights import CONFIG, WEIGHT_FILES
 
-        if not self.force and self.out.exists() and (not self.out.is_dir() or any(self.out.iterdir())):
-            raise InputError(f"{self.out} is not empty; choose another --out, or add --force to replace an encoder.")
         data = Trajectories.load(self.data)
         encoder = EBVAE(
             anchors=self._anchors({str(e.environment): e.environment for e in data.episodes}),
@@ -49,7 +55,15 @@ class Command(EncoderSettings):
             tensorboard_log=self.tensorboard_log,
             **{field.name: getattr(self, field.name) for field in fields(EncoderSettings)},
         )
-        encoder.learn(data).save(self.out)
+        recordings = digest(data.without_actions()), [episode.environment for episode in data.episodes]
+        task = fingerprint(recordings, asdict(encoder.settings), asdict(encoder.anchors), self.seed)
+        with resumable(self.out, "encoder", task, force=self.force) as resumed:
+            if (self.out / CONFIG).exists() and not (self.force or resumed):
+                raise InputError(
+                    f"{self.out} is not empty; choose another --out, or add --force to replace an encoder."
+                )
+            claim_folder(self.out, CONFIG, "encoder", FORMAT_VERSION, WEIGHT_FILES)
+            encoder.learn(data).save(self.out)
         if anchors := encoder.anchor_environments:
             separation = " ".join(f"{value:.2f}" for value in encoder.separation)
             print(f"Anchors {', '.join(map(str, anchors))} differ by {separation} deviations.")

@@ -16,7 +16,8 @@ from latent_actions.data.capture import Capture
 from latent_actions.data.episode import UNKNOWN_ACTION, Episode, is_image
 from latent_actions.data.extras import optional
 from latent_actions.errors import InputError
-from latent_actions.files import PARTIAL, write_json
+from latent_actions.files import LOCK, PARTIAL, require_space, write_json
+from latent_actions.locks import locked
 
 METADATA = "metadata.json"
 KEY = "latent_actions"
@@ -37,11 +38,14 @@ def data_folder(path: Path) -> Path | None:
 
 def write(folder: Path, episodes: Iterable[Episode], action_space: spaces.Discrete | None, capture: Capture) -> None:
     """Minari needs an action for every step, so an unknown one is stored as the integer below the action space."""
+    with locked(folder):
+        _write(folder, episodes, action_space, capture)
+
+
+def _write(folder: Path, episodes: Iterable[Episode], action_space: spaces.Discrete | None, capture: Capture) -> None:
     minari, _ = optional("minari", "minari"), optional("h5py", "minari")
     final, partial, old = folder / "data", folder / f"data{PARTIAL}", folder / f"old{PARTIAL}"
-    if folder.exists() and not (
-        folder.is_dir() and (data_folder(folder) == final or {*folder.iterdir()} <= {partial, old})
-    ):
+    if not (data_folder(folder) == final or {*folder.iterdir()} <= {partial, old, folder / LOCK}):
         raise InputError(f"{folder} holds something that is not a Minari dataset; choose a new or empty folder.")
     episodes = iter(episodes)
     first = next(episodes)
@@ -52,6 +56,7 @@ def write(folder: Path, episodes: Iterable[Episode], action_space: spaces.Discre
     try:
         storage = minari.dataset.minari_storage.MinariStorage.new(partial.absolute(), box, space, jpeg_encoding=False)
         for group in store.shards(chain([first], episodes)):
+            require_space(folder, sum(e.observations.nbytes for e in group))
             done = storage.total_episodes
             storage.update_episodes(minari.data_collector.EpisodeBuffer(**_buffer(e, int(space.start))) for e in group)
             storage.update_episode_metadata([{KEY: _details(e)} for e in group], range(done, done + len(group)))

@@ -1,7 +1,7 @@
 """The on-disk dataset: `.npy` shards of whole episodes, and a JSON manifest that is written last."""
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,13 @@ from gymnasium import spaces
 
 from latent_actions.data.capture import Capture
 from latent_actions.data.episode import FRAME_COLUMNS, STEP_COLUMNS, Episode
-from latent_actions.files import claim_folder, member, read_manifest, reading, replacing, write_manifest
+from latent_actions.files import claim_folder, member, read_manifest, reading, replacing, require_space, write_manifest
+from latent_actions.locks import locked
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
 SHARD_BYTES = 128 * 2**20
-SHARD_FILES = "shard-*.npy"
+SHARD_FILES = f"shard-{'[0-9a-f]' * 8}-{'[0-9]' * 5}-*.npy"
 COLUMNS = (*FRAME_COLUMNS, *STEP_COLUMNS)
 DETAILS = ("ending", "environment", "level", "source", "first_frame")
 
@@ -29,11 +30,25 @@ def is_dataset(folder: Path) -> bool:
     )
 
 
+def claim(folder: Path) -> None:
+    """Refuse a folder that holds anything but a dataset."""
+    claim_folder(folder, MANIFEST, "dataset", FORMAT_VERSION, SHARD_FILES)
+
+
 def write(
     folder: Path, episodes: Iterable[Episode], action_space: spaces.Discrete | None, capture: Capture | None = None
 ) -> None:
     """Stream `episodes` to `folder`, holding one shard in memory at a time."""
-    claim_folder(folder, MANIFEST, "dataset", FORMAT_VERSION, SHARD_FILES)
+    with locked(folder):
+        claim(folder)
+        if isinstance(episodes, Sequence):
+            require_space(folder, sum(getattr(e, name).nbytes for e in episodes for name in _layout(e)))
+        _replace(folder, episodes, action_space, capture)
+
+
+def _replace(
+    folder: Path, episodes: Iterable[Episode], action_space: spaces.Discrete | None, capture: Capture | None
+) -> None:
     # Fresh names keep the old dataset whole until the manifest is replaced, even if it is what we are reading.
     stem = f"shard-{secrets.token_hex(4)}"
     try:
@@ -81,7 +96,7 @@ def _write_shard(folder: Path, stem: str, episodes: list[Episode]) -> dict[str, 
     files = {name: f"{stem}-{name}.npy" for name in _layout(episodes[0])}
     for name, filename in files.items():
         columns = [getattr(episode, name) for episode in episodes]
-        with replacing(folder / filename) as file:
+        with replacing(folder / filename, sum(column.nbytes for column in columns)) as file:
             np.save(file, columns[0] if len(columns) == 1 else np.concatenate(columns), allow_pickle=False)
     details = [
         {"length": len(e), **{name: value for name in DETAILS if (value := getattr(e, name)) is not None}}

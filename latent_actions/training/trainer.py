@@ -1,10 +1,10 @@
-"""Optimiser, schedule, batches, logging and progress, for every model."""
+"""Optimiser, schedule, batches, checkpoints, logging and progress, for every model."""
 
 import math
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,10 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from latent_actions.errors import InputError
 from latent_actions.files import PathLike
+from latent_actions.interrupts import stop_deferred, stop_requested
 from latent_actions.progress import progress_bar
+from latent_actions.resuming import current_checkpoints
 from latent_actions.training.devices import repeatable_convolutions
+from latent_actions.training.divergence import diverged, is_sound, require_finite_losses
+from latent_actions.training.phases import Phase
 
 if TYPE_CHECKING:
     from torch.utils.tensorboard import SummaryWriter
@@ -81,7 +84,8 @@ class Trainer:
         """Minimise `loss` over batches drawn from `rows`, and leave `module` in evaluation mode.
 
         All that the phase changes must be a parameter or buffer of `module`. The part of it given as
-        `gently` is already trained, and moves at a fraction of the rate.
+        `gently` is already trained, and moves at a fraction of the rate. Inside `resuming.checkpointing`, the phase
+        is saved as it goes and starts from where it was last saved.
         """
         trained = list(module.parameters())
         slow = set(gently.parameters() if gently else ())
@@ -89,9 +93,15 @@ class Trainer:
         fused = self.device.type in ("cpu", "cuda")
         optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=schedule.weight_decay, fused=fused)
         rng = self.rng(name)
+        phase, checkpoints = Phase(module, optimizer, rng, self.device, schedule.steps), current_checkpoints()
+        shapes = {key: tensor.shape for key, tensor in module.state_dict().items()}
+        folder = checkpoints and checkpoints.place(name, self.seed, astuple(schedule), shapes)
+        unchecked: list[Tensor] = []
         module.train()
-        with self.seeded(name), progress_bar(name, schedule.steps, self.progress) as advance:
-            for step in range(schedule.steps):
+        with self.seeded(name), progress_bar(name, schedule.steps, self.progress) as advance, stop_deferred():
+            done = phase.restore(folder) if folder else 0
+            advance(done)
+            for step in range(done, schedule.steps):
                 for group, share in zip(optimizer.param_groups, (1.0, GENTLE), strict=True):
                     group["lr"] = share * schedule.rate(step)
                 terms = loss(rows[rng.integers(len(rows), size=schedule.batch_size)])
@@ -100,14 +110,23 @@ class Trainer:
                 nn.utils.clip_grad_norm_(trained, 1.0, foreach=fused)
                 optimizer.step()
                 advance(1)
-                if step % LOG_EVERY == 0 or step == schedule.steps - 1:
-                    values = {key: term.item() for key, term in terms.items()}
-                    if not math.isfinite(values["loss"]):
-                        raise InputError(
-                            f"The loss of {name} became {values['loss']} by step {step}; "
-                            "look for extreme values in the data, or try another seed."
-                        )
-                    self.log(name, values, step)
+                unchecked.append(terms["loss"].detach())
+                last, stopping = step == schedule.steps - 1, stop_requested()
+                logging = last or step % LOG_EVERY == 0
+                saving = last or stopping or (checkpoints and checkpoints.due())
+                if logging or saving:
+                    require_finite_losses(name, unchecked, step)
+                    unchecked.clear()
+                if logging:
+                    self.log(name, {key: term.item() for key, term in terms.items()}, step)
+                if saving and not is_sound(module):
+                    raise diverged(f"The weights of {name} became nan at step {step}")
+                if saving and folder:
+                    phase.save(folder, step + 1)
+                    if self._writer:
+                        self._writer.flush()
+                if stopping:
+                    break
         module.zero_grad()
         module.eval()
 
