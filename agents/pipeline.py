@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -22,6 +23,7 @@ from latent_actions.agents.settings import STAGES, RunSettings, Stage
 from latent_actions.data import Trajectories
 from latent_actions.errors import InputError
 from latent_actions.files import remove, replacing
+from latent_actions.identifiability.diagnosis import diagnose
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.model import LAPO
 from latent_actions.locks import locked
@@ -150,8 +152,12 @@ class _Pipeline:
         return {"transitions": len(self.inputs.data), "held_out": len(self.inputs.held_out)}
 
     def _actions(self) -> dict[str, Any]:
-        self._model("actions").learn_actions(self.inputs.training).save(self.folder.path / "lapo")
-        return {}
+        model = self._model("actions").learn_actions(self.inputs.training)
+        model.save(self.folder.path / "lapo")
+        diagnosis = diagnose(model, self.inputs.data.without_actions())
+        for finding in diagnosis.warnings:
+            warnings.warn(f"{finding.statement} {finding.advice}", stacklevel=1)
+        return {"verdict": diagnosis.verdict, "diagnosis": asdict(diagnosis.measurements)}
 
     def _policy(self) -> dict[str, Any]:
         self._model("policy").learn_policy(self.inputs.training).save(self.folder.path / "lapo")

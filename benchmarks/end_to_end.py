@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from stable_baselines3 import PPO
 
 from benchmarks.harness import Row, main, table
 from latent_actions.agents import evaluate
@@ -96,6 +97,12 @@ def run_flawed(name: str, seed: int, device: str) -> Row:
         }
 
 
+def run_stock_ppo(seed: int, device: str) -> Row:
+    """Stable-Baselines3's PPO and MlpPolicy as they come, on raw observations."""
+    agent = PPO("MlpPolicy", "MountainCar-v0", seed=seed, device=device).learn(SCRATCH_STEPS)
+    return evaluate(agent, "MountainCar-v0", seed=seed).summary()
+
+
 def report(rows: dict[str, Row]) -> str:
     def scaled(row: Row, result: Row) -> float:
         return normalised(result["mean"], row["random"]["mean"], row["demonstrator"]["mean"])
@@ -130,10 +137,12 @@ def report(rows: dict[str, Row]) -> str:
             for end in row["curve"][-1:]
         ),
     )
-    return "\n\n".join([returns, falls, flawed])
+    stock = ", ".join(f"{rows[f'MountainCar/stock PPO/{seed}']['mean']:.1f}" for seed in SEEDS)
+    return "\n\n".join([returns, f"Stock PPO on MountainCar: {stock}.", falls, flawed])
 
 
 if __name__ == "__main__":
     methods: list[Method] = ["lapo", *BASELINES]
     jobs = {f"{t}/{m}/{s}": partial(run, t, m, s) for m in methods for t in TASKS for s in SEEDS}
+    jobs |= {f"MountainCar/stock PPO/{s}": partial(run_stock_ppo, s) for s in SEEDS}
     main("end_to_end", jobs | {f"{n}/lapo/{s}": partial(run_flawed, n, s) for n in FLAWS for s in SEEDS}, report)

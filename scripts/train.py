@@ -25,6 +25,8 @@ class Command(RunSettings):
 
         settings = RunSettings(**{field.name: getattr(self, field.name) for field in fields(RunSettings)})
         run = train(settings, self.out, device=self.device, force=self.force, progress=True)
+        if verdict := run.metrics.get("actions", {}).get("verdict"):
+            print(f"{verdict} See `latent-actions diagnose {self.out}`.")
         if "returns" in run.metrics:
             _print_returns(run.metrics, self.env)
         print(f"Finished stages in {self.out}: {', '.join(run.stages)}.")

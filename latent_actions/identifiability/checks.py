@@ -66,8 +66,9 @@ def measure(model: ActionModel, trainer: Trainer, training: Frames, held_out: Fr
     compared = distinct[counts.argsort(descending=True, stable=True)][: min(len(in_use) or MOST_CODES, MOST_CODES)]
     prototypes = torch.stack([latents[codes == code].mean(0) for code in compared])
     ranks = _ranks(codes, compared)
+    steps = min(1200, len(rows) // 10) if vectors else len(rows) // 20
     prior_model = fit_predictor(
-        trainer, "diagnosis/state only", training, rows, ranks, len(compared) + 1, steps=1200 if vectors else 400
+        trainer, "diagnosis/state only", training, rows, ranks, len(compared) + 1, steps=max(1, steps)
     )
 
     test = held_out.sample(3000 if vectors else 256, rng)

@@ -77,7 +77,7 @@ def _guess_from_state(trainer: Trainer, training: Trajectories, frames: Frames, 
     targets = torch.as_tensor(training.actions[known], device=trainer.device)
     source = Frames(training, frames.preprocessing, trainer.device)
     name, n_actions = "diagnosis/state only, true actions", int(targets.max()) + 1
-    predictor = fit_predictor(trainer, name, source, known, targets, n_actions, steps=1500)
+    predictor = fit_predictor(trainer, name, source, known, targets, n_actions, steps=min(1500, len(known) // 5))
     return predictor.outputs(frames, rows).argmax(1).cpu().numpy()
 
 
