@@ -1,0 +1,156 @@
+"""Videos and folders of images."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from latent_actions import InputError, Trajectories
+from latent_actions.data import spool, store
+
+H264 = ("libx264", "yuv420p", {})
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def test_a_folder_is_read_in_natural_order_past_stray_files(tmp_path, write_video, noise, assert_frames):
+    names = ["Partie 2 été.MP4", "partie 10 été.mkv", "später/1.AVI"]
+    clips = [noise(4, (17, 21, 3), seed) for seed in range(3)]
+    for name, frames in zip(names, clips, strict=True):
+        write_video(tmp_path / name, frames)
+    for stray in ("notes.txt", ".DS_Store", "._Partie 2 été.MP4", "manifest.json", "metadata.json"):
+        (tmp_path / stray).write_text("{}")
+    Image.new("RGB", (9, 9)).save(tmp_path / "cover.png")
+    with pytest.warns(UserWarning, match="cover.png"):
+        data = Trajectories.load(tmp_path)
+    assert_frames(data, *clips)
+    assert [episode.source for episode in data.episodes] == names
+
+
+def test_images_are_read_in_natural_order_past_stray_ones(tmp_path, write_images, noise, assert_frames):
+    write_images(tmp_path, noise(12), "écran {}.PNG")
+    Image.new("RGB", (9, 9)).save(tmp_path / "plot.jpg")
+    with pytest.warns(UserWarning, match="plot.jpg"):
+        assert_frames(Trajectories.load(tmp_path), noise(12))
+
+
+def test_a_count_that_starts_again_begins_an_episode(tmp_path, write_images, noise, assert_frames):
+    for episode in (9, 10):
+        write_images(tmp_path, noise(3, seed=episode), f"ep{episode}_frame{{}}.png")
+    assert_frames(Trajectories.load(tmp_path), noise(3, seed=9), noise(3, seed=10))
+
+
+def test_mixed_folders_name_the_option_that_chooses(tmp_path, write_images, write_video, noise, assert_frames):
+    write_images(tmp_path, noise(9), "rgb{}.png")
+    write_video(tmp_path / "preview.mp4", noise(3))
+    with pytest.raises(InputError, match=r"several kinds.*`pattern`"):
+        Trajectories.load(tmp_path)
+    write_images(tmp_path, noise(9, seed=1), "depth{}.png")
+    with pytest.raises(InputError, match=r"several series.*`pattern`"):
+        Trajectories.load(tmp_path, pattern="*.png")
+    assert_frames(Trajectories.load(tmp_path, pattern="rgb*"), noise(9))
+
+
+@pytest.mark.parametrize("degrees", [90, 180, -90])
+def test_a_videos_rotation_is_applied(degrees, tmp_path, write_video, noise, assert_frames):
+    path = write_video(tmp_path / "phone.mov", np.rot90(noise(3), -degrees // 90, (1, 2)), rotation=degrees)
+    assert_frames(Trajectories.load(path), noise(3))
+
+
+def test_an_images_rotation_is_applied(tmp_path, noise, assert_frames):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # To be turned clockwise.
+    for index, frame in enumerate(noise(2)):
+        Image.fromarray(np.rot90(frame)).save(tmp_path / f"{index}.png", exif=exif)
+    assert_frames(Trajectories.load(tmp_path), noise(2))
+
+
+def test_greyscale_keeps_one_channel_unless_there_is_colour(tmp_path, write_video, write_images, noise, assert_frames):
+    grey = noise(3, (16, 20, 1))
+    assert_frames(Trajectories.load(write_video(tmp_path / "a.mkv", grey, codec=("ffv1", "gray", {}))), grey)
+    assert_frames(Trajectories.load(write_images(tmp_path / "8", grey)), grey)
+    assert_frames(Trajectories.load(write_images(tmp_path / "16", grey.astype(np.uint16) * 257)), grey)
+    write_video(tmp_path / "b.mkv", noise(3))
+    assert_frames(Trajectories.load(tmp_path, pattern="*.mkv"), grey.repeat(3, 3), noise(3))
+
+
+def test_transparent_pixels_are_black(tmp_path, write_video, write_images, noise, assert_frames):
+    frames = noise(3, (16, 20, 4))
+    frames[..., 3] = 255 * (frames[..., 3] > 99)
+    for path in (
+        write_video(tmp_path / "a.mov", frames, codec=("png", "rgba", {})),
+        write_images(tmp_path / "b", frames),
+    ):
+        assert_frames(Trajectories.load(path), frames[..., :3] * (frames[..., 3:] > 0))
+
+
+def test_crop_resize_and_skip_are_applied_and_remembered(tmp_path, write_video, noise, assert_frames):
+    screen = noise(8, (50, 60, 3))
+    screen[:, 3:35, 7:47] = noise(8).repeat(2, 1).repeat(2, 2)
+    path = write_video(tmp_path / "screen.mkv", screen)
+    data = Trajectories.load(path, crop=(3, 7, 32, 40), resize=(16, 20), frame_skip=3, frames_per_step=1.5)
+    assert_frames(data, noise(8)[::3])
+    assert (data.capture.frame_skip, data.capture.action_repeat) == (3, 2)
+    data.save(tmp_path / "data")
+    for again in (
+        Trajectories.load(tmp_path / "data", frame_skip=3, frames_per_step=1.5),
+        Trajectories.load(path, like=data),
+    ):
+        assert_frames(again, noise(8)[::3])
+        assert again.capture == data.capture
+    for options in ({"frame_skip": 2}, {"crop": (0, 0, 16, 16)}):
+        with pytest.raises(InputError, match="converting the original"):
+            Trajectories.load(tmp_path / "data", **options)
+
+
+@pytest.mark.parametrize(("size", "shrunk"), [((256, 256), (64, 64)), ((400, 600), (64, 96)), ((95, 33), (95, 33))])
+def test_large_frames_shrink_by_default(size, shrunk, tmp_path, write_images, noise):
+    frames = noise(2, (4, 4, 3)).repeat(100, 1).repeat(150, 2)[:, : size[0], : size[1]]
+    assert Trajectories.load(write_images(tmp_path, frames)).observation_shape == (*shrunk, 3)
+
+
+@pytest.mark.parametrize("held", [1, 4])
+def test_resets_in_one_long_h264_video_end_episodes(held, tmp_path, write_video, forage):
+    episodes = forage.episodes[:5]
+    frames = np.concatenate([episode.observations for episode in episodes]).repeat(held, 0)
+    path = write_video(tmp_path / "long.mp4", frames, codec=H264)
+    with pytest.warns(UserWarning) as caught:
+        data, whole = (Trajectories.load(path, frames_per_step=held, cut_threshold=t) for t in (3, 0))
+    assert [len(episode) for episode in data.episodes] == [len(episode) for episode in episodes]
+    assert any("4 cuts" in str(warning.message) for warning in caught)
+    assert len(whole.episodes) == 1
+
+
+def test_repeats_are_reported_and_kept(tmp_path, write_video, noise, assert_frames):
+    path = write_video(tmp_path / "held.mkv", noise(12).repeat(3, 0))
+    with pytest.warns(UserWarning) as caught:
+        assert_frames(Trajectories.load(path), noise(12).repeat(3, 0))
+    repeats, advice = (str(warning.message) for warning in caught)
+    assert "24 frames repeat" in repeats
+    assert "3 in held.mkv" in advice
+    assert_frames(Trajectories.load(path, frames_per_step=3), noise(12))
+
+
+def test_gaps_are_reported_and_neither_filled_nor_dropped(tmp_path, write_video, write_images, noise, assert_frames):
+    video = write_video(tmp_path / "lag.mp4", noise(6), times=[0, 1, 2, 9, 10, 11])
+    folder = write_images(tmp_path / "frames", noise(7)[[0, 1, 2, 6, 3, 4, 5]])
+    (folder / "frame3.png").unlink()
+    for path in (video, folder):
+        with pytest.warns(UserWarning, match=r"1 gaps in time.*at frame 3"):
+            assert_frames(Trajectories.load(path), noise(6))
+
+
+@pytest.mark.parametrize("files", [1, 30])
+def test_memory_does_not_grow_with_the_recordings(files, tmp_path, write_video, noise, monkeypatch):
+    frames = noise(900, (64, 64, 3))
+    for index, part in enumerate(np.split(frames, files)):
+        write_video(tmp_path / f"{index}.avi", part[..., ::-1], codec=("rawvideo", "bgr24", {}))
+    monkeypatch.setattr(spool, "IN_MEMORY_BYTES", 2**19)
+    monkeypatch.setattr(store, "SHARD_BYTES", 2**19)
+    monkeypatch.setattr("latent_actions.data.episode.BLOCK_VALUES", 2**17)
+    tracemalloc.start()
+    data = Trajectories.load(tmp_path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < frames.nbytes / 3
+    np.testing.assert_array_equal(np.concatenate([e.observations for e in data.episodes]), frames[..., ::-1])

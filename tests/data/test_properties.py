@@ -1,0 +1,188 @@
+"""Seeded property tests of the store, the windows and the readers."""
+
+import tempfile
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from unittest.mock import patch
+
+import h5py
+import numpy as np
+import pytest
+from gymnasium import spaces
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from latent_actions import Episode, InputError, Trajectories
+from latent_actions.data import episode, spool, store, windows
+from latent_actions.data.capture import Capture
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+LENGTHS = st.lists(st.integers(1, 6), min_size=1, max_size=4)
+RNGS = st.integers(0, 2**16).map(np.random.default_rng)
+IMAGES = st.tuples(st.integers(17, 24), st.integers(17, 24), st.sampled_from([1, 3]))
+SHAPES = st.one_of(st.tuples(st.integers(1, 5)), IMAGES)
+
+
+def seeded(examples):
+    return settings(max_examples=examples, derandomize=True, database=None, deadline=None)
+
+
+@contextmanager
+def scratch(tiny=False):
+    """A folder and, if `tiny`, budgets so small that every array is cut into blocks and moved to disk."""
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        budgets = {spool: "IN_MEMORY_BYTES", store: "SHARD_BYTES", episode: "BLOCK_VALUES", windows: "IN_MEMORY_BYTES"}
+        for module, name in budgets.items() if tiny else ():
+            stack.enter_context(patch.object(module, name, 7))
+        yield Path(folder)
+
+
+def observations(rng, count, shape):
+    return (
+        rng.integers(256, size=(count, *shape), dtype=np.uint8) if len(shape) == 3 else rng.random((count, *shape), "f")
+    )
+
+
+@st.composite
+def datasets(draw):
+    rng, shape = draw(RNGS), draw(SHAPES)
+
+    def one(length):
+        optional = {
+            "actions": rng.integers(-1, 3, length),
+            "rewards": rng.normal(size=length),
+            "explored": rng.random(length) < 0.5,
+            "hidden_states": rng.normal(size=(length + 1, 2)),
+            "ending": draw(st.sampled_from(["terminated", "truncated"])),
+            "environment": draw(st.integers(0, 3)),
+            "level": draw(st.integers() | st.text(max_size=4)),
+            "source": draw(st.text(max_size=4)),
+            "first_frame": draw(st.integers(0, 99)),
+        }
+        return Episode(
+            observations(rng, length + 1, shape), **{k: v for k, v in optional.items() if draw(st.booleans())}
+        )
+
+    space = draw(st.sampled_from([None, spaces.Discrete(3), spaces.Discrete(4, start=-2)]))
+    filmed = Capture("frames", (), (99, 99, shape[2]), (1, 2, 50, 50), shape[:2], 4, 2) if len(shape) == 3 else None
+    capture = draw(st.sampled_from([None, filmed, Capture(keys=("a", "b/c"))]))
+    return Trajectories(map(one, draw(LENGTHS)), action_space=space, capture=capture)
+
+
+@pytest.mark.parametrize("format", ["native", "minari"])
+@seeded(25)
+@given(datasets(), st.booleans())
+def test_everything_survives_saving(format, data, tiny):
+    with scratch(tiny) as folder:
+        data.save(folder, format=format)
+        found = Trajectories.load(folder)
+    assert (found.action_space, found.capture) == (data.action_space, data.capture)
+    np.testing.assert_equal([vars(e) for e in found.episodes], [vars(e) for e in data.episodes])
+
+
+@seeded(60)
+@given(LENGTHS, st.integers(1, 4), st.integers(1, 4), st.booleans(), RNGS)
+def test_a_window_is_its_episodes_frames_with_the_edges_repeated(lengths, history, future, tiny, rng):
+    episodes = [100 * index + np.arange(length + 1) for index, length in enumerate(lengths)]
+    padded = [np.pad(frames, (history - 1, future), "edge") for frames in episodes]
+    expected = np.array([p[t : t + history + future] for p, n in zip(padded, lengths, strict=True) for t in range(n)])
+    with scratch(tiny):
+        found = windows.Windows(Trajectories.from_episodes(episodes), history=history, future=future)
+    rows = rng.integers(len(expected), size=9)
+    np.testing.assert_array_equal(found[rows][..., 0], expected[rows])
+    np.testing.assert_array_equal(found.past(rows)[..., 0], expected[rows, :history])
+    np.testing.assert_array_equal(found.complete, np.flatnonzero(expected[:, -1] - expected[:, history - 1] == future))
+
+
+def save_table(folder, container, arrays):
+    if container == "npy":
+        for name, array in arrays.items():
+            np.save(folder / name, array)
+    elif container == "hdf5":
+        with h5py.File(folder / "table.hdf5", "w") as file:
+            file.update(arrays)
+    else:
+        getattr(np, container)(folder / "table.npz", **arrays)
+
+
+@seeded(150)
+@given(LENGTHS, SHAPES, RNGS, st.data())
+def test_every_table_of_one_recording_gives_the_same_episodes(lengths, shape, rng, choices):
+    def either(*options):
+        return choices.draw(st.sampled_from(options))
+
+    frames, actions = [observations(rng, n + 1, shape) for n in lengths], [rng.integers(4, size=n) for n in lengths]
+    rows = either("T + 1 observations", "padded actions", "next observations")
+    padding = int(rows == "padded actions")
+    forms = [lambda x: x, np.asfortranarray, lambda x: x.astype(">f8")]
+    forms += [lambda x: x / 255, lambda x: x.transpose(0, 3, 1, 2) / np.float32(255)] if len(shape) == 3 else []
+    form, name = either(*forms), either("obs", "observations")
+    arrays = {name: form(np.concatenate([f[:-1] if rows == "next observations" else f for f in frames]))}
+    if rows == "next observations":
+        arrays[f"next_{name}"] = form(np.concatenate([f[1:] for f in frames]))
+    column = np.concatenate([np.pad(a, (0, padding)) for a in actions]).astype(either(np.int8, np.float32))
+    arrays["actions"] = either(column, column[:, None])
+    flag = either("dones", "terminals", "timeouts", "episode_starts")
+    marks = [np.arange(n + padding) == (0 if flag == "episode_starts" else n + padding - 1) for n in lengths]
+    arrays[flag] = np.concatenate(marks).astype(either(bool, float))
+    with scratch(either(False, True)) as folder:
+        save_table(folder, either("savez", "savez_compressed", "npy", "hdf5"), arrays)
+        found = Trajectories.load(folder)
+    np.testing.assert_equal([e.observations for e in found.episodes], frames)
+    np.testing.assert_equal([e.actions for e in found.episodes], actions)
+
+
+@pytest.mark.parametrize("kind", [".mp4", ".mov", ".mkv", ".avi", ".webm", ".gif", ".png", ".npy", "minari"])
+@seeded(6)
+@given(LENGTHS, IMAGES, RNGS, st.sampled_from([{}, {"resize": (16, 16)}, {"crop": (1, 0, 16, 17)}]), st.integers(1, 2))
+def test_every_lossless_format_gives_the_same_trajectories(
+    kind, write_video, write_images, lengths, shape, rng, options, skip
+):
+    palette = rng.integers(256, size=(200, 3), dtype=np.uint8)  # So few colours that a GIF holds them all.
+    episodes = [palette[rng.integers(200, size=(n + 2, *shape[:2]))] for n in lengths]
+    options = {**options, "frame_skip": skip}
+    with scratch() as folder:
+        Trajectories.from_episodes(episodes).save(folder / "native")
+        (source := folder / "source").mkdir()
+        for index, frames in enumerate(episodes):
+            path = source / f"{index + 8}{kind}"
+            if kind == ".gif":
+                first, *rest = map(Image.fromarray, frames)
+                first.save(path, save_all=True, append_images=rest, duration=100)
+            elif kind == ".png":
+                write_images(path.with_suffix(""), frames)
+            elif kind == ".npy":
+                np.save(path, frames)
+            elif kind != "minari":
+                write_video(path, frames)
+        if kind == "minari":
+            Trajectories.from_episodes(episodes).save(source, format="minari")
+        found, expected = (Trajectories.load(path, **options) for path in (source, folder / "native"))
+    np.testing.assert_equal([e.observations for e in found.episodes], [e.observations for e in expected.episodes])
+    if "resize" not in options:
+        top, left, height, width = options.get("crop", (0, 0, *shape[:2]))
+        kept = [frames[::skip, top : top + height, left : left + width] for frames in episodes]
+        np.testing.assert_equal([e.observations for e in found.episodes], kept)
+
+
+@pytest.mark.parametrize("kind", ["native", "savez", "npy", "hdf5", "video", "images"])
+@seeded(25)
+@given(RNGS, st.booleans())
+def test_damage_is_read_or_refused_but_never_crashes(kind, write_video, write_images, rng, cut):
+    frames = observations(rng, 4, (16, 16, 3)) // 128
+    with scratch() as folder:
+        if kind == "native":
+            Trajectories.from_episodes([frames], [[0, 1, 0]]).save(folder)
+        elif kind == "video":
+            write_video(folder / f"clip{rng.choice(['.mp4', '.mkv', '.avi'])}", frames)
+        elif kind == "images":
+            write_images(folder, frames)
+        else:
+            save_table(folder, kind, {"obs": frames, "actions": np.arange(4)})
+        file = rng.choice(sorted(folder.iterdir()))
+        content = np.fromfile(file, np.uint8)
+        content[rng.integers(len(content), size=3)] = rng.integers(256, size=3)
+        content[: rng.integers(len(content)) if cut else None].tofile(file)
+        with suppress(InputError):
+            assert len(Trajectories.load(folder)) > 0
