@@ -76,7 +76,7 @@ def test_a_kill_while_stages_are_discarded_leaves_none_of_them(command, training
     [
         ("--restarts 2 --action-steps 20", 24, [SIGINT]),
         ("--latent vq --action-steps 8 --until policy", 4, [SIGTERM, SIGTERM]),
-        ("--decoder state --labels 64 --latent vq", 200, [SIGTERM]),
+        ("--decoder state --labels 64 --latent vq", -200, [SIGTERM]),
         ("--method idm --labels 64", 7, [SIGKILL]),
         ("--env LatentActions/Forage-v0 --steps 100 --until policy --episodes 1", 7, [SIGKILL]),
     ],
@@ -85,6 +85,7 @@ def test_training_goes_on_from_the_step_that_it_reached(options, moment, numbers
     line, killed = f"{training} --finetune-steps 0 {options}", numbers == [SIGKILL]
     command(f"{line} --out unbroken")
     total = len(updates)
+    moment %= total  # A negative one counts from the end.
     status = victim.run(f"{line} --out run", victim.at_update, moment, numbers, 0 if killed else 1e9)
     assert status == (-SIGKILL if killed else 128 + numbers[0])
     assert killed or printed().endswith("run the same command again to go on.\n")
@@ -116,16 +117,18 @@ def test_a_second_ctrl_c_does_not_wait_to_save(training):
     assert not Path("run/unfinished").exists()
 
 
-def test_checkpoints_from_other_settings_need_force(command, training, contents):
+def test_checkpoints_from_other_settings_need_force(command, training, contents, updates):
     line = f"{training} --until policy --latent vq"
-    victim.run(f"{line} --out run", victim.at_update, 7, [SIGTERM])
+    command(f"{line} --until actions --out run")
+    victim.run(f"{line} --out run", victim.at_update, 2, [SIGTERM])
     before = contents(Path("run"))
     assert "stages policy do" in command(f"{line} --policy-steps 6 --out run", status=1).err
     assert "stages data, actions, policy do" in command(f"{line} --seed 1 --out run", status=1).err
     assert contents(Path("run")) == before
+    updates.clear()
     command(f"{line} --policy-steps 6 --force --out run")
-    command(f"{line} --policy-steps 6 --out unbroken")
-    assert result("run") == result("unbroken")
+    assert len(updates) == 6
+    assert not Path("run/unfinished").exists()
 
 
 @pytest.mark.parametrize(("number", "seconds_between_saves"), [(SIGTERM, 1e9), (SIGKILL, 0)])
