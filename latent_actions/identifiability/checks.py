@@ -20,7 +20,7 @@ TRIMMED = 0.02
 """The share of worst errors left out of means: resets and collisions would otherwise decide them."""
 ASTRAY = 0.25
 """How far towards another code's prediction a transition may end before it counts as unclear."""
-PIECE_POINTS, PIECE_NEIGHBOURS, LEAST_PIECE = 2000, 10, 0.1
+PIECE_POINTS, PIECE_NEIGHBOURS, LEAST_PIECE = 2000, 25, 0.1
 
 
 @dataclass(frozen=True)
@@ -146,21 +146,24 @@ def _most_pieces(frames: Frames, rows: np.ndarray, ranks: Tensor, n_codes: int, 
     inputs = VectorInputs(frames.preprocessing, frames.preprocessing.history).to(frames.device)
     inputs.fit(frames.past(rows))
     states, episodes = inputs(frames.past(rows)).cpu(), (frames.windows.steps == 0).cumsum()[rows]
+    # A flag cuts any set of states in two, and says nothing about the gaps that matter.
+    states = states[:, [len(column.unique()) > 2 for column in states.T]]
     chosen = (rng.permutation(np.flatnonzero(ranks.cpu() == rank))[:PIECE_POINTS] for rank in range(n_codes))
     return max(count_pieces(states[members], episodes[members]) for members in chosen)
 
 
 def count_pieces(points: Tensor, episodes: np.ndarray) -> int:
-    """The large connected components of the neighbour graph of `points`, once the sparsest tenth is left out."""
-    if len(points) < 20 * PIECE_NEIGHBOURS:
+    """The large connected components of the neighbour graph of `points`, without the sparsest few."""
+    if len(points) < 8 * PIECE_NEIGHBOURS:
         return 1
     distances = torch.cdist(points, points)
     # Steps of one episode lie close together whatever the shape of the whole, so they do not count as neighbours.
     if len(np.unique(episodes)) > PIECE_NEIGHBOURS:
         distances[torch.as_tensor(episodes[:, None] == episodes)] = torch.inf
     radii = distances.kthvalue(PIECE_NEIGHBOURS, 1).values
-    reach = radii.quantile(0.9)
-    dense = radii <= reach
-    graph = sparse.csr_array((distances[dense][:, dense] <= reach).numpy())
+    dense = radii <= radii.quantile(0.95)
+    # Each point reaches as far as its neighbours are, so a thinly visited stretch still holds together.
+    linked = distances <= torch.minimum(radii[:, None], radii)
+    graph = sparse.csr_array(linked[dense][:, dense].numpy())
     sizes = np.bincount(sparse.csgraph.connected_components(graph, directed=False)[1])
     return max(1, int((sizes >= LEAST_PIECE * len(points)).sum()))
