@@ -9,6 +9,7 @@ import numpy as np
 
 from latent_actions.agents.adapters import require_observations
 from latent_actions.agents.capturing import captured, make_env_for, needs_wrapper
+from latent_actions.agents.extractor import takes_source
 from latent_actions.data import Episode, Trajectories
 from latent_actions.data.trajectories import require_discrete
 from latent_actions.envs.collection import training_seed
@@ -45,11 +46,12 @@ def ground(
     rng = np.random.default_rng([model.seed if seed is None else seed, steps])
     preprocessing = model.preprocessing
     if isinstance(env, gym.vector.VectorEnv):
-        keyed = preprocessing.capture.keys and isinstance(env.single_observation_space, gym.spaces.Dict)
-        if keyed or needs_wrapper(preprocessing, env.single_observation_space, env.metadata):
+        seen = env.single_observation_space
+        keyed = preprocessing.capture.keys and isinstance(seen, gym.spaces.Dict)
+        if keyed or takes_source(seen, preprocessing, 1) or needs_wrapper(preprocessing, seen, env.metadata):
             raise InputError(
-                "The model needs rendered frames, repeated actions or chosen keys, which cannot be added to a "
-                "vector environment; give a single one, or its id."
+                "The model needs rendered or resized frames, repeated actions or chosen keys, which cannot be added "
+                "to a vector environment; give a single one, or its id."
             )
     with closing(make_env_for(preprocessing, env)) if isinstance(env, str) else nullcontext(env) as opened:
         vector = as_vector(captured(preprocessing, opened) if isinstance(opened, gym.Env) else opened)

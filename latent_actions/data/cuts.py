@@ -9,6 +9,7 @@ NOISE = 6
 GRIDS = (6, 24)
 NEIGHBOURS = 8
 FEWEST_NEIGHBOURS = 3
+HOMEWARD = 0.6
 
 
 def changes(frames: np.ndarray) -> np.ndarray:
@@ -27,8 +28,11 @@ def changes(frames: np.ndarray) -> np.ndarray:
     return np.concatenate(found)
 
 
-def find_cuts(change: np.ndarray, threshold: float, skip: int = 1) -> np.ndarray:
+def find_cuts(frames: np.ndarray, change: np.ndarray, threshold: float, skip: int = 1) -> np.ndarray:
     """The frames that follow a change `threshold` times as large as is usual among the moving frames near it.
+
+    A reset in the midst of fast movement is no such outlier. It shows as a larger change than those before it,
+    `threshold` times those after it, which leaves the picture much more like the video's first.
 
     Only the largest of every `skip` changes counts, since the others may be a held picture's flicker.
     """
@@ -39,7 +43,12 @@ def find_cuts(change: np.ndarray, threshold: float, skip: int = 1) -> np.ndarray
     sizes = change[moving]
     around = np.lib.stride_tricks.sliding_window_view(np.pad(sizes, NEIGHBOURS, "reflect"), 2 * NEIGHBOURS + 1)
     usual = np.quantile(np.delete(around, NEIGHBOURS, 1), 0.75, axis=1)
-    return moving[sizes > threshold * np.maximum(usual, np.median(sizes))] + 1
+    jumps = sizes > threshold * np.maximum(usual, np.median(sizes))
+    before, after = around[:, :NEIGHBOURS], around[:, NEIGHBOURS + 1 :][:, :FEWEST_NEIGHBOURS]
+    for index in np.flatnonzero(~jumps & (sizes > np.median(before, 1)) & (sizes > threshold * after.max(1))):
+        away, back = changes(frames[[moving[index], 0, moving[index] + 1]])
+        jumps[index] = back < HOMEWARD * away
+    return moving[jumps] + 1
 
 
 def frames_per_change(change: np.ndarray) -> int:

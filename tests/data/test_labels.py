@@ -64,6 +64,7 @@ def test_the_ways_people_write_labels(text, labelled):
         ("episode,step,action\n0,-1,1", "Line 2 has the step '-1'"),
         ("episode,step,action\n0,0.5,1", "whole number"),
         ("episode,step,action\n0,1.000,1", "units or thousands"),
+        ('episode,step,action\n0,0,1\n0,"12,000",1', "step 12000, off the end"),
         ("episode,step,action\n0,1,000,1", "more cells"),
         ("episode,step,action\n0,0,1\n,1,1", "Line 3 has the episode ''"),
         ("episode,step,action\n0,0,3", "from 0 to 2"),

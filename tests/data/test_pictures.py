@@ -121,6 +121,18 @@ def test_resets_in_one_long_h264_video_end_episodes(held, tmp_path, write_video,
     assert len(whole.episodes) == 1
 
 
+def test_a_reset_in_the_midst_of_fast_movement_ends_an_episode(tmp_path, write_images):
+    columns = [0, 1, 2, 3, 5, 8, 13, 19, 25, 31, 37, 43, 49, 55, 61, 67, 73] * 2
+    frames = np.zeros((len(columns), 16, 96, 3), np.uint8)
+    for frame, column in zip(frames, columns, strict=True):
+        frame[4:12, column : column + 8] = 255
+    with pytest.warns(UserWarning, match="1 cuts"):
+        assert [episode.first_frame for episode in Trajectories.load(write_images(tmp_path, frames)).episodes] == [
+            0,
+            17,
+        ]
+
+
 def test_repeats_are_reported_and_kept(tmp_path, write_video, noise, assert_frames):
     path = write_video(tmp_path / "held.mkv", noise(12).repeat(3, 0))
     with pytest.warns(UserWarning) as caught:

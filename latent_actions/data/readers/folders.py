@@ -12,8 +12,8 @@ def natural(name: str) -> tuple[list[tuple[str, int]], str]:
 
 
 def folded(name: str) -> str:
-    """Without the differences of case and of composed accents, which file systems and spreadsheets change."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """Without what file systems and spreadsheets change: case, the encoding of accents, and kinds of space."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def listing(root: Path, pattern: str | None) -> list[Path]:

@@ -44,10 +44,13 @@ def read_rows(path: Path) -> Iterator[Row]:
             yield Row(line, **{name: cells[place] if place < len(cells) else "" for name, place in places.items()})
 
 
-def whole_number(cell: str, column: str, line: int) -> int | None:
-    """Spreadsheets write 3 as 3.0 or 3,00, and 12000 as 12 000 or 1.2E+04. None if `cell` is no number at all."""
+def whole_number(cell: str, column: str, line: int, *, grouped: bool = False) -> int | None:
+    """Spreadsheets write 3 as 3.0 or 3,00, and 12000 as 12 000 or 1.2E+04. None if `cell` is no number at all.
+
+    12,000 is read only if the column is known to be `grouped` in thousands, since it may be 12 to three decimals.
+    """
     text = cell.lstrip("'").replace("−", "-")
-    if re.fullmatch(r"[1-9]\d{0,2}[.,]000", text):
+    if not grouped and re.fullmatch(r"[1-9]\d{0,2}[.,]000", text):
         raise InputError(f"Line {line} has the {column} {cell!r}, which may be units or thousands; write it plainly.")
     if re.fullmatch(r"[1-9]\d{0,2}([ ,.'’_])\d{3}(\1\d{3})*", text):
         return int(re.sub(r"\D", "", text))

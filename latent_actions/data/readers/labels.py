@@ -34,12 +34,15 @@ class Labels:
         groups: dict[int | str | None, dict[int, tuple[int, int]]] = defaultdict(dict)
         self._numbered: dict[int | str | None, set[str]] = defaultdict(set)
         with naming(path):
-            for row in read_rows(path):
+            rows = list(read_rows(path))
+            # A column that shows decimals shows them in every cell.
+            grouped = any(row.step.isdecimal() for row in rows)
+            for row in rows:
                 if (row.file or row.episode or row.step).startswith("#") and not row.step.isdecimal():
                     continue
                 if (action := self._action(row)) == UNKNOWN_ACTION:
                     continue
-                place, step = _place(row), _count(row.step, "step", row.line)
+                place, step = _place(row), _count(row.step, "step", row.line, grouped)
                 self._numbered[place].add(row.episode or "")
                 earlier, line = groups[place].setdefault(step, (action, row.line))
                 if earlier != action:
@@ -127,7 +130,10 @@ class Labels:
 
     def _require_all_used(self, ends: dict[int | str | None, int], sources: list[str | None]) -> None:
         for place, rows in self._groups.items():
-            name, line = f"episode {place}" if isinstance(place, int) else place or "the recording", rows[:, 2].min()
+            name, line = (
+                f"episode {place}" if isinstance(place, int) else repr(place) if place else "the recording",
+                rows[:, 2].min(),
+            )
             if place not in ends:
                 named = f"name a file such as {sources[0]}" if sources[0] else "label by `episode`"
                 cure = named if self._by_file else f"count episodes from 0 to {len(sources) - 1}"
@@ -146,8 +152,8 @@ def _place(row: Row) -> int | str | None:
     return None if row.episode is None else _count(row.episode, "episode", row.line)
 
 
-def _count(cell: str, column: str, line: int) -> int:
-    if (number := whole_number(cell, column, line)) is None or number < 0:
+def _count(cell: str, column: str, line: int, grouped: bool = False) -> int:
+    if (number := whole_number(cell, column, line, grouped=grouped)) is None or number < 0:
         raise InputError(f"Line {line} has the {column} {cell!r}; give a whole number, counted from zero.")
     return number
 

@@ -32,7 +32,7 @@ def episodes_from_pictures(
     if len(frames) < 2:
         return
     change, skip = cuts.changes(frames), intake.step.frame_skip
-    found = np.setdiff1d(cuts.find_cuts(change, intake.options.cut_threshold, skip), starts)
+    found = np.setdiff1d(cuts.find_cuts(frames, change, intake.options.cut_threshold, skip), starts)
     edges = sorted({0, *starts, *found.tolist(), len(frames)})
     episodes = [Episode(frames[a:b], source=name, first_frame=a) for a, b in pairwise(edges) if b - a > 1]
 
@@ -40,7 +40,8 @@ def episodes_from_pictures(
         intake.note(message, len(at), f"{name} at frame {at[0]}" if len(at) else "")
 
     note(CUT, found)
-    note(GAPS, np.setdiff1d(_gaps(np.array(times)), edges))
+    # An AVI file stamps its frames in the order in which they are decoded.
+    note(GAPS, np.setdiff1d(_gaps(np.array(times) if starts else np.sort(times)), edges))
     for start, stop in pairwise(edges):
         spans = change[start : start + (stop - 1 - start) // skip * skip].reshape(-1, skip)
         note(REPEATS, start + skip * (np.flatnonzero(~spans.any(1)) + 1))
