@@ -10,8 +10,9 @@ from typing import Any
 
 from latent_actions.agents import baselines
 from latent_actions.agents.adapters import actor_of
-from latent_actions.agents.capturing import make_env_for
+from latent_actions.agents.capturing import captured, make_env_for
 from latent_actions.agents.checkpoints import build_agent, read_agent, save_agent, steps_taken
+from latent_actions.agents.encoded_runs import ENCODER, with_encoder
 from latent_actions.agents.evaluation import Evaluation, evaluate
 from latent_actions.agents.finetuning import CHECKPOINT, FROM_SCRATCH, finetune, training_env
 from latent_actions.agents.grounding import ground
@@ -21,6 +22,8 @@ from latent_actions.agents.run_folder import EXPORT, RunFolder
 from latent_actions.agents.run_inputs import RunInputs, demonstrator_of, fingerprints, read_inputs
 from latent_actions.agents.settings import STAGES, RunSettings, Stage
 from latent_actions.data import Trajectories
+from latent_actions.ebvae.model import EBVAE
+from latent_actions.ebvae.wrappers import EncodeObservation
 from latent_actions.errors import InputError
 from latent_actions.files import remove, replacing
 from latent_actions.identifiability.diagnosis import diagnose
@@ -45,6 +48,7 @@ class _Pipeline:
         self.settings, self.progress, self.device = settings, progress, resolve_device(device)
         self.folder = RunFolder.open_or_new(out)
         self.given, self.labelled = read_inputs(settings)
+        self.encoder = EBVAE.load(settings.encoder, device=self.device) if settings.encoder else None
         self.fingerprints = fingerprints(settings, self.given, self.labelled)
 
     def run(self, force: bool) -> RunFolder:
@@ -53,10 +57,10 @@ class _Pipeline:
         # Before anything is replaced: these two find a wrong environment and wrong data.
         random_play = settings.env and self._evaluate("random")
         if settings.method != "ppo":
-            self.inputs = RunInputs(settings, self._recordings(stale), self.labelled)
+            self.inputs = RunInputs(settings, self._recordings(stale), self.labelled, self.encoder)
 
         folder.settings = json.loads(json.dumps(asdict(settings), default=os.path.abspath))
-        inputs = [path for path in (settings.data, settings.labelled, settings.policy) if path]
+        inputs = [path for path in (settings.data, settings.labelled, settings.policy, settings.encoder) if path]
         folder.discard(stale, keep=inputs, recording=self.fingerprints["data"])
         if "actions" in folder.stages and "decoder" not in folder.stages:
             self._trim_model()
@@ -154,7 +158,9 @@ class _Pipeline:
     def _actions(self) -> dict[str, Any]:
         model = self._model("actions").learn_actions(self.inputs.training)
         model.save(self.folder.path / "lapo")
-        diagnosis = diagnose(model, self.inputs.data.without_actions())
+        if self.encoder:
+            self.encoder.save(self.folder.path / ENCODER)
+        diagnosis = diagnose(model, self.inputs.seen(self.inputs.data.without_actions()))
         for finding in diagnosis.warnings:
             warnings.warn(f"{finding.statement} {finding.advice}", stacklevel=1)
         return {"verdict": diagnosis.verdict, "diagnosis": asdict(diagnosis.measurements)}
@@ -167,6 +173,8 @@ class _Pipeline:
         settings = self.settings
         labelled = None if settings.method == "ppo" else self.inputs.labelled
         actor = self._decoded_lapo() if settings.method == "lapo" else self._baseline()
+        if self.encoder:
+            actor = with_encoder(actor, self.encoder, self.given.capture if self.given else None)
         save_agent(build_agent(actor, None, device="cpu", seed=settings.seed), self.folder.path / "decoded")
         own_steps = baselines.SCRATCH_STEPS if settings.method == "ppo" else settings.explore_steps
         return {
@@ -185,7 +193,7 @@ class _Pipeline:
             )
         else:
             with self._env() as env:
-                ground(model, env, settings.explore_steps, head=settings.decoder)
+                ground(model, self._encoded(env), settings.explore_steps, head=settings.decoder)
         model.save(self.folder.path / "lapo")
         return actor_of(model)
 
@@ -194,7 +202,7 @@ class _Pipeline:
         with Trainer(settings.seed, self.device, self._log_dir("decoder"), self.progress) as trainer:
             if settings.method == "ppo":
                 with self._env() as env:
-                    return baselines.untrained(trainer, env, settings.lapo)
+                    return baselines.untrained(trainer, self._encoded(env), settings.lapo)
             labelled, space = self.inputs.labelled, self.inputs.action_space
             assert labelled is not None
             if settings.method == "idm":
@@ -243,6 +251,12 @@ class _Pipeline:
         assert self.settings.env is not None
         preprocessing = self.given.preprocessing if self.given else None
         return closing(make_env_for(preprocessing, self.settings.env, self.settings.env_kwargs))
+
+    def _encoded(self, env: Any) -> Any:
+        """For the stages that come before the encoder is put inside the agent."""
+        if self.encoder is None:
+            return env
+        return EncodeObservation(captured((self.given or self.encoder).preprocessing, env), self.encoder)
 
     def _evaluate(self, agent: Any) -> Evaluation:
         settings = self.settings

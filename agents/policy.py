@@ -46,7 +46,7 @@ class ActorCritic(nn.Module):
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         log_probabilities, features = self.actor(frames)
         trunk = self.actor.policy.trunk
-        seen = trunk.inputs(frames) if isinstance(trunk, VectorTrunk) else features.detach()
+        seen = trunk.inputs(self.actor.encoded(frames)) if isinstance(trunk, VectorTrunk) else features.detach()
         logits = self.sharpening.exp() * log_probabilities + self.adjustment(features)
         return logits, self.value_mean + self.value_scale * self.critic(seen)
 

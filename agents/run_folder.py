@@ -19,7 +19,7 @@ PACKAGES = ("torch", "numpy", "scipy", "gymnasium", "stable-baselines3")
 # What each stage leaves behind. The model folder also takes in the policy and the decoder as they are learned.
 OUTPUTS: dict[Stage, tuple[str, ...]] = {
     "data": ("data",),
-    "actions": ("lapo", "tensorboard/actions"),
+    "actions": ("lapo", "encoder", "tensorboard/actions"),
     "policy": ("tensorboard/policy",),
     "decoder": ("decoded", EXPORT, "tensorboard/decoder"),
     "finetune": ("finetuned", EXPORT, "tensorboard/finetune"),

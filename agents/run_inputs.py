@@ -11,19 +11,23 @@ from gymnasium import spaces
 from latent_actions.agents.adapters import require_observations
 from latent_actions.agents.capturing import captured, make_env_for
 from latent_actions.agents.checkpoints import load_demonstrator
+from latent_actions.agents.encoded_runs import ENCODER
 from latent_actions.agents.recording import recording_fingerprint
 from latent_actions.agents.settings import RunSettings, Stage
 from latent_actions.data import Trajectories
 from latent_actions.data.options import is_label_file
 from latent_actions.data.readers.labels import Labels
 from latent_actions.data.trajectories import digest, labels_of, require_discrete
+from latent_actions.ebvae.model import EBVAE
 from latent_actions.envs.demonstrators import Demonstrator
 from latent_actions.envs.factory import make_env
 from latent_actions.envs.scripted import scripted_demonstrator
 from latent_actions.errors import InputError
+from latent_actions.files import file_digest
 from latent_actions.lapo.model import learnable_parts
 from latent_actions.lapo.settings import Settings
 from latent_actions.resuming import fingerprint
+from latent_actions.weights import CONFIG
 
 
 def read_inputs(settings: RunSettings) -> tuple[Trajectories | None, Trajectories | None]:
@@ -57,6 +61,8 @@ def fingerprints(settings: RunSettings, given: Trajectories | None, labelled: Tr
         data = recording_fingerprint(s.env, s.steps, s, s.seed)
     # Only what differs from the defaults, so that a later release's new settings leave old runs valid.
     lapo = {name: value for name, value in asdict(s.lapo).items() if value != getattr(Settings, name)}
+    if s.encoder is not None:
+        lapo["encoder"] = file_digest(s.encoder / CONFIG)
     actions = fingerprint(data, s.method, {name: value for name, value in lapo.items() if name != "policy_steps"})
     policy = fingerprint(actions, s.lapo.policy_steps)
     source: Any = (s.env, s.env_kwargs, s.explore_steps)
@@ -74,9 +80,10 @@ class RunInputs:
     settings: RunSettings
     data: Trajectories
     separately_labelled: Trajectories | None
+    encoder: EBVAE | None = None
 
     def __post_init__(self) -> None:
-        self.training, self.held_out = self.data.split(seed=self.settings.seed)
+        self.training, self.held_out = self.seen(self.data).split(seed=self.settings.seed)
         self.action_space: spaces.Space | None = self.data.action_space or (
             self.separately_labelled.action_space if self.separately_labelled else None
         )
@@ -94,6 +101,10 @@ class RunInputs:
         if self.labelled is not None:
             labels_of(self.labelled, self.action_space)
 
+    def seen(self, data: Trajectories) -> Trajectories:
+        """As the stages take it."""
+        return data if self.encoder is None else self.encoder.encode_episodes(data)
+
     @cached_property
     def labelled(self) -> Trajectories | None:
         """The only true actions that this run may train on."""
@@ -101,7 +112,7 @@ class RunInputs:
             return self.training
         if self.settings.labels:
             return self.training.keep_labels(self.settings.labels, seed=self.settings.seed)
-        return self.separately_labelled
+        return self.separately_labelled and self.seen(self.separately_labelled)
 
 
 def demonstrator_of(settings: RunSettings) -> Demonstrator | None:
@@ -118,4 +129,5 @@ def recordings_of(run: Path, settings: dict[str, Any]) -> Trajectories:
     """The data that a stored run learned from."""
     if settings["method"] == "ppo":
         raise InputError(f"{run} is PPO from scratch and has no recordings; give another run.")
-    return Trajectories.load(settings["data"] or run / "data", **settings.get("reading", {}))
+    data = Trajectories.load(settings["data"] or run / "data", **settings.get("reading", {}))
+    return EBVAE.load(run / ENCODER).encode_episodes(data) if (run / ENCODER).is_dir() else data

@@ -46,6 +46,8 @@ class RunSettings(Recording):
     """Use the true actions of this many training transitions, drawn uniformly."""
     labelled: Path | None = None
     """A CSV file of labels for --data, or separate recordings whose known actions are the labels."""
+    encoder: Path | None = None
+    """An encoder from train-encoder. Every stage learns on its codes, and the agent carries it inside."""
     explore_steps: int = 256
     """With no labels, ground the codes with this many steps in the environment."""
     decoder: Literal["code", "state"] = "code"

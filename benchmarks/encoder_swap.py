@@ -18,7 +18,9 @@ from latent_actions.identifiability.agreement import agreement
 
 ENV = "LatentActions/PointMass-v0"
 STEPS, PPO_STEPS, EPISODES, COPIES = 40_000, 60_000, 200, 32
-SEEDS, SENSORS = range(5), (1, 2)
+SEEDS = {"ebvae": 5, "ivae": 2, "vae": 2}
+SENSORS = {"ebvae": (1, 2), "ivae": (1,), "vae": (1,)}
+"""The worst of fewer replacements can only flatter a baseline."""
 
 
 def learn(prior: str, sensor: int, seed: int, device: str) -> EBVAE:
@@ -38,8 +40,8 @@ def codes(encoder: EBVAE, sensor: int) -> np.ndarray:
 
 
 def run(prior: str, device: str) -> Row:
-    by_seed = [learn(prior, 0, seed, device) for seed in SEEDS]
-    by_sensor = {sensor: learn(prior, sensor, 10 + sensor, device) for sensor in SENSORS}
+    by_seed = [learn(prior, 0, seed, device) for seed in range(SEEDS[prior])]
+    by_sensor = {sensor: learn(prior, sensor, 10 + sensor, device) for sensor in SENSORS[prior]}
     options = {"n_steps": 64, "batch_size": 256, "n_epochs": 5, "learning_rate": 2e-3, "gamma": 0.5}
     agent = PPO("MlpPolicy", encoded(by_seed[0], 0), seed=0, device="cpu", **options).learn(PPO_STEPS)
     ends = [evaluate(player, ENV, EPISODES).mean for player in ("random", scripted_demonstrator(gym.make(ENV)))]
@@ -68,4 +70,4 @@ def report(rows: dict[str, Row]) -> str:
 
 
 if __name__ == "__main__":
-    main("encoder_swap", {prior: partial(run, prior) for prior in ("ebvae", "ivae", "vae")}, report)
+    main("encoder_swap", {prior: partial(run, prior) for prior in SEEDS}, report)

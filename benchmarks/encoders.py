@@ -1,4 +1,4 @@
-"""Do encoders from different seeds give the same codes, with no alignment? Every job trains five on the same data."""
+"""Do encoders from different seeds give the same codes, with no alignment? A job trains them on the same data."""
 
 import time
 from collections.abc import Callable
@@ -13,7 +13,9 @@ from benchmarks.harness import Job, Row, main, table
 from latent_actions import EBVAE, Anchors
 from latent_actions.identifiability.agreement import affine_r2, agreement, mcc, unaligned_r2
 
-SEEDS, DRAWS = 5, 16
+DRAWS = 16
+SEEDS = {"ebvae": 5, "ivae": 2, "vae": 2}
+"""The worst pair of fewer seeds can only flatter a baseline."""
 PRIORS = ("ebvae", "ivae", "vae")
 BRIEF = {"steps": 700}
 """For the sweeps, which compare settings with one another."""
@@ -26,12 +28,14 @@ EMBEDDINGS: dict[str, Callable[[dict[Any, np.ndarray]], Anchors]] = {
 }
 
 
-def run(make: Callable[[], mixtures.Problem], device: str, anchors: str = "estimated", **settings: Any) -> Row:
+def run(
+    make: Callable[[], mixtures.Problem], device: str, anchors: str = "estimated", seeds: int = 0, **settings: Any
+) -> Row:
     problem = make()
     training, test = problem.training, problem.test
     embedding = EMBEDDINGS[anchors](dict(enumerate(problem.means)))
     codes, runs = [], []
-    for seed in range(SEEDS):
+    for seed in range(seeds or SEEDS[settings.get("prior", "ebvae")]):
         start = time.process_time()
         encoder = EBVAE(test.codes.shape[1], anchors=embedding, seed=seed, device=device, **settings)
         encoder.learn(training.observations, training.environments)
@@ -57,8 +61,8 @@ def jobs() -> dict[str, Job]:
     found |= {f"non-Gaussian/{p}": partial(run, mixtures.non_gaussian, prior=p, flow_layers=0) for p in PRIORS}
     # Narrower networks pay for the flow's parameters.
     found["non-Gaussian/flow"] = partial(run, mixtures.non_gaussian, flow_layers=2, width=126)
-    found |= {f"images/{prior}": partial(run, mixtures.pictures, prior=prior) for prior in PRIORS}
-    found["protocol/ivae"] = partial(run, mixtures.ivae_protocol, prior="ivae", **PROTOCOL)
+    found |= {f"images/{prior}": partial(run, mixtures.pictures, prior=prior, steps=800) for prior in PRIORS}
+    found["protocol/ivae"] = partial(run, mixtures.ivae_protocol, prior="ivae", seeds=5, **PROTOCOL)
     found["protocol/variances"] = partial(run, mixtures.ivae_protocol, other_priors="family", **PROTOCOL)
     found["protocol/vae"] = partial(run, mixtures.ivae_protocol, prior="vae")
     for count in (1, 2, 3, 4, 6):

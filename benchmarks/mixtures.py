@@ -84,7 +84,7 @@ def non_gaussian(size: int = 3, extra: int = 3) -> Problem:
     return _problem(means, draw, observe)
 
 
-def pictures() -> Problem:
+def pictures(count: int = TRAINING) -> Problem:
     """32 × 32 noisy pictures of a soft disc, whose row, column and colour are shifted."""
     rng = np.random.default_rng(0)
     means, ticks = _means(3, 4, rng), np.arange(32, dtype=np.float32) - 15.5
@@ -96,7 +96,7 @@ def pictures() -> Problem:
         images = 0.1 + disc[..., None] * colour + 0.02 * rng.standard_normal((len(codes), 32, 32, 3), np.float32)
         return (255 * images.clip(0, 1)).round().astype(np.uint8)
 
-    return _problem(means, lambda c: means[c] + rng.normal(size=(len(c), 3)), observe, (TRAINING, TEST // 2))
+    return _problem(means, lambda c: means[c] + rng.normal(size=(len(c), 3)), observe, (count, count // 8))
 
 
 def ivae_protocol() -> Problem:

@@ -30,6 +30,7 @@ class Command:
 
     def run(self) -> None:
         from latent_actions import LAPO, Trajectories, diagnose
+        from latent_actions.agents.encoded_runs import read_for
         from latent_actions.agents.run_folder import CONFIG, RunFolder
         from latent_actions.agents.run_inputs import recordings_of
 
@@ -43,7 +44,7 @@ class Command:
             raise InputError(f"{self.source} is already trained; leave out the settings, or give recordings.")
         model = LAPO.load(self.source, device=self.device, progress=True)
         if self.data:
-            videos = Trajectories.load(self.data, like=model, **asdict(self.reading))
+            videos = read_for(self.source, model, self.data, **asdict(self.reading))
         elif (self.source / "lapo").is_dir():
             videos = recordings_of(self.source, RunFolder.open(self.source).settings)
         else:

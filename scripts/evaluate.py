@@ -21,6 +21,8 @@ class Command:
     """A Gymnasium id or module:factory. By default the run's own, with its settings."""
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     """Settings for the environment as JSON."""
+    encoder: Path | None = None
+    """An encoder to put in place of the agent's own, or in front of an agent that was trained on codes."""
     episodes: int = 100
     sample: bool = False
     """Sample the actions instead of taking the most likely."""
@@ -32,6 +34,7 @@ class Command:
 
     def run(self) -> None:
         from latent_actions.agents import evaluate, load_agent
+        from latent_actions.agents.encoded_runs import swapped
         from latent_actions.agents.run_folder import RunFolder
 
         agent = load_agent(self.source, device=self.device)
@@ -40,9 +43,13 @@ class Command:
         if env is None:
             raise InputError(f"{self.source} does not say which environment it is for; give --env.")
         settings = (stored["env_kwargs"] if env == stored.get("env") else {}) | self.env_kwargs
+        played: Any = env
+        if self.encoder is not None:
+            drawn = {"render_mode": "rgb_array"} if self.video else {}
+            agent, played = swapped(agent, self.encoder, env, settings | drawn)
         result = evaluate(
             agent,
-            env,
+            played,
             self.episodes,
             deterministic=not self.sample,
             seed=self.seed,

@@ -31,13 +31,14 @@ class Command:
     reading: ReadOptions = field(default_factory=ReadOptions)
 
     def run(self) -> None:
-        from latent_actions import LAPO, Trajectories
+        from latent_actions import LAPO
+        from latent_actions.agents.encoded_runs import read_for
         from latent_actions.data.label_files import write_labels
 
         if self.out.exists() and not self.force:
             raise InputError(f"{self.out} exists; choose another --out, or add --force to replace it.")
         model = LAPO.load(self.source, device=self.device)
-        data = Trajectories.load(self.data, like=model, **asdict(self.reading))
+        data = read_for(self.source, model, self.data, **asdict(self.reading))
         space = model.action_space
         write_labels(
             self.out, data, model.label(data), None if space is None else model.infer_actions(data) - space.start

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from latent_actions.data.options import ReadOptions
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.errors import InputError
 from latent_actions.scripts.shell import execute
@@ -37,6 +38,7 @@ class Command(EncoderSettings):
     """A folder for TensorBoard logs."""
     force: bool = False
     """Replace an encoder that --out already holds, finished or not."""
+    reading: ReadOptions = field(default_factory=ReadOptions)
 
     def run(self) -> None:
         from latent_actions import EBVAE, Trajectories
@@ -46,7 +48,7 @@ class Command(EncoderSettings):
         from latent_actions.resuming import fingerprint, resumable
         from latent_actions.weights import CONFIG, WEIGHT_FILES
 
-        data = Trajectories.load(self.data)
+        data = Trajectories.load(self.data, **asdict(self.reading))
         encoder = EBVAE(
             anchors=self._anchors({str(e.environment): e.environment for e in data.episodes}),
             seed=self.seed,

@@ -17,12 +17,14 @@ from latent_actions.training import Schedule, Trainer
 from latent_actions.training.trainer import in_batches, sample_rows
 
 VECTORS = Schedule(2000, 256, 8e-3, 0.05)
-IMAGES = Schedule(1600, 64, 5e-3, 0.05)
+IMAGES = Schedule(1200, 64, 2.5e-3, 0.05)
 CLASSIFIER_SHARE = {"means": 0.25, "variances": 1.0, "both": 0.5}
 """Of the ELBO's steps. Log-odds that are quadratic in the code take longer to fit."""
 DECODER_SHARE = 0.1
 ROUND, ROUND_WITH_FLOW = 4, 2
 """A prior step ends each round of this many steps."""
+COUNTED, COOLING = 20, 0.3
+"""Thousands of pixels drown the prior's gradient, so until this last share of the steps they count as this many."""
 NEW_PRIOR = Schedule(400, 256, 2e-2)
 
 
@@ -125,7 +127,8 @@ class Fitting:
                     objective = prior_objective(scaled, places).mean()
                 return {"loss": -objective, "prior_objective": objective}
             with _held(of_priors):
-                elbo, codes = model.elbo(scaled, places)
+                tempering = min(1.0, (1 - int(model.steps_taken) / schedule.steps) / COOLING)
+                elbo, codes = model.elbo(scaled, places, min(1.0, COUNTED / scaled[0].numel()) ** tempering)
                 total = -elbo.mean()
                 if settings.contrast:
                     total = total + settings.contrast * model.priors.family.confusion(codes, places, self.log_counts)

@@ -32,12 +32,15 @@ class GenerativeModel(nn.Module):
         self.priors = Priors(family_priors(settings, layout.n_family, learned=not layout.fixed), layout.n_free)
         self.register_buffer("steps_taken", torch.tensor(0))
 
-    def elbo(self, scaled: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
-        """(B,) one-sample estimates of the terms of Equation 12, and the (B, d) base codes that were drawn."""
+    def elbo(self, scaled: Tensor, places: Tensor, fidelity: float = 1.0) -> tuple[Tensor, Tensor]:
+        """(B,) one-sample estimates of the terms of Equation 12, and the (B, d) base codes that were drawn.
+
+        A `fidelity` below 1 tempers the likelihood.
+        """
         latent, log_posterior = self.encoder.sample(scaled)
         base, volume = self.encoder.flow.inverse(latent)
         log_prior = self.priors.log_prob(base, places) + volume
-        return self.decoder.log_prob(scaled, latent) + log_prior - log_posterior, base
+        return fidelity * self.decoder.log_prob(scaled, latent) + log_prior - log_posterior, base
 
     def expected_log_prior(self, scaled: Tensor, places: Tensor) -> Tensor:
         """(B,) the one term of the ELBO that the priors can change: empirical Bayes."""

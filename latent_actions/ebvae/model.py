@@ -87,6 +87,11 @@ class EBVAE:
         return self.settings.latent_dim or self._learned.settings.size
 
     @property
+    def preprocessing(self) -> Preprocessing:
+        """How observations reach the networks."""
+        return self._learned.model.encoder.preprocessing
+
+    @property
     def environments(self) -> tuple[Label, ...]:
         """Every environment that has a prior, the anchors first."""
         return tuple(self._learned.environments)
@@ -165,7 +170,7 @@ class EBVAE:
 
     def encode_episodes(self, data: Trajectories) -> Trajectories:
         """The same episodes with codes for observations, for `LAPO` to learn from."""
-        self._learned.model.encoder.preprocessing.require_shape(data.observation_shape, "This data")
+        self.preprocessing.require_shape(data.observation_shape, "This data")
         episodes = (replace(episode, observations=self.encode(episode.observations)) for episode in data.episodes)
         return Trajectories(episodes, action_space=data.action_space)
 
@@ -222,7 +227,7 @@ class EBVAE:
             "seed": self._trainer.seed,
             "settings": asdict(learned.settings),
             "anchors": asdict(self.anchors),
-            "preprocessing": asdict(learned.model.encoder.preprocessing),
+            "preprocessing": asdict(self.preprocessing),
             "layout": asdict(learned.layout),
             "environments": learned.environments,
             "separation": learned.separation,
@@ -248,7 +253,7 @@ class EBVAE:
 
     def _samples(self, observations: Any, environments: Any) -> Samples:
         samples = Samples(observations, environments, self.device)
-        self._learned.model.encoder.preprocessing.require_shape(samples.preprocessing.observation_shape, "This data")
+        self.preprocessing.require_shape(samples.preprocessing.observation_shape, "This data")
         return samples
 
     @staticmethod

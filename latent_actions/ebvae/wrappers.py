@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
-from gymnasium.vector.utils import batch_space, iterate
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.errors import InputError
@@ -20,20 +20,21 @@ class SpaceEncoder:
     def __init__(self, encoder: EBVAE | PathLike, space: spaces.Space) -> None:
         self.encoder, self.space = as_encoder(encoder), space
         self.code_space = spaces.Box(-np.inf, np.inf, (self.encoder.latent_dim,), np.float32)
-        shape = space.shape if isinstance(space, spaces.Box) else (spaces.flatdim(space),)
         # Refuses another shape now, rather than at the first reset.
-        self.encoder.encode(np.zeros((1, *shape), np.uint8))
+        self.many(create_empty_array(space))
 
     def one(self, observation: Any) -> np.ndarray:
-        return self.encoder.encode(np.asarray(self._recorded(observation))[None])[0]
+        empty: Any = create_empty_array(self.space)
+        return self.many(concatenate(self.space, [observation], empty))[0]
 
     def many(self, observations: Any) -> np.ndarray:
-        if not isinstance(self.space, spaces.Box):
-            observations = np.stack([self._recorded(o) for o in iterate(batch_space(self.space), observations)])
+        preprocessing = self.encoder.preprocessing
+        if isinstance(self.space, spaces.Dict) and preprocessing.capture.keys:
+            observations = preprocessing.from_source(observations, single=False)
+        elif not isinstance(self.space, spaces.Box):
+            singles = iterate(batch_space(self.space), observations)
+            observations = np.array([spaces.flatten(self.space, observation) for observation in singles])
         return self.encoder.encode(observations)
-
-    def _recorded(self, observation: Any) -> Any:
-        return observation if isinstance(self.space, spaces.Box) else spaces.flatten(self.space, observation)
 
 
 class EncodeObservation(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):

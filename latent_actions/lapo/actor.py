@@ -11,6 +11,8 @@ from torch.nn import functional as F
 
 from latent_actions.data.episode import as_observations
 from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.ebvae.networks import Encoder
+from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.errors import InputError
 from latent_actions.lapo.decoder import DecoderKind, decoder_for
 from latent_actions.lapo.frames import Frames, to_tensor
@@ -30,6 +32,15 @@ class ActorConfig:
     latent_size: int
     categorical: bool = True
     decoder: DecoderKind | None = None
+    encoder: dict[str, Any] | None = None
+    """The settings of a frozen EB-VAE encoder that each frame passes through first."""
+
+    @property
+    def seen(self) -> Preprocessing:
+        """What the policy itself takes."""
+        if self.encoder is None:
+            return self.preprocessing
+        return Preprocessing((self.encoder["latent_dim"],), self.preprocessing.history)
 
     @property
     def action_space(self) -> spaces.Discrete:
@@ -50,7 +61,10 @@ class Actor(nn.Module):
     def __init__(self, config: ActorConfig, policy: Predictor | None = None) -> None:
         super().__init__()
         self.config = config
-        self.policy = policy or Predictor(config.preprocessing, config.latent_size)
+        self.policy = policy or Predictor(config.seen, config.latent_size)
+        self.encoder = None
+        if config.encoder is not None:
+            self.encoder = Encoder(config.preprocessing, EncoderSettings(**config.encoder)).requires_grad_(False)
         self.decoder = config.decoder and decoder_for(
             config.decoder, config.latent_size, config.n_actions, self.policy.trunk.size
         )
@@ -60,9 +74,12 @@ class Actor(nn.Module):
         """Stay in evaluation mode: with batch statistics, the policy that is updated is not the one that acted."""
         return super().train(False)
 
+    def encoded(self, frames: Tensor) -> Tensor:
+        return frames if self.encoder is None else self.encoder(frames.flatten(0, 1)).unflatten(0, frames.shape[:2])
+
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """(B, history, *frame_shape) → (B, actions) log-probabilities, and the (B, F) features behind them."""
-        features = self.policy.trunk(frames)
+        features = self.policy.trunk(self.encoded(frames))
         outputs = self.policy.head(features)
         if self.decoder is None:
             return outputs.log_softmax(1), features

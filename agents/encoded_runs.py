@@ -1,0 +1,72 @@
+"""Runs that learn on an encoder's codes, and whose agents carry that encoder inside."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import torch
+
+from latent_actions.agents.capturing import captured, make_env_for
+from latent_actions.agents.checkpoints import build_agent
+from latent_actions.agents.policy import LatentPolicy
+from latent_actions.data import Trajectories
+from latent_actions.data.capture import Capture
+from latent_actions.ebvae.model import EBVAE
+from latent_actions.ebvae.wrappers import EncodeObservation
+from latent_actions.errors import InputError
+from latent_actions.lapo.actor import Actor
+from latent_actions.lapo.model import LAPO
+
+ENCODER = "encoder"
+"""The run's own copy, in its folder."""
+
+
+def with_encoder(actor: Actor, encoder: EBVAE, capture: Capture | None = None) -> Actor:
+    """A copy of an actor that learned on codes, which takes observations and has `encoder` in place of any other.
+
+    Args:
+        capture: How the observations are taken from an environment. By default, as the encoder's were.
+    """
+    config, learned = actor.config, encoder._learned
+    if config.seen.observation_shape != (encoder.latent_dim,):
+        raise InputError(
+            f"The agent learned on inputs of shape {config.seen.observation_shape} and this encoder's codes have "
+            f"{encoder.latent_dim} dimensions; give an agent that was trained with an encoder of that size."
+        )
+    capture = capture or replace(
+        encoder.preprocessing.capture, action_repeat=config.preprocessing.capture.action_repeat
+    )
+    preprocessing = replace(encoder.preprocessing, history=config.preprocessing.history, capture=capture)
+    with torch.random.fork_rng([]):
+        joined = Actor(replace(config, preprocessing=preprocessing, encoder=asdict(learned.settings)))
+    weights = {name: tensor for name, tensor in actor.state_dict().items() if not name.startswith("encoder.")}
+    joined.load_state_dict(weights | learned.model.encoder.state_dict(prefix="encoder."))
+    return joined
+
+
+def swapped(agent: Any, path: Path, env: str, env_kwargs: Mapping[str, Any]) -> tuple[Any, str | gym.Env]:
+    """The agent and environment that show how `agent`, otherwise untouched, does with the encoder at `path`."""
+    encoder = EBVAE.load(path, device=agent.device)
+    if isinstance(agent.policy, LatentPolicy) and agent.policy.actor.encoder is not None:
+        new = build_agent(with_encoder(agent.policy.actor, encoder), None, device=agent.device)
+        weights = agent.policy.state_dict()
+        kept = {name: tensor for name, tensor in weights.items() if ".actor.encoder." not in name}
+        new.policy.load_state_dict(new.policy.state_dict() | kept)
+        return new, env
+    if agent.observation_space.shape != (encoder.latent_dim,):
+        raise InputError(
+            f"The agent takes {agent.observation_space} and not this encoder's {encoder.latent_dim}-dimensional "
+            "codes; give one that was trained with --encoder, or under EncodeObservation."
+        )
+    source = make_env_for(encoder.preprocessing, env, env_kwargs)
+    return agent, EncodeObservation(captured(encoder.preprocessing, source), encoder)
+
+
+def read_for(run: Path, model: LAPO, data: Path, **options: Any) -> Trajectories:
+    """Recordings as the `model` of a run takes them: captured as its own were, and encoded if it has an encoder."""
+    if not (run / ENCODER).is_dir():
+        return Trajectories.load(data, like=model, **options)
+    encoder = EBVAE.load(run / ENCODER, device=model.device)
+    return encoder.encode_episodes(Trajectories.load(data, like=encoder, **options))

@@ -1,0 +1,101 @@
+"""Small models that really learn."""
+
+import runpy
+
+import numpy as np
+import pytest
+
+from benchmarks.mixtures import pictures
+from latent_actions import EBVAE, Anchors
+from latent_actions.identifiability.agreement import affine_r2, agreement, mcc, unaligned_r2
+
+VARIANCES = {"a": [1.0, 1.0], "b": [4.0, 0.5], "c": [0.5, 4.0]}
+
+
+def test_another_seed_gives_the_same_codes(mixture, encoder):
+    codes = encoder.encode(mixture.observations)
+    assert agreement(codes, mixture.learn(seed=1).encode(mixture.observations)) > 0.97
+    assert affine_r2(codes, mixture.codes) > 0.93
+
+
+def test_another_sensor_gives_the_same_codes_without_paired_observations(mix, mixture, encoder):
+    other = mix(sensor=1, seed=1).learn(seed=1)
+    assert agreement(encoder.encode(mixture.observations), other.encode(mix(sensor=1).observations)) > 0.93
+
+
+def test_the_codes_are_in_the_fixed_gauge(mixture, encoder):
+    codes = encoder.encode(mixture.observations)
+    first, second, third = (codes[mixture.environments == label] for label in "abc")
+    np.testing.assert_allclose([*first.mean(0), second.mean(0)[1]], 0, atol=0.03)
+    assert second.mean(0)[0] > 1
+    assert third.mean(0)[1] > 1
+    np.testing.assert_allclose(np.mean([np.cov(c.T) for c in (first, second, third)], 0), np.eye(2), atol=0.08)
+
+
+@pytest.mark.parametrize("prior", ["vae", "ivae"])
+def test_the_baselines_learn_the_state_and_do_not_agree(prior, mixture):
+    codes = [mixture.learn(prior=prior, seed=seed, steps=150).encode(mixture.observations) for seed in range(3)]
+    assert affine_r2(codes[0], mixture.codes) > 0.8
+    assert agreement(*codes) < 0.5
+
+
+@pytest.mark.parametrize("mirror", [1, -1])
+def test_given_anchors_recover_the_truth_in_either_handedness(mirror, mixture, means):
+    anchors = Anchors.given({label: np.multiply(mean, [1, mirror]) for label, mean in means.items()})
+    codes = mixture.learn(anchors=anchors).encode(mixture.observations)
+    assert unaligned_r2(codes, mixture.codes * [1, mirror]) > 0.93
+
+
+def test_variances_identify_the_codes_up_to_sign(mix):
+    mixture = mix(dict.fromkeys(VARIANCES, np.zeros(2)), VARIANCES)
+    codes = mixture.learn(family="variances").encode(mixture.observations)
+    assert mcc(codes, mixture.codes) > 0.95
+    assert unaligned_r2(np.abs(codes), np.abs(mixture.codes)) > 0.75
+
+
+def test_means_and_variances_fix_order_and_sign(mix):
+    means = {"a": [0, 0], "b": [2, 0], "c": [0.5, 0], "d": [0, 2], "e": [0, 0.5]}
+    mixture = mix(means, {"a": [1, 1], "b": [1, 1], "c": [0.25, 1], "d": [1, 1], "e": [1, 0.25]})
+    assert unaligned_r2(mixture.learn(family="both").encode(mixture.observations), mixture.codes) > 0.9
+
+
+def test_a_flow_and_a_free_environment_leave_the_base_code_identified(mix, means, mixture, encoder):
+    wider = mix(means | {"d": [-1.0, 1.0]}, dict.fromkeys(means, (1, 1)) | {"d": [0.1, 2.0]})
+    flowing = wider.learn(flow_layers=2, seed=1)
+    assert flowing.anchor_environments == ("a", "b", "c")
+    assert agreement(flowing.encode(mixture.observations), encoder.encode(mixture.observations)) > 0.9
+    assert np.abs(flowing.decode(flowing.encode(wider.observations)) - wider.observations).mean() < 0.12
+    spread = flowing.encode(flowing.sample("d", 1000, noise=False)).std(0)
+    np.testing.assert_allclose(spread, flowing.encode(wider.observations[-1000:]).std(0), atol=0.2)
+
+
+def test_the_printed_prior_step_collapses_the_prior(mixture, means):
+    def spread(step):
+        encoder = mixture.learn(anchors=Anchors.given(means), prior_step=step, steps=600)
+        return encoder.sample("a", 500, noise=False).std(0).mean() / mixture.observations[:1000].std(0).mean()
+
+    assert spread("printed") < 0.7 < 0.8 < spread("posterior")
+
+
+def test_environments_that_are_too_alike_draw_a_warning(mix, encoder):
+    assert encoder.separation.min() > 1
+    with pytest.warns(UserWarning, match="too alike to pin down 1 of 2 directions"):
+        mix({0: [0, 0], 1: [2, 0], 2: [-2, 0]}).learn()
+
+
+@pytest.mark.filterwarnings("ignore:The environments are too alike")  # So brief a run misses the colour.
+def test_positions_are_learned_from_images():
+    problem = pictures(500)
+    encoder = EBVAE(3, steps=250, width=64, device="cpu")
+    codes = encoder.learn(problem.training.observations, problem.training.environments).encode(
+        problem.test.observations
+    )
+    assert affine_r2(codes, problem.test.codes[:, :2]) > 0.8
+    assert encoder.decode(codes[:2]).shape == encoder.sample(0, 2).shape == (2, 32, 32, 3)
+    assert encoder.decode(codes[0]).dtype == np.uint8
+
+
+def test_the_example_agent_outlives_its_sensor(checkout):
+    random, old, new = runpy.run_path(str(checkout / "examples" / "swap_encoder.py"))["main"]().values()
+    assert old > random + 8
+    assert new - random > 0.85 * (old - random)

@@ -1,0 +1,97 @@
+import shutil
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from stable_baselines3 import PPO
+
+from latent_actions import EBVAE, LAPO
+from latent_actions.agents import evaluate, load_agent
+from latent_actions.ebvae import EncodeObservation
+from latent_actions.envs import collect
+
+ENV = "LatentActions/PointMass-v0"
+QUICK = "--steps 4 --width 8 --device cpu"
+NEW_SENSOR = """--env-kwargs '{"sensor_seed": 1, "observation_size": 16}'"""
+pytestmark = pytest.mark.filterwarnings("default::UserWarning")
+
+
+@pytest.fixture
+def recordings(tmp_path):
+    collect(ENV, 500, environments=range(5)).without_actions().save(tmp_path / "data")
+
+
+def mean_return(outcome):
+    return float(outcome.out.split("return ")[1].split()[0])
+
+
+def test_lapo_learns_on_codes_and_its_agent_outlives_the_sensor(command, tmp_path):
+    for seed, (name, sensor) in enumerate({"old": "", "new": NEW_SENSOR}.items()):
+        recording = f"--steps 12000 --epsilon 1 --environments 0 1 2 3 4 --no-actions --seed {seed} {sensor}"
+        command(f"collect --env {ENV} {recording} --out {name}_data")
+        trained = command(f"train-encoder --data {name}_data --out {name} --steps 300 --width 32 --seed {seed}")
+        assert "4-dimensional codes from 5 environments" in trained.out
+    stages = "--restarts 1 --action-steps 500 --policy-steps 400 --finetune-steps 1 --episodes 30"
+    command(f"train --env {ENV} --steps 4000 --labels 64 --encoder old {stages} --device cpu --out run")
+    assert LAPO.load("run").preprocessing.observation_shape == (4,)
+    same = mean_return(command("evaluate run --episodes 30 --encoder old"))
+    shutil.rmtree("old")
+    own = mean_return(command("evaluate run --episodes 30"))
+    assert same == own > 7
+    assert evaluate(PPO.load("run/agent.zip", device="cpu"), ENV, 30).mean == pytest.approx(own, abs=0.01)
+    assert mean_return(command(f"evaluate run --episodes 30 --encoder new {NEW_SENSOR}")) > 0.75 * own
+    command("label run run/data --out labels.csv")
+    assert len((tmp_path / "labels.csv").read_text().splitlines()) == 4001
+
+
+@pytest.mark.parametrize("options", ["--history 2 --explore-steps 16", "--method ppo", "--method bc-all"])
+def test_every_method_keeps_its_encoder_and_another_one_is_another_run(options, command, brief, recordings):
+    command(f"train-encoder --data data --out first {QUICK}")
+    command(f"train-encoder --data data --out second {QUICK} --latent-dim 2")
+    line = f"train --env {ENV} --steps 200 {brief} {options} --out run --encoder"
+    command(f"{line} first")
+    stored = load_agent("run", device="cpu").policy.actor.encoder
+    np.testing.assert_array_equal(stored.flow.matrix, EBVAE.load("first")._learned.model.encoder.flow.matrix.detach())
+    assert "different run" in command(f"{line} second", status=1).err
+    assert "encoder of that size" in command("evaluate run --encoder second", status=1).err
+    if "history" in options:
+        command("diagnose run")
+
+
+def test_an_encoder_goes_in_front_of_a_checkpoint_that_was_trained_on_codes(command, recordings):
+    command(f"train-encoder --data data --out encoder {QUICK}")
+    env = EncodeObservation(gym.make(ENV), "encoder")
+    agent = PPO("MlpPolicy", env, device="cpu", seed=0)
+    agent.save("agent")
+    found = mean_return(command(f"evaluate agent.zip --env {ENV} --episodes 3 --encoder encoder"))
+    assert found == pytest.approx(evaluate(agent, env, 3).mean, abs=0.01)
+    PPO("MlpPolicy", ENV, device="cpu").save("raw")
+    assert "trained with --encoder" in command(f"evaluate raw.zip --env {ENV} --encoder encoder", status=1).err
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--anchor-environments 3 0",
+        "--anchors canonical --anchor-environments 3 0",
+        """--anchors means --anchor-values '{"3": [0], "0": [2]}'""",
+        """--anchors metadata --anchor-values '{"3": [0], "0": [2]}'""",
+    ],
+)
+def test_anchors_are_named_on_the_command_line(options, command, recordings):
+    command(f"train-encoder --data data --out encoder {QUICK} {options}")
+    encoder = EBVAE.load("encoder")
+    assert (encoder.latent_dim, encoder.environments) == (1, (3, 0, 1, 2, 4))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--latent-dim 5", "--allow-unidentified"),
+        ("--anchors means", "--anchor-values"),
+        ("--anchor-environments 0 moon", "'moon' is not among"),
+        ("--out data --force", "not a latent-actions encoder"),
+    ],
+)
+def test_bad_input_is_refused(options, message, command, recordings):
+    assert message in command(f"train-encoder --data data --out encoder {QUICK} {options}", status=1).err
