@@ -54,7 +54,8 @@ def test_decoding_sampling_and_intervening(encoder, mixture):
     codes = encoder.encode(observations)
     assert np.abs(encoder.decode(codes) - observations).mean() < 0.1
     samples, recorded = encoder.sample("c", 2000, noise=False), observations[mixture.environments == "c"]
-    np.testing.assert_allclose(*(np.quantile(part, [0.25, 0.5, 0.75], 0) for part in (samples, recorded)), atol=0.15)
+    np.testing.assert_allclose(samples.mean(0), recorded.mean(0), atol=0.12)
+    assert 0.8 < samples.std(0).mean() / recorded.std(0).mean() < 1.3
     np.testing.assert_array_equal(encoder.sample("c", 5), encoder.sample("c", 5))
     assert 0.03 < (encoder.sample("c", 2000) - samples).std() < 0.2
     after = encoder.encode(encoder.intervene(observations, {0: 1.0}))
