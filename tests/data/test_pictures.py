@@ -143,6 +143,15 @@ def test_repeats_are_reported_and_kept(tmp_path, write_video, noise, assert_fram
     assert_frames(Trajectories.load(path, frames_per_step=3), noise(12))
 
 
+def test_the_frames_that_moviepy_replaces_are_reported_with_the_cure(tmp_path, write_video, noise):
+    frames = noise(37)
+    frames[[24, 29, 34]] = frames[[23, 28, 33]]  # As in RecordVideo's files at 10 frames a second.
+    with pytest.warns(UserWarning) as caught:
+        Trajectories.load(write_video(tmp_path / "rl-video-episode-0.mp4", frames))
+    assert "3 frames (rl-video-episode-0.mp4 at frame 24)" in str(caught[0].message)
+    assert "fps=32" in str(caught[0].message)
+
+
 def test_gaps_are_reported_and_neither_filled_nor_dropped(tmp_path, write_video, write_images, noise, assert_frames):
     video = write_video(tmp_path / "lag.mp4", noise(6), times=[0, 1, 2, 9, 10, 11])
     folder = write_images(tmp_path / "frames", noise(7)[[0, 1, 2, 6, 3, 4, 5]])

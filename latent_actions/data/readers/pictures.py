@@ -15,6 +15,10 @@ CUT = "{count} cuts or resets each end an episode ({examples}); `cut_threshold` 
 REPEATS = "{count} frames repeat the one before ({examples}); they are kept, as steps in which nothing happened."
 HELD = "Each picture is held for several frames ({examples}); if that is one step, give it as `frames_per_step`."
 GAPS = "{count} gaps in time ({examples}); each is kept as one transition, though it may span several steps."
+MOVIEPY = (
+    "{count} frames ({examples}) were replaced by the one before when MoviePy wrote them, which it does under "
+    "NumPy 2; if you can, record again with RecordVideo(..., fps=32) or another power of two."
+)
 
 
 def episodes_from_pictures(
@@ -42,6 +46,7 @@ def episodes_from_pictures(
     note(CUT, found)
     # An AVI file stamps its frames in the order in which they are decoded.
     note(GAPS, np.setdiff1d(_gaps(np.array(times) if starts else np.sort(times)), edges))
+    note(MOVIEPY, _replaced_by_moviepy(np.array(times), change))
     for start, stop in pairwise(edges):
         spans = change[start : start + (stop - 1 - start) // skip * skip].reshape(-1, skip)
         note(REPEATS, start + skip * (np.flatnonzero(~spans.any(1)) + 1))
@@ -57,6 +62,17 @@ def _on_black(frame: np.ndarray) -> np.ndarray:
     if frame[..., -1].min() == 255:
         return frame[..., :-1]
     return ((frame[..., :-1] * frame[..., -1:].astype(np.uint16) + 127) // 255).astype(np.uint8)
+
+
+def _replaced_by_moviepy(times: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """MoviePy 2.2 keeps each frame's start as a float32, and writes the frame before wherever that rounds up."""
+    if not times[-1] > times[0]:
+        return np.empty(0, int)
+    exact = np.arange(len(times)) / max(0.01, round((len(times) - 1) / (times[-1] - times[0]), 2))
+    late = exact.astype(np.float32) - np.finfo(np.float32).eps > exact
+    doubled = late[1:] & ~late[:-1]
+    shown = doubled.sum() >= 3 and np.mean(change[doubled] == 0) > 0.9 and np.mean(change[~doubled] == 0) < 0.4
+    return np.flatnonzero(late) if shown else np.empty(0, int)
 
 
 def _gaps(times: np.ndarray) -> np.ndarray:
