@@ -21,8 +21,10 @@ IMAGES = Schedule(1200, 64, 2.5e-3, 0.05)
 CLASSIFIER_SHARE = {"means": 0.25, "variances": 1.0, "both": 0.5}
 """Of the ELBO's steps. Log-odds that are quadratic in the code take longer to fit."""
 DECODER_SHARE = 0.1
-ROUND, ROUND_WITH_FLOW = 4, 2
+ROUND = 4
 """A prior step ends each round of this many steps."""
+FLOW_WAITS = 0.6
+"""The share of the steps before h may bend. Any sooner, it fits the codes as they are and they stop improving."""
 COUNTED, COOLING = 20, 0.3
 """Thousands of pixels drown the prior's gradient, so until this last share of the steps they count as this many."""
 NEW_PRIOR = Schedule(400, 256, 2e-2)
@@ -114,20 +116,21 @@ class Fitting:
 
     def _alternate(self) -> None:
         model, settings = self.model, self.settings
-        period = ROUND_WITH_FLOW if settings.flow_layers else ROUND
         prior_objective = model.printed_bound if settings.prior_step == "printed" else model.expected_log_prior
         of_priors = [*model.priors.parameters(), *model.encoder.flow.parameters()]
+        bending = list(model.encoder.flow.layers.parameters())
         of_decoder, schedule = list(model.decoder.parameters()), self._schedule(1, 1)
 
         def loss(batch: np.ndarray) -> dict[str, Tensor]:
             scaled, places = self._scaled(batch), self.samples.places(batch)
             model.steps_taken += 1
-            if int(model.steps_taken) % period == 0:
-                with _held(of_decoder):
+            done = int(model.steps_taken) / schedule.steps
+            if int(model.steps_taken) % ROUND == 0:
+                with _held(of_decoder + bending * (done < FLOW_WAITS)):
                     objective = prior_objective(scaled, places).mean()
                 return {"loss": -objective, "prior_objective": objective}
             with _held(of_priors):
-                tempering = min(1.0, (1 - int(model.steps_taken) / schedule.steps) / COOLING)
+                tempering = min(1.0, (1 - done) / COOLING)
                 elbo, codes = model.elbo(scaled, places, min(1.0, COUNTED / scaled[0].numel()) ** tempering)
                 total = -elbo.mean()
                 if settings.contrast:
