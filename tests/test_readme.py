@@ -1,0 +1,13 @@
+import re
+
+from latent_actions import Trajectories
+from latent_actions.agents import evaluate, load_agent
+
+
+def test_the_readmes_own_recording_trains_an_agent(checkout, command):
+    blocks = re.findall(r"```python\n(.*?)```", (checkout / "README.md").read_text(), re.DOTALL)
+    exec(next(block for block in blocks if "np.savez" in block).replace("30_000", "2_000"), {})
+    assert (Trajectories.load("mine.npz").actions == -1).all()
+    brief = "--restarts 1 --n-codes 4 --action-steps 200 --policy-steps 300 --finetune-steps 0 --episodes 1"
+    command(f"train --env CartPole-v1 --data mine.npz --out run {brief}")
+    assert evaluate(load_agent("run"), "CartPole-v1", 3).mean > 200
