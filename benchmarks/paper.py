@@ -1,4 +1,7 @@
-"""The claims of "On the Identifiability of Latent Action Policies", put to the test on PointMass. One seed."""
+"""The claims of "On the Identifiability of Latent Action Policies", put to the test on PointMass.
+
+One seed, and one restart of stage 1 except for the returns.
+"""
 
 from dataclasses import asdict
 from functools import partial
@@ -60,9 +63,10 @@ def run(
     policy = point_mass_demonstrator((env or {}).get("transition", "smooth"), territories)
     record = partial(collect, ENV, policy=policy, epsilon=epsilon, env_kwargs=env)
     data, test = record(STEPS, seed=0), record(6000, seed=1000)
-    model = LAPO(device=device, **settings).learn_actions(data.split()[0])
+    model = LAPO(device=device, restarts=1, **settings).learn_actions(data.split()[0])
     measurements = asdict(diagnose(model, data.without_actions()).measurements)
-    return {"measurements": measurements, **asdict(scores_of(model, test)), **ceilings(data, test, device, 2000)}
+    beside = ceilings(data, test, device, 1000) if "dynamics" in settings else {}  # Once for each dataset.
+    return {"measurements": measurements, **asdict(scores_of(model, test)), **beside}
 
 
 def jumps(encoder: str, seed: int, device: str) -> Row:

@@ -21,9 +21,9 @@ NAMED: dict[str, tuple[str, dict[str, Any], int]] = {
     "CartPole": ("CartPole-v1", {}, 5),
     "MountainCar": ("MountainCar-v0", {}, 5),
     "Acrobot": ("Acrobot-v1", {}, 5),
-    "PointMass, sensor noise 0.01": (POINT_MASS, {"noise": 0.01}, 2),
+    "PointMass, sensor noise 0.01": (POINT_MASS, {"noise": 0.01}, 1),
 }
-SEEDS = {name: seeds for name, (_, _, seeds) in NAMED.items()} | dict.fromkeys(SYSTEMS, 2)
+SEEDS = {name: seeds for name, (_, _, seeds) in NAMED.items()} | dict.fromkeys(SYSTEMS, 1)
 STEPS, TEST_STEPS = 30_000, 6_000
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from latent_actions.identifiability.scores import codes_in_use
 from latent_actions.lapo.action_model import ActionModel
 from latent_actions.lapo.frames import Frames, VectorInputs
+from latent_actions.lapo.mixture_search import without_flags
 from latent_actions.lapo.policy import fit_predictor
 from latent_actions.lapo.regrouping import overlap
 from latent_actions.training import Trainer
@@ -145,9 +146,7 @@ def _read_back(model: ActionModel, past: Tensor, effects: Tensor, codes: Tensor)
 def _most_pieces(frames: Frames, rows: np.ndarray, ranks: Tensor, n_codes: int, rng: np.random.Generator) -> int:
     inputs = VectorInputs(frames.preprocessing, frames.preprocessing.history).to(frames.device)
     inputs.fit(frames.past(rows))
-    states, episodes = inputs(frames.past(rows)).cpu(), (frames.windows.steps == 0).cumsum()[rows]
-    # A flag cuts any set of states in two, and says nothing about the gaps that matter.
-    states = states[:, [len(column.unique()) > 2 for column in states.T]]
+    states, episodes = without_flags(inputs(frames.past(rows))).cpu(), (frames.windows.steps == 0).cumsum()[rows]
     chosen = (rng.permutation(np.flatnonzero(ranks.cpu() == rank))[:PIECE_POINTS] for rank in range(n_codes))
     return max(count_pieces(states[members], episodes[members]) for members in chosen)
 

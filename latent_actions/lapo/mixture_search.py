@@ -65,9 +65,16 @@ def fit_sheets(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, cha
     trainer.fit(name, mixture, loss, np.arange(len(state)), Schedule(steps, BATCH, 4e-3))
 
 
-def nearest_neighbours(points: np.ndarray, count: int) -> np.ndarray:
+def without_flags(state: Tensor) -> Tensor:
+    """Drop two-valued dimensions, unless all are. A flag would cut the states in two, with no neighbours across."""
+    graded = [len(column.unique()) > 2 for column in state.T]
+    return state[:, graded] if any(graded) else state
+
+
+def nearest_neighbours(points: Tensor, count: int) -> np.ndarray:
     """(N, ≤ count) indices, nearest first, so each point mostly comes first in its own row. Approximate."""
-    return KDTree(points).query(points, range(1, min(count, len(points)) + 1), eps=1.0)[1]
+    array = points.cpu().numpy()
+    return KDTree(array).query(array, range(1, min(count, len(points)) + 1), eps=1.0)[1]
 
 
 def _fit_drift(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, change: Tensor, steps: int) -> None:
@@ -77,7 +84,7 @@ def _fit_drift(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, cha
     switches (the paper's Example 1). Neighbours that took the same action differ by the dynamics alone, and
     under a Cauchy loss the other pairs are outliers.
     """
-    neighbours = torch.as_tensor(nearest_neighbours(state.cpu().numpy(), NEIGHBOURS + 1), device=state.device)
+    neighbours = torch.as_tensor(nearest_neighbours(without_flags(state), NEIGHBOURS + 1), device=state.device)
     count = neighbours.shape[1]
 
     def loss(batch: np.ndarray) -> dict[str, Tensor]:
@@ -116,7 +123,7 @@ def _seed_codes(
 
 def _connected_pieces(state: Tensor, effects: Tensor, likeness: float, count: int, rng: np.random.Generator) -> Tensor:
     """Cut the transitions' neighbour graph where it is thinnest. A sheet holds together however its effect turns."""
-    neighbours = nearest_neighbours(torch.cat([state, STRETCH * effects], 1).cpu().numpy(), GRAPH_NEIGHBOURS)
+    neighbours = nearest_neighbours(torch.cat([without_flags(state), STRETCH * effects], 1), GRAPH_NEIGHBOURS)
     size, degree = neighbours.shape
     edges = (np.arange(size).repeat(degree), neighbours.ravel())
     graph = sparse.csr_array((np.ones(neighbours.size, np.float32), edges), shape=(size, size))

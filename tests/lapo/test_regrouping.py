@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+import torch
+
+from latent_actions import LAPO, Trajectories
+from latent_actions.lapo.mixture import Mixture
+from latent_actions.lapo.quantiser import Quantiser
+from latent_actions.lapo.regrouping import regroup
+
+
+def regrouped(centres):
+    """Regroup codes at `centres` on data whose true effects are -1 and 1."""
+    generator = torch.Generator().manual_seed(0)
+    state = torch.randn(4000, 1, generator=generator)
+    change = torch.randint(2, (4000, 1), generator=generator) * 2 - 1 + 0.05 * torch.randn(4000, 1, generator=generator)
+    torch.manual_seed(0)
+    mixture = Mixture(1, 1, capacity=6)
+    with torch.no_grad():
+        mixture.count.fill_(len(centres))
+        mixture.offsets[: len(centres), 0] = torch.tensor(centres)
+        mixture.covariance.fill_(0.05**2)
+        mixture.prior.weight.zero_()
+        mixture.prior.bias.zero_()
+    regroup(mixture, state, change, settled=True, split=True)
+    return sorted(mixture.sheets(state).mean(0)[:, 0].tolist())
+
+
+@pytest.mark.parametrize(
+    "centres",
+    [[-1.0, 1.0], [-1.02, -0.98, 1.0], [-1.0, 1.0, 7.0], [0.0]],
+    ids=["right already", "copies merge", "an unused code goes", "a code that hides two splits"],
+)
+def test_regrouping_ends_with_one_code_for_each_action(centres):
+    assert regrouped(centres) == pytest.approx([-1, 1], abs=0.03)
+
+
+def test_graded_actions_are_found_beside_constant_binary_and_noisy_dimensions():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, 5000)
+    actions = np.where(rng.random(5000) < 0.3, rng.integers(5, size=5000), np.digitize(x, [-1, -0.3, 0.3, 1]))
+
+    def observe(x):
+        return np.column_stack([1000 * x, np.full_like(x, 7), x > 0, 0.001 * rng.normal(size=len(x))])
+
+    pairs = np.stack([observe(x), observe(x + 0.02 * np.sin(2 * x) + 0.005 * (actions - 2))], 1)
+    data = Trajectories.from_episodes(pairs, actions[:, None])
+    codes = LAPO(device="cpu", restarts=1, action_steps=1800).learn_actions(data).label(data)
+    table = np.histogram2d(codes, actions, [np.arange(17), np.arange(6)])[0] / len(codes)
+    assert (table.sum(1) > 0.005).sum() == 5
+    assert table.max(1).sum() > 0.98
+
+
+def test_the_quantiser_follows_its_inputs_and_revives_dead_entries():
+    torch.manual_seed(0)
+    quantiser = Quantiser(size=2, codebooks=2, n_codes=3)
+    for values in ([-1.0, 0.0, 1.0], [5.0, 6.0, 7.0]):
+        for _ in range(1500):
+            vectors = torch.tensor(values)[torch.randint(3, (32, 2))]
+            quantiser.update(vectors)
+    grid = torch.cartesian_prod(torch.tensor(values), torch.tensor(values))
+    quantised, codes = quantiser(grid)
+    assert torch.allclose(quantised, grid, atol=0.05)
+    assert len(codes.unique()) == 9
