@@ -61,7 +61,7 @@ def jobs() -> dict[str, Job]:
     found |= {f"non-Gaussian/{p}": partial(run, mixtures.non_gaussian, prior=p, flow_layers=0) for p in PRIORS}
     # Narrower networks pay for the flow's parameters.
     found["non-Gaussian/flow"] = partial(run, mixtures.non_gaussian, flow_layers=2, width=126)
-    found |= {f"images/{prior}": partial(run, mixtures.pictures, prior=prior, steps=800) for prior in PRIORS}
+    found |= {f"images/{prior}": partial(run, mixtures.pictures, prior=prior) for prior in PRIORS}
     found["protocol/ivae"] = partial(run, mixtures.ivae_protocol, prior="ivae", seeds=5, **PROTOCOL)
     found["protocol/variances"] = partial(run, mixtures.ivae_protocol, other_priors="family", **PROTOCOL)
     found["protocol/vae"] = partial(run, mixtures.ivae_protocol, prior="vae")

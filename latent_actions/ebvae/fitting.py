@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -20,6 +21,8 @@ VECTORS = Schedule(2000, 256, 8e-3, 0.05)
 IMAGES = Schedule(1200, 64, 2.5e-3, 0.05)
 CLASSIFIER_SHARE = {"means": 0.25, "variances": 1.0, "both": 0.5}
 """Of the ELBO's steps. Log-odds that are quadratic in the code take longer to fit."""
+IMAGE_CLASSIFIER_SHARE = 0.75
+"""A factor that changes few pixels is found late, and the tempered ELBO will not find it."""
 DECODER_SHARE = 0.1
 ROUND = 4
 """A prior step ends each round of this many steps."""
@@ -69,7 +72,8 @@ class Fitting:
         That is Theorem 2.3 without a decoder, and far quicker. A penalty gives the codes the priors' moments.
         """
         encoder, samples, count = self.model.encoder, self.samples, self.layout.n_family
-        priors = family_priors(self.settings, count, learned=True).to(samples.device)
+        # Also for iVAE, whose own log-odds are quadratic: fitted from scratch, they fold the codes over.
+        priors = family_priors(replace(self.settings, prior="ebvae"), count, learned=True).to(samples.device)
         rows = self.rows[samples.environments[self.rows] < count]
         identity = torch.eye(encoder.size, device=samples.device)
 
@@ -82,7 +86,8 @@ class Fitting:
             ).square().mean()
             return {"loss": confusion + misfit, "cross_entropy": confusion}
 
-        schedule = self._schedule(CLASSIFIER_SHARE[self.settings.family], 1.5)
+        share = max(CLASSIFIER_SHARE[self.settings.family], IMAGE_CLASSIFIER_SHARE * (self.default is IMAGES))
+        schedule = self._schedule(share, 1.5)
         self.trainer.fit("encoder/classifier", nn.ModuleList([encoder, priors]), loss, rows, schedule)
 
     def _place(self, embedding: Embedding) -> None:
