@@ -8,7 +8,7 @@ from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.lapo.action_model import UNUSED, ActionModel, Inference, padded
 from latent_actions.lapo.frames import Frames, VectorInputs
 from latent_actions.lapo.mixture import Mixture
-from latent_actions.lapo.mixture_search import BATCH, cost, fit_sheets, search
+from latent_actions.lapo.mixture_search import BATCH, cost, polish, search
 from latent_actions.lapo.networks import mlp, zeroed
 from latent_actions.lapo.settings import Settings
 from latent_actions.training import Schedule, Trainer
@@ -36,7 +36,7 @@ class MixtureModel(ActionModel):
 
     def finish(self, trainer: Trainer, name: str, frames: Frames) -> None:
         window = frames.typical(trainer.rng(name))
-        fit_sheets(self.mixture, trainer, f"{name}/sheets", *self._standardised(window), self.steps)
+        polish(self.mixture, trainer, name, *self._standardised(window), self.steps)
         # Squared error is at the mercy of collisions and resets, so the sheets get a far lower rate than the rest.
         schedule = Schedule(max(1, self.steps // 8), BATCH, 2e-3)
         self.minimise_objective(trainer, f"{name}/objective", frames, schedule, gently=self.mixture)

@@ -48,6 +48,17 @@ def search(
     mixture.load_state_dict(min(rounds[1:], key=lambda found: found[0])[1])
 
 
+def polish(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, change: Tensor, steps: int) -> None:
+    """Fit the sheets closely. A spare code may only then be recognised, and goes if that pays."""
+    fit_sheets(mixture, trainer, f"{name}/sheets", state, change, steps)
+    sample, merged = trainer.rng(f"{name}/polish").permutation(len(state))[:REGROUP_ROWS], copy.deepcopy(mixture)
+    regroup(merged, state[sample], change[sample], settled=True, split=False, strict=True)
+    if merged.count < mixture.count:
+        fit_sheets(merged, trainer, f"{name}/fewer sheets", state, change, steps)
+        if cost(merged, state[sample], change[sample]) < cost(mixture, state[sample], change[sample]):
+            mixture.load_state_dict(merged.state_dict())
+
+
 @torch.no_grad()
 def cost(mixture: Mixture, state: Tensor, change: Tensor) -> float:
     """The negative log-likelihood of a transition, plus a price for each code."""

@@ -12,6 +12,7 @@ from latent_actions.lapo.mixture import TAIL, Mixture
 COPIES, UNBROKEN, PIECES = 0.3, 0.08, 0.04
 VALLEY, LITTLE_OVERLAP = 0.6, 0.25
 RARE, SMALL, LOCAL = 0.005, 0.05, 0.4
+MISFIT = 2.0
 
 
 @dataclass
@@ -27,11 +28,15 @@ class Groups:
 
 
 @torch.no_grad()
-def regroup(mixture: Mixture, state: Tensor, change: Tensor, *, settled: bool, split: bool) -> None:
-    """Until the sheets have `settled`, only plain copies are merged."""
+def regroup(
+    mixture: Mixture, state: Tensor, change: Tensor, *, settled: bool, split: bool, strict: bool = False
+) -> None:
+    """Until the sheets have `settled`, only plain copies are merged. `strict` also drops small codes that fit badly."""
     fit = mixture(state, change)
     best = fit.residuals[torch.arange(len(state)), fit.log_joint.argmax(1)]
     groups = _drop_events(_merge(Groups(fit.log_joint.softmax(1), fit.log_prior.exp(), fit.residuals), settled))
+    if strict:
+        groups = _drop_misfits(groups, best.norm(dim=1) * fit.log_spread.exp())
     posterior, prior = groups.posterior, groups.prior
     if split:
         posterior, prior = _split(posterior, prior, best, mixture.capacity)
@@ -104,6 +109,13 @@ def _drop_events(groups: Groups) -> Groups:
     mass = groups.posterior.mean(0)
     reach = (groups.prior > 0.1 * mass).float().mean(0)
     return groups.select(((mass >= RARE) & ((mass >= SMALL) | (reach >= LOCAL))) | (mass == mass.max()))
+
+
+def _drop_misfits(groups: Groups, errors: Tensor) -> Groups:
+    """A small code whose transitions have far larger (N,) `errors` than is usual only gathers the others' misses."""
+    mass, log_errors = groups.posterior.mean(0), (errors + 1e-12).log()
+    excess = (log_errors - log_errors.mean()) @ groups.posterior / groups.posterior.sum(0)
+    return groups.select((mass >= SMALL) | (excess.exp() < MISFIT) | (mass == mass.max()))
 
 
 def _split(posterior: Tensor, prior: Tensor, residuals: Tensor, capacity: int) -> tuple[Tensor, Tensor]:
