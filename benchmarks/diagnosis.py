@@ -1,6 +1,6 @@
 """How often does `diagnose`, without labels, warn on broken runs and on sound ones?
 
-The thresholds were chosen on the "tuning" runs. The "test" runs share no setting with those.
+Choose thresholds on the "tuning" runs only. The "test" runs share no setting with those.
 """
 
 from dataclasses import asdict

@@ -137,12 +137,12 @@ def report(rows: dict[str, Row]) -> str:
             for end in row["curve"][-1:]
         ),
     )
-    stock = ", ".join(f"{rows[f'MountainCar/stock PPO/{seed}']['mean']:.1f}" for seed in SEEDS)
+    stock = rows["MountainCar/stock PPO/0"]["mean"]
     return "\n\n".join([returns, f"Stock PPO on MountainCar: {stock}.", falls, flawed])
 
 
 if __name__ == "__main__":
     methods: list[Method] = ["lapo", *BASELINES]
     jobs = {f"{t}/{m}/{s}": partial(run, t, m, s) for m in methods for t in TASKS for s in SEEDS}
-    jobs |= {f"MountainCar/stock PPO/{s}": partial(run_stock_ppo, s) for s in SEEDS}
+    jobs["MountainCar/stock PPO/0"] = partial(run_stock_ppo, 0)
     main("end_to_end", jobs | {f"{n}/lapo/{s}": partial(run_flawed, n, s) for n in FLAWS for s in SEEDS}, report)

@@ -24,7 +24,9 @@ Job = Callable[[str], Row]
 """Takes the device to train on."""
 
 
-def main(name: str, jobs: Mapping[str, Job], report: Callable[[dict[str, Row]], str]) -> None:
+def main(
+    name: str, jobs: Mapping[str, Job], report: Callable[[dict[str, Row]], str], *, reports_parts: bool = False
+) -> None:
     parser = argparse.ArgumentParser(description=f"Run the jobs of {name} that have no result yet, and print tables.")
     parser.add_argument("--only", default="", help="a regular expression that a job's name must match")
     parser.add_argument("--again", action="store_true", help="also rerun jobs that have a result")
@@ -49,8 +51,8 @@ def main(name: str, jobs: Mapping[str, Job], report: Callable[[dict[str, Row]], 
                 save(options.results, rows)
     if missing := [key for key in jobs if key not in rows]:
         print(f"{len(missing)} of {len(jobs)} jobs have no result, such as {missing[0]!r}.")
-    else:
-        print(report({key: rows[key] for key in jobs}))
+    if not missing or reports_parts:
+        print(report({key: rows[key] for key in jobs if key in rows}))
 
 
 def save(path: Path, rows: dict[str, Row]) -> None:

@@ -44,7 +44,7 @@ def run(name: str, seed: int, device: str) -> Row:
 
 def report(rows: dict[str, Row]) -> str:
     def line(name: str) -> list[Any]:
-        runs = [rows[f"{name}/{seed}"] for seed in range(SEEDS[name])]
+        runs = [rows[f"{name}/{seed}"] for seed in range(SEEDS[name]) if f"{name}/{seed}" in rows]
         keys = ("determinism", "disentanglement", "informativeness", "informativeness_when_random")
         first = runs[0]
         return [
@@ -56,9 +56,15 @@ def report(rows: dict[str, Row]) -> str:
             f"{first['supervised']:.3f}",
         ]
 
+    lines = (line(name) for name in SEEDS if f"{name}/0" in rows)
     headings = ["", "actions", "codes, by seed", "determinism", "disentanglement", "informativeness"]
-    return table([*headings, "on random steps", "state only / on random steps", "supervised IDM"], map(line, SEEDS))
+    return table([*headings, "on random steps", "state only / on random steps", "supervised IDM"], lines)
 
 
 if __name__ == "__main__":
-    main("recovery", {f"{n}/{s}": partial(run, n, s) for n, seeds in SEEDS.items() for s in range(seeds)}, report)
+    main(
+        "recovery",
+        {f"{n}/{s}": partial(run, n, s) for n, seeds in SEEDS.items() for s in range(seeds)},
+        report,
+        reports_parts=True,
+    )
