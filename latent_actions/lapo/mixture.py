@@ -60,6 +60,11 @@ class Mixture(nn.Module):
     def drift(self, state: Tensor, features: Tensor | None = None) -> Tensor:
         return self.curved(self.trunk(state) if features is None else features) + self.linear(state)
 
+    @torch.no_grad()
+    def ignore(self, dimensions: Tensor) -> None:
+        """Make the untrained sheets independent of these dimensions of the state."""
+        next(self.trunk.parameters())[:, dimensions] = 0
+
     def sheets(self, state: Tensor) -> Tensor:
         """(B, K, n) the change under each live code."""
         count, features = int(self.count), self.trunk(state)

@@ -77,9 +77,9 @@ def fit_sheets(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, cha
 
 
 def without_flags(state: Tensor) -> Tensor:
-    """Drop two-valued dimensions, unless all are. A flag would cut the states in two, with no neighbours across."""
-    graded = [len(column.unique()) > 2 for column in state.T]
-    return state[:, graded] if any(graded) else state
+    """Zero the two-valued dimensions, unless all are. A flag would cut the states in two, with no neighbours across."""
+    graded = state.new_tensor([len(column.unique()) > 2 for column in state.T])
+    return state * graded if graded.any() else state
 
 
 def nearest_neighbours(points: Tensor, count: int) -> np.ndarray:
@@ -95,7 +95,10 @@ def _fit_drift(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, cha
     switches (the paper's Example 1). Neighbours that took the same action differ by the dynamics alone, and
     under a Cauchy loss the other pairs are outliers.
     """
-    neighbours = torch.as_tensor(nearest_neighbours(without_flags(state), NEIGHBOURS + 1), device=state.device)
+    # A drift that saw the flags could jump by a whole action where one flips. The sheets may learn them later.
+    state = without_flags(state)
+    mixture.ignore((state == 0).all(0))
+    neighbours = torch.as_tensor(nearest_neighbours(state, NEIGHBOURS + 1), device=state.device)
     count = neighbours.shape[1]
 
     def loss(batch: np.ndarray) -> dict[str, Tensor]:

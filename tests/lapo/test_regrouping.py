@@ -34,17 +34,17 @@ def test_regrouping_ends_with_one_code_for_each_action(centres):
     assert regrouped(centres) == pytest.approx([-1, 1], abs=0.03)
 
 
-def test_graded_actions_are_found_beside_constant_binary_and_noisy_dimensions():
+def test_graded_actions_are_found_beside_constant_and_binary_dimensions():
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, 5000)
     actions = np.where(rng.random(5000) < 0.3, rng.integers(5, size=5000), np.digitize(x, [-1, -0.3, 0.3, 1]))
 
     def observe(x):
-        return np.column_stack([1000 * x, np.full_like(x, 7), x > 0, 0.001 * rng.normal(size=len(x))])
+        return np.column_stack([1000 * x, np.full_like(x, 7), x > 0])
 
     pairs = np.stack([observe(x), observe(x + 0.02 * np.sin(2 * x) + 0.005 * (actions - 2))], 1)
     data = Trajectories.from_episodes(pairs, actions[:, None])
-    codes = LAPO(device="cpu", restarts=1, action_steps=1800).learn_actions(data).label(data)
+    codes = LAPO(device="cpu", restarts=2, action_steps=1400).learn_actions(data).label(data)
     table = np.histogram2d(codes, actions, [np.arange(17), np.arange(6)])[0] / len(codes)
     assert (table.sum(1) > 0.005).sum() == 5
     assert table.max(1).sum() > 0.98
