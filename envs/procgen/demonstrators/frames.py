@@ -1,0 +1,86 @@
+"""Reading a twin's frames, in which every object is a flat rectangle. Positions are (x, y) pixels, with y down."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+SIZE = 64
+BACKGROUND = 0
+
+
+def shade(kind: int, theme: int = 0) -> int:
+    """Which of its 64 colours Procgen gives to a kind of object, as the game numbers them, in one of its looks."""
+    return (29 * (kind + 1) + 19 * theme) % 64
+
+
+PLAYER = shade(0)
+
+
+def shades(pixels: np.ndarray) -> np.ndarray:
+    """(..., 3) colours → (...) shades."""
+    levels = pixels >> 6
+    return 16 * levels[..., 0] + 4 * levels[..., 1] + levels[..., 2]
+
+
+def among(picture: np.ndarray, wanted: Iterable[int]) -> np.ndarray:
+    table = np.zeros(64, bool)
+    table[list(wanted)] = True
+    return table.take(picture)
+
+
+def cells(frames: np.ndarray, side: int) -> np.ndarray:
+    """The (N, side, side) shades at the centres of a grid that fills the frame."""
+    centres = ((np.arange(side) + 0.5) * SIZE / side).astype(int)
+    return shades(frames[:, centres[:, None], centres])
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """K rectangles in each of N frames.
+
+    Attributes:
+        centres, sizes: (N, K, 2).
+        shades: (N, K), the background's where a frame has fewer than K.
+    """
+
+    centres: np.ndarray
+    sizes: np.ndarray
+    shades: np.ndarray
+
+    @property
+    def present(self) -> np.ndarray:
+        return self.shades != BACKGROUND
+
+
+def player_box(picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(N, 64, 64) shades → the player's (N, 2) centre and size. A hidden player fills the frame."""
+    mask = picture == PLAYER
+    spans = np.stack([mask.any(1), mask.any(2)], 1)
+    start, stop = spans.argmax(2), SIZE - spans[..., ::-1].argmax(2)
+    return (start + stop) / 2, stop - start
+
+
+def boxes(picture: np.ndarray, wanted: Iterable[int]) -> Boxes:
+    """The bounds of each patch of one wanted shade in (N, 64, 64) shades."""
+    # With a blank row between them, the frames can be labelled as one tall image.
+    tall = np.pad(picture * among(picture, wanted), ((0, 0), (0, 1), (0, 0))).reshape(-1, SIZE)
+    found = []
+    for rows, columns in ndimage.find_objects(ndimage.label(tall)[0]):
+        patch = tall[rows, columns]
+        if (patch == patch[0, 0]).all():
+            found.append((columns.start, rows.start, columns.stop, rows.stop, patch[0, 0]))
+            continue
+        for index, part in enumerate(ndimage.find_objects(patch)):
+            if part is not None:
+                (down, across), x, y = part, columns.start, rows.start
+                found.append((x + across.start, y + down.start, x + across.stop, y + down.stop, index + 1))
+    listed = np.array(found, int).reshape(-1, 5)
+    owners = listed[:, 1] // (SIZE + 1)
+    listed[:, [1, 3]] %= SIZE + 1
+    places = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    padded = np.zeros((len(picture), places.max(initial=0) + 1, 5), int)
+    padded[owners, places] = listed
+    start, stop = padded[..., :2], padded[..., 2:4]
+    return Boxes((start + stop) / 2, stop - start, padded[..., 4])
