@@ -3,8 +3,10 @@
 import gymnasium
 
 from latent_actions.envs.collection import collect
+from latent_actions.envs.procgen import games as _games
+from latent_actions.envs.procgen import make_procgen
 
-__all__ = ["collect"]
+__all__ = ["collect", "make_procgen"]
 
 for _name, _module, _steps in (("PointMass", "point_mass", 16), ("Forage", "forage", 80)):
     gymnasium.register(
@@ -12,4 +14,12 @@ for _name, _module, _steps in (("PointMass", "point_mass", 16), ("Forage", "fora
         entry_point=f"{__name__}.{_module}:{_name}Env",
         vector_entry_point=f"{__name__}.{_module}:{_name}VectorEnv",
         max_episode_steps=_steps,
+    )
+
+for _name in _games.GAMES:
+    gymnasium.register(
+        _games.id_of(_name),
+        entry_point=f"{__name__}.procgen.env:ProcgenEnv",
+        vector_entry_point=f"{__name__}.procgen.env:ProcgenVectorEnv",
+        kwargs={"game": _name},
     )

@@ -13,6 +13,8 @@ from latent_actions.data import Episode, Trajectories
 from latent_actions.data.trajectories import require_discrete
 from latent_actions.envs.demonstrators import Demonstrator, Infos, Noise, as_demonstrator, require_fitting_spaces
 from latent_actions.envs.factory import make_vector_env
+from latent_actions.envs.procgen.games import game_of
+from latent_actions.envs.procgen.twins import twinned
 from latent_actions.envs.recorder import as_vector, record
 from latent_actions.envs.scripted import scripted_demonstrator
 from latent_actions.envs.tape import Tape
@@ -21,6 +23,8 @@ from latent_actions.progress import progress_bar
 
 # Each copy ends on an unfinished episode, so short recordings use few copies.
 STEPS_PER_COPY, MOST_COPIES = 4000, 16
+# Procgen's episodes are long, and more copies show more levels. A demonstrator needs time to get far into one.
+PROCGEN_STEPS_PER_COPY, RANDOM_PROCGEN_STEPS_PER_COPY, MOST_PROCGEN_COPIES = 1000, 250, 128
 FIRST_EVALUATION_SEED = 2**30
 
 
@@ -62,7 +66,7 @@ def collect(
             resumed -= done
             # A recording that is resumed must not repeat the episodes that it began with.
             rng = np.random.default_rng([seed, index, done] if done else [seed, index])
-            with _opened(env, {**(env_kwargs or {}), **variant}, share) as vector:
+            with _opened(env, {**(env_kwargs or {}), **variant}, _copies(env, share, noise)) as vector:
                 action_space = vector.single_action_space
                 for episode in _demonstrate(vector, policy, noise, share - done, rng):
                     tape.add(replace(episode, environment=variant["environment"]) if variant else episode)
@@ -70,9 +74,16 @@ def collect(
     return Trajectories(tape.episodes, action_space=action_space)
 
 
-def _opened(env: str | gym.Env | VectorEnv, settings: Mapping[str, Any], steps: int) -> Any:
+def _copies(env: str | gym.Env | VectorEnv, steps: int, noise: Noise) -> int:
+    if game_of(env) is None:
+        return min(1 + steps // STEPS_PER_COPY, MOST_COPIES)
+    steps_per_copy = RANDOM_PROCGEN_STEPS_PER_COPY if noise.epsilon == 1 else PROCGEN_STEPS_PER_COPY
+    return min(1 + steps // steps_per_copy, MOST_PROCGEN_COPIES)
+
+
+def _opened(env: str | gym.Env | VectorEnv, settings: Mapping[str, Any], copies: int) -> Any:
     if isinstance(env, str):
-        return closing(make_vector_env(env, settings, min(1 + steps // STEPS_PER_COPY, MOST_COPIES)))
+        return closing(make_vector_env(env, settings, copies))
     return nullcontext(as_vector(env))
 
 
@@ -88,7 +99,8 @@ def _demonstrate(env: VectorEnv, policy: Any, noise: Noise, steps: int, rng: np.
     def act(observations: Sequence[Any], infos: Infos, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return noise.choose(demonstrator.preferences(observations, infos), rng)
 
-    return record(env, act, steps, training_seed(rng))
+    with twinned(env, demonstrator):
+        yield from record(env, act, steps, training_seed(rng))
 
 
 def training_seed(rng: np.random.Generator) -> int:

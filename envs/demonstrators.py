@@ -1,7 +1,7 @@
 """What a demonstrator is, and how noise is added to one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,13 @@ class Demonstrator:
         preferences: From N observations and their N infos to (N, actions) scores. The highest is the action
             taken without noise, and an action scored -inf is never taken, even with noise.
         observation_space, action_space: What it was made for, where that is known.
+        twin: For a Procgen script, the rendering options of the twin game whose frames it finds in the infos.
     """
 
     preferences: Callable[[Sequence[Any], Infos], np.ndarray]
     observation_space: spaces.Space | None = None
     action_space: spaces.Space | None = None
+    twin: Mapping[str, Any] | None = field(default=None, hash=False)
 
 
 def require_fitting_spaces(policy: Any, observation_space: spaces.Space, action_space: spaces.Space) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from latent_actions.data.trajectories import require_discrete
+from latent_actions.envs.procgen.games import game_of
 from latent_actions.errors import InputError
 
 
@@ -42,7 +43,7 @@ def make_env(name: str, settings: Mapping[str, Any] | None = None) -> gym.Env:
 
 def make_vector_env(name: str, settings: Mapping[str, Any] | None, copies: int) -> gym.vector.VectorEnv:
     """Copies of `make_env(name, settings)`, natively batched for our own environments."""
-    if name.startswith("LatentActions/"):
+    if name.startswith("LatentActions/") or game_of(name):
         make_env(name, settings).close()  # For its error messages.
         return gym.make_vec(name, copies, **(settings or {}))
     return gym.vector.SyncVectorEnv([lambda: make_env(name, settings)] * copies)

@@ -17,6 +17,8 @@ Choice = tuple[np.ndarray, np.ndarray]
 """N zero-based actions, and which of them are random."""
 Actor = Callable[[Sequence[Any], Infos, np.ndarray], Choice]
 """Takes N observations, their infos, and which of them begin an episode."""
+FRAME_LOST = "frame_lost"
+"""Set in an episode's last info if the observation beside it is a stand-in. That transition is not recorded."""
 
 
 def as_array(space: gym.Space, observation: Any) -> np.ndarray:
@@ -78,14 +80,16 @@ def record(env: VectorEnv, actor: Actor, steps: int, seed: int) -> Iterator[Epis
             if take is None:  # This step was the copy's reset, and its action was ignored.
                 takes[copy] = begin(copy)
             elif steps:
-                steps -= 1
-                take.steps.append((actions[copy], rewards[copy], explored[copy]))
+                observation, info = observations[copy], infos[copy]
                 if ended[copy] and mode == AutoresetMode.SAME_STEP:
-                    take.see(infos[copy]["final_obs"], infos[copy].get("final_info", {}))
-                else:
-                    take.see(observations[copy], infos[copy])
+                    observation, info = info["final_obs"], info.get("final_info", {})
+                if not (ended[copy] and info.get(FRAME_LOST)):
+                    steps -= 1
+                    take.steps.append((actions[copy], rewards[copy], explored[copy]))
+                    take.see(observation, info)
                 if ended[copy]:
-                    yield take.finish("terminated" if terminated[copy] else "truncated")
+                    if take.steps:
+                        yield take.finish("terminated" if terminated[copy] else "truncated")
                     takes[copy] = begin(copy) if mode == AutoresetMode.SAME_STEP else None
         if steps and ended.any() and mode == AutoresetMode.DISABLED:
             fresh, fresh_infos = unbatch(*env.reset(options={"reset_mask": ended}))

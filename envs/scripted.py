@@ -8,6 +8,8 @@ import numpy as np
 
 from latent_actions.envs import forage, point_mass
 from latent_actions.envs.demonstrators import Demonstrator, Infos
+from latent_actions.envs.procgen.games import game_of
+from latent_actions.envs.procgen.twins import procgen_demonstrator
 
 HAZARD_COST = 30
 
@@ -91,4 +93,6 @@ def scripted_demonstrator(env: gym.Env | gym.vector.VectorEnv) -> Demonstrator |
     spec = env.unwrapped.spec
     if spec is None and hasattr(env.unwrapped, "get_attr"):
         spec = env.unwrapped.get_attr("spec")[0]
+    if spec is not None and (game := game_of(spec.id)):
+        return procgen_demonstrator(game, spec.kwargs)
     return SCRIPTS[spec.id](spec.kwargs) if spec is not None and spec.id in SCRIPTS else None

@@ -45,13 +45,13 @@ class World(ABC):
         """(copies, H, W, 3) uint8 pictures for people."""
 
 
-def _check_render_mode(render_mode: str | None) -> str | None:
+def check_render_mode(render_mode: str | None) -> str | None:
     if render_mode not in (None, "rgb_array"):
         raise InputError(f"render_mode is {render_mode!r}; use 'rgb_array', with HumanRendering for a window.")
     return render_mode
 
 
-def _check_actions(actions: Any, copies: int, space: gym.spaces.Discrete) -> np.ndarray:
+def check_actions(actions: Any, copies: int, space: gym.spaces.Discrete) -> np.ndarray:
     array = np.asarray(actions).reshape(-1)
     if len(array) != copies or array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= space.n:
         raise InputError(f"{actions!r} is not a valid action; give {copies} integer(s) from 0 to {space.n - 1}.")
@@ -67,7 +67,7 @@ class WorldEnv(gym.Env):
     def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
         self.world = self.world_class(1, **settings)
         self.observation_space, self.action_space = self.world.observation_space, self.world.action_space
-        self.render_mode = _check_render_mode(render_mode)
+        self.render_mode = check_render_mode(render_mode)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -75,7 +75,7 @@ class WorldEnv(gym.Env):
         return self.world.observe()[0], self._info()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        rewards, terminated = self.world.step(_check_actions(action, 1, self.world.action_space))
+        rewards, terminated = self.world.step(check_actions(action, 1, self.world.action_space))
         return self.world.observe()[0], float(rewards[0]), bool(terminated[0]), False, self._info()
 
     def render(self) -> Any:
@@ -96,7 +96,7 @@ class WorldVectorEnv(VectorEnv):
     ) -> None:
         self.world = self.world_class(num_envs, **settings)
         self.num_envs, self.max_episode_steps = num_envs, max_episode_steps
-        self.render_mode = _check_render_mode(render_mode)
+        self.render_mode = check_render_mode(render_mode)
         self.single_observation_space = self.world.observation_space
         self.single_action_space = self.world.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
@@ -118,7 +118,7 @@ class WorldVectorEnv(VectorEnv):
         return self.world.observe(), self._infos()
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        rewards, terminated = self.world.step(_check_actions(actions, self.num_envs, self.world.action_space))
+        rewards, terminated = self.world.step(check_actions(actions, self.num_envs, self.world.action_space))
         self._steps += 1
         self._restart(self._ended)
         rewards[self._ended], terminated[self._ended] = 0, False
