@@ -64,23 +64,21 @@ def player_box(picture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def boxes(picture: np.ndarray, wanted: Iterable[int]) -> Boxes:
     """The bounds of each patch of one wanted shade in (N, 64, 64) shades."""
-    # With a blank row between them, the frames can be labelled as one tall image.
-    tall = np.pad(picture * among(picture, wanted), ((0, 0), (0, 1), (0, 0))).reshape(-1, SIZE)
-    found = []
-    for rows, columns in ndimage.find_objects(ndimage.label(tall)[0]):
-        patch = tall[rows, columns]
-        if (patch == patch[0, 0]).all():
-            found.append((columns.start, rows.start, columns.stop, rows.stop, patch[0, 0]))
-            continue
-        for index, part in enumerate(ndimage.find_objects(patch)):
-            if part is not None:
-                (down, across), x, y = part, columns.start, rows.start
-                found.append((x + across.start, y + down.start, x + across.stop, y + down.stop, index + 1))
-    listed = np.array(found, int).reshape(-1, 5)
-    owners = listed[:, 1] // (SIZE + 1)
-    listed[:, [1, 3]] %= SIZE + 1
-    places = np.arange(len(owners)) - np.searchsorted(owners, owners)
-    padded = np.zeros((len(picture), places.max(initial=0) + 1, 5), int)
-    padded[owners, places] = listed
-    start, stop = padded[..., :2], padded[..., 2:4]
-    return Boxes((start + stop) / 2, stop - start, padded[..., 4])
+    marked = among(picture, wanted)
+    # The frames are labelled as one tall image, of the rows that hold something and a blank row after each run of them.
+    tall = np.pad(marked, ((0, 0), (0, 1), (0, 0))).reshape(-1, SIZE)
+    busy = tall.any(1)
+    tall = tall[busy | np.roll(busy, 1)]
+    pixels = np.flatnonzero(marked)
+    patches = ndimage.label(tall)[0][tall] * 64 + picture.take(pixels)
+    order = patches.argsort()
+    patches, firsts = np.unique(patches[order], return_index=True)
+    games, y, x = np.unravel_index(pixels[order], picture.shape)
+    places, owners = np.stack([x, y], 1), games[firsts]
+    slots = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    table = np.zeros((len(picture), slots.max(initial=0) + 1, 5), int)
+    table[owners, slots] = np.c_[
+        np.minimum.reduceat(places, firsts), np.maximum.reduceat(places, firsts) + 1, patches % 64
+    ]
+    start, stop = table[..., :2], table[..., 2:4]
+    return Boxes((start + stop) / 2, stop - start, table[..., 4])

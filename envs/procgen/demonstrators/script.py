@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 N_ACTIONS = 15
-DOWN_LEFT, LEFT, UP_LEFT, DOWN, STAY, UP, DOWN_RIGHT, RIGHT, UP_RIGHT = range(9)
+DOWN, STAY = 3, 4
 MOVES = np.array([(x, y) for x in (-1, 0, 1) for y in (1, 0, -1)])
 """The (x, y) direction of each move in the frame, where y points down."""
 
