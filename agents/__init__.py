@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     from latent_actions.agents.grounding import ground
     from latent_actions.agents.policy import LatentPolicy
     from latent_actions.agents.ppo import LatentPPO
+    from latent_actions.agents.procgen import ProcgenVecEnv
 
 __all__ = [
     "EncoderExtractor",
     "LatentPPO",
     "LatentPolicy",
+    "ProcgenVecEnv",
     "VecEncodeObservation",
     "evaluate",
     "ground",
@@ -29,6 +31,7 @@ _HOMES = {
     "EncoderExtractor": "encoders",
     "LatentPPO": "ppo",
     "LatentPolicy": "policy",
+    "ProcgenVecEnv": "procgen",
     "VecEncodeObservation": "encoders",
     "evaluate": "evaluation",
     "ground": "grounding",

@@ -75,12 +75,16 @@ class Captured(gym.Wrapper):
 
 def captured(preprocessing: Preprocessing, env: gym.Env) -> gym.Env:
     """`env` as the recordings saw it. One that needs nothing, or has been through this before, is returned as it is."""
-    if preprocessing.capture == Capture() or env.has_wrapper_attr(MARK):
-        return env
-    space = env.observation_space
-    if _is_final(preprocessing, space) and not needs_wrapper(preprocessing, space, env.metadata):
+    if env.has_wrapper_attr(MARK) or not needs_capturing(preprocessing, env.observation_space, env.metadata):
         return env
     return Captured(env, preprocessing)
+
+
+def needs_capturing(preprocessing: Preprocessing, space: spaces.Space, metadata: Mapping[str, Any]) -> bool:
+    """Whether the recordings hold anything other than such an environment's own steps and observations."""
+    if preprocessing.capture == Capture():
+        return False
+    return not _is_final(preprocessing, space) or needs_wrapper(preprocessing, space, metadata)
 
 
 def make_env_for(preprocessing: Preprocessing | None, name: str, settings: Mapping[str, Any] | None = None) -> gym.Env:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,52 +10,35 @@ import numpy as np
 import torch
 from gymnasium.vector.utils import concatenate, create_empty_array
 from PIL import Image
-from scipy import stats
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 
 from latent_actions.agents.adapters import actor_of, as_recorded, require_observations, require_same_actions, wrap_env
 from latent_actions.agents.capturing import captured, make_env_for
 from latent_actions.agents.extractor import takes_source
 from latent_actions.agents.policy import LatentPolicy
+from latent_actions.agents.procgen import ProcgenVecEnv, batched_game
+from latent_actions.agents.quotas import play_quotas
+from latent_actions.agents.returns import Evaluation, ProcgenEvaluation
+from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.data.trajectories import require_discrete
 from latent_actions.envs.collection import FIRST_EVALUATION_SEED
 from latent_actions.envs.demonstrators import Demonstrator, as_demonstrator, require_fitting_spaces
+from latent_actions.envs.procgen.backends import backend_name
+from latent_actions.envs.procgen.games import game_of
+from latent_actions.envs.procgen.levels import LEVEL_SETTINGS, on_test_levels
+from latent_actions.envs.procgen.twins import twinned
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.files import PathLike, replacing
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.model import LAPO
 from latent_actions.training import Trainer
 
-COPIES = 25
+COPIES, PROCGEN_COPIES = 25, 32
 SEEDS_APART = 100_000
 LONGEST_EPISODE = 50_000
 MOST_VIDEO_FRAMES = 500
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """The return and length of each episode."""
-
-    returns: tuple[float, ...]
-    lengths: tuple[int, ...]
-
-    @property
-    def mean(self) -> float:
-        return float(np.mean(self.returns))
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        """The 95% Student interval of the mean."""
-        count = len(self.returns)
-        half = float(stats.t.ppf(0.975, count - 1) * stats.sem(self.returns)) if count > 1 else 0.0
-        return self.mean - half, self.mean + half
-
-    def summary(self) -> dict[str, Any]:
-        return {"mean": self.mean, "interval": list(self.interval), "episodes": len(self.returns)}
-
-    def __str__(self) -> str:
-        return f"{self.mean:.2f} ± {self.interval[1] - self.mean:.2f} over {len(self.returns)} episodes"
+PROCGEN_VIDEO_SIZE = (256, 256)
 
 
 def evaluate(
@@ -70,6 +52,9 @@ def evaluate(
     video: PathLike | None = None,
 ) -> Evaluation:
     """Play whole episodes. For one `seed`, every agent meets the same ones, and `collect` never records them.
+
+    A Procgen id is played on the test levels, unless `env_kwargs` names others, with a fixed number of episodes in
+    each parallel copy. The result then also has `levels`, `backend` and the benchmark's normalised `score`.
 
     Args:
         agent: A decoded `LAPO`, a Stable-Baselines3 model, anything that `collect` takes as a policy, or "random".
@@ -88,13 +73,14 @@ def evaluate(
             return _evaluate_vectorised(agent, env, seeds, deterministic, video)
         if isinstance(env, str):
             settings = {**(env_kwargs or {}), **({"render_mode": "rgb_array"} if video else {})}
-            ours = isinstance(agent, LAPO | Actor) or isinstance(getattr(agent, "policy", agent), LatentPolicy)
-            preprocessing = actor_of(agent).config.preprocessing if ours else None
-            made = (make_env_for(preprocessing, env, settings) for _ in range(min(episodes, COPIES)))
+            if game_of(env):
+                return _evaluate_procgen(agent, env, settings, seeds, deterministic, video)
+            made = (make_env_for(_preprocessing(agent), env, settings) for _ in range(min(episodes, COPIES)))
             envs = [stack.enter_context(closing(copy)) for copy in made]
         else:
             envs = [env]
         envs = [_prepared(agent, copy) for copy in envs]
+        stack.enter_context(twinned(envs[0], agent))
         pictures: list[Image.Image] | None = [] if video else None
         # The first episode runs alone, so that an environment that never ends is found out quickly.
         waves = [seeds[:1], *(seeds[start : start + len(envs)] for start in range(1, episodes, len(envs)))]
@@ -106,9 +92,7 @@ def evaluate(
             )
         ]
         if video and pictures:
-            delay = max(20, round(1000 / envs[0].metadata.get("render_fps", 30)))
-            with replacing(Path(video)) as file:
-                pictures[0].save(file, "GIF", save_all=True, append_images=pictures[1:], duration=delay, loop=0)
+            _write_video(video, pictures, envs[0].metadata)
     return Evaluation(*zip(*results, strict=True))
 
 
@@ -118,6 +102,11 @@ def normalised(agent: float, random: float, demonstrator: float) -> float:
 
 
 Chooser = Callable[[Sequence[Any], Sequence[dict[str, Any]]], np.ndarray]
+
+
+def _preprocessing(agent: Any) -> Preprocessing | None:
+    ours = isinstance(agent, LAPO | Actor) or isinstance(getattr(agent, "policy", agent), LatentPolicy)
+    return actor_of(agent).config.preprocessing if ours else None
 
 
 def _prepared(agent: Any, env: gym.Env) -> gym.Env:
@@ -203,6 +192,53 @@ def _evaluate_vectorised(
         agent, env, len(seeds), deterministic, callback=watch, return_episode_rewards=True, warn=False
     )
     return Evaluation(tuple(np.ravel(returns).tolist()), tuple(np.ravel(lengths).tolist()))
+
+
+def _evaluate_procgen(
+    agent: Any, name: str, settings: dict[str, Any], seeds: np.ndarray, deterministic: bool, video: PathLike | None
+) -> ProcgenEvaluation:
+    settings = settings if settings.keys() & LEVEL_SETTINGS else on_test_levels(settings)
+    pictures: list[Image.Image] = []
+
+    def film() -> None:
+        if video and len(pictures) < MOST_VIDEO_FRAMES:
+            frame = env.env_method("render", indices=0)[0]
+            pictures.append(Image.fromarray(frame).resize(PROCGEN_VIDEO_SIZE, Image.Resampling.NEAREST))
+
+    with closing(_procgen_copies(agent, name, settings, min(len(seeds), PROCGEN_COPIES))) as env, twinned(env, agent):
+        returns, lengths, levels = zip(
+            *play_quotas(agent, env, len(seeds), deterministic, int(seeds[0]), film), strict=True
+        )
+        options = env.get_attr("options")[0]
+    if video:
+        _write_video(video, pictures, env.unwrapped.metadata)
+    return ProcgenEvaluation(returns, lengths, levels, options.game, options.difficulty, backend_name())
+
+
+def _procgen_copies(agent: Any, name: str, settings: dict[str, Any], copies: int) -> VecEnv:
+    preprocessing = _preprocessing(agent)
+    if (game := batched_game(preprocessing, name)) is None:
+        return DummyVecEnv([lambda: _prepared(agent, make_env_for(preprocessing, name, settings))] * copies)
+    env: VecEnv = ProcgenVecEnv(game, copies, **settings)
+    if isinstance(agent, LAPO | Actor):
+        config = actor_of(agent).config
+        require_observations(config.preprocessing, env.observation_space)
+        require_same_actions(config, env.action_space)
+        return env
+    if preprocessing:
+        return wrap_env(agent, env)
+    # A checkpoint tells how many frames it was trained on only by its channels.
+    shape = getattr(getattr(agent, "observation_space", None), "shape", None) or ()
+    if len(shape) == 3 and (stacked := int(np.prod(shape)) // gym.spaces.flatdim(env.observation_space)) > 1:
+        env = VecFrameStack(env, stacked)
+    require_fitting_spaces(agent, env.observation_space, env.action_space)
+    return env
+
+
+def _write_video(path: PathLike, pictures: list[Image.Image], metadata: Mapping[str, Any]) -> None:
+    delay = max(20, round(1000 / metadata.get("render_fps", 30)))
+    with replacing(Path(path)) as file:
+        pictures[0].save(file, "GIF", save_all=True, append_images=pictures[1:], duration=delay, loop=0)
 
 
 def _picture(env: gym.Env) -> Image.Image:

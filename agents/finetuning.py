@@ -15,6 +15,7 @@ from latent_actions.agents.adapters import wrap_env
 from latent_actions.agents.capturing import make_env_for
 from latent_actions.agents.checkpoints import save_agent
 from latent_actions.agents.ppo import LatentPPO
+from latent_actions.agents.procgen import ProcgenVecEnv, batched_game
 from latent_actions.interrupts import stop_deferred, stop_requested
 from latent_actions.lapo.actor import Actor
 from latent_actions.progress import progress_bar
@@ -22,7 +23,7 @@ from latent_actions.resuming import current_checkpoints
 from latent_actions.training.devices import repeatable_convolutions
 from latent_actions.training.divergence import diverged
 
-COPIES = 8
+COPIES, PROCGEN_COPIES = 8, 16
 CHECKPOINT = "agent"
 """The agent's folder among the stage's checkpoints."""
 FROM_SCRATCH = {
@@ -42,7 +43,9 @@ def training_env(actor: Actor, env: str, env_kwargs: Mapping[str, Any]) -> Itera
     def make() -> gym.Env:
         return wrap_env(actor, make_env_for(actor.config.preprocessing, env, env_kwargs))
 
-    with closing(VecMonitor(DummyVecEnv([make] * COPIES))) as copies:
+    game = batched_game(actor.config.preprocessing, env)
+    copies = ProcgenVecEnv(game, PROCGEN_COPIES, **env_kwargs) if game else VecMonitor(DummyVecEnv([make] * COPIES))
+    with closing(copies):
         yield copies
 
 

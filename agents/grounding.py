@@ -1,6 +1,6 @@
 """Learning what the codes mean by acting, with no labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
 from typing import Any, Literal
 
@@ -10,20 +10,24 @@ import numpy as np
 from latent_actions.agents.adapters import require_observations
 from latent_actions.agents.capturing import captured, make_env_for, needs_wrapper
 from latent_actions.agents.extractor import takes_source
+from latent_actions.agents.procgen import ProcgenVecEnv, batched_game
 from latent_actions.data import Episode, Trajectories
+from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.data.trajectories import require_discrete
 from latent_actions.envs.collection import training_seed
 from latent_actions.envs.demonstrators import Infos
+from latent_actions.envs.factory import make_vector_env
 from latent_actions.envs.recorder import Choice, as_array, as_vector, record
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.model import LAPO
 
 EXPLORATION = 0.5
+STEPS_PER_PROCGEN_COPY, MOST_PROCGEN_COPIES = 32, 32
 
 
 def ground(
     model: LAPO,
-    env: str | gym.Env | gym.vector.VectorEnv,
+    env: str | gym.Env | gym.vector.VectorEnv | ProcgenVecEnv,
     steps: int = 256,
     *,
     head: Literal["code", "state"] = "code",
@@ -41,6 +45,7 @@ def ground(
     """
     require_at_least(1, steps=steps)
     model._latent_policy("ground")
+    env = env._vector if isinstance(env, ProcgenVecEnv) else env
     if not isinstance(env, str | gym.Env | gym.vector.VectorEnv):
         raise InputError(f"ground cannot act in a {type(env).__name__}; give a Gymnasium environment or its id.")
     rng = np.random.default_rng([model.seed if seed is None else seed, steps])
@@ -53,7 +58,7 @@ def ground(
                 "The model needs rendered or resized frames, repeated actions or chosen keys, which cannot be added "
                 "to a vector environment; give a single one, or its id."
             )
-    with closing(make_env_for(preprocessing, env)) if isinstance(env, str) else nullcontext(env) as opened:
+    with closing(grounding_env(preprocessing, env, steps)) if isinstance(env, str) else nullcontext(env) as opened:
         vector = as_vector(captured(preprocessing, opened) if isinstance(opened, gym.Env) else opened)
         space, observation_space = require_discrete(vector.single_action_space), vector.single_observation_space
         require_observations(preprocessing, observation_space)
@@ -79,3 +84,12 @@ def ground(
                 episodes += record(vector, actor, count, training_seed(rng))
                 model.learn_decoder(Trajectories(episodes, action_space=space), head=head)
     return model
+
+
+def grounding_env(
+    preprocessing: Preprocessing, name: str, steps: int, settings: Mapping[str, Any] | None = None
+) -> gym.Env | gym.vector.VectorEnv:
+    """One copy, or several of a Procgen game: in one, a few hundred steps would all be taken on the same level."""
+    if batched_game(preprocessing, name):
+        return make_vector_env(name, settings, min(max(1, steps // STEPS_PER_PROCGEN_COPY), MOST_PROCGEN_COPIES))
+    return make_env_for(preprocessing, name, settings)

@@ -15,7 +15,7 @@ from latent_actions.agents.checkpoints import build_agent, read_agent, save_agen
 from latent_actions.agents.encoded_runs import ENCODER, with_encoder
 from latent_actions.agents.evaluation import Evaluation, evaluate
 from latent_actions.agents.finetuning import CHECKPOINT, FROM_SCRATCH, finetune, training_env
-from latent_actions.agents.grounding import ground
+from latent_actions.agents.grounding import ground, grounding_env
 from latent_actions.agents.ppo import ROLLOUT
 from latent_actions.agents.recording import record
 from latent_actions.agents.run_folder import EXPORT, RunFolder
@@ -24,6 +24,8 @@ from latent_actions.agents.settings import STAGES, RunSettings, Stage
 from latent_actions.data import Trajectories
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.ebvae.wrappers import EncodeObservation
+from latent_actions.envs.procgen.games import game_of
+from latent_actions.envs.procgen.levels import on_test_levels
 from latent_actions.errors import InputError
 from latent_actions.files import remove, replacing
 from latent_actions.identifiability.diagnosis import diagnose
@@ -192,7 +194,7 @@ class _Pipeline:
                 finetune_policy=settings.finetune_policy,
             )
         else:
-            with self._env() as env:
+            with self._env() if self.encoder else self._grounding_env(model) as env:
                 ground(model, self._encoded(env), settings.explore_steps, head=settings.decoder)
         model.save(self.folder.path / "lapo")
         return actor_of(model)
@@ -252,6 +254,11 @@ class _Pipeline:
         preprocessing = self.given.preprocessing if self.given else None
         return closing(make_env_for(preprocessing, self.settings.env, self.settings.env_kwargs))
 
+    def _grounding_env(self, model: LAPO) -> Any:
+        settings = self.settings
+        assert settings.env is not None
+        return closing(grounding_env(model.preprocessing, settings.env, settings.explore_steps, settings.env_kwargs))
+
     def _encoded(self, env: Any) -> Any:
         """For the stages that come before the encoder is put inside the agent."""
         if self.encoder is None:
@@ -261,4 +268,7 @@ class _Pipeline:
     def _evaluate(self, agent: Any) -> Evaluation:
         settings = self.settings
         assert settings.env is not None
-        return evaluate(agent, settings.env, settings.episodes, seed=settings.seed, env_kwargs=settings.env_kwargs)
+        unseen = settings.env_kwargs
+        if game_of(settings.env):
+            unseen = on_test_levels(unseen, settings.test_levels)
+        return evaluate(agent, settings.env, settings.episodes, seed=settings.seed, env_kwargs=unseen)

@@ -9,6 +9,8 @@ from typing import Any
 
 from latent_actions import __version__
 from latent_actions.agents.settings import STAGES, Stage
+from latent_actions.envs.procgen.backends import installed_backend
+from latent_actions.envs.procgen.games import game_of
 from latent_actions.errors import InputError
 from latent_actions.files import PARTIAL, is_scaffolding, read_manifest, reading, remove, write_json, write_manifest
 from latent_actions.resuming import Unfinished
@@ -117,6 +119,9 @@ class RunFolder:
     def _write_config(self) -> None:
         versions = {"python": platform.python_version(), "latent-actions": __version__}
         versions |= {package: version(package) for package in PACKAGES}
+        if game_of(self.settings.get("env")):
+            backend = installed_backend().package
+            versions[backend] = version(backend)
         config: dict[str, Any] = {"settings": self.settings, "stages": self.stages, "versions": versions}
         if self.discarding:
             config["discarding"] = self.discarding

@@ -21,6 +21,8 @@ from latent_actions.data.trajectories import digest, labels_of, require_discrete
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.envs.demonstrators import Demonstrator
 from latent_actions.envs.factory import make_env
+from latent_actions.envs.procgen.games import game_of
+from latent_actions.envs.procgen.options import TEST_LEVELS
 from latent_actions.envs.scripted import scripted_demonstrator
 from latent_actions.errors import InputError
 from latent_actions.files import file_digest
@@ -90,6 +92,8 @@ class RunInputs:
         preprocessing = self.data.preprocessing
         if self.separately_labelled is not None:
             preprocessing.require_shape(self.separately_labelled.observation_shape, str(self.settings.labelled))
+        if game_of(self.settings.env):
+            _refuse_test_levels(self.data, self.separately_labelled)
         if self.settings.env is not None:
             with closing(make_env_for(preprocessing, self.settings.env, self.settings.env_kwargs)) as env:
                 seen = captured(preprocessing, env)
@@ -113,6 +117,15 @@ class RunInputs:
         if self.settings.labels:
             return self.training.keep_labels(self.settings.labels, seed=self.settings.seed)
         return self.separately_labelled and self.seen(self.separately_labelled)
+
+
+def _refuse_test_levels(*recordings: Trajectories | None) -> None:
+    for level in (episode.level for data in recordings if data for episode in data.episodes):
+        if isinstance(level, int) and level in TEST_LEVELS:
+            raise InputError(
+                f"The recordings include level {level}, and those from {TEST_LEVELS.start} on are kept for testing; "
+                "train on recordings of lower ones."
+            )
 
 
 def demonstrator_of(settings: RunSettings) -> Demonstrator | None:

@@ -5,12 +5,28 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from latent_actions.data.options import ReadOptions, is_label_file
+from latent_actions.envs.procgen.games import game_of
+from latent_actions.envs.procgen.levels import training_levels
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.settings import Settings
 
 Stage = Literal["data", "actions", "policy", "decoder", "finetune"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 Method = Literal["lapo", "bc", "bc-all", "idm", "ppo"]
+Difficulty = Literal["easy", "hard", "extreme", "memory"]
+
+
+def procgen_settings(
+    env: str | None, difficulty: Difficulty | None, train_levels: int | None, test_levels: int | None = None
+) -> dict[str, Any]:
+    """The environment's settings that Procgen's flags stand for."""
+    require_at_least(1, train_levels=train_levels, test_levels=test_levels)
+    if (difficulty or train_levels or test_levels) and not game_of(env):
+        raise InputError(
+            "--difficulty, --train-levels and --test-levels are for Procgen; leave them out, or give an --env such "
+            "as LatentActions/Procgen-maze-v0."
+        )
+    return {name: value for name, value in (("difficulty", difficulty), ("num_levels", train_levels)) if value}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +35,10 @@ class Recording:
 
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     """Settings for the environment as JSON, such as '{"max_episode_steps": 500}'."""
+    difficulty: Difficulty | None = None
+    """Procgen: easy by default."""
+    train_levels: int | None = None
+    """Procgen: play only this many levels; the benchmark takes 200. By default, all but the test levels."""
     policy: Path | None = None
     """A Stable-Baselines3 checkpoint to record (it is unpickled). By default, the scripted demonstrator."""
     epsilon: float | None = None
@@ -27,6 +47,11 @@ class Recording:
     """Draw the demonstrator's actions from a softmax instead."""
     environments: tuple[int, ...] = ()
     """Values of the environment's `environment` setting, which share the recorded steps."""
+
+    def _fold_procgen_flags(self, env: str | None, test_levels: int | None = None) -> None:
+        """Into `env_kwargs`, which then describes the environment to whatever makes, hashes or stores it."""
+        flags = procgen_settings(env, self.difficulty, self.train_levels, test_levels)
+        object.__setattr__(self, "env_kwargs", self.env_kwargs | flags)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +85,8 @@ class RunSettings(Recording):
     """The last stage to run."""
     episodes: int = 100
     """Episodes for each evaluation."""
+    test_levels: int | None = None
+    """Procgen: evaluate on only this many of the levels that are never trained on."""
     seed: int = 0
     """Fixes the recording, the split, the labels and the training."""
     reading: ReadOptions = field(default_factory=ReadOptions)
@@ -70,6 +97,9 @@ class RunSettings(Recording):
         require_at_least(
             1, steps=self.steps, labels=self.labels, explore_steps=self.explore_steps, episodes=self.episodes
         )
+        self._fold_procgen_flags(self.env, self.test_levels)
+        if game := game_of(self.env):
+            training_levels(game, self.env_kwargs)
         if self.env is None and (self.data is None or self.method == "ppo"):
             raise InputError("There is no environment to act in; give --env (or --data, to learn from recordings).")
         if self.labels and self.labelled:

@@ -25,6 +25,9 @@ class Command(Recording):
     force: bool = False
     """Replace a dataset that --out already holds, finished or not."""
 
+    def __post_init__(self) -> None:
+        self._fold_procgen_flags(self.env)
+
     def run(self) -> None:
         from latent_actions.agents.recording import record, recording_fingerprint
         from latent_actions.data import store

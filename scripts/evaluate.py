@@ -1,62 +1,120 @@
 """`latent-actions evaluate`"""
 
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import tyro
 
+from latent_actions.agents.settings import Difficulty, procgen_settings
+from latent_actions.envs.procgen.games import game_of
+from latent_actions.envs.procgen.levels import on_test_levels, training_levels
 from latent_actions.errors import InputError
 from latent_actions.scripts.shell import execute
+
+if TYPE_CHECKING:
+    from latent_actions.agents.scorecard import Entry
 
 
 @dataclass(frozen=True, kw_only=True)
 class Command:
     """Measure an agent's return on episodes that no recording or training used."""
 
-    source: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="RUN")]
-    """A run folder, or a Stable-Baselines3 checkpoint (it is unpickled)."""
+    source: Annotated[tyro.conf.Positional[tuple[Path, ...]], tyro.conf.arg(metavar="RUN")]
+    """A run folder, or a Stable-Baselines3 checkpoint (it is unpickled). Several Procgen agents are aggregated."""
     env: str | None = None
     """A Gymnasium id or module:factory. By default the run's own, with its settings."""
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     """Settings for the environment as JSON."""
+    difficulty: Difficulty | None = None
+    """Procgen: by default the run's own, or easy."""
+    train_levels: int | None = None
+    """Procgen: how many levels the agent was trained on, which are then played too. A run knows its own."""
+    test_levels: int | None = None
+    """Procgen: play only this many of the unseen levels."""
     encoder: Path | None = None
     """An encoder to put in place of the agent's own, or in front of an agent that was trained on codes."""
     episodes: int = 100
     sample: bool = False
     """Sample the actions instead of taking the most likely."""
     video: Path | None = None
-    """A .gif file for the first episode."""
+    """A .gif file for the first episode; on Procgen, for the first few."""
+    json: Path | None = None
+    """A file for the means, intervals and aggregates."""
+    csv: Path | None = None
+    """A file with a row for each episode."""
     seed: int = 0
     device: str = "auto"
     """auto uses a CUDA GPU where there is one."""
 
     def run(self) -> None:
-        from latent_actions.agents import evaluate, load_agent
-        from latent_actions.agents.encoded_runs import swapped
+        from latent_actions.agents.scorecard import aggregates, write_episodes, write_summary
+
+        if not self.source:
+            raise InputError("There is nothing to evaluate; give a run folder or a checkpoint.")
+        if len({path.resolve() for path in self.source}) < len(self.source):
+            raise InputError("A run was given twice, and would count as two seeds; give each once.")
+        if self.video and len(self.source) > 1:
+            raise InputError("--video shows one agent; give one run.")
+        # A wrong path among many is found before the first is played.
+        plans = [(source, *self._plan(source)) for source in self.source]
+        entries = [entry for plan in plans for entry in self._evaluate(*plan)]
+        for found in aggregates(entries):
+            interval = " (95% interval {:.2f} to {:.2f})".format(*found["interval"]) if found["interval"] else ""
+            print(
+                f"{found['split']} {found['difficulty']} levels, {found['runs']} runs of {found['games']} game(s): "
+                f"interquartile mean score {found['interquartile_mean']:.2f}{interval}"
+            )
+        if self.json:
+            write_summary(self.json, entries)
+        if self.csv:
+            write_episodes(self.csv, entries)
+
+    def _plan(self, source: Path) -> tuple[Any, str, dict[str, dict[str, Any]]]:
+        """The agent, its environment, and that environment's settings for each split."""
+        from latent_actions.agents import load_agent
         from latent_actions.agents.run_folder import RunFolder
 
-        agent = load_agent(self.source, device=self.device)
-        stored = RunFolder.open(self.source).settings if self.source.is_dir() else {}
+        agent = load_agent(source, device=self.device)
+        stored = RunFolder.open(source).settings if source.is_dir() else {}
         env = self.env or stored.get("env")
         if env is None:
-            raise InputError(f"{self.source} does not say which environment it is for; give --env.")
-        settings = (stored["env_kwargs"] if env == stored.get("env") else {}) | self.env_kwargs
-        played: Any = env
-        if self.encoder is not None:
-            drawn = {"render_mode": "rgb_array"} if self.video else {}
-            agent, played = swapped(agent, self.encoder, env, settings | drawn)
-        result = evaluate(
-            agent,
-            played,
-            self.episodes,
-            deterministic=not self.sample,
-            seed=self.seed,
-            env_kwargs=settings,
-            video=self.video,
-        )
-        print(f"{env}: return {result}")
+            raise InputError(f"{source} does not say which environment it is for; give --env.")
+        stored = stored if env == stored.get("env") else {}
+        flags = procgen_settings(env, self.difficulty, self.train_levels, self.test_levels)
+        settings = stored.get("env_kwargs", {}) | self.env_kwargs | flags
+        if (game := game_of(env)) is None:
+            return agent, env, {"unseen": settings}
+        training_levels(game, settings)
+        splits = {"unseen": on_test_levels(settings, self.test_levels or stored.get("test_levels"))}
+        # Drawn from a billion, training levels would be as new to the agent as the unseen ones.
+        return agent, env, splits | ({"training": settings} if settings.get("num_levels") else {})
+
+    def _evaluate(self, source: Path, agent: Any, env: str, splits: dict[str, dict[str, Any]]) -> Iterator["Entry"]:
+        from latent_actions.agents import evaluate
+        from latent_actions.agents.encoded_runs import swapped
+        from latent_actions.agents.scorecard import Entry
+
+        for split, settings in splits.items():
+            video = self.video if split == "unseen" else None
+            player, played = agent, cast(Any, env)
+            if self.encoder is not None:
+                drawn = {"render_mode": "rgb_array"} if video else {}
+                player, played = swapped(agent, self.encoder, env, settings | drawn)
+            result = evaluate(
+                player,
+                played,
+                self.episodes,
+                deterministic=not self.sample,
+                seed=self.seed,
+                env_kwargs=settings,
+                video=video,
+            )
+            words = [*[str(source)] * (len(self.source) > 1), env, *[f"{split} levels"] * bool(game_of(env))]
+            print(f"{', '.join(words)}: return {result}")
+            yield Entry(str(source), env, split, not self.sample, self.seed, result)
 
 
 if __name__ == "__main__":

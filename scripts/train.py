@@ -46,14 +46,17 @@ def _print_returns(metrics: dict[str, Any], env: str | None) -> None:
     returns = metrics["returns"]
     means = {name: result["mean"] for name, result in returns.items()}
     scaled = means.get("demonstrator", means["random"]) > means["random"]
+    scored = returns["random"].get("score") is not None
     table = Table(box=box.SIMPLE_HEAD, title=f"{env}, {returns['random']['episodes']} unseen episodes")
     table.add_column("")
-    for heading in ("return", "95% ±", *["normalised"] * scaled, "labels", "own steps"):
+    for heading in ("return", "95% ±", *["normalised"] * scaled, *["score"] * scored, "labels", "own steps"):
         table.add_column(heading, justify="right")
     for name, result in returns.items():
         cells = [f"{means[name]:.2f}", f"{result['interval'][1] - means[name]:.2f}"]
         if scaled:
             cells.append(f"{normalised(means[name], means['random'], means['demonstrator']):.2f}")
+        if scored:
+            cells.append(f"{result['score']:.2f}")
         if stage := {"decoded": "decoder", "fine-tuned": "finetune"}.get(name):
             cells += [f"{metrics['decoder']['labels']:,}", f"{metrics[stage]['environment_steps']:,}"]
         table.add_row(name, *cells)

@@ -11,7 +11,12 @@ from latent_actions.envs.procgen.backends import Backend, installed_backend
 from latent_actions.envs.procgen.games import GAMES
 from latent_actions.envs.procgen.options import Options
 
-PLAIN = {"use_backgrounds": False, "use_monochrome_assets": True, "center_agent": True, "paint_vel_info": False}
+PLAIN: dict[str, Any] = {
+    "use_backgrounds": False,
+    "use_monochrome_assets": True,
+    "center_agent": True,
+    "paint_vel_info": False,
+}
 
 
 class Outcome(NamedTuple):

@@ -15,10 +15,10 @@ from latent_actions.envs.recorder import FRAME_LOST
 from latent_actions.envs.world import check_actions, check_render_mode
 from latent_actions.errors import InputError
 
-METADATA = {"render_modes": ["rgb_array"], "render_fps": 15}
+METADATA: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 15}
 
 
-def _spaces() -> tuple[gym.spaces.Box, gym.spaces.Discrete]:
+def spaces_of_a_game() -> tuple[gym.spaces.Box, gym.spaces.Discrete]:
     return gym.spaces.Box(0, 255, (64, 64, 3), np.uint8), gym.spaces.Discrete(15)
 
 
@@ -31,7 +31,7 @@ class ProcgenEnv(gym.Env):
 
     def __init__(self, game: str, render_mode: str | None = None, **settings: Any) -> None:
         self.options, self.render_mode = Options.of(game, settings), check_render_mode(render_mode)
-        self.observation_space, self.action_space = _spaces()
+        self.observation_space, self.action_space = spaces_of_a_game()
         self._batch, self.backend = Batch(self.options, 1), backend_name()
         self._frame: np.ndarray | None = None
         self._running = False
@@ -85,7 +85,7 @@ class ProcgenVectorEnv(VectorEnv):
             require_whole(2, max_episode_steps=max_episode_steps)  # One step may leave no transition.
         self.options, self.render_mode = Options.of(game, settings), check_render_mode(render_mode)
         self.num_envs = int(num_envs)
-        self.single_observation_space, self.single_action_space = _spaces()
+        self.single_observation_space, self.single_action_space = spaces_of_a_game()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._batch, self.backend = Batch(self.options, self.num_envs, max_episode_steps), backend_name()

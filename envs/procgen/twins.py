@@ -4,9 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
-from gymnasium.vector import VectorEnv
 
 from latent_actions.envs.demonstrators import Demonstrator, Infos
 from latent_actions.errors import InputError
@@ -29,14 +27,17 @@ def procgen_demonstrator(game: str, settings: Mapping[str, Any]) -> Demonstrator
 
 
 @contextmanager
-def twinned(env: gym.Env | VectorEnv, policy: Any) -> Iterator[None]:
-    """From its next reset until the context ends, `env` puts in its infos the twin that `policy` reads, if any."""
+def twinned(env: Any, policy: Any) -> Iterator[None]:
+    """From its next reset until the context ends, `env` puts in its infos the twin that `policy` reads, if any.
+
+    `env` is an `Env`, a `VectorEnv` or a `VecEnv`, wrapped or not.
+    """
 
     def ask_for(twin: Mapping[str, Any] | None) -> None:
         if hasattr(env.unwrapped, "set_attr"):
             env.unwrapped.set_attr("_twin", twin)
         else:
-            env.unwrapped._twin = twin  # type: ignore[union-attr]
+            env.unwrapped._twin = twin
 
     if not isinstance(policy, Demonstrator) or policy.twin is None:
         yield

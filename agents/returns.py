@@ -1,0 +1,63 @@
+"""What an evaluation found."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from latent_actions.envs.procgen.games import GAMES
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The return and length of each episode."""
+
+    returns: tuple[float, ...]
+    lengths: tuple[int, ...]
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.returns))
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% Student interval of the mean."""
+        count = len(self.returns)
+        half = float(stats.t.ppf(0.975, count - 1) * stats.sem(self.returns)) if count > 1 else 0.0
+        return self.mean - half, self.mean + half
+
+    def summary(self) -> dict[str, Any]:
+        return {"mean": self.mean, "interval": list(self.interval), "episodes": len(self.returns)}
+
+    def __str__(self) -> str:
+        return f"{self.mean:.2f} ± {self.interval[1] - self.mean:.2f} over {len(self.returns)} episodes"
+
+
+@dataclass(frozen=True)
+class ProcgenEvaluation(Evaluation):
+    """Also the level of each episode, and the package that ran the game."""
+
+    levels: tuple[int, ...]
+    game: str
+    difficulty: str
+    backend: str
+
+    @property
+    def score(self) -> float | None:
+        """The mean return on the benchmark's scale of 0 to 1, which exists for easy and hard only."""
+        return self._scaled(self.mean)
+
+    def summary(self) -> dict[str, Any]:
+        interval = None if self.score is None else [self._scaled(bound) for bound in self.interval]
+        where = {"game": self.game, "difficulty": self.difficulty, "backend": self.backend}
+        return super().summary() | {"score": self.score, "score_interval": interval} | where
+
+    def __str__(self) -> str:
+        return super().__str__() + ("" if self.score is None else f", benchmark score {self.score:.2f}")
+
+    def _scaled(self, value: float) -> float | None:
+        game = GAMES[self.game]
+        if (bounds := {"easy": game.easy, "hard": game.hard}.get(self.difficulty)) is None:
+            return None
+        return (value - bounds[0]) / (bounds[1] - bounds[0])
