@@ -16,12 +16,31 @@ from latent_actions.envs import collect
 from latent_actions.scripts.main import main
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
+SLOW_FIXTURES = {
+    "models": {"cart_pole_model", "point_mass_model", "forage_model"},
+    "run": {"finished_run"},
+    "encoder": {"encoder"},
+}
+collect_ignore = ["data/test_minari.py"] if sys.version_info < (3, 11) else []  # Minari 0.5.4 needs 3.11.
 
 
 def pytest_configure():
     # A seed repeats a run only at a fixed thread count, and small models gain nothing from more.
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Each xdist worker builds its own fixtures, so a file stays whole, and files that share a slow one together."""
+    if not config.pluginmanager.hasplugin("xdist"):
+        return
+    used = {}
+    for item in items:
+        used.setdefault(item.path, set()).update(item.fixturenames)
+    for item in items:
+        shared = (group for group, fixtures in SLOW_FIXTURES.items() if fixtures & used[item.path])
+        item.add_marker(pytest.mark.xdist_group(next(shared, item.path.stem)))
 
 
 @pytest.fixture(scope="session")
