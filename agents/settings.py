@@ -36,7 +36,7 @@ class Recording:
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     """Settings for the environment as JSON, such as '{"max_episode_steps": 500}'."""
     difficulty: Difficulty | None = None
-    """Procgen: easy by default."""
+    """Procgen: easy by default, which is the only one that the scripted demonstrators play."""
     train_levels: int | None = None
     """Procgen: play only this many levels; the benchmark takes 200. By default, all but the test levels."""
     policy: Path | None = None

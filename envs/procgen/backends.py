@@ -127,9 +127,12 @@ class OpenAI(Backend):
 
     def _observe(self) -> Step:
         rewards, observations, ended = self._games.observe()
-        infos = self._games.get_info()
-        levels, completed = (np.array([info[key] for info in infos]) for key in ("level_seed", "prev_level_complete"))
-        return Step(observations["rgb"], levels, rewards, ended, completed > 0, None)
+        completed = np.zeros_like(ended)
+        if ended.any():  # A new game counts as one that has just ended. The infos are slow, and change only then.
+            infos = self._games.get_info()
+            self._levels = np.array([info["level_seed"] for info in infos])
+            completed = np.array([info["prev_level_complete"] > 0 for info in infos])
+        return Step(observations["rgb"], self._levels, rewards, ended, completed, None)
 
 
 @cache

@@ -11,10 +11,11 @@ from latent_actions.errors import InputError
 
 
 def procgen_demonstrator(game: str, settings: Mapping[str, Any]) -> Demonstrator | None:
-    """The game's script, if it has one. Other themes or assets change the game, and what the twin would show."""
+    """The game's script, if it has one that can read the twin: other difficulties, themes or assets change it."""
     from latent_actions.envs.procgen.demonstrators import SCRIPTS  # They load SciPy, which nothing else here needs.
 
-    if game not in SCRIPTS or settings.get("restrict_themes") or settings.get("use_generated_assets"):
+    redrawn = settings.get("restrict_themes") or settings.get("use_generated_assets")
+    if game not in SCRIPTS or redrawn or settings.get("difficulty", "easy") != "easy":
         return None
     script = SCRIPTS[game]
 

@@ -148,6 +148,12 @@ def test_the_script_wins_and_only_real_frames_are_recorded(make):
     assert isinstance(env, str) or "twin" not in env.reset()[1]
 
 
+@pytest.mark.parametrize("game", SCRIPTS)
+def test_every_twin_stays_in_step_through_resets(game):
+    data = collect(id_of(game), 200, env_kwargs={"max_episode_steps": 90})  # One that strayed would raise.
+    assert len(data.episodes) > 2 and not all(episode.explored.all() for episode in data.episodes)
+
+
 def test_a_script_sees_the_twin_with_its_own_options_and_the_frame_before(monkeypatch):
     seen = []
 
@@ -179,6 +185,7 @@ def test_a_script_sees_the_twin_with_its_own_options_and_the_frame_before(monkey
         (lambda: make_procgen("maze", 2).reset(seed=[1, 2]), "one seed"),
         (lambda: make_procgen("maze", 2).step([0, -1]), "not a valid action"),
         (lambda: collect(MAZE, 5, env_kwargs={"restrict_themes": True}), "no scripted demonstrator"),
+        (lambda: collect(MAZE, 5, env_kwargs={"difficulty": "hard"}), "no scripted demonstrator"),
         (lambda: collect(id_of(min(GAMES.keys() - SCRIPTS.keys())), 5), "epsilon 1"),
     ],
 )
