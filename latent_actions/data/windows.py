@@ -35,13 +35,14 @@ class Windows:
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         """(len(rows), history + future, *observation_shape)."""
-        return self._gather(rows, np.arange(1 - self.history, self.future + 1))
+        return self.around(rows, np.arange(1 - self.history, self.future + 1))
 
     def past(self, rows: np.ndarray) -> np.ndarray:
         """(len(rows), history, *observation_shape): what a policy may see."""
-        return self._gather(rows, np.arange(1 - self.history, 1))
+        return self.around(rows, np.arange(1 - self.history, 1))
 
-    def _gather(self, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    def around(self, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """(len(rows), len(offsets), *observation_shape): the frames so many steps after each row's current one."""
         episodes, steps = self._episodes[rows], self.steps[rows]
         positions = np.clip(steps[:, None] + offsets, 0, self._lengths[episodes, None])
         if self._joined is not None:

@@ -1,13 +1,14 @@
 """What every stage 1 model offers: an inverse model q(â | x, x′) and a forward model g(x, â)."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from latent_actions.data import Trajectories
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.lapo import objectives
 from latent_actions.lapo.frames import Frames
@@ -55,11 +56,24 @@ def padded(values: Tensor, size: int, fill: float) -> Tensor:
 class ActionModel(nn.Module, ABC):
     """A `window` is the history and then the future, as `Frames` serves it; `past` is the history alone."""
 
+    least_history = 1
+    """The model sees this many frames up to the current one even where the policy sees fewer."""
+
     def __init__(self, preprocessing: Preprocessing, settings: Settings) -> None:
         super().__init__()
-        self.preprocessing, self.settings, self.history = preprocessing, settings, preprocessing.history
+        self.preprocessing, self.settings = preprocessing, settings
+        self.history = self._seen(preprocessing).history
         self.latent_size = settings.n_codes if settings.latent == "categorical" else settings.latent_size
-        self.units = units_for(preprocessing, settings.future)
+        self.units = units_for(self._seen(preprocessing), settings.future)
+
+    @classmethod
+    def frames(cls, data: Trajectories, preprocessing: Preprocessing, device: torch.device, future: int) -> Frames:
+        """The windows that this kind of model takes."""
+        return Frames(data, cls._seen(preprocessing), device, future)
+
+    @classmethod
+    def _seen(cls, preprocessing: Preprocessing) -> Preprocessing:
+        return replace(preprocessing, history=max(preprocessing.history, cls.least_history))
 
     @abstractmethod
     def learn(self, trainer: Trainer, name: str, frames: Frames, restart: int) -> None:

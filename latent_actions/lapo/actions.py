@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from latent_actions.data import Trajectories
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.errors import InputError
 from latent_actions.lapo.action_model import ActionModel
@@ -11,10 +12,12 @@ from latent_actions.lapo.free_form import ContinuousModel, FreeFormModel, Quanti
 from latent_actions.lapo.layers import LayersModel
 from latent_actions.lapo.mixture_model import MixtureModel
 from latent_actions.lapo.settings import Settings
+from latent_actions.lapo.sprite.model import SpriteModel
 from latent_actions.training import Trainer
 
 MODELS: dict[str, type[ActionModel]] = {
     "mixture": MixtureModel,
+    "sprite": SpriteModel,
     "layers": LayersModel,
     "free-form": FreeFormModel,
     "vq": QuantisedModel,
@@ -28,25 +31,27 @@ def model_name(preprocessing: Preprocessing, settings: Settings) -> str:
     """The key in `MODELS` that these settings mean. It is stored, so that "auto" may come to mean something else."""
     if settings.latent != "categorical":
         return settings.latent
-    if settings.dynamics == "layers" and (preprocessing.image_size is None or settings.future != 1):
-        raise InputError("The layers dynamics model needs images and one future frame; use dynamics 'auto'.")
+    if settings.dynamics in ("sprite", "layers") and (preprocessing.image_size is None or settings.future != 1):
+        raise InputError(f"The {settings.dynamics} dynamics model needs images and one future frame; use dynamics 'auto'.")
     if preprocessing.image_size is None:
         return "mixture" if settings.dynamics == "auto" else settings.dynamics
     if settings.dynamics == "mixture":
         raise InputError("The mixture dynamics model needs vector observations; use dynamics 'auto'.")
     if settings.dynamics == "auto":
-        return "layers" if settings.future == 1 else "free-form"
+        return "sprite" if settings.future == 1 else "free-form"
     return settings.dynamics
 
 
-def learn_actions(trainer: Trainer, training: Frames, held_out: Frames, settings: Settings) -> ActionModel:
+def learn_actions(trainer: Trainer, parts: tuple[Trajectories, Trajectories], preprocessing: Preprocessing, settings: Settings) -> ActionModel:
+    """Learn from the first of `parts`, and choose among restarts on the second."""
+    model_class = MODELS[model_name(preprocessing, settings)]
+    training, held_out = (model_class.frames(part, preprocessing, trainer.device, settings.future) for part in parts)
     rows = held_out.sample(HELD_OUT_ROWS, trainer.rng("held out"))
-    model_class = MODELS[model_name(training.preprocessing, settings)]
     runs = []
     for restart in range(settings.restarts):
         name = f"actions/restart {restart + 1}"
         with trainer.seeded(f"{name}/weights"):
-            model = model_class(training.preprocessing, settings).to(trainer.device)
+            model = model_class(preprocessing, settings).to(trainer.device)
         model.learn(trainer, name, training, restart)
         runs.append((model.held_out_score(held_out, rows), model))
         trainer.log("actions", {"held-out score": runs[-1][0]}, restart + 1)

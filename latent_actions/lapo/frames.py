@@ -58,6 +58,9 @@ class Frames:
     def past(self, rows: np.ndarray) -> Tensor:
         return to_tensor(self.windows.past(rows), self.preprocessing, self.device)
 
+    def around(self, rows: np.ndarray, offsets: np.ndarray) -> Tensor:
+        return to_tensor(self.windows.around(rows, offsets), self.preprocessing, self.device)
+
 
 class Standardise(nn.Module):
     """Zero mean and unit variance in each dimension. Constant dimensions become zero."""

@@ -86,9 +86,8 @@ class LAPO:
         """Stage 1: the inverse and forward models. Discards any later stage, as its codes no longer apply."""
         parts = learnable_parts(videos, self.settings, self.seed)
         preprocessing = Preprocessing.for_observations(videos.observation_shape, self.settings.history, videos.capture)
-        training, held_out = (Frames(part, preprocessing, self.device, self.settings.future) for part in parts)
         with self._trainer as trainer:
-            self._actions = actions.learn_actions(trainer, training, held_out, self.settings)
+            self._actions = actions.learn_actions(trainer, parts, preprocessing, self.settings)
         self._policy = self._actor = None
         return self
 
@@ -242,7 +241,9 @@ class LAPO:
         return self._actor
 
     def _frames(self, data: Trajectories, caller: str) -> Frames:
-        return Frames(_checked(data), self._action_model(caller).preprocessing, self.device, self.settings.future)
+        """The windows that the action model takes."""
+        model = self._action_model(caller)
+        return model.frames(_checked(data), model.preprocessing, self.device, self.settings.future)
 
     def _infer(self, frames: Frames, rows: np.ndarray, part: Callable[[Inference], Tensor]) -> Tensor:
         model = self._action_model("inference")

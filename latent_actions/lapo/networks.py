@@ -23,6 +23,10 @@ def zeroed(layer: Layer) -> Layer:
     return layer
 
 
+def normalised_convolution(n_in: int, n_out: int, size: int, stride: int = 1, padding: int = 0) -> list[nn.Module]:
+    return [nn.Conv2d(n_in, n_out, size, stride, padding, bias=False), nn.BatchNorm2d(n_out), nn.ReLU()]
+
+
 def patches(images: Tensor, size: int) -> Tensor:
     """Fold each size × size block into channels. A CPU convolves that far faster than three wide channels."""
     return F.pixel_unshuffle(images, size).contiguous(memory_format=torch.channels_last)
@@ -68,12 +72,8 @@ class CentredTrunk(Trunk):
         # Room for every offset between two cells, in a multiple of the coarsest pooling.
         self.canvas = [max(16, -(-side // 8) * 4) for side in (height, width)]
         self.cells = nn.Sequential(
-            nn.Conv2d(16 * n_frames * channels, self.WIDTH, 2, padding=1, bias=False),
-            nn.BatchNorm2d(self.WIDTH),
-            nn.ReLU(),
-            nn.Conv2d(self.WIDTH, self.WIDTH, 2, bias=False),
-            nn.BatchNorm2d(self.WIDTH),
-            nn.ReLU(),
+            *normalised_convolution(16 * n_frames * channels, self.WIDTH, 2, padding=1),
+            *normalised_convolution(self.WIDTH, self.WIDTH, 2),
             nn.Conv2d(self.WIDTH, 1 + self.CHANNELS, 1),
         )
         n_views = self.CHANNELS * (2 * self.NEAR**2 + self.canvas[0] * self.canvas[1] // 16)

@@ -12,8 +12,8 @@ class Settings:
 
     latent: Literal["categorical", "vq", "continuous"] = "categorical"
     """The kind of latent action: Problem (1)'s, the original LAPO's quantised vector, or an unquantised one."""
-    dynamics: Literal["auto", "mixture", "layers", "free-form"] = "auto"
-    """auto: a categorical latent gets "mixture" on vectors and "layers" on images; all else gets "free-form"."""
+    dynamics: Literal["auto", "mixture", "sprite", "layers", "free-form"] = "auto"
+    """auto: a categorical latent gets "mixture" on vectors and "sprite" on images; all else gets "free-form"."""
     n_codes: int = 16
     """The most codes to use; the number of actions need not be known. For vq, the size of each codebook."""
     beta: float = 0.01

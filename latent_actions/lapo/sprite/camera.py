@@ -1,0 +1,101 @@
+"""How the whole scene scrolls, and what moves against it."""
+
+import torch
+from torch import Tensor, nn
+from torch.fft import irfft2, rfft2
+
+from latent_actions.lapo.sprite.pixels import once_each, over_neighbours, view_from
+
+VISIBLE, STRONG = 0.03, 0.25
+"""The least change of a pixel that counts, and the change that counts in full."""
+WIDESPREAD = 0.05
+"""The share of pixels that must change before a shift is taken for the camera's rather than a sprite's."""
+OFTEN = 0.05
+
+
+def scroll_between(before: Tensor, after: Tensor) -> Tensor:
+    """(B, 2) the displacement of the scene: the best whole shift, then one Lucas-Kanade step for the fraction."""
+    before, after = _smooth_grey(before), _smooth_grey(after)
+    whole, margin = _whole_scroll(before, after), min(before.shape[2:]) // 16
+    before, after = (image[:, 0, margin:-margin, margin:-margin] for image in (before, view_from(after, whole)))
+    mean, error = (before + after) / 2, (after - before)[:, 1:-1, 1:-1].flatten(1)
+    slopes = [mean[:, 2:, 1:-1] - mean[:, :-2, 1:-1], mean[:, 1:-1, 2:] - mean[:, 1:-1, :-2]]
+    gradient = torch.stack(slopes, 1).flatten(2) / 2
+    # Faint texture counts as much as a sprite's sharp outline, so the scene outvotes what moves across it.
+    weighted = gradient / (1 + gradient.square().sum(1, keepdim=True) / 0.02**2)
+    damping = 1e-4 * torch.eye(2, device=error.device)
+    return whole - torch.linalg.solve(weighted @ gradient.mT + damping, weighted @ error[..., None])[..., 0].clamp(-1, 1)
+
+
+def _smooth_grey(images: Tensor) -> Tensor:
+    return over_neighbours(images.mean(1, keepdim=True), lambda a, b, c: (a + 2 * b + c) / 4)
+
+
+def _whole_scroll(before: Tensor, after: Tensor) -> Tensor:
+    """One cross-correlation gives the squared error of the middle of `before` at every shift."""
+    size, reach = before.shape[2:], min(before.shape[2:]) // 8
+    level = before.mean((2, 3), keepdim=True)
+    middle, after = (before - level)[..., reach:-reach, reach:-reach], after - level
+    energy = rfft2(after.square()) * rfft2(torch.ones_like(middle[:1]), size).conj()
+    errors = irfft2(energy - 2 * rfft2(after) * rfft2(middle, size).conj(), size)[:, 0, : 2 * reach + 1, : 2 * reach + 1]
+    steps = torch.arange(-reach, reach + 1, device=before.device)
+    shifts = torch.cartesian_prod(steps, steps)
+    errors = errors.flatten(1) + middle.square().sum((1, 2, 3))[:, None] + 1e-3
+    # Tiles and plain backgrounds match at many shifts; the shortest wins.
+    return shifts[(errors * (1 + 0.002 * shifts.square().sum(1))).argmin(1)]
+
+
+class Camera(nn.Module):
+    """Measures the scroll along those axes on which the recordings show one.
+
+    Attributes:
+        axes: (2,) 1 where it scrolls.
+        restless: Whether much of the scene changes in a typical step, as resampled textures do.
+        follow, drift: The scroll is about `follow` · the player's displacement through the scene + `drift`.
+    """
+
+    axes: Tensor
+    restless: Tensor
+    follow: Tensor
+    drift: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        for name in ("axes", "follow", "drift"):
+            self.register_buffer(name, torch.zeros(2))
+        self.register_buffer("restless", torch.tensor(False))
+
+    def fit(self, before: Tensor, after: Tensor) -> None:
+        whole = scroll_between(before, after).round().long()
+        changed = ((after - before).abs().amax(1) > VISIBLE).float().mean((1, 2))
+        before, after = _smooth_grey(before), _smooth_grey(after)
+        unmoved, moved = ((image - before).abs().mean((1, 2, 3)) for image in (after, view_from(after, whole)))
+        scrolled = (changed > WIDESPREAD) & (moved < 0.6 * unmoved)
+        self.axes.copy_((scrolled[:, None] & (whole != 0)).float().mean(0) > OFTEN)
+        self.restless.copy_(self.axes.any() | (changed.median() > 2 * WIDESPREAD))
+
+    def fit_following(self, displacements: Tensor, scrolls: Tensor) -> None:
+        centred = displacements - displacements.mean(0)
+        self.follow.copy_((centred * scrolls).mean(0) / (centred.square().mean(0) + 0.01))
+        self.drift.copy_((scrolls - self.follow * displacements).mean(0))
+
+    def forward(self, clips: Tensor) -> Tensor:
+        """(B, T, C, H, W) → (B, T - 1, 2) the scroll of each step."""
+        if not self.axes.any():
+            return clips.new_zeros(len(clips), clips.shape[1] - 1, 2)
+        grey = clips.mean(2)
+        pairs = torch.stack([grey[:, :-1], grey[:, 1:]], 2)
+        return self.axes * once_each(lambda pair: scroll_between(pair[:, :1], pair[:, 1:]), pairs)
+
+    def foreground(self, clips: Tensor) -> Tensor:
+        """(B, 1, H, W) in 0–1: where the middle frame differs from both the first and the last, scroll aside."""
+        middle, scrolls = clips.shape[1] // 2, self(clips)
+        frame, differences = clips[:, middle].contiguous(), []
+        for other, offset in ((clips[:, 0], -scrolls[:, :middle].sum(1)), (clips[:, -1], scrolls[:, middle:].sum(1))):
+            if self.restless:  # Any colour within those of the neighbouring pixels may be the same scene, resampled.
+                other = view_from(other, offset.round().long())
+                highest = over_neighbours(other, lambda a, b, c: a.maximum(b).maximum(c))
+                lowest = over_neighbours(other, lambda a, b, c: a.minimum(b).minimum(c))
+                other = frame.clamp(lowest, highest)
+            differences.append((frame - other).abs().amax(1, keepdim=True))
+        return (torch.minimum(*differences) / STRONG).clamp(max=1)

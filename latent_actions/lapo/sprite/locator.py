@@ -1,0 +1,51 @@
+"""A sprite's position to a fraction of a pixel."""
+
+import torch
+from torch import Tensor, nn
+
+from latent_actions.lapo.networks import normalised_convolution
+from latent_actions.lapo.sprite.pixels import crop
+
+WIDTH = 16
+LAYER = 13
+"""The side of the square in which a sprite is sought."""
+SEEN = LAYER + 6
+
+
+class Locator(nn.Module):
+    """Spreads a distribution over the sprite's pixels, its layer, and takes the mean of where each says it is.
+
+    Being convolutional, it moves with the sprite by whole pixels exactly, and has only the fractions to learn.
+    """
+
+    grid: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            *(layer for n_in in (channels, WIDTH, WIDTH) for layer in normalised_convolution(n_in, WIDTH, 3))
+        )
+        self.head = nn.Conv2d(WIDTH, 3, 1, bias=False)
+        self.head.weight.data *= 0.1
+        steps = torch.arange(LAYER) - LAYER // 2.0
+        self.register_buffer("grid", torch.cartesian_prod(steps, steps).T.contiguous(), persistent=False)
+
+    def forward(self, crops: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, C, SEEN, SEEN) → (B, 2) offsets from the centre, and the layer's (B, LAYER²) log-probabilities."""
+        outputs = self.head(self.layers((2 * crops - 1).contiguous(memory_format=torch.channels_last))).flatten(2)
+        layer = (3 * outputs[:, 0]).log_softmax(1)
+        return (layer.exp()[:, None] * (self.grid + outputs[:, 1:])).sum(2), layer
+
+    def centred(self, frames: Tensor, near: Tensor) -> Tensor:
+        """(B, 2) the pixel nearest to the sprite that lies `near` a pixel."""
+        return near + self(crop(frames, near, SEEN))[0].round().long()
+
+    def positions(self, frames: Tensor, near: Tensor) -> Tensor:
+        centres = self.centred(frames, near)
+        return centres + self(crop(frames, centres, SEEN))[0]
+
+
+def layer_loss(layer: Tensor, foreground: Tensor) -> Tensor:
+    """(B,) the cross-entropy from what was seen to move. A frame in which nothing did counts for nothing."""
+    weights = foreground.flatten(1)
+    return -(layer * weights).sum(1) / (weights.sum(1) + 2)

@@ -1,0 +1,95 @@
+"""The sprite model behind the interface of every stage 1 model."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.lapo.action_model import ActionModel, Inference, padded
+from latent_actions.lapo.frames import Frames
+from latent_actions.lapo.objectives import squared_error
+from latent_actions.lapo.settings import Settings
+from latent_actions.lapo.sprite import fitting
+from latent_actions.lapo.sprite.fitting import Sample
+from latent_actions.lapo.sprite.networks import CURRENT, SpriteNetworks
+from latent_actions.lapo.sprite.painter import Scene
+from latent_actions.lapo.sprite.pixels import paste, shift
+from latent_actions.training import Trainer
+
+STEPS = 300
+"""Of each restart. The later phases, and the samples that they learn from, grow in proportion."""
+JUDGED_ROWS = 500
+
+
+class SpriteModel(ActionModel):
+    """g(x, â) = the scene, scrolled, with the player's layer moved by its momentum and â's push, and â's effect."""
+
+    least_history = 2
+
+    def __init__(self, preprocessing: Preprocessing, settings: Settings) -> None:
+        super().__init__(preprocessing, settings)
+        self.steps = settings.action_steps or STEPS
+        self.networks = SpriteNetworks(preprocessing.frame_shape, settings.n_codes)
+
+    def learn(self, trainer: Trainer, name: str, frames: Frames, restart: int) -> None:
+        window = frames.typical(trainer.rng("camera"))
+        self.units.fit(window)
+        self.networks.camera.fit(window[:, -2], window[:, -1])
+        sample = self._sample(frames, 6 * self.steps, trainer.rng(name))
+        fitting.fit_detector(self.networks, trainer, f"{name}/detector", sample, self.steps)
+        self.eval()
+
+    def held_out_score(self, frames: Frames, rows: np.ndarray) -> float:
+        """Squared error would favour following the largest moving thing, whether it is steered or not."""
+        sample = Sample.of(self.networks, frames, rows[:: 1 + len(rows) // JUDGED_ROWS])
+        return -fitting.likelihoods(self.networks, sample).max().item()
+
+    def finish(self, trainer: Trainer, name: str, frames: Frames) -> None:
+        networks, steps = self.networks, self.steps
+        sample = self._sample(frames, 25 * steps, trainer.rng(name))
+        fitting.fit_detector(networks, trainer, f"{name}/detector", sample, 3 * steps)
+        fitting.choose_layers(networks, sample)
+        near = sample.map(lambda batch: networks.detect(sample.clips(batch)).transpose(0, 1)).unbind(1)
+        for index, (locator, places) in enumerate(zip((networks.player, networks.rival), near, strict=False)):
+            fitting.fit_layer(locator, trainer, f"{name}/layer {index + 1}", sample, places[:, CURRENT], steps)
+        chosen = int(fitting.surprises(networks, sample).argmax()) if len(near) > 1 else 0
+        if chosen:
+            networks.layers.copy_(networks.layers.flip(0))
+            networks.player, networks.rival = networks.rival, networks.player
+        scrolls = sample.map(lambda batch: networks.camera(sample.clips(batch)))
+        positions = fitting.fit_pushes(networks, trainer, f"{name}/pushes", sample, near[chosen], scrolls, 2 * steps)
+        fitting.fit_codes(networks, trainer, f"{name}/effects", sample, positions, scrolls, 4 * steps)
+        trainer.log(name, {"codes": int(networks.codes.count)})
+
+    def infer(self, window: Tensor) -> Inference:
+        """The features are the push, the displacement before it, the effect, and the same movements of the rival."""
+        networks, clips = self.networks, window[:, -3:]
+        tracks = networks.track(clips)
+        effect = networks.painter.effect(*fitting.scene_and_patch(clips, tracks.positions[0], tracks.scrolls))[0]
+        player, *others = tracks.displacements
+        push = networks.pushes(player)
+        rival = others[0] if others else torch.zeros_like(player)
+        features = torch.cat([push, player[:, 0], effect, rival[:, 1] - rival[:, 0] / 2, rival[:, 0]], 1)
+        return Inference.categorical(networks.codes(push, effect), features)
+
+    def predict(self, past: Tensor, latents: Tensor) -> Tensor:
+        networks, frame = self.networks, past[:, -1]
+        tracks = networks.track(past[:, -2:])
+        position, coasting = tracks.positions[0, :, CURRENT], networks.pushes.momentum * tracks.displacements[0, :, 0]
+        changes = []
+        for latent in latents.unbind(1):
+            displacement = coasting + latent @ networks.codes.pushes
+            scroll = networks.camera.follow * displacement + networks.camera.drift
+            following = position + displacement + scroll
+            patch = networks.painter(Scene.of(frame, position, following, scroll), latent @ networks.codes.effects)
+            scene = shift(frame, scroll) if networks.camera.axes.any() else frame
+            changes.append((paste(scene, following.round().long(), patch) - frame).flatten(1))
+        return torch.stack(changes, 1) / self.units.standardise.scale
+
+    def errors(self, window: Tensor) -> Tensor:
+        live = torch.eye(self.latent_size, device=window.device)[: int(self.networks.codes.count)]
+        predictions = self.predict(window[:, : self.history], live.expand(len(window), -1, -1))
+        return padded(squared_error(predictions, self.units.change(window)), self.latent_size, 0)
+
+    def _sample(self, frames: Frames, count: int, rng: np.random.Generator) -> Sample:
+        return Sample.of(self.networks, frames, rng.permutation(frames.training_rows)[:count])

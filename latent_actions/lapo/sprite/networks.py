@@ -1,0 +1,64 @@
+"""The parts of the sprite model, and what they make of a clip together."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from latent_actions.lapo.sprite.camera import Camera
+from latent_actions.lapo.sprite.codes import Codes
+from latent_actions.lapo.sprite.detector import Detector, link
+from latent_actions.lapo.sprite.locator import Locator
+from latent_actions.lapo.sprite.painter import Painter
+from latent_actions.lapo.sprite.pixels import once_each
+from latent_actions.lapo.sprite.pushes import Pushes
+
+CURRENT = 1
+"""A clip is the previous frame, the current one and, unless it is to be predicted, the next."""
+
+
+@dataclass(frozen=True)
+class Tracks:
+    """
+    Attributes:
+        positions: (layers, B, T, 2) on the screen: the player's, then those of any rival for that role.
+        scrolls: (B, T - 1, 2).
+    """
+
+    positions: Tensor
+    scrolls: Tensor
+
+    @property
+    def displacements(self) -> Tensor:
+        """(layers, B, T - 1, 2) through the scene."""
+        return self.positions.diff(dim=2) - self.scrolls
+
+
+class SpriteNetworks(nn.Module):
+    """
+    Attributes:
+        layers: (2,) which of the detector's candidates are the player and its rival; -1 for none.
+    """
+
+    layers: Tensor
+
+    def __init__(self, frame_shape: tuple[int, ...], n_codes: int) -> None:
+        super().__init__()
+        self.camera, self.detector = Camera(), Detector(frame_shape)
+        self.pushes, self.painter, self.codes = Pushes(), Painter(frame_shape[0]), Codes(n_codes)
+        self.player, self.rival = Locator(frame_shape[0]), Locator(frame_shape[0])
+        self.register_buffer("layers", torch.tensor([0, -1]))
+
+    @torch.no_grad()
+    def detect(self, clips: Tensor) -> Tensor:
+        """(layers, B, T, 2) roughly where each layer is."""
+        logits = once_each(self.detector, clips)
+        return torch.stack([link(logits[:, :, layer], CURRENT) for layer in self.layers.tolist() if layer >= 0])
+
+    @torch.no_grad()
+    def track(self, clips: Tensor) -> Tracks:
+        positions = [
+            locator.positions(clips.flatten(0, 1), near.flatten(0, 1)).view(near.shape)
+            for locator, near in zip((self.player, self.rival), self.detect(clips), strict=False)
+        ]
+        return Tracks(torch.stack(positions), self.camera(clips))
