@@ -8,9 +8,9 @@ from latent_actions.data import Trajectories
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.data.trajectories import labels_of, require_discrete
 from latent_actions.envs import collect
-from latent_actions.lapo.actor import Actor, ActorConfig
+from latent_actions.lapo.actor import Actor, cloned
 from latent_actions.lapo.frames import Frames
-from latent_actions.lapo.policy import Predictor, fit_predictor
+from latent_actions.lapo.policy import Predictor, fit_predictor, network_of
 from latent_actions.lapo.settings import Settings
 from latent_actions.training import Trainer
 
@@ -31,7 +31,15 @@ def supervised(
     frames = _frames(labelled, settings, trainer)
     name, targets = "inverse model" if inverse else "cloning", torch.as_tensor(actions, device=trainer.device)
     predictor = fit_predictor(
-        trainer, name, frames, rows, targets, int(space.n), steps=settings.policy_steps, sees_future=inverse
+        trainer,
+        name,
+        frames,
+        rows,
+        targets,
+        int(space.n),
+        steps=settings.policy_steps,
+        sees_future=inverse,
+        network=network_of(settings),
     )
     return predictor, space
 
@@ -39,7 +47,7 @@ def supervised(
 def clone(trainer: Trainer, labelled: Trajectories, action_space: spaces.Space | None, settings: Settings) -> Actor:
     """Behaviour cloning on the known actions."""
     policy, space = supervised(trainer, labelled, action_space, settings)
-    return _actor(policy, _preprocessing(labelled, settings), space)
+    return cloned(policy, _preprocessing(labelled, settings), space)
 
 
 def clone_through_inverse_model(
@@ -53,8 +61,17 @@ def clone_through_inverse_model(
     inverse_model, space = supervised(trainer, labelled, action_space, settings, inverse=True)
     frames = _frames(videos, settings, trainer)
     guesses = inverse_model.outputs(frames, frames.rows).argmax(1)
-    policy = fit_predictor(trainer, "cloning", frames, frames.rows, guesses, int(space.n), steps=settings.policy_steps)
-    return _actor(policy, frames.preprocessing, space)
+    policy = fit_predictor(
+        trainer,
+        "cloning",
+        frames,
+        frames.rows,
+        guesses,
+        int(space.n),
+        steps=settings.policy_steps,
+        network=network_of(settings),
+    )
+    return cloned(policy, frames.preprocessing, space)
 
 
 def untrained(trainer: Trainer, env: gym.Env, settings: Settings) -> Actor:
@@ -62,13 +79,13 @@ def untrained(trainer: Trainer, env: gym.Env, settings: Settings) -> Actor:
     frames = _frames(collect(env, SCRATCH_STEPS, epsilon=1, seed=trainer.seed), settings, trainer)
     space = require_discrete(env.action_space)
     with trainer.seeded("untrained"), torch.no_grad():
-        policy = Predictor(frames.preprocessing, int(space.n)).to(trainer.device)
+        policy = Predictor(frames.preprocessing, int(space.n), network=network_of(settings)).to(trainer.device)
         policy.trunk.fit(frames.past(frames.rows))
         for _ in range(50):  # Settles any batch statistics.
             policy(frames.past(torch.randint(SCRATCH_STEPS, (64,)).numpy()))
         for parameter in policy.head.parameters():
             parameter.mul_(0.01)
-    return _actor(policy, frames.preprocessing, space)
+    return cloned(policy, frames.preprocessing, space)
 
 
 def _preprocessing(data: Trajectories, settings: Settings) -> Preprocessing:
@@ -77,7 +94,3 @@ def _preprocessing(data: Trajectories, settings: Settings) -> Preprocessing:
 
 def _frames(data: Trajectories, settings: Settings, trainer: Trainer) -> Frames:
     return Frames(data, _preprocessing(data, settings), trainer.device, settings.future)
-
-
-def _actor(policy: Predictor, preprocessing: Preprocessing, space: spaces.Discrete) -> Actor:
-    return Actor(ActorConfig(preprocessing, int(space.n), int(space.start), int(space.n)), policy)

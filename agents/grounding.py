@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
-from typing import Any, Literal
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -20,6 +20,7 @@ from latent_actions.envs.factory import make_vector_env
 from latent_actions.envs.recorder import Choice, as_array, as_vector, record
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.model import LAPO
+from latent_actions.lapo.settings import Head
 
 EXPLORATION = 0.5
 STEPS_PER_PROCGEN_COPY, MOST_PROCGEN_COPIES = 32, 32
@@ -30,7 +31,8 @@ def ground(
     env: str | gym.Env | gym.vector.VectorEnv | ProcgenVecEnv,
     steps: int = 256,
     *,
-    head: Literal["code", "state"] = "code",
+    head: Head = "code",
+    videos: Trajectories | None = None,
     seed: int | None = None,
 ) -> LAPO:
     """Fit `model`'s decoder on exactly `steps` steps of its own in `env`, and return the model.
@@ -40,11 +42,13 @@ def ground(
     frame skip, each of the `steps` repeats its action for as long as a recorded transition lasted.
 
     Args:
-        head: As in `LAPO.learn_decoder`.
+        head, videos: As in `LAPO.learn_decoder`. The head "features" needs `videos`.
         seed: By default the model's.
     """
     require_at_least(1, steps=steps)
     model._latent_policy("ground")
+    if head == "features" and videos is None:
+        raise InputError("The head 'features' clones the recordings once it has labelled them; give them as `videos`.")
     env = env._vector if isinstance(env, ProcgenVecEnv) else env
     if not isinstance(env, str | gym.Env | gym.vector.VectorEnv):
         raise InputError(f"ground cannot act in a {type(env).__name__}; give a Gymnasium environment or its id.")
@@ -82,7 +86,11 @@ def ground(
         for actor, count in ((try_everything, first), (follow, steps - first)):
             if count:
                 episodes += record(vector, actor, count, training_seed(rng))
-                model.learn_decoder(Trajectories(episodes, action_space=space), head=head)
+                own = Trajectories(episodes, action_space=space)
+                # Cloning is slow, so it waits for the last of the steps.
+                model.learn_decoder(
+                    own, head="code" if head == "features" and len(own) < steps else head, videos=videos
+                )
     return model
 
 

@@ -124,7 +124,7 @@ class _Pipeline:
     def _trim_model(self) -> None:
         """One file holds all three stages, so those that are not finished have to be cut out of it."""
         model = LAPO.load(self.folder.path / "lapo", device="cpu")
-        model._actor = None
+        model._actor = model._head = None
         if "policy" not in self.folder.stages:
             model._policy = None
         model.save(self.folder.path / "lapo")
@@ -192,10 +192,11 @@ class _Pipeline:
                 action_space=inputs.action_space,
                 head=settings.decoder,
                 finetune_policy=settings.finetune_policy,
+                videos=inputs.training,
             )
         else:
             with self._env() if self.encoder else self._grounding_env(model) as env:
-                ground(model, self._encoded(env), settings.explore_steps, head=settings.decoder)
+                ground(model, self._encoded(env), settings.explore_steps, head=settings.decoder, videos=inputs.training)
         model.save(self.folder.path / "lapo")
         return actor_of(model)
 

@@ -8,7 +8,7 @@ from latent_actions.data.options import ReadOptions, is_label_file
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.envs.procgen.levels import training_levels
 from latent_actions.errors import InputError, require_at_least
-from latent_actions.lapo.settings import Settings
+from latent_actions.lapo.settings import Head, Settings
 
 Stage = Literal["data", "actions", "policy", "decoder", "finetune"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -75,8 +75,9 @@ class RunSettings(Recording):
     """An encoder from train-encoder. Every stage learns on its codes, and the agent carries it inside."""
     explore_steps: int = 256
     """With no labels, ground the codes with this many steps in the environment."""
-    decoder: Literal["code", "state"] = "code"
-    """Decode the latent action alone, or together with the state."""
+    decoder: Head = "code"
+    """Decode the latent action alone, or with the state; or label the recordings from the inverse model's
+    features and clone those labels, which keeps what the codes lose."""
     finetune_policy: bool = False
     """After decoding, also clone the labels with the whole policy."""
     finetune_steps: int = 50_000

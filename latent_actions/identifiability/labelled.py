@@ -50,7 +50,7 @@ def compare(model: ActionModel, trainer: Trainer, data: Trajectories) -> Compari
     rows = sample_rows(np.flatnonzero(scored.actions >= 0), MOST_ROWS, trainer.rng("comparison"))
     if len(rows) < FEWEST_ROWS:
         return None
-    frames = Frames(scored, model.preprocessing, trainer.device, model.settings.future)
+    frames = model.frames(scored, model.preprocessing, trainer.device, model.settings.future)
     codes, confidence = (
         in_batches(lambda batch: getattr(model.infer(frames[batch]), part), rows, frames.batch_size).cpu().numpy()  # noqa: B023
         for part in ("codes", "confidence")

@@ -63,7 +63,7 @@ class ActionModel(nn.Module, ABC):
         super().__init__()
         self.preprocessing, self.settings = preprocessing, settings
         self.history = self._seen(preprocessing).history
-        self.latent_size = settings.n_codes if settings.latent == "categorical" else settings.latent_size
+        self.latent_size = self._latent_size()
         self.units = units_for(self._seen(preprocessing), settings.future)
 
     @classmethod
@@ -74,6 +74,9 @@ class ActionModel(nn.Module, ABC):
     @classmethod
     def _seen(cls, preprocessing: Preprocessing) -> Preprocessing:
         return replace(preprocessing, history=max(preprocessing.history, cls.least_history))
+
+    def _latent_size(self) -> int:
+        return self.settings.n_codes if self.settings.categorical else self.settings.latent_size
 
     @abstractmethod
     def learn(self, trainer: Trainer, name: str, frames: Frames, restart: int) -> None:

@@ -11,6 +11,7 @@ from latent_actions.lapo.frames import Frames
 from latent_actions.lapo.free_form import ContinuousModel, FreeFormModel, QuantisedModel
 from latent_actions.lapo.layers import LayersModel
 from latent_actions.lapo.mixture_model import MixtureModel
+from latent_actions.lapo.published import PublishedModel
 from latent_actions.lapo.settings import Settings
 from latent_actions.lapo.sprite.model import SpriteModel
 from latent_actions.training import Trainer
@@ -22,6 +23,7 @@ MODELS: dict[str, type[ActionModel]] = {
     "free-form": FreeFormModel,
     "vq": QuantisedModel,
     "continuous": ContinuousModel,
+    "published": PublishedModel,
 }
 HELD_OUT_ROWS = 5000
 PICTURED = 6
@@ -29,10 +31,16 @@ PICTURED = 6
 
 def model_name(preprocessing: Preprocessing, settings: Settings) -> str:
     """The key in `MODELS` that these settings mean. It is stored, so that "auto" may come to mean something else."""
+    if preprocessing.image_size is None and (settings.preset, settings.network) != ("default", "auto"):
+        raise InputError("The published preset and the IMPALA network need images; leave them out for vectors.")
+    if settings.preset == "published":
+        return "published"
     if settings.latent != "categorical":
         return settings.latent
     if settings.dynamics in ("sprite", "layers") and (preprocessing.image_size is None or settings.future != 1):
-        raise InputError(f"The {settings.dynamics} dynamics model needs images and one future frame; use dynamics 'auto'.")
+        raise InputError(
+            f"The {settings.dynamics} dynamics model needs images and one future frame; use dynamics 'auto'."
+        )
     if preprocessing.image_size is None:
         return "mixture" if settings.dynamics == "auto" else settings.dynamics
     if settings.dynamics == "mixture":
@@ -42,13 +50,15 @@ def model_name(preprocessing: Preprocessing, settings: Settings) -> str:
     return settings.dynamics
 
 
-def learn_actions(trainer: Trainer, parts: tuple[Trajectories, Trajectories], preprocessing: Preprocessing, settings: Settings) -> ActionModel:
+def learn_actions(
+    trainer: Trainer, parts: tuple[Trajectories, Trajectories], preprocessing: Preprocessing, settings: Settings
+) -> ActionModel:
     """Learn from the first of `parts`, and choose among restarts on the second."""
     model_class = MODELS[model_name(preprocessing, settings)]
     training, held_out = (model_class.frames(part, preprocessing, trainer.device, settings.future) for part in parts)
     rows = held_out.sample(HELD_OUT_ROWS, trainer.rng("held out"))
     runs = []
-    for restart in range(settings.restarts):
+    for restart in range(1 if settings.preset == "published" else settings.restarts):
         name = f"actions/restart {restart + 1}"
         with trainer.seeded(f"{name}/weights"):
             model = model_class(preprocessing, settings).to(trainer.device)

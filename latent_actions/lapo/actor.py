@@ -16,7 +16,7 @@ from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.errors import InputError
 from latent_actions.lapo.decoder import DecoderKind, decoder_for
 from latent_actions.lapo.frames import Frames, to_tensor
-from latent_actions.lapo.policy import Predictor
+from latent_actions.lapo.policy import Network, Predictor
 from latent_actions.training import Schedule, Trainer
 
 FINE_TUNING = Schedule(200, 64, 1e-4)
@@ -34,6 +34,7 @@ class ActorConfig:
     decoder: DecoderKind | None = None
     encoder: dict[str, Any] | None = None
     """The settings of a frozen EB-VAE encoder that each frame passes through first."""
+    network: Network = "auto"
 
     @property
     def seen(self) -> Preprocessing:
@@ -61,7 +62,7 @@ class Actor(nn.Module):
     def __init__(self, config: ActorConfig, policy: Predictor | None = None) -> None:
         super().__init__()
         self.config = config
-        self.policy = policy or Predictor(config.seen, config.latent_size)
+        self.policy = policy or Predictor(config.seen, config.latent_size, network=config.network)
         self.encoder = None
         if config.encoder is not None:
             self.encoder = Encoder(config.preprocessing, EncoderSettings(**config.encoder)).requires_grad_(False)
@@ -115,6 +116,12 @@ class Actor(nn.Module):
         indices = log_probabilities.argmax(1) if deterministic else log_probabilities.exp().multinomial(1)[:, 0]
         actions = indices.cpu().numpy() + self.config.first_action
         return actions.squeeze(0) if single else actions, (frames[:, 1:],) if preprocessing.history > 1 else None
+
+
+def cloned(policy: Predictor, preprocessing: Preprocessing, space: spaces.Discrete) -> Actor:
+    """An actor whose `policy` gives the logits of the real actions."""
+    count = int(space.n)
+    return Actor(ActorConfig(preprocessing, count, int(space.start), count, network=policy.network), policy)
 
 
 def as_batch(observation: Any, preprocessing: Preprocessing) -> tuple[np.ndarray, bool]:

@@ -8,7 +8,7 @@ from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.lapo.action_model import ActionModel, Inference
 from latent_actions.lapo.clustering import k_means
 from latent_actions.lapo.frames import Frames, VectorInputs
-from latent_actions.lapo.networks import mlp, patches, trunk_for
+from latent_actions.lapo.networks import Trunk, mlp, patches, trunk_for
 from latent_actions.lapo.quantiser import Quantiser
 from latent_actions.lapo.settings import Settings
 from latent_actions.training import Schedule, Trainer
@@ -55,15 +55,16 @@ class FreeFormModel(ActionModel):
 
     def __init__(self, preprocessing: Preprocessing, settings: Settings) -> None:
         super().__init__(preprocessing, settings)
-        self.trunk = trunk_for(preprocessing, self.history + settings.future)
-        self.head = nn.Linear(self.trunk.size, self.latent_size)
-        self.dynamics: VectorDynamics | ImageDynamics
+        self.trunk, self.head, self.dynamics, self.schedule = self._networks()
+
+    def _networks(self) -> tuple[Trunk, nn.Linear, nn.Module, Schedule]:
+        preprocessing, steps, future = self.preprocessing, self.settings.action_steps, self.settings.future
+        trunk = trunk_for(preprocessing, self.history + future)
+        head = nn.Linear(trunk.size, self.latent_size)
         if preprocessing.image_size is None:
-            self.dynamics = VectorDynamics(preprocessing, self.latent_size, self.units.size)
-            self.schedule = Schedule(settings.action_steps or 2400, 128, 3e-3)
-        else:
-            self.dynamics = ImageDynamics(preprocessing, self.latent_size, settings.future)
-            self.schedule = Schedule(settings.action_steps or 1500, 16, 3e-3)
+            dynamics = VectorDynamics(preprocessing, self.latent_size, self.units.size)
+            return trunk, head, dynamics, Schedule(steps or 2400, 128, 3e-3)
+        return trunk, head, ImageDynamics(preprocessing, self.latent_size, future), Schedule(steps or 1500, 16, 3e-3)
 
     def learn(self, trainer: Trainer, name: str, frames: Frames, restart: int) -> None:
         window = frames.typical(trainer.rng(name))
@@ -86,7 +87,10 @@ class QuantisedModel(FreeFormModel):
 
     def __init__(self, preprocessing: Preprocessing, settings: Settings) -> None:
         super().__init__(preprocessing, settings)
-        self.quantiser = Quantiser(self.latent_size, settings.codebooks, settings.n_codes)
+        self.quantiser = self._quantiser()
+
+    def _quantiser(self) -> Quantiser:
+        return Quantiser(self.latent_size, self.settings.codebooks, self.settings.n_codes)
 
     def infer(self, window: Tensor) -> Inference:
         vector = self.head(self.trunk(window))

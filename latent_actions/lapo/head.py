@@ -43,7 +43,9 @@ class FeatureHead(nn.Module):
         support = points[chosen]
 
         def loss(_: np.ndarray) -> dict[str, Tensor]:
-            root = torch.linalg.cholesky(self._kernel(support, support) + self._noise() * torch.eye(len(chosen)).to(points))
+            root = torch.linalg.cholesky(
+                self._kernel(support, support) + self._noise() * torch.eye(len(chosen)).to(points)
+            )
             fit = torch.linalg.solve_triangular(root, targets[chosen], upper=False).square().sum() / 2
             surprise = fit + targets.shape[1] * root.diagonal().log().sum()
             return {"loss": (surprise + self.log_relevance.square().sum() / 2) / len(chosen)}

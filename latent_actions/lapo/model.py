@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -19,11 +19,13 @@ from latent_actions.errors import InputError, require_at_least
 from latent_actions.files import PathLike, reading
 from latent_actions.lapo import actions
 from latent_actions.lapo.action_model import ActionModel, Inference
-from latent_actions.lapo.actor import Actor, ActorConfig
+from latent_actions.lapo.actor import Actor, ActorConfig, cloned
 from latent_actions.lapo.decoder import DecoderKind
 from latent_actions.lapo.frames import Frames
-from latent_actions.lapo.policy import Predictor, fit_predictor
-from latent_actions.lapo.settings import Settings
+from latent_actions.lapo.head import FeatureHead
+from latent_actions.lapo.networks import Trunk
+from latent_actions.lapo.policy import Predictor, fit_predictor, network_of
+from latent_actions.lapo.settings import Head, Settings
 from latent_actions.training import Trainer, resolve_device
 from latent_actions.training.trainer import in_batches
 from latent_actions.weights import load_module, save_module
@@ -59,6 +61,7 @@ class LAPO:
         self._actions: ActionModel | None = None
         self._policy: Predictor | None = None
         self._actor: Actor | None = None
+        self._head: FeatureHead | None = None
 
     @property
     def seed(self) -> int:
@@ -88,20 +91,16 @@ class LAPO:
         preprocessing = Preprocessing.for_observations(videos.observation_shape, self.settings.history, videos.capture)
         with self._trainer as trainer:
             self._actions = actions.learn_actions(trainer, parts, preprocessing, self.settings)
-        self._policy = self._actor = None
+        self._policy = self._actor = self._head = None
         return self
 
     def learn_policy(self, videos: Trajectories) -> "LAPO":
         """Stage 2: clone the most likely codes, or regress a vector latent. Discards any decoder."""
         model, frames = self._action_model("learn_policy"), self._frames(videos, "learn_policy")
-        categorical = self.settings.latent == "categorical"
+        categorical = self.settings.categorical
         targets = self._infer(frames, frames.rows, lambda found: found.codes if categorical else found.latent)
-        with self._trainer as trainer:
-            steps = self.settings.policy_steps
-            self._policy = fit_predictor(
-                trainer, "policy", frames, frames.rows, targets, model.latent_size, steps=steps
-            )
-        self._actor = None
+        self._policy = self._clone("policy", videos, targets, model.latent_size)
+        self._actor = self._head = None
         return self
 
     def learn_decoder(
@@ -109,19 +108,25 @@ class LAPO:
         labelled: Trajectories,
         *,
         action_space: spaces.Space | None = None,
-        head: Literal["code", "state"] = "code",
+        head: Head = "code",
         finetune_policy: bool = False,
+        videos: Trajectories | None = None,
     ) -> "LAPO":
         """Stage 3: fit σ on the transitions of `labelled` whose action is known.
 
         Args:
             action_space: By default the data's own or, failing that, as many actions as the labels show.
             head: "code" is σ(â). "state" is σ(x, â), which copes with codes whose meaning depends on the state.
+                "features" keeps what the code loses: it is fitted on the inverse model's features, labels `videos`,
+                and clones those labels. It needs no stage 2, and starts from the latent policy if there is one.
             finetune_policy: Then also clone the labels, which must be the demonstrator's, with a copy of the policy.
+            videos: The recordings that "features" labels and clones. By default, all of `labelled`.
         """
-        frames, policy = self._frames(labelled, "learn_decoder"), copy.deepcopy(self._latent_policy("learn_decoder"))
-        if head not in ("code", "state"):
-            raise InputError(f"head is {head!r}; use 'code' or 'state'.")
+        frames = self._frames(labelled, "learn_decoder")
+        if head not in get_args(Head):
+            raise InputError(f"head is {head!r}; use 'code', 'state' or 'features'.")
+        if head != "features":
+            self._latent_policy("learn_decoder")
         rows, known, space = labels_of(labelled, action_space)
         if missing := sorted(set(range(space.n)) - set(known.tolist())):
             warnings.warn(
@@ -129,19 +134,20 @@ class LAPO:
                 "so fine-tuning can still find it, but more labels would be better.",
                 stacklevel=2,
             )
-        categorical = self.settings.latent == "categorical"
-        kind: DecoderKind = "state" if head == "state" else "table" if categorical else "mlp"
-        size = policy.head.out_features
-        config = ActorConfig(frames.preprocessing, int(space.n), int(space.start), size, categorical, kind)
-        targets = torch.as_tensor(known, device=self.device)
-        features = in_batches(lambda batch: policy.trunk(frames.past(batch)), rows, frames.batch_size)
-        with self._trainer as trainer, trainer.seeded("decoder/weights"):
-            actor = Actor(config, policy).to(self.device)
-            assert actor.decoder is not None
-            actor.decoder.learn(trainer, features, self._infer(frames, rows, lambda found: found.latent), targets)
-            if finetune_policy:
-                actor.fine_tune(trainer, frames, rows, targets)
-        self._actor = actor
+        targets, fitted = torch.as_tensor(known, device=self.device), None
+        if head == "features":
+            videos = labelled if videos is None else videos
+            fitted = self._fit_head(frames, rows, targets, int(space.n))
+            guesses, start = self._guess(fitted, videos), self._policy and self._policy.trunk
+            actor = cloned(
+                self._clone("decoder/cloning", videos, guesses, int(space.n), start), self.preprocessing, space
+            )
+        else:
+            actor = self._fit_decoder(labelled, rows, targets, space, head)
+        if finetune_policy:
+            with self._trainer as trainer:
+                actor.fine_tune(trainer, self._states(labelled), rows, targets)
+        self._actor, self._head = actor, fitted
         return self
 
     def label(self, videos: Trajectories) -> np.ndarray:
@@ -157,11 +163,14 @@ class LAPO:
     def infer_actions(self, videos: Trajectories) -> np.ndarray:
         """(len(videos),) the real action that most likely caused every transition, in episode order."""
         frames, actor = self._frames(videos, "infer_actions"), self._decoded("infer_actions")
+        if self._head is not None:
+            return self._guess(self._head, videos).cpu().numpy() + actor.config.first_action
+        states = self._states(videos)
 
         def decode(rows: np.ndarray) -> Tensor:
             assert actor.decoder is not None
             latent = self._infer(frames, rows, lambda found: found.latent)
-            return actor.decoder(actor.policy.trunk(frames.past(rows)), latent[:, None])[:, 0].argmax(1)
+            return actor.decoder(actor.policy.trunk(states.past(rows)), latent[:, None])[:, 0].argmax(1)
 
         return in_batches(decode, frames.rows, frames.batch_size).cpu().numpy() + actor.config.first_action
 
@@ -185,6 +194,7 @@ class LAPO:
             "action_model": next(name for name, kind in actions.MODELS.items() if type(model) is kind),
             "policy": self._policy is not None,
             "actor": self._actor and self._actor.config.to_json(),
+            "head_features": self._head and self._head.n_features,
         }
         save_module(Path(path), "model", FORMAT_VERSION, config, self._stages())
 
@@ -213,14 +223,55 @@ class LAPO:
             preprocessing = Preprocessing.from_json(config["preprocessing"])
             model._actions = actions.MODELS[config["action_model"]](preprocessing, model.settings)
             if config["policy"]:
-                model._policy = Predictor(preprocessing, model._actions.latent_size)
+                model._policy = Predictor(preprocessing, model._actions.latent_size, network=network_of(model.settings))
             if config["actor"]:
                 model._actor = Actor(ActorConfig.from_json(config["actor"]))
+                if config.get("head_features"):
+                    sizes = config["head_features"], model._actions.latent_size, model._actor.config.n_actions
+                    model._head = FeatureHead(*sizes)
             model._stages().to(model.device).eval().load_state_dict(weights)
         return model
 
+    def _clone(
+        self, name: str, videos: Trajectories, targets: Tensor, n_outputs: int, start: Trunk | None = None
+    ) -> Predictor:
+        states, steps, network = self._states(videos), self.settings.policy_steps, network_of(self.settings)
+        with self._trainer as trainer:
+            return fit_predictor(
+                trainer, name, states, states.rows, targets, n_outputs, steps=steps, network=network, start=start
+            )
+
+    def _fit_decoder(
+        self, labelled: Trajectories, rows: np.ndarray, targets: Tensor, space: spaces.Discrete, head: Head
+    ) -> Actor:
+        policy, states = copy.deepcopy(self._latent_policy("learn_decoder")), self._states(labelled)
+        categorical, size = self.settings.categorical, policy.head.out_features
+        kind: DecoderKind = "state" if head == "state" else "table" if categorical else "mlp"
+        config = ActorConfig(
+            self.preprocessing, int(space.n), int(space.start), size, categorical, kind, network=policy.network
+        )
+        features = in_batches(lambda batch: policy.trunk(states.past(batch)), rows, states.batch_size)
+        latents = self._infer(self._frames(labelled, "learn_decoder"), rows, lambda found: found.latent)
+        with self._trainer as trainer, trainer.seeded("decoder/weights"):
+            actor = Actor(config, policy).to(self.device)
+            assert actor.decoder is not None
+            actor.decoder.learn(trainer, features, latents, targets)
+        return actor
+
+    def _fit_head(self, frames: Frames, rows: np.ndarray, targets: Tensor, n_actions: int) -> FeatureHead:
+        features = self._infer(frames, rows, lambda found: found.features)
+        latents = self._infer(frames, rows, lambda found: found.latent)
+        head = FeatureHead(features.shape[1], latents.shape[1], n_actions).to(self.device)
+        with self._trainer as trainer:
+            head.learn(trainer, features, latents, targets)
+        return head
+
+    def _guess(self, head: FeatureHead, videos: Trajectories) -> Tensor:
+        frames = self._frames(videos, "infer_actions")
+        return self._infer(frames, frames.rows, lambda found: head(found.features, found.latent).argmax(1))
+
     def _stages(self) -> nn.Module:
-        stages = {"actions": self._actions, "policy": self._policy, "actor": self._actor}
+        stages = {"actions": self._actions, "policy": self._policy, "actor": self._actor, "head": self._head}
         return nn.ModuleDict({name: stage for name, stage in stages.items() if stage is not None})
 
     def _action_model(self, caller: str) -> ActionModel:
@@ -235,8 +286,8 @@ class LAPO:
         return self._policy
 
     def _decoded(self, caller: str) -> Actor:
-        self._latent_policy(caller)
         if self._actor is None:
+            self._latent_policy(caller)
             raise InputError(f"{caller} needs a decoder and there is none yet; call learn_decoder or ground first.")
         return self._actor
 
@@ -244,6 +295,10 @@ class LAPO:
         """The windows that the action model takes."""
         model = self._action_model(caller)
         return model.frames(_checked(data), model.preprocessing, self.device, self.settings.future)
+
+    def _states(self, data: Trajectories) -> Frames:
+        """The windows that a policy takes."""
+        return Frames(data, self.preprocessing, self.device)
 
     def _infer(self, frames: Frames, rows: np.ndarray, part: Callable[[Inference], Tensor]) -> Tensor:
         model = self._action_model("inference")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 from torch import Tensor, nn
@@ -9,23 +10,42 @@ from torch.nn import functional as F
 
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.lapo.frames import Frames
-from latent_actions.lapo.networks import trunk_for
+from latent_actions.lapo.impala import ImpalaTrunk
+from latent_actions.lapo.networks import Trunk, trunk_for
+from latent_actions.lapo.settings import Settings
 from latent_actions.training import Schedule, Trainer
 from latent_actions.training.trainer import in_batches
 
+Network = Literal["auto", "impala", "published"]
 VECTOR_SCHEDULE = Schedule(4000, 256, 5e-3, weight_decay=0.05)
-IMAGE_SCHEDULE = Schedule(5000, 64, 5e-3, weight_decay=0.2)
+IMAGE_SCHEDULES: dict[Network, Schedule] = {
+    "auto": Schedule(5000, 64, 5e-3, weight_decay=0.2),
+    "impala": Schedule(5000, 64, 1e-3, weight_decay=0.05),
+    "published": Schedule(60_000, 128, 2e-4),
+}
 # A small dataset is not passed over more often than this, unless that would leave very few steps.
 MOST_EPOCHS, FEWEST_STEPS = 60, 400
+
+
+def network_of(settings: Settings) -> Network:
+    return "published" if settings.preset == "published" else settings.network
+
+
+def _trunk(preprocessing: Preprocessing, n_frames: int, network: Network) -> Trunk:
+    if network == "auto":
+        return trunk_for(preprocessing, n_frames)
+    return ImpalaTrunk(preprocessing, n_frames, 4 if network == "published" else 1)
 
 
 class Predictor(nn.Module):
     """From the history, and `future` frames after it, to logits or a vector."""
 
-    def __init__(self, preprocessing: Preprocessing, n_outputs: int, future: int = 0) -> None:
+    def __init__(
+        self, preprocessing: Preprocessing, n_outputs: int, future: int = 0, network: Network = "auto"
+    ) -> None:
         super().__init__()
-        self.future = future
-        self.trunk = trunk_for(preprocessing, preprocessing.history + future)
+        self.future, self.network = future, network
+        self.trunk = _trunk(preprocessing, preprocessing.history + future, network)
         self.head = nn.Linear(self.trunk.size, n_outputs)
 
     def forward(self, frames: Tensor) -> Tensor:
@@ -48,12 +68,18 @@ def fit_predictor(
     *,
     steps: int | None = None,
     sees_future: bool = False,
+    network: Network = "auto",
+    start: Trunk | None = None,
 ) -> Predictor:
-    """Classify (len(rows),) integer `targets`, or regress (len(rows), n_outputs) vectors."""
+    """Classify (len(rows),) integer `targets`, or regress (len(rows), n_outputs) vectors, from the trunk `start`."""
     with trainer.seeded(f"{name}/weights"):
-        predictor = Predictor(frames.preprocessing, n_outputs, frames.windows.future * sees_future).to(trainer.device)
+        predictor = Predictor(frames.preprocessing, n_outputs, frames.windows.future * sees_future, network).to(
+            trainer.device
+        )
     typical = frames.typical(trainer.rng(name))
     predictor.trunk.fit(typical if sees_future else typical[:, : frames.preprocessing.history])
+    if start is not None:
+        predictor.trunk.load_state_dict(start.state_dict())
     read = predictor.reader(frames)
 
     def loss(batch: np.ndarray) -> dict[str, Tensor]:
@@ -62,7 +88,7 @@ def fit_predictor(
             return {"loss": F.mse_loss(outputs, wanted)}
         return {"loss": F.cross_entropy(outputs, wanted), "accuracy": (outputs.argmax(1) == wanted).float().mean()}
 
-    usual = VECTOR_SCHEDULE if frames.preprocessing.image_size is None else IMAGE_SCHEDULE
+    usual = VECTOR_SCHEDULE if frames.preprocessing.image_size is None else IMAGE_SCHEDULES[network]
     steps = steps or min(usual.steps, max(FEWEST_STEPS, MOST_EPOCHS * len(rows) // usual.batch_size))
     trainer.fit(name, predictor, loss, np.arange(len(rows)), replace(usual, steps=steps))
     return predictor

@@ -5,6 +5,9 @@ from typing import Literal, get_args, get_type_hints
 
 from latent_actions.errors import InputError, require_at_least
 
+Head = Literal["code", "state", "features"]
+"""What stage 3 decodes."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -34,9 +37,17 @@ class Settings:
     """Gradient steps for each restart of stage 1. By default, what suits the dynamics model."""
     policy_steps: int | None = None
     """Gradient steps for stage 2. By default, what suits the observations."""
+    network: Literal["auto", "impala"] = "auto"
+    """The policy's network for images. auto: one that looks out from a spot that it learns, and is quick on a CPU."""
+    preset: Literal["default", "published"] = "default"
+    """published: the original LAPO's networks, latent and schedules for images, which take hours on a GPU."""
+
+    @property
+    def categorical(self) -> bool:
+        return self.latent == "categorical" and self.preset == "default"
 
     def __post_init__(self) -> None:
-        for name in ("latent", "dynamics", "estimator"):
+        for name in ("latent", "dynamics", "estimator", "network", "preset"):
             choices = get_args(get_type_hints(Settings)[name])
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} is {getattr(self, name)!r}; use one of {choices}.")
@@ -44,6 +55,10 @@ class Settings:
         require_at_least(1, **{name: getattr(self, name) for name in counts})
         require_at_least(2, n_codes=self.n_codes)
         require_at_least(0, beta=self.beta)
+        fixed = ("latent", "dynamics", "n_codes", "latent_size", "codebooks", "restarts", "network")
+        changed = [name for name in fixed if getattr(self, name) != getattr(Settings, name)]
+        if self.preset == "published" and changed:
+            raise InputError(f"The published preset fixes {' and '.join(changed)}; leave out one or the other.")
         if self.latent != "categorical" and self.dynamics not in ("auto", "free-form"):
             raise InputError(f"The {self.dynamics} dynamics model needs a categorical latent; use dynamics 'auto'.")
         if self.latent == "vq" and self.latent_size % self.codebooks:

@@ -24,7 +24,9 @@ def scroll_between(before: Tensor, after: Tensor) -> Tensor:
     # Faint texture counts as much as a sprite's sharp outline, so the scene outvotes what moves across it.
     weighted = gradient / (1 + gradient.square().sum(1, keepdim=True) / 0.02**2)
     damping = 1e-4 * torch.eye(2, device=error.device)
-    return whole - torch.linalg.solve(weighted @ gradient.mT + damping, weighted @ error[..., None])[..., 0].clamp(-1, 1)
+    return whole - torch.linalg.solve(weighted @ gradient.mT + damping, weighted @ error[..., None])[..., 0].clamp(
+        -1, 1
+    )
 
 
 def _smooth_grey(images: Tensor) -> Tensor:
@@ -37,7 +39,9 @@ def _whole_scroll(before: Tensor, after: Tensor) -> Tensor:
     level = before.mean((2, 3), keepdim=True)
     middle, after = (before - level)[..., reach:-reach, reach:-reach], after - level
     energy = rfft2(after.square()) * rfft2(torch.ones_like(middle[:1]), size).conj()
-    errors = irfft2(energy - 2 * rfft2(after) * rfft2(middle, size).conj(), size)[:, 0, : 2 * reach + 1, : 2 * reach + 1]
+    errors = irfft2(energy - 2 * rfft2(after) * rfft2(middle, size).conj(), size)[
+        :, 0, : 2 * reach + 1, : 2 * reach + 1
+    ]
     steps = torch.arange(-reach, reach + 1, device=before.device)
     shifts = torch.cartesian_prod(steps, steps)
     errors = errors.flatten(1) + middle.square().sum((1, 2, 3))[:, None] + 1e-3
@@ -45,11 +49,23 @@ def _whole_scroll(before: Tensor, after: Tensor) -> Tensor:
     return shifts[(errors * (1 + 0.002 * shifts.square().sum(1))).argmin(1)]
 
 
+def _changed(before: Tensor, after: Tensor) -> Tensor:
+    return ((after - before).abs().amax(1) > VISIBLE).float().mean((1, 2))
+
+
+def _scrolling(before: Tensor, after: Tensor) -> Tensor:
+    """(2,) on each axis, how often a shift explains much of a widespread change."""
+    whole, widespread = scroll_between(before, after).round().long(), _changed(before, after) > WIDESPREAD
+    before, after = _smooth_grey(before), _smooth_grey(after)
+    unmoved, moved = ((image - before).abs().mean((1, 2, 3)) for image in (after, view_from(after, whole)))
+    return ((widespread & (moved < 0.6 * unmoved))[:, None] & (whole != 0)).float().mean(0)
+
+
 class Camera(nn.Module):
     """Measures the scroll along those axes on which the recordings show one.
 
     Attributes:
-        axes: (2,) 1 where it scrolls.
+        axes: (2,) 1 where the scroll is measured; elsewhere it is `drift`.
         restless: Whether much of the scene changes in a typical step, as resampled textures do.
         follow, drift: The scroll is about `follow` · the player's displacement through the scene + `drift`.
     """
@@ -65,14 +81,11 @@ class Camera(nn.Module):
             self.register_buffer(name, torch.zeros(2))
         self.register_buffer("restless", torch.tensor(False))
 
-    def fit(self, before: Tensor, after: Tensor) -> None:
-        whole = scroll_between(before, after).round().long()
-        changed = ((after - before).abs().amax(1) > VISIBLE).float().mean((1, 2))
-        before, after = _smooth_grey(before), _smooth_grey(after)
-        unmoved, moved = ((image - before).abs().mean((1, 2, 3)) for image in (after, view_from(after, whole)))
-        scrolled = (changed > WIDESPREAD) & (moved < 0.6 * unmoved)
-        self.axes.copy_((scrolled[:, None] & (whole != 0)).float().mean(0) > OFTEN)
-        self.restless.copy_(self.axes.any() | (changed.median() > 2 * WIDESPREAD))
+    def fit(self, clips: Tensor) -> None:
+        """From frames, their next ones, and ones a few steps later, by when a slow scroll shows too."""
+        before, after, later = clips.unbind(1)
+        self.axes.copy_(torch.maximum(_scrolling(before, after), _scrolling(before, later)) > OFTEN)
+        self.restless.copy_(self.axes.any() | (_changed(before, after).median() > 2 * WIDESPREAD))
 
     def fit_following(self, displacements: Tensor, scrolls: Tensor) -> None:
         centred = displacements - displacements.mean(0)
@@ -82,10 +95,10 @@ class Camera(nn.Module):
     def forward(self, clips: Tensor) -> Tensor:
         """(B, T, C, H, W) → (B, T - 1, 2) the scroll of each step."""
         if not self.axes.any():
-            return clips.new_zeros(len(clips), clips.shape[1] - 1, 2)
+            return self.drift.expand(len(clips), clips.shape[1] - 1, 2)
         grey = clips.mean(2)
         pairs = torch.stack([grey[:, :-1], grey[:, 1:]], 2)
-        return self.axes * once_each(lambda pair: scroll_between(pair[:, :1], pair[:, 1:]), pairs)
+        return self.drift.lerp(once_each(lambda pair: scroll_between(pair[:, :1], pair[:, 1:]), pairs), self.axes)
 
     def foreground(self, clips: Tensor) -> Tensor:
         """(B, 1, H, W) in 0–1: where the middle frame differs from both the first and the last, scroll aside."""

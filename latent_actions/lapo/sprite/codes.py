@@ -41,7 +41,9 @@ class Codes(nn.Module):
         return logits.log_softmax(1).clamp(min=UNUSED)
 
     @torch.no_grad()
-    def fit(self, pushes: Tensor, effects: Tensor, resolution: Tensor, error: Callable[[Tensor, Tensor], Tensor]) -> None:
+    def fit(
+        self, pushes: Tensor, effects: Tensor, resolution: Tensor, error: Callable[[Tensor, Tensor], Tensor]
+    ) -> None:
         """`error` takes the indices of some transitions and one effect, and gives their errors under it."""
         self.resolution.copy_(resolution)
         peaks = modes(pushes / resolution, len(self.pushes))

@@ -13,7 +13,7 @@ from latent_actions.lapo.sprite.locator import LAYER, SEEN, Locator, layer_loss
 from latent_actions.lapo.sprite.networks import CURRENT, SpriteNetworks
 from latent_actions.lapo.sprite.painter import PATCH, Scene, divergence
 from latent_actions.lapo.sprite.pixels import crop
-from latent_actions.lapo.sprite.pushes import resolution
+from latent_actions.lapo.sprite.pushes import resolution, spreads
 from latent_actions.training import Schedule, Trainer
 from latent_actions.training.trainer import in_batches
 
@@ -24,6 +24,8 @@ BATCH, SURVEYED = 64, 1000
 CROWDING = 2.0
 RIVALRY = 0.7
 """A second layer is a rival if its log-likelihood is within this of the best one's."""
+ROAMING = 0.5
+"""A player that often moves this far on the screen in a step is not held in place by the camera."""
 EFFECT_COST = 0.01
 """The squared error that one nat of the effect has to remove."""
 
@@ -83,7 +85,9 @@ def choose_layers(networks: SpriteNetworks, sample: Sample) -> None:
     """The likeliest candidate, and the next that is some other thing, if it comes close."""
     scores = likelihoods(networks, sample)
     places = sample.map(
-        lambda batch: torch.cat([detector.link(c[:, None], 0) for c in networks.detector(sample.current(batch)[0]).unbind(1)], 1),
+        lambda batch: torch.cat(
+            [detector.link(c[:, None], 0) for c in networks.detector(sample.current(batch)[0]).unbind(1)], 1
+        ),
         SURVEYED,
     )
     best = scores.argmax()
@@ -104,12 +108,37 @@ def fit_layer(locator: Locator, trainer: Trainer, name: str, sample: Sample, nea
 
 
 def surprises(networks: SpriteNetworks, sample: Sample) -> Tensor:
-    """(layers,) how much each layer's displacement differs from the one before. Jumps are lost tracks."""
-    changes = sample.map(lambda batch: networks.track(sample.clips(batch)).displacements.diff(dim=2)[:, :, 0].norm(dim=2).T, SURVEYED)
-    return (changes.clamp(max=2) * (changes < 2 * detector.CELL)).mean(0)
+    """(layers,) how much each layer's displacement differs from the one before, less its locator's own wobble."""
+
+    def surprise(batch: np.ndarray) -> Tensor:
+        clips = sample.clips(batch)
+        tracks, found = networks.track(clips), []
+        changes = tracks.displacements.diff(dim=2)[:, :, 0].norm(dim=2)
+        for locator, positions, change in zip(networks.locators, tracks.positions[:, :, CURRENT], changes, strict=True):
+            again = locator.positions(clips[:, CURRENT], positions.round().long() + detector.CELL // 2)
+            followed = change < 2 * detector.CELL
+            found.append(change.clamp(max=2) * followed - (again - positions).norm(dim=1).clamp(max=2))
+        return torch.stack(found, 1)
+
+    return sample.map(surprise, SURVEYED).mean(0)
 
 
-def fit_pushes(networks: SpriteNetworks, trainer: Trainer, name: str, sample: Sample, near: Tensor, scrolls: Tensor, steps: int) -> Tensor:
+def steady_scrolls(networks: SpriteNetworks, sample: Sample) -> Tensor:
+    """(N, 2, 2) the scrolls, constant on any axis where their variation only blurs the player's movement."""
+    camera = networks.camera
+    scrolls = sample.map(lambda batch: camera(sample.clips(batch)))
+    if camera.axes.any():
+        on_screen = sample.map(lambda batch: networks.track(sample.clips(batch)).positions[0].diff(dim=1), SURVEYED)
+        roams = on_screen[:, 1].abs().quantile(0.75, 0) > ROAMING
+        sharper = spreads(on_screen).amin(1) < spreads(on_screen - scrolls[:SURVEYED]).amin(1)
+        camera.drift.copy_(scrolls[:, 1].median(0).values)
+        camera.axes.mul_(~(roams & sharper))
+    return torch.where(camera.axes > 0, scrolls, camera.drift)
+
+
+def fit_pushes(
+    networks: SpriteNetworks, trainer: Trainer, name: str, sample: Sample, near: Tensor, scrolls: Tensor, steps: int
+) -> Tensor:
     """Sharpen the player's locator on the pushes' likelihood, and return its (N, 3, 2) positions."""
     locator, pushes = networks.player, networks.pushes
 
@@ -117,7 +146,9 @@ def fit_pushes(networks: SpriteNetworks, trainer: Trainer, name: str, sample: Sa
         return locator.centred(sample.clips(batch).flatten(0, 1), near[batch].flatten(0, 1)).unflatten(0, (-1, 3))
 
     centres = sample.map(centred)
-    crops = sample.map(lambda batch: _bytes(crop(sample.clips(batch).flatten(0, 1), centres[batch].flatten(0, 1), SEEN)))
+    crops = sample.map(
+        lambda batch: _bytes(crop(sample.clips(batch).flatten(0, 1), centres[batch].flatten(0, 1), SEEN))
+    )
     crops = crops.unflatten(0, (-1, 3))
     foregrounds = sample.map(lambda batch: crop(sample.foregrounds[batch] / 255, centres[batch, CURRENT], LAYER, 0))
 
@@ -135,7 +166,15 @@ def fit_pushes(networks: SpriteNetworks, trainer: Trainer, name: str, sample: Sa
     return sample.map(lambda batch: locate(batch)[0])
 
 
-def fit_codes(networks: SpriteNetworks, trainer: Trainer, name: str, sample: Sample, positions: Tensor, scrolls: Tensor, steps: int) -> None:
+def fit_codes(
+    networks: SpriteNetworks,
+    trainer: Trainer,
+    name: str,
+    sample: Sample,
+    positions: Tensor,
+    scrolls: Tensor,
+    steps: int,
+) -> None:
     """Train the painter, then cluster the pushes and effects."""
     painter, displacements = networks.painter, positions.diff(dim=1) - scrolls
 

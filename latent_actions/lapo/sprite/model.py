@@ -11,14 +11,14 @@ from latent_actions.lapo.objectives import squared_error
 from latent_actions.lapo.settings import Settings
 from latent_actions.lapo.sprite import fitting
 from latent_actions.lapo.sprite.fitting import Sample
-from latent_actions.lapo.sprite.networks import CURRENT, SpriteNetworks
+from latent_actions.lapo.sprite.networks import CURRENT, SpriteNetworks, Tracks
 from latent_actions.lapo.sprite.painter import Scene
 from latent_actions.lapo.sprite.pixels import paste, shift
 from latent_actions.training import Trainer
 
 STEPS = 300
 """Of each restart. The later phases, and the samples that they learn from, grow in proportion."""
-JUDGED_ROWS = 500
+CAMERA_ROWS, JUDGED_ROWS = 256, 500
 
 
 class SpriteModel(ActionModel):
@@ -32,9 +32,9 @@ class SpriteModel(ActionModel):
         self.networks = SpriteNetworks(preprocessing.frame_shape, settings.n_codes)
 
     def learn(self, trainer: Trainer, name: str, frames: Frames, restart: int) -> None:
-        window = frames.typical(trainer.rng("camera"))
-        self.units.fit(window)
-        self.networks.camera.fit(window[:, -2], window[:, -1])
+        rows = frames.sample(CAMERA_ROWS, trainer.rng("camera"))
+        self.units.fit(frames[rows])
+        self.networks.camera.fit(frames.around(rows, np.array([0, 1, 4])))
         sample = self._sample(frames, 6 * self.steps, trainer.rng(name))
         fitting.fit_detector(self.networks, trainer, f"{name}/detector", sample, self.steps)
         self.eval()
@@ -50,18 +50,21 @@ class SpriteModel(ActionModel):
         fitting.fit_detector(networks, trainer, f"{name}/detector", sample, 3 * steps)
         fitting.choose_layers(networks, sample)
         near = sample.map(lambda batch: networks.detect(sample.clips(batch)).transpose(0, 1)).unbind(1)
-        for index, (locator, places) in enumerate(zip((networks.player, networks.rival), near, strict=False)):
+        for index, (locator, places) in enumerate(zip(networks.locators, near, strict=False)):
             fitting.fit_layer(locator, trainer, f"{name}/layer {index + 1}", sample, places[:, CURRENT], steps)
         chosen = int(fitting.surprises(networks, sample).argmax()) if len(near) > 1 else 0
         if chosen:
             networks.layers.copy_(networks.layers.flip(0))
             networks.player, networks.rival = networks.rival, networks.player
-        scrolls = sample.map(lambda batch: networks.camera(sample.clips(batch)))
+        scrolls = fitting.steady_scrolls(networks, sample)
         positions = fitting.fit_pushes(networks, trainer, f"{name}/pushes", sample, near[chosen], scrolls, 2 * steps)
         fitting.fit_codes(networks, trainer, f"{name}/effects", sample, positions, scrolls, 4 * steps)
         trainer.log(name, {"codes": int(networks.codes.count)})
 
     def infer(self, window: Tensor) -> Inference:
+        return self.infer_with_tracks(window)[0]
+
+    def infer_with_tracks(self, window: Tensor) -> tuple[Inference, Tracks]:
         """The features are the push, the displacement before it, the effect, and the same movements of the rival."""
         networks, clips = self.networks, window[:, -3:]
         tracks = networks.track(clips)
@@ -70,7 +73,7 @@ class SpriteModel(ActionModel):
         push = networks.pushes(player)
         rival = others[0] if others else torch.zeros_like(player)
         features = torch.cat([push, player[:, 0], effect, rival[:, 1] - rival[:, 0] / 2, rival[:, 0]], 1)
-        return Inference.categorical(networks.codes(push, effect), features)
+        return Inference.categorical(networks.codes(push, effect), features), tracks
 
     def predict(self, past: Tensor, latents: Tensor) -> Tensor:
         networks, frame = self.networks, past[:, -1]
@@ -82,7 +85,7 @@ class SpriteModel(ActionModel):
             scroll = networks.camera.follow * displacement + networks.camera.drift
             following = position + displacement + scroll
             patch = networks.painter(Scene.of(frame, position, following, scroll), latent @ networks.codes.effects)
-            scene = shift(frame, scroll) if networks.camera.axes.any() else frame
+            scene = shift(frame, scroll) if scroll.any() else frame
             changes.append((paste(scene, following.round().long(), patch) - frame).flatten(1))
         return torch.stack(changes, 1) / self.units.standardise.scale
 

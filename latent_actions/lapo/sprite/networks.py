@@ -49,6 +49,10 @@ class SpriteNetworks(nn.Module):
         self.player, self.rival = Locator(frame_shape[0]), Locator(frame_shape[0])
         self.register_buffer("layers", torch.tensor([0, -1]))
 
+    @property
+    def locators(self) -> tuple[Locator, Locator]:
+        return self.player, self.rival
+
     @torch.no_grad()
     def detect(self, clips: Tensor) -> Tensor:
         """(layers, B, T, 2) roughly where each layer is."""
@@ -59,6 +63,6 @@ class SpriteNetworks(nn.Module):
     def track(self, clips: Tensor) -> Tracks:
         positions = [
             locator.positions(clips.flatten(0, 1), near.flatten(0, 1)).view(near.shape)
-            for locator, near in zip((self.player, self.rival), self.detect(clips), strict=False)
+            for locator, near in zip(self.locators, self.detect(clips), strict=False)
         ]
         return Tracks(torch.stack(positions), self.camera(clips))

@@ -40,7 +40,7 @@ class Scene:
 
 
 class Painter(nn.Module):
-    """patch = layer · sprite + (1 - layer) · ground + paint, where an effect such as a shot or a turn sets the paint."""
+    """patch = layer · sprite + (1 - layer) · ground + paint, where an effect, such as a shot, sets the paint."""
 
     grid: Tensor
 

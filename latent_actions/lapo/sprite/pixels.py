@@ -31,7 +31,9 @@ def shift(images: Tensor, displacements: Tensor) -> Tensor:
     """Move each image by a fraction of a pixel or more, interpolating."""
     whole = (-displacements).floor()
     down, right = (-displacements - whole)[..., None, None, None].unbind(1)
-    corners = [view_from(images, whole.long() + whole.new_tensor(step).long()) for step in ((0, 0), (0, 1), (1, 0), (1, 1))]
+    corners = [
+        view_from(images, whole.long() + whole.new_tensor(step).long()) for step in ((0, 0), (0, 1), (1, 0), (1, 1))
+    ]
     return corners[0].lerp(corners[1], right).lerp(corners[2].lerp(corners[3], right), down)
 
 

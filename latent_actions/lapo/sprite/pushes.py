@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from latent_actions.lapo.clustering import k_means
 
-CENTRES = 16
+CENTRES, MOMENTA = 16, 21
 LEAST_NOISE = 0.05
 RARE = 0.015
 
@@ -34,7 +34,7 @@ class Pushes(nn.Module):
 
     @torch.no_grad()
     def start(self, displacements: Tensor) -> None:
-        self.momentum.copy_(tightest_momentum(displacements))
+        self.momentum.copy_(spreads(displacements).argmin(1) / (MOMENTA - 1))
         self.centres.copy_(k_means(8 * self(displacements), CENTRES) / 8)
 
     def loss(self, displacements: Tensor) -> Tensor:
@@ -42,19 +42,19 @@ class Pushes(nn.Module):
         return self.noise.log().sum() - (-2.5 * torch.log1p(distances / 3)).logsumexp(1)
 
 
-def tightest_momentum(displacements: Tensor) -> Tensor:
-    """(2,) on each axis, the momentum that leaves the pushes the fewest values.
+def spreads(displacements: Tensor) -> Tensor:
+    """(2 axes, MOMENTA) how many values the pushes take, under momenta from 0 to 1.
 
     Regression would take a demonstrator's habit of repeating itself for momentum. So would Shannon's entropy;
     Rényi's of a lower order counts the values more than it weighs them.
     """
-    trials = torch.linspace(0, 1, 21, device=displacements.device)
+    trials = torch.linspace(0, 1, MOMENTA, device=displacements.device)
     pushes = displacements[:, 1].T[:, None] - trials[:, None] * displacements[:, 0].T[:, None]
     bins = (40 * pushes + 400).round().long().clamp(0, 800)
     counts = pushes.new_zeros(2, len(trials), 801).scatter_add(2, bins, torch.ones_like(pushes))
     kernel = (-0.5 * (torch.arange(-20, 21, device=trials.device) / 5).square()).exp()
     density = F.conv1d(counts.flatten(0, 1)[:, None], kernel[None, None], padding=20).view_as(counts).relu()
-    return trials[density.pow(0.7).sum(2).argmin(1)]
+    return density.pow(0.7).sum(2)
 
 
 def resolution(pushes: Tensor, noise: Tensor) -> Tensor:

@@ -1,0 +1,25 @@
+"""The Procgen recordings that the benchmarks share, and the stage 1 models learned from them, cached on disk."""
+
+from pathlib import Path
+
+from latent_actions import Trajectories
+from latent_actions.envs import collect
+from latent_actions.envs.procgen.demonstrators import SCRIPTS
+from latent_actions.envs.procgen.games import id_of
+from latent_actions.envs.procgen.levels import on_test_levels
+
+CACHE = Path(__file__).parent / "cache"
+STEPS, TEST_STEPS, LABELS = 30_000, 12_000, 256
+
+
+def recordings(game: str, *, test: bool = False) -> Trajectories:
+    """The script at epsilon 0.3 or, without one, uniformly random play; on the training or the test levels."""
+    path = CACHE / game / ("test" if test else "training")
+    if not path.exists():
+        steps, settings = (TEST_STEPS, on_test_levels({})) if test else (STEPS, {})
+        collect(id_of(game), steps, epsilon=0.3 if game in SCRIPTS else 1, env_kwargs=settings).save(path)
+    return Trajectories.load(path)
+
+
+def model_path(game: str, seed: int) -> Path:
+    return CACHE / game / f"model-{seed}"
