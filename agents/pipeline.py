@@ -56,18 +56,22 @@ class _Pipeline:
     def run(self, force: bool) -> RunFolder:
         settings, folder = self.settings, self.folder
         stale = self._stale(force)
+        stored = json.loads(json.dumps(asdict(settings), default=os.path.abspath))
+        evaluated = not stale and folder.evaluated_as(stored) and not any(map(self._due, self._planned()))
         # Before anything is replaced: these two find a wrong environment and wrong data.
-        random_play = settings.env and self._evaluate("random")
+        random_play = self._evaluate("random") if settings.env and not evaluated else None
         if settings.method != "ppo":
             self.inputs = RunInputs(settings, self._recordings(stale), self.labelled, self.encoder)
 
-        folder.settings = json.loads(json.dumps(asdict(settings), default=os.path.abspath))
+        if not evaluated:
+            folder.forget_returns()
+        folder.settings = stored
         inputs = [path for path in (settings.data, settings.labelled, settings.policy, settings.encoder) if path]
         folder.discard(stale, keep=inputs, recording=self.fingerprints["data"])
         if "actions" in folder.stages and "decoder" not in folder.stages:
             self._trim_model()
         for stage in self._planned():
-            if stage not in folder.stages or (stage == "finetune" and self._finetuned() < settings.finetune_steps):
+            if self._due(stage):
                 with checkpointing(self._checkpoints(stage)):
                     folder.metrics[stage] = getattr(self, f"_{stage}")()
                 folder.finish(stage, self.fingerprints[stage])
@@ -78,6 +82,8 @@ class _Pipeline:
         if random_play and "decoder" in folder.stages:
             self._export()
             self._measure(random_play)
+        elif evaluated and not (folder.path / EXPORT).exists():
+            self._export()
         return folder
 
     def _planned(self) -> list[Stage]:
@@ -90,6 +96,10 @@ class _Pipeline:
             "finetune": settings.env is None or not settings.finetune_steps,
         }
         return [stage for stage in STAGES[: STAGES.index(settings.until) + 1] if not skipped[stage]]
+
+    def _due(self, stage: Stage) -> bool:
+        extended = stage == "finetune" and self._finetuned() < self.settings.finetune_steps
+        return stage not in self.folder.stages or extended
 
     def _finetuned(self) -> int:
         return self.folder.metrics.get("finetune", {}).get("requested_steps", 0)

@@ -17,6 +17,8 @@ from latent_actions.resuming import Unfinished
 
 FORMAT_VERSION = 1
 CONFIG, METRICS, EXPORT = "config.json", "metrics.json", "agent.zip"
+EVALUATED_WITH = ("env", "env_kwargs", "episodes", "test_levels")
+"""The settings that the returns depend on and the stages need not."""
 PACKAGES = ("torch", "numpy", "scipy", "gymnasium", "stable-baselines3")
 # What each stage leaves behind. The model folder also takes in the policy and the decoder as they are learned.
 OUTPUTS: dict[Stage, tuple[str, ...]] = {
@@ -37,6 +39,7 @@ class RunFolder:
         stages: For each finished stage, the fingerprint of its settings and inputs.
         metrics: What has been measured so far.
         discarding: Stages that are forgotten and whose files may still be there.
+        versions: Of the packages that last wrote the run.
     """
 
     path: Path
@@ -44,12 +47,13 @@ class RunFolder:
     stages: dict[Stage, str] = field(default_factory=dict)
     metrics: dict[str, Any] = field(default_factory=dict)
     discarding: list[Stage] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
         config = read_manifest(path / CONFIG, "run", FORMAT_VERSION)
         with reading(path / CONFIG):
-            run = cls(path, config["settings"], config["stages"])
+            run = cls(path, config["settings"], config["stages"], versions=config.get("versions", {}))
             run.discarding = [stage for stage in STAGES if stage in config.get("discarding", ())]
         if (path / METRICS).exists():
             with reading(path / METRICS):
@@ -82,8 +86,18 @@ class RunFolder:
                 stale.append(stage)
         return stale
 
+    def evaluated_as(self, settings: dict[str, Any]) -> bool:
+        """Whether there are returns, and these settings and today's packages would measure them in the same way."""
+        same = all(self.settings.get(name) == settings[name] for name in EVALUATED_WITH)
+        return "returns" in self.metrics and same and self.versions == _versions(settings)
+
+    def forget_returns(self) -> None:
+        """Call this before the agent or the settings change, so that a kill cannot leave the old returns with them."""
+        if self.metrics.pop("returns", None):
+            write_json(self.path / METRICS, self.metrics)
+
     def discard(self, stages: list[Stage], keep: list[Path], recording: str) -> None:
-        """Forget `stages` and the returns, and delete their files and whatever a killed process left lying.
+        """Forget `stages`, and delete their files and whatever a killed process left lying.
 
         Args:
             keep: Inputs that the new command names, which are spared.
@@ -92,7 +106,6 @@ class RunFolder:
         self.discarding = [stage for stage in STAGES if stage in (*self.discarding, *stages)]
         for stage in stages:
             self.stages.pop(stage, None)
-        self.metrics.pop("returns", None)
         self._drop_metrics_of_unfinished_stages()
         self._write_config()
         write_json(self.path / METRICS, self.metrics)
@@ -117,12 +130,8 @@ class RunFolder:
         self._write_config()
 
     def _write_config(self) -> None:
-        versions = {"python": platform.python_version(), "latent-actions": __version__}
-        versions |= {package: version(package) for package in PACKAGES}
-        if game_of(self.settings.get("env")):
-            backend = installed_backend().package
-            versions[backend] = version(backend)
-        config: dict[str, Any] = {"settings": self.settings, "stages": self.stages, "versions": versions}
+        self.versions = _versions(self.settings)
+        config: dict[str, Any] = {"settings": self.settings, "stages": self.stages, "versions": self.versions}
         if self.discarding:
             config["discarding"] = self.discarding
         write_manifest(self.path / CONFIG, "run", FORMAT_VERSION, config)
@@ -135,3 +144,9 @@ class RunFolder:
         if "decoder" not in self.stages:
             raise InputError(f"{self.path} has no agent yet; train it up to the decoder, with labels or an --env.")
         return self.path / ("finetuned" if "finetune" in self.stages else "decoded")
+
+
+def _versions(settings: dict[str, Any]) -> dict[str, str]:
+    packages = [*PACKAGES, installed_backend().package] if game_of(settings.get("env")) else PACKAGES
+    ours = {"python": platform.python_version(), "latent-actions": __version__}
+    return ours | {package: version(package) for package in packages}

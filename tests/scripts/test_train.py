@@ -95,6 +95,25 @@ def test_the_same_command_trains_nothing_and_unpickles_nothing(command, training
     assert (weights(run), stage_logs(run), read(run, "metrics")) == before
 
 
+def test_a_finished_run_is_exported_and_evaluated_again_only_if_need_be(command, training, run, monkeypatch):
+    played, play = [], _Pipeline._evaluate
+    monkeypatch.setattr(_Pipeline, "_evaluate", lambda *arguments: played.append(1) or play(*arguments))
+    exported, returns = (run / "agent.zip").stat().st_mtime_ns, read(run, "metrics")["returns"]
+    assert "fine-tuned" in command(f"{training} --out run").out
+    assert (run / "agent.zip").stat().st_mtime_ns == exported
+    (run / "agent.zip").unlink()
+    command(f"{training} --out run")
+    assert (run / "agent.zip").exists()
+    assert (played, read(run, "metrics")["returns"]) == ([], returns)
+
+    command(f"{training} --episodes 3 --out run")
+    assert {result["episodes"] for result in read(run, "metrics")["returns"].values()} == {3}
+    config = read(run, "config")
+    (run / "config.json").write_text(json.dumps(config | {"versions": config["versions"] | {"gymnasium": "1.0"}}))
+    command(f"{training} --episodes 3 --out run")
+    assert len(played) == 2 * len(returns)
+
+
 def test_an_interrupted_run_resumes_after_its_last_finished_stage(command, training, finished_run, tmp_path):
     def interrupt(*arguments):
         raise KeyboardInterrupt
