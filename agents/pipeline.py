@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,12 @@ from latent_actions.agents.finetuning import CHECKPOINT, FROM_SCRATCH, finetune,
 from latent_actions.agents.grounding import ground, grounding_env
 from latent_actions.agents.ppo import ROLLOUT
 from latent_actions.agents.recording import record
-from latent_actions.agents.run_folder import EXPORT, RunFolder
+from latent_actions.agents.report.page import write_report
+from latent_actions.agents.report.parts import cause
+from latent_actions.agents.report.subject import Subject
+from latent_actions.agents.run_folder import EXPORT, REPORT, RunFolder, planned
 from latent_actions.agents.run_inputs import RunInputs, demonstrator_of, fingerprints, read_inputs
-from latent_actions.agents.settings import STAGES, RunSettings, Stage
+from latent_actions.agents.settings import RunSettings, Stage
 from latent_actions.data import Trajectories
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.ebvae.wrappers import EncodeObservation
@@ -57,21 +60,23 @@ class _Pipeline:
         settings, folder = self.settings, self.folder
         stale = self._stale(force)
         stored = json.loads(json.dumps(asdict(settings), default=os.path.abspath))
-        evaluated = not stale and folder.evaluated_as(stored) and not any(map(self._due, self._planned()))
+        evaluated = not stale and folder.evaluated_as(stored) and not folder.due(stored)
         # Before anything is replaced: these two find a wrong environment and wrong data.
         random_play = self._evaluate("random") if settings.env and not evaluated else None
         if settings.method != "ppo":
             self.inputs = RunInputs(settings, self._recordings(stale), self.labelled, self.encoder)
 
         if not evaluated:
+            with suppress(OSError):
+                (folder.path / REPORT).unlink()
             folder.forget_returns()
         folder.settings = stored
         inputs = [path for path in (settings.data, settings.labelled, settings.policy, settings.encoder) if path]
         folder.discard(stale, keep=inputs, recording=self.fingerprints["data"])
         if "actions" in folder.stages and "decoder" not in folder.stages:
             self._trim_model()
-        for stage in self._planned():
-            if self._due(stage):
+        for stage in planned(stored):
+            if stage in folder.due(stored):
                 with checkpointing(self._checkpoints(stage)):
                     folder.metrics[stage] = getattr(self, f"_{stage}")()
                 folder.finish(stage, self.fingerprints[stage])
@@ -84,22 +89,8 @@ class _Pipeline:
             self._measure(random_play)
         elif evaluated and not (folder.path / EXPORT).exists():
             self._export()
+        self._report()
         return folder
-
-    def _planned(self) -> list[Stage]:
-        settings = self.settings
-        skipped = {
-            "data": settings.method == "ppo",
-            "actions": settings.method != "lapo",
-            "policy": settings.method != "lapo",
-            "decoder": settings.env is None and self.inputs.labelled is None,
-            "finetune": settings.env is None or not settings.finetune_steps,
-        }
-        return [stage for stage in STAGES[: STAGES.index(settings.until) + 1] if not skipped[stage]]
-
-    def _due(self, stage: Stage) -> bool:
-        extended = stage == "finetune" and self._finetuned() < self.settings.finetune_steps
-        return stage not in self.folder.stages or extended
 
     def _finetuned(self) -> int:
         return self.folder.metrics.get("finetune", {}).get("requested_steps", 0)
@@ -259,6 +250,14 @@ class _Pipeline:
         self.folder.save()
         with Trainer(self.settings.seed, self.device, self.folder.path / "tensorboard") as trainer:
             trainer.log("returns", {name: result.mean for name, result in returns.items()})
+
+    def _report(self) -> None:
+        path = self.folder.path
+        try:
+            write_report([Subject.open(path, data=self.given)], path / REPORT)
+        except Exception as error:
+            remedy = f"The run is saved; try `latent-actions report {path}`."
+            warnings.warn(f"The report could not be written: {cause(error)} {remedy}", stacklevel=1)
 
     def _env(self) -> Any:
         assert self.settings.env is not None

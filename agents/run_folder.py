@@ -16,7 +16,7 @@ from latent_actions.files import PARTIAL, is_scaffolding, read_manifest, reading
 from latent_actions.resuming import Unfinished
 
 FORMAT_VERSION = 1
-CONFIG, METRICS, EXPORT = "config.json", "metrics.json", "agent.zip"
+CONFIG, METRICS, EXPORT, REPORT = "config.json", "metrics.json", "agent.zip", "report.html"
 EVALUATED_WITH = ("env", "env_kwargs", "episodes", "test_levels")
 """The settings that the returns depend on and the stages need not."""
 PACKAGES = ("torch", "numpy", "scipy", "gymnasium", "stable-baselines3")
@@ -66,7 +66,11 @@ class RunFolder:
         """Writes nothing."""
         if (path / CONFIG).exists():
             return cls.open(path)
-        if path.exists() and (not path.is_dir() or not all(is_scaffolding(f, CONFIG) for f in path.iterdir())):
+        # A run that was stopped while it recorded has no config yet, and may have been reported on.
+        reported = [path / REPORT] if Unfinished(path).fingerprints("data") else []
+        if path.exists() and not (
+            path.is_dir() and all(is_scaffolding(file, CONFIG) or file in reported for file in path.iterdir())
+        ):
             raise InputError(f"{path} already holds something that is not a run; choose another --out.")
         return cls(path)
 
@@ -85,6 +89,11 @@ class RunFolder:
             elif stage not in self.discarding and self.unfinished.fingerprints(stage) - {fingerprints.get(stage)}:
                 stale.append(stage)
         return stale
+
+    def due(self, settings: dict[str, Any]) -> list[Stage]:
+        """The stages that these settings ask for and the run lacks, or has too few steps of."""
+        short = self.metrics.get("finetune", {}).get("requested_steps", 0) < settings["finetune_steps"]
+        return [stage for stage in planned(settings) if stage not in self.stages or (stage == "finetune" and short)]
 
     def evaluated_as(self, settings: dict[str, Any]) -> bool:
         """Whether there are returns, and these settings and today's packages would measure them in the same way."""
@@ -144,6 +153,18 @@ class RunFolder:
         if "decoder" not in self.stages:
             raise InputError(f"{self.path} has no agent yet; train it up to the decoder, with labels or an --env.")
         return self.path / ("finetuned" if "finetune" in self.stages else "decoded")
+
+
+def planned(settings: dict[str, Any]) -> list[Stage]:
+    method, env = settings["method"], settings["env"]
+    skipped = {
+        "data": method == "ppo",
+        "actions": method != "lapo",
+        "policy": method != "lapo",
+        "decoder": not (env or settings["labels"] or settings["labelled"] or method == "bc-all"),
+        "finetune": not (env and settings["finetune_steps"]),
+    }
+    return [stage for stage in STAGES[: STAGES.index(settings["until"]) + 1] if not skipped[stage]]
 
 
 def _versions(settings: dict[str, Any]) -> dict[str, str]:

@@ -14,6 +14,7 @@ COMMANDS = {
     "train-encoder": "Learn a state encoder that comes out the same every time.",
     "evaluate": "Measure an agent's return on unseen episodes.",
     "label": "Write each transition's code and action to a CSV file.",
+    "report": "Write an HTML page about a run, or compare several.",
 }
 
 

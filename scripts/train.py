@@ -22,6 +22,7 @@ class Command(RunSettings):
 
     def run(self) -> None:
         from latent_actions.agents.pipeline import train
+        from latent_actions.agents.run_folder import REPORT
 
         settings = RunSettings(**{field.name: getattr(self, field.name) for field in fields(RunSettings)})
         run = train(settings, self.out, device=self.device, force=self.force, progress=True)
@@ -34,6 +35,8 @@ class Command(RunSettings):
             print(f"The agent is {self.out / 'agent.zip'}.")
         elif self.env is None and "decoder" not in run.stages and self.until in ("decoder", "finetune"):
             print("To decode the codes to actions, run this again with --env, --labels or --labelled.")
+        if (self.out / REPORT).is_file():
+            print(f"The report is {self.out / REPORT}.")
 
 
 def _print_returns(metrics: dict[str, Any], env: str | None) -> None:

@@ -42,10 +42,12 @@ class Command(EncoderSettings):
 
     def run(self) -> None:
         from latent_actions import EBVAE, Trajectories
+        from latent_actions.agents.report.origin import write_origin
+        from latent_actions.agents.run_folder import REPORT
         from latent_actions.data.trajectories import digest
         from latent_actions.ebvae.model import FORMAT_VERSION
-        from latent_actions.files import claim_folder
-        from latent_actions.resuming import fingerprint, resumable
+        from latent_actions.files import claim_folder, remove
+        from latent_actions.resuming import Unfinished, fingerprint, resumable
         from latent_actions.weights import CONFIG, WEIGHT_FILES
 
         data = Trajectories.load(self.data, **asdict(self.reading))
@@ -64,8 +66,13 @@ class Command(EncoderSettings):
                 raise InputError(
                     f"{self.out} is not empty; choose another --out, or add --force to replace an encoder."
                 )
+            if Unfinished(self.out).fingerprints("encoder"):
+                remove(self.out / REPORT)
             claim_folder(self.out, CONFIG, "encoder", FORMAT_VERSION, WEIGHT_FILES)
-            encoder.learn(data).save(self.out)
+            encoder.learn(data)
+            remove(self.out / REPORT)  # It is about the encoder that this one replaces.
+            encoder.save(self.out)
+            write_origin(self.out, {n: v for n, v in asdict(self).items() if n not in ("out", "device", "force")})
         if anchors := encoder.anchor_environments:
             separation = " ".join(f"{value:.2f}" for value in encoder.separation)
             print(f"Anchors {', '.join(map(str, anchors))} differ by {separation} deviations.")

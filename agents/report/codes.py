@@ -1,0 +1,92 @@
+"""What each code does: example transitions, and the same state under every code."""
+
+import numpy as np
+
+from latent_actions.agents.report import charts
+from latent_actions.agents.report.markup import Html, counted, figure, joined, note, row, shaded, table, tag
+from latent_actions.agents.report.pictures import difference, picture, rgb, strip
+from latent_actions.agents.report.subject import Subject
+from latent_actions.agents.report.transitions import Transitions
+
+EXAMPLES, IMAGE_STATES = 3, 2
+PLOTTED, MOVES, MOST_DIMENSIONS = 400, 120, 8
+EXAMPLES_TITLE, SAME_STATE_TITLE = "Example transitions", "The same state under every code"
+
+
+def codes(subject: Subject) -> Html:
+    found = subject.transitions
+    source = "the recordings given as --data" if subject.elsewhere else "the held-out recordings"
+    rest = 1 - sum(map(found.share, found.shown))
+    summary = tag(
+        "p",
+        f"{counted(len(found.codes), 'transition')} drawn from {source} fall into ",
+        f"{counted(len(set(found.codes.tolist())), 'code')}.",
+        rest > 1e-9 and f" Shown are the commonest {len(found.shown)}; the others hold {rest:.1%} of the transitions.",
+        subject.has_encoder and " States are the encoder's outputs.",
+    )
+    return joined(summary, _of_vectors(found) if found.frames.preprocessing.image_size is None else _of_images(found))
+
+
+def _of_images(found: Transitions) -> Html:
+    def pixels(frame: np.ndarray) -> np.ndarray:
+        return rgb((255 * np.nan_to_num(frame).clip(0, 1)).round().astype(np.uint8).transpose(1, 2, 0))
+
+    def examples(code: int) -> Html:
+        pairs = zip(*(map(pixels, part) for part in found.observed(found.places(code)[:EXAMPLES])), strict=True)
+        strips = (picture(strip([a, b, difference(a, b)]), f"A transition with code {code}") for a, b in pairs)
+        return tag("div.examples", tag("div", f"code {code}", tag("small", f"{found.share(code):.1%}")), strips)
+
+    def under_every_code(state: np.ndarray, outcomes: np.ndarray) -> Html:
+        now = pixels(state)
+        tiles = (
+            figure(f"code {code}", picture(strip([after, difference(now, after)], 0), f"Predicted for code {code}"))
+            for code, after in zip(found.shown, map(pixels, outcomes), strict=True)
+        )
+        return tag("div.tiles", figure(tag("b", "the state"), picture(now, "The state")), tiles)
+
+    places = np.arange(len(found.rows))[:IMAGE_STATES]
+    return joined(
+        tag("h3", EXAMPLES_TITLE),
+        note("Each is a frame, the frame after, and their difference: orange turned brighter, and blue darker."),
+        map(examples, found.shown),
+        tag("h3", SAME_STATE_TITLE),
+        note("The frame that the forward model predicts, above its difference from the state."),
+        map(under_every_code, found.observed(places)[0], found.predicted(places)),
+    )
+
+
+def _of_vectors(found: Transitions) -> Html:
+    places = np.arange(len(found.rows))[:PLOTTED]
+    (before, after), predicted = found.observed(places), found.predicted(places)
+    # Most of a step may be drift, which hides what the codes add to it.
+    effects = after - (predicted.mean(1) if len(found.shown) > 1 else before)
+    usual = np.abs(after - before).mean(0) + 1e-12
+    dimensions = np.argsort(-predicted.std(1).mean(0) / usual, kind="stable")[:MOST_DIMENSIONS]
+    pair = np.sort(np.resize(dimensions, 2))
+    x, y = (f"dimension {dimension}" for dimension in pair)
+    members = [found.codes[places] == code for code in found.shown]
+    steps = np.stack([before, after], 1)[:MOVES, :, pair]
+    moves = charts.moves([steps[chosen[:MOVES]] for chosen in members], x, y, "Transitions, by code")
+    changes = charts.scatter([effects[chosen][:, pair] for chosen in members], x, y, "Changes, by code")
+    beyond = "Their change, less the mean prediction of all codes" if len(found.shown) > 1 else "Their change"
+    return joined(
+        tag("h3", EXAMPLES_TITLE),
+        before.shape[1] > 2 and note(f"In the two of {before.shape[1]} dimensions on which the codes differ most."),
+        charts.legend(joined(f"code {code} ", tag("small", f"{found.share(code):.1%}")) for code in found.shown),
+        tag("div.panels.large", figure("From a state to the next, at the dot", moves), figure(beyond, changes)),
+        tag("h3", SAME_STATE_TITLE),
+        note("The change that the forward model predicts. Blue is above the codes' mean, and orange below it."),
+        _changes(found, before[0], predicted[0] - before[0], np.sort(dimensions), usual),
+    )
+
+
+def _changes(
+    found: Transitions, state: np.ndarray, changes: np.ndarray, dimensions: np.ndarray, usual: np.ndarray
+) -> Html:
+    apart = changes - changes.mean(0)
+    strengths = apart / np.maximum(np.abs(apart).max(0), usual)
+    rows = [row("the state", (tag("td", f"{state[d]:.3g}".replace("-", "−")) for d in dimensions))]
+    for rank, code in enumerate(found.shown):
+        cells = (shaded(f"{changes[rank, d]:+.3g}".replace("-", "−"), strengths[rank, d]) for d in dimensions)
+        rows.append(row(charts.swatch(rank, f"code {code}"), cells))
+    return table(["dimension", *dimensions], rows)

@@ -1,0 +1,339 @@
+import base64
+import io
+import json
+import os
+import pickle
+import re
+import shlex
+import shutil
+from html import unescape
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from stable_baselines3 import PPO
+
+from latent_actions import EBVAE, LAPO, Trajectories
+from latent_actions.agents.pipeline import _Pipeline
+from latent_actions.agents.report.logs import scalars
+from latent_actions.agents.report.subject import Subject
+from latent_actions.envs import collect
+from latent_actions.envs.world import WorldEnv
+from latent_actions.training import Trainer
+from tests.scripts import browser
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+STORED = FIXTURES / "format-1"
+POINT_MASS = "LatentActions/PointMass-v0"
+HOSTILE = '<img src=x onerror=alert(1)> & "it\'s" $HOME'
+FAILED = "could not be drawn"
+
+
+def text(markup):
+    return " ".join(unescape(re.sub(r"<[^>]*>", " ", markup)).split())
+
+
+class Page:
+    def __init__(self, path, whole=True):
+        self.html = Path(path).read_text(encoding="utf-8")
+        self.verdict = text(re.search(r'<p class="verdict">(.*?)</p>', self.html)[1])
+        self.parts = dict(re.findall(r'<section id="[^"]*"><h2>(.*?)</h2>(.*?)</section>', self.html, re.DOTALL))
+        assert not whole or FAILED not in self.html
+
+    def __getitem__(self, title):
+        return text(self.parts[title])
+
+    def pictures(self, title):
+        encoded = re.findall(r'src="data:image/png;base64,([^"]*)"', self.parts[title])
+        return [np.asarray(Image.open(io.BytesIO(base64.b64decode(content)))) for content in encoded]
+
+    @property
+    def command(self):
+        return unescape(re.sub(r"<[^>]*>", "", re.search(r"<pre>(.*?)</pre>", self.html)[1]))
+
+
+def read(run, name):
+    return json.loads(Path(run, f"{name}.json").read_text())
+
+
+def with_returns(run, **means):
+    """Each within ± 1."""
+    stored = {n: {"mean": mean, "interval": [mean - 1, mean + 1], "episodes": 50} for n, mean in means.items()}
+    Path(run, "metrics.json").write_text(json.dumps(read(run, "metrics") | {"returns": stored}))
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_unpickled(command, monkeypatch):
+    for module, name in ((torch, "load"), (pickle, "load"), (pickle, "loads"), (PPO, "load")):
+        monkeypatch.setattr(module, name, None)
+
+
+@pytest.fixture
+def report(command):
+    def write(*words, whole=True):
+        command(shlex.join(["report", *map(str, words), "--out", "page.html"]))
+        return Page("page.html", whole)
+
+    return write
+
+
+def test_train_leaves_a_page_of_what_it_measured(finished_run):
+    page, metrics = Page(finished_run / "report.html"), read(finished_run, "metrics")
+    assert list(page.parts) == [
+        *("Returns", "The agent playing", "What each code does", "Codes and actions"),
+        *("Diagnosis", "Learning curves", "Reproduce it"),
+    ]
+    assert 'class="missing' not in page.html
+    for result in metrics["returns"].values():
+        shown = f"{result['mean']:.2f} ± {result['interval'][1] - result['mean']:.2f}"
+        assert shown in page["Returns"].replace("−", "-")
+    assert f"{metrics['finetune']['environment_steps']:,} environment steps" in page.verdict
+    assert metrics["actions"]["verdict"] in page["Diagnosis"]
+    assert all(title in page["Learning curves"] for title in ("Latent actions", "policy: loss", "return in training"))
+    (film,) = page.pictures("The agent playing")
+    assert film.shape[0] == 17 * film.shape[1]
+
+
+def test_the_film_is_the_first_episode_of_the_evaluation(command, run, report):
+    measured = command("evaluate run --episodes 1").out.split("return ")[1].split()[0]
+    assert f"16 steps, with a return of {measured}." in report(run)["The agent playing"].replace("−", "-")
+
+
+@pytest.mark.parametrize(
+    ("means", "words"),
+    [
+        ((0, 20, 15), "75% of the way"),
+        ((0, 20, 25), "more than the demonstrator's 20.00"),
+        ((0, 20, 1.5), "50 episodes do not tell from random play's 0.00"),
+        ((0, 20, -5), "worse than random play"),
+        ((0, 0, 15), "against 0.00 for random play"),
+    ],
+)
+def test_the_verdict_claims_only_what_the_intervals_show(means, words, run, report):
+    with_returns(run, random=means[0], demonstrator=means[1], decoded=18, **{"fine-tuned": means[2]})
+    page = report(run)
+    assert words in page.verdict
+    assert ("Fine-tuning lowered the return" in page.html) == (means[2] < 16)
+
+
+def test_its_command_makes_the_same_run_even_after_one_that_asked_for_less(command, training, run):
+    command(f"{training} --until policy --finetune-steps 0 --out run")
+    command(Page(run / "report.html").command.removeprefix("latent-actions "))
+    assert read("run-again", "config")["stages"] == read(run, "config")["stages"]
+    assert read("run-again", "metrics") == read(run, "metrics")
+
+
+def test_a_stored_run_shows_what_its_codes_really_do(report):
+    page = report(STORED / "run")
+    model, data = LAPO.load(STORED / "run", device="cpu"), Trajectories.load(STORED / "run" / "data")
+    assert "single episode" in page.verdict and "±" not in page["Returns"]
+    assert "no TensorBoard logs" in page["Learning curves"]
+    codes = model.label(data)
+    for action in (0, 1):
+        code = np.bincount(codes[data.actions == action]).argmax()
+        decoded, recorded = re.findall(rf"code {code} (\S+) (\S+)", page["Codes and actions"])
+        assert {decoded[action], recorded[action]} <= {"99%", "100%"}
+        # CartPole's second action pushes the cart to the right.
+        changes = re.search(rf"code {code} \S+ ([+−]\S+)", page["What each code does"].split("the state")[1])
+        assert float(changes[1].replace("−", "-")) == pytest.approx((-0.195, 0.195)[action], abs=0.01)
+
+
+def test_an_image_models_examples_are_recorded_transitions_of_their_code(report):
+    assert "give them with --data" in report(STORED / "image-model")["What each code does"]
+    page = report(STORED / "image-model", "--data", STORED / "image-data")
+    data = Trajectories.load(STORED / "image-data")
+    found = Subject.open(STORED / "image-model", data=data).transitions
+    held_out = data.split(seed=0)[1]
+    labels = LAPO.load(STORED / "image-model", device="cpu").label(held_out)
+    pairs = [pair for e in held_out.episodes for pair in zip(e.observations[:-1], e.observations[1:], strict=True)]
+    first, width = page.pictures("What each code does")[0], data.observation_shape[1]
+    shown = first[:, :width], first[:, width + 1 : 2 * width + 1]
+    assert any(np.array_equal(pairs[row], shown) for row in np.flatnonzero(labels == found.shown[0]))
+    assert all(f"Predicted for code {code}" in page.html for code in found.shown)
+
+
+@pytest.mark.parametrize(
+    ("options", "verdict", "part", "words"),
+    [
+        ("--until data", "stop after its data stage", "What each code does", "not learned its latent actions"),
+        ("--until policy", "stop after its policy stage", "Codes and actions", "not been decoded"),
+        ("--method bc --labels 32", "32 labels and no environment steps", "Latent actions", "cloning the labels"),
+        ("--method ppo", "no labels and 1,024 environment steps", "Returns", "untrained"),
+        ("--latent vq --history 2 --future 2", "the agent returns", "Codes and actions", "decoder is a network"),
+    ],
+)
+def test_every_kind_of_run_says_what_it_lacks(options, verdict, part, words, command, training):
+    assert "run/report.html" in command(f"{training} --finetune-steps 0 {options} --out run").out
+    page = Page("run/report.html")
+    assert verdict in page.verdict
+    assert words in page[part]
+
+
+def test_an_interrupted_run_keeps_no_outdated_page(command, training, run, report, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(_Pipeline, "_finetune", interrupt)
+    command(f"{training} --finetune-steps 9000 --out run", status=130)
+    assert not (run / "report.html").exists()
+    page = report(run)
+    assert "not finished its finetune stage" in page.verdict
+    assert "no returns yet" in page["Returns"]
+
+
+def test_a_page_does_not_keep_a_recording_from_resuming(command, training, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    line = f"{training} --until data --out run"
+    with monkeypatch.context() as patch:
+        patch.setattr("latent_actions.envs.tape.SECONDS_WORTH_SAVING", 0)
+        patch.setattr("latent_actions.agents.pipeline.RunInputs", interrupt)
+        command(line, status=130)
+    command("report run")
+    assert "only checkpoints" in Page("run/report.html").verdict
+    command(line)
+    assert "after its data stage" in Page("run/report.html").verdict
+
+
+def test_recordings_that_moved_or_changed_are_not_passed_off_as_the_runs(command, brief, point_mass, report):
+    Trajectories(point_mass.episodes[:20]).without_actions().save("data")
+    command(f"train --data data {brief} --out run")
+    page = Page("run/report.html")
+    assert "takes labels or an environment" in page.verdict
+    assert "no true actions" in page["Codes and actions"]
+    assert report("run").html == page.html
+    Path("data").rename("moved")
+    assert "no longer at" in report("run")["What each code does"]
+    assert "Example transitions" in report("run", "--data", "moved")["What each code does"]
+    Trajectories(point_mass.episodes[20:40]).save("data")
+    assert "has changed" in report("run")["What each code does"]
+
+
+def test_damage_costs_only_the_parts_that_it_touches(command, run, monkeypatch):
+    next(run.glob("lapo/*.safetensors")).write_bytes(b"")
+    monkeypatch.setattr(WorldEnv, "render", lambda _: 1 / 0)
+    assert FAILED in command("report run").err
+    page = Page(run / "report.html", whole=False)
+    assert [title for title in page.parts if FAILED in page[title]] == ["What each code does", "Codes and actions"]
+    assert all(words in page["The agent playing"] for words in ("16 steps", "no film", "ZeroDivisionError"))
+
+
+def test_a_page_that_cannot_be_written_does_not_fail_the_run(command, training, run):
+    (run / "report.html").unlink()
+    (run / "report.html").mkdir()
+    outcome = command(f"{training} --episodes 1 --out run")
+    assert "warning: The report could not be written" in outcome.err
+    assert "report.html" not in outcome.out
+    assert read(run, "metrics")["returns"]["fine-tuned"]["episodes"] == 1
+
+
+def test_a_procgen_run_has_its_score_levels_and_frames(command, brief):
+    game = "--env LatentActions/Procgen-maze-v0 --env-kwargs '{\"max_episode_steps\": 4}' --test-levels 3"
+    command(f"train {game} --steps 40 {brief} --policy-steps 1 --method bc-all --out run")
+    page = Page("run/report.html")
+    assert "easy test levels of maze" in page["Returns"]
+    assert f"{read('run', 'metrics')['returns']['decoded']['score']:.2f}" in page["Returns"].replace("−", "-")
+    assert page.pictures("The agent playing")[0].shape[1:] == (64, 3)
+    assert "--test-levels 3" in page.command
+
+
+def test_an_encoder_shows_its_own_data_and_command_until_it_is_replaced(command, training, report, contents):
+    collect(POINT_MASS, 400, environments=range(3)).save("data")
+    line = "train-encoder --data data --steps 4 --width 8 --anchor-environments 2 0 1 --tensorboard-log logs --out e"
+    command(line)
+    command("report e")
+    page = Page("e/report.html")
+    assert "2-dimensional codes from 3 environments" in page.verdict
+    assert "recorded observations" in page["Encoder codes by environment"]
+    assert "elbo: loss" in page["Learning curves"]
+    command(page.command.removeprefix("latent-actions "))
+    assert contents(Path("e-again"))["config.json"] == contents(Path("e"))["config.json"]
+
+    command(f"{training} --finetune-steps 0 --encoder e --out run")
+    page = Page("run/report.html")
+    assert "the encoder's outputs" in page["What each code does"]
+    assert "dimension 1, from" in page["Traversals"]
+    command(f"{line} --seed 1 --force")
+    assert not Path("e/report.html").exists()
+    EBVAE.load(FIXTURES / "encoder_vectors_v1").save("e")
+    page = report("e")
+    assert "too alike to pin down 1 of 2" in page.verdict
+    assert "draws from the encoder's priors" in page["Encoder codes by environment"]
+    assert "does not record the command" in page["Reproduce it"]
+
+
+def test_runs_are_ranked_only_in_the_same_environment(command, run, report):
+    other = shutil.copytree(run, "elsewhere/run")
+    with_returns(run, random=0, decoded=5, **{"fine-tuned": 9})
+    with_returns(other, random=0, decoded=5, **{"fine-tuned": 12})
+    config = read(other, "config")
+    config["settings"]["lapo"]["beta"] = 0.5
+    Path(other, "config.json").write_text(json.dumps(config))
+    command("report run elsewhere/run")
+    page = Page("comparison.html")
+    assert page.verdict == f"The highest return is 12.00, from elsewhere/run, before 9.00 from {run.parent.name}/run."
+    assert page["Returns"].count("random play 0.00") == 1
+    assert re.findall(r"--\S+ \S+ \S+", page["Side by side"]) == ["--beta 0.01 0.5"]
+    assert len(page.pictures("The agents playing")) == page.html.count("<details>") == 2
+    with_returns(other, random=0, decoded=5, **{"fine-tuned": 10})
+    assert "do not tell the two apart" in report(run, other).verdict
+    config["settings"]["env_kwargs"] = {"max_episode_steps": 5}
+    Path(other, "config.json").write_text(json.dumps(config))
+    assert "not ranked" in report(run, other).verdict
+
+
+def test_a_log_that_was_resumed_and_cut_short_is_read(tmp_path):
+    for steps, value in (((0, 1, 2), 1.0), ((2, 3, 4), 2.0)):
+        with Trainer(0, torch.device("cpu"), tmp_path) as trainer:
+            earlier = set(tmp_path.iterdir())
+            for step in steps:
+                trainer.log("phase", {"loss": value}, step)
+    (last,) = set(tmp_path.iterdir()) - earlier
+    last.write_bytes(last.read_bytes()[:-9])
+    assert scalars(tmp_path)["phase/loss"].tolist() == [[0, 1], [1, 1], [2, 2], [3, 2]]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("", "nothing to report"),
+        ("run nowhere", "not a run, an encoder or a model"),
+        ("run/data", "not a run, an encoder or a model"),
+        ("run/decoded", "does not describe"),
+        ("run ./run", "given twice"),
+        ("run --out run/config.json", "ends in .html"),
+        ("run --data nowhere", "no recordings at"),
+        ("run --seed -1", "seed"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(line, words, command, run, contents, tmp_path):
+    before = contents(tmp_path)
+    assert words in command(f"report {line}", status=1).err
+    assert contents(tmp_path) == before
+
+
+def test_in_a_browser_pages_fit_play_and_keep_names_as_text(run, report, tmp_path):
+    if shutil.which("chromium") is None and not os.environ.get("REQUIRE_CHROMIUM"):
+        pytest.skip("needs chromium")
+    named, config = run.rename(HOSTILE), read(HOSTILE, "config")
+    config["settings"]["reading"]["action_names"] = [HOSTILE] * 5
+    config["settings"]["labelled"] = f"/{'long' * 40}/</pre><script>alert(1)</script>"
+    (named / "config.json").write_text(json.dumps(config))
+    pages = [
+        report(named),
+        report(STORED / "image-model", "--data", STORED / "image-data"),
+        report(FIXTURES / "encoder_images_v1"),
+        report(named, STORED / "run", FIXTURES / "encoder_vectors_v1"),
+    ]
+    assert {config["settings"]["labelled"], f"{HOSTILE}-again"} <= set(shlex.split(pages[0].command))
+    seen = browser.inspect([page.html for page in pages], (360, 1280), tmp_path)
+    assert len(seen) == 8
+    for page in seen:
+        assert (page["overflow"], page["foreign"], page["broken"]) == (0, [], 0), page
+        assert page["images"]
+    for page in seen[:2]:
+        assert page["heading"] == HOSTILE
+        assert page["film"] == {"start": "0px 0px", "end": "0px 100%", "paused": "paused"}
