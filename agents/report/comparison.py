@@ -31,7 +31,8 @@ def ranking(subjects: Sequence[Subject]) -> Html:
     else:
         first, second, *_ = sorted(measured, key=lambda subject: -_latest(subject).mean)
         best, following = _latest(first), _latest(second)
-        doubt = "" if best.exceeds(following) else ", but these episodes do not tell the two apart"
+        why = "their intervals overlap" if best.interval and following.interval else "one episode is too few to tell"
+        doubt = "" if best.exceeds(following) else f", but {why}"
         text = (
             f"The highest return is {number(best.mean)}, from {first.name}, "
             f"before {number(following.mean)} from {second.name}{doubt}."

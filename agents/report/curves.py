@@ -42,7 +42,9 @@ def _phases(folder: Path) -> Html | None:
             continue
         restart = re.search(r"/restart (\d+)", phase)
         words = re.sub(r"/restart \d+", "", phase).split("/")
-        title = re.sub(r" \d+", "s", ", ".join(words[1:] or words))
+        title = re.sub(r"round \d+", "rounds", ", ".join(words[1:] or words))
+        if words[0] == "actions" and not restart:
+            title = f"best restart, {title}"
         lines, index = panels.setdefault(f"{title}: {term}", {}), int(restart[1]) - 1 if restart else 0
         if index in lines:
             points = np.concatenate([lines[index], points + np.array([lines[index][-1, 0] + 1, 0])])

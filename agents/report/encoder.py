@@ -48,7 +48,8 @@ def traversals(subject: Subject) -> Html:
     figures, images = [], encoder.preprocessing.image_size is not None
     centre = np.median(codes, 0)
     for dimension in range(min(encoder.latent_dim, MOST_DIMENSIONS)):
-        values = np.linspace(*np.percentile(codes[:, dimension], [2, 98]), STOPS if images else 3 * STOPS)
+        low, high = np.percentile(codes[:, dimension], [2, 98])
+        values = np.linspace(low, high, STOPS if images else 3 * STOPS)
         path = np.tile(centre, (len(values), 1))
         path[:, dimension] = values
         decoded = encoder.decode(path)

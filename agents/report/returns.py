@@ -100,16 +100,16 @@ def returns_table(entries: Sequence[tuple[str, Result, int]]) -> Html:
 
     def plot(result: Result, index: int) -> Html:
         ink, middle = colour(index) if result.cost else GREY, {"y1": "50%", "y2": "50%"}
-        grid = (tag("line.grid", x1=at(value), x2=at(value), y1="-25%", y2="125%") for value, _ in axis.ticks(4))
+        grid = (tag("line.grid", x1=at(value), x2=at(value), y2="100%") for value, _ in axis.ticks(4))
         low, high = result.interval or (result.mean, result.mean)
         bar = tag("line", x1=at(low), x2=at(high), stroke=ink, stroke_width=2, **middle)
         return tag("svg", grid, bar, tag("circle", cx=at(result.mean), cy="50%", r=4, fill=ink), aria_hidden="true")
 
     def cells(place: int, name: str, result: Result, index: int) -> Html:
         mean, _, error = str(result).partition(" ")
-        others = (tag("td", "–" if values[place] is None else number(values[place])) for values in extras.values())
+        others = (tag("td", "–" if (value := values[place]) is None else number(value)) for values in extras.values())
         return row(
-            joined(name, tag("small.minor", result.cost)),
+            joined(name, tag("small", result.cost)),
             [tag("td", plot(result, index)), tag("td", mean, tag("small", error)), others],
         )
 

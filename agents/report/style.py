@@ -90,7 +90,14 @@ img.pixels { image-rendering: pixelated; }
   .examples { grid-template-columns: 4.5rem 1fr; gap: .35rem .75rem; margin: .9rem 0; }
   .examples img { grid-column: 2; }
   .tiles { grid-template-columns: repeat(auto-fill, minmax(4.5rem, 1fr)); }
-  .returns .minor { display: none; }
+  .returns, .returns :is(thead, tbody) { display: block; }
+  .returns tr { display: flex; flex-wrap: wrap; }
+  .returns thead tr { border-bottom: 1px solid var(--soft); }
+  .returns :is(th, td) { flex: 0 0 4.75rem; padding: .35rem 0 0; border: 0; }
+  .returns th:first-child { flex: 1 1 0; min-width: 0; }
+  .returns :is(th, td):nth-child(2) { flex: 0 0 100%; order: 1; }
+  .returns svg { height: 1.25rem; }
+  .checks p { grid-column: 1 / -1; }
 }
 @media (prefers-reduced-motion: reduce) { .player:not(:hover, :focus-within) :is(img, b) { animation: none; } }
 @media print { nav, .player label { display: none; } figure, tr { break-inside: avoid; } }

@@ -64,8 +64,7 @@ def _of_returns(subject: Subject) -> str:
     if random.exceeds(agent):
         return f"{start}, which is worse than random play's {number(random.mean)}."
     if not agent.exceeds(random):
-        episodes = counted(agent.stored["episodes"], "episode")
-        return f"{start}, which {episodes} do not tell from random play's {number(random.mean)}."
+        return f"{start} and random play {number(random.mean)}, and their intervals overlap."
     if agent.scaled is None:
         return f"{start}, against {number(random.mean)} for random play."
     if agent.exceeds(results["demonstrator"]):

@@ -34,6 +34,7 @@ onload = () => {
       foreign: [...page.querySelectorAll(foreign)].map(element => element.outerHTML),
       images: page.images.length,
       broken: [...page.images].filter(image => !image.naturalWidth || !image.clientHeight).length,
+      "returns scroll": [...page.querySelectorAll(".scroll:has(.returns)")].some(e => e.scrollWidth > e.clientWidth),
       film: film(page),
     };
   });

@@ -106,7 +106,7 @@ def test_the_film_is_the_first_episode_of_the_evaluation(command, run, report):
     [
         ((0, 20, 15), "75% of the way"),
         ((0, 20, 25), "more than the demonstrator's 20.00"),
-        ((0, 20, 1.5), "50 episodes do not tell from random play's 0.00"),
+        ((0, 20, 1.5), "random play 0.00, and their intervals overlap"),
         ((0, 20, -5), "worse than random play"),
         ((0, 0, 15), "against 0.00 for random play"),
     ],
@@ -161,6 +161,7 @@ def test_an_image_models_examples_are_recorded_transitions_of_their_code(report)
         ("--until policy", "stop after its policy stage", "Codes and actions", "not been decoded"),
         ("--method bc --labels 32", "32 labels and no environment steps", "Latent actions", "cloning the labels"),
         ("--method ppo", "no labels and 1,024 environment steps", "Returns", "untrained"),
+        ("--decoder features --labels 32", "32 labels", "Codes and actions", "no code-to-action table"),
         ("--latent vq --history 2 --future 2", "the agent returns", "Codes and actions", "decoder is a network"),
     ],
 )
@@ -279,7 +280,7 @@ def test_runs_are_ranked_only_in_the_same_environment(command, run, report):
     assert re.findall(r"--\S+ \S+ \S+", page["Side by side"]) == ["--beta 0.01 0.5"]
     assert len(page.pictures("The agents playing")) == page.html.count("<details>") == 2
     with_returns(other, random=0, decoded=5, **{"fine-tuned": 10})
-    assert "do not tell the two apart" in report(run, other).verdict
+    assert "their intervals overlap" in report(run, other).verdict
     config["settings"]["env_kwargs"] = {"max_episode_steps": 5}
     Path(other, "config.json").write_text(json.dumps(config))
     assert "not ranked" in report(run, other).verdict
@@ -334,6 +335,7 @@ def test_in_a_browser_pages_fit_play_and_keep_names_as_text(run, report, tmp_pat
     for page in seen:
         assert (page["overflow"], page["foreign"], page["broken"]) == (0, [], 0), page
         assert page["images"]
+        assert not page["returns scroll"]
     for page in seen[:2]:
         assert page["heading"] == HOSTILE
         assert page["film"] == {"start": "0px 0px", "end": "0px 100%", "paused": "paused"}
