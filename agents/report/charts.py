@@ -14,7 +14,7 @@ COLOURS = (
     *("#9a9a25", "#1c3c66", "#e3b23c", "#7cc08a", "#7a1f35", "#a9a0e0", "#555555", "#f0a08a"),
 )
 WIDTH, LEFT, RIGHT, TOP, BOTTOM = 340, 48, 10, 8, 36
-MOST_POINTS = 200
+MOST_POINTS, MOST_TICKS = 200, 5
 
 
 def colour(index: int) -> str:
@@ -45,9 +45,9 @@ class Axis:
     def share(self, value: Any) -> Any:
         return (value - self.low) / (self.high - self.low)
 
-    def ticks(self, most: int = 5) -> list[tuple[float, str]]:
+    def ticks(self) -> list[tuple[float, str]]:
         """Round values, with their labels."""
-        least = (self.high - self.low) / most
+        least = (self.high - self.low) / MOST_TICKS
         power = 10.0 ** math.floor(math.log10(least))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
         values = [step * count for count in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]

@@ -19,7 +19,7 @@ def checks(subject: Subject) -> Html:
     command = shlex.join(["latent-actions", "diagnose", str(subject.path)])
     if (diagnosis := stored_diagnosis(subject)) is None:
         data = " --data RECORDINGS" * (subject.kind == "model")
-        raise Missing(f"No diagnosis is stored here. To make one, run: {command}{data}")
+        raise Missing(f"No diagnosis is stored here. To print one, run: {command}{data}")
     return joined(
         tag("p", diagnosis.verdict),
         tag("ul.checks", map(_finding, sorted(diagnosis.findings, key=lambda finding: not finding.warning))),

@@ -67,17 +67,27 @@ def _of_vectors(found: Transitions) -> Html:
     members = [found.codes[places] == code for code in found.shown]
     steps = np.stack([before, after], 1)[:MOVES, :, pair]
     moves = charts.moves([steps[chosen[:MOVES]] for chosen in members], x, y, "Transitions, by code")
-    changes = charts.scatter([effects[chosen][:, pair] for chosen in members], x, y, "Changes, by code")
+    far = _far_out(effects[:, pair])
+    changes = charts.scatter([effects[chosen & ~far][:, pair] for chosen in members], x, y, "Changes, by code")
+    left_out = bool(far.any()) and note(f"Off the chart: {far.sum()} of {len(far)}.")
     beyond = "Their change, less the mean prediction of all codes" if len(found.shown) > 1 else "Their change"
     return joined(
         tag("h3", EXAMPLES_TITLE),
         before.shape[1] > 2 and note(f"In the two of {before.shape[1]} dimensions on which the codes differ most."),
         charts.legend(joined(f"code {code} ", tag("small", f"{found.share(code):.1%}")) for code in found.shown),
-        tag("div.panels.large", figure("From a state to the next, at the dot", moves), figure(beyond, changes)),
+        tag(
+            "div.panels.large", figure("From a state to the next, at the dot", moves), figure(beyond, changes, left_out)
+        ),
         tag("h3", SAME_STATE_TITLE),
         note("The change that the forward model predicts. Blue is above the codes' mean, and orange below it."),
         _changes(found, before[0], predicted[0] - before[0], np.sort(dimensions), usual),
     )
+
+
+def _far_out(points: np.ndarray) -> np.ndarray:
+    """A few collisions would otherwise squeeze all other points into one."""
+    low, high = np.percentile(points, [2, 98], axis=0)
+    return ((points < low - (high - low)) | (points > high + (high - low))).any(1)
 
 
 def _changes(

@@ -100,7 +100,7 @@ def returns_table(entries: Sequence[tuple[str, Result, int]]) -> Html:
 
     def plot(result: Result, index: int) -> Html:
         ink, middle = colour(index) if result.cost else GREY, {"y1": "50%", "y2": "50%"}
-        grid = (tag("line.grid", x1=at(value), x2=at(value), y2="100%") for value, _ in axis.ticks(4))
+        grid = (tag("line.grid", x1=at(value), x2=at(value), y2="100%") for value, _ in axis.ticks())
         low, high = result.interval or (result.mean, result.mean)
         bar = tag("line", x1=at(low), x2=at(high), stroke=ink, stroke_width=2, **middle)
         return tag("svg", grid, bar, tag("circle", cx=at(result.mean), cy="50%", r=4, fill=ink), aria_hidden="true")
@@ -113,6 +113,6 @@ def returns_table(entries: Sequence[tuple[str, Result, int]]) -> Html:
             [tag("td", plot(result, index)), tag("td", mean, tag("small", error)), others],
         )
 
-    ticks = (tag("text", text, x=at(value), y="65%", text_anchor="middle") for value, text in axis.ticks(4))
+    ticks = (tag("text", text, x=at(value), y="65%", text_anchor="middle") for value, text in axis.ticks())
     rows = (cells(place, *entry) for place, entry in enumerate(entries))
     return table(["", tag("svg", ticks, aria_hidden="true"), "return", *extras], rows, "returns")
