@@ -138,7 +138,7 @@ class LAPO:
         if head == "features":
             videos = labelled if videos is None else videos
             fitted = self._fit_head(frames, rows, targets, int(space.n))
-            guesses, start = self._guess(fitted, videos), self._policy and self._policy.trunk
+            guesses, start = self._guess(fitted, videos), self._policy.trunk if self._policy else None
             actor = cloned(
                 self._clone("decoder/cloning", videos, guesses, int(space.n), start), self.preprocessing, space
             )

@@ -16,7 +16,7 @@ OFTEN = 0.05
 def scroll_between(before: Tensor, after: Tensor) -> Tensor:
     """(B, 2) the displacement of the scene: the best whole shift, then one Lucas-Kanade step for the fraction."""
     before, after = _smooth_grey(before), _smooth_grey(after)
-    whole, margin = _whole_scroll(before, after), min(before.shape[2:]) // 16
+    whole, margin = _whole_scroll(_texture(before), _texture(after)), min(before.shape[2:]) // 16
     before, after = (image[:, 0, margin:-margin, margin:-margin] for image in (before, view_from(after, whole)))
     mean, error = (before + after) / 2, (after - before)[:, 1:-1, 1:-1].flatten(1)
     slopes = [mean[:, 2:, 1:-1] - mean[:, :-2, 1:-1], mean[:, 1:-1, 2:] - mean[:, 1:-1, :-2]]
@@ -33,18 +33,23 @@ def _smooth_grey(images: Tensor) -> Tensor:
     return over_neighbours(images.mean(1, keepdim=True), lambda a, b, c: (a + 2 * b + c) / 4)
 
 
+def _texture(images: Tensor) -> Tensor:
+    """Detail with its contrast capped, so that a bright sprite cannot outweigh a faint scene."""
+    detail = images - _smooth_grey(_smooth_grey(images))
+    return detail / (1 + detail.abs() / 0.05)
+
+
 def _whole_scroll(before: Tensor, after: Tensor) -> Tensor:
     """One cross-correlation gives the squared error of the middle of `before` at every shift."""
     size, reach = before.shape[2:], min(before.shape[2:]) // 8
-    level = before.mean((2, 3), keepdim=True)
-    middle, after = (before - level)[..., reach:-reach, reach:-reach], after - level
+    middle = before[..., reach:-reach, reach:-reach]
     energy = rfft2(after.square()) * rfft2(torch.ones_like(middle[:1]), size).conj()
     errors = irfft2(energy - 2 * rfft2(after) * rfft2(middle, size).conj(), size)[
         :, 0, : 2 * reach + 1, : 2 * reach + 1
     ]
     steps = torch.arange(-reach, reach + 1, device=before.device)
     shifts = torch.cartesian_prod(steps, steps)
-    errors = errors.flatten(1) + middle.square().sum((1, 2, 3))[:, None] + 1e-3
+    errors = errors.flatten(1) + middle.square().sum((1, 2, 3))[:, None] + 1e-4
     # Tiles and plain backgrounds match at many shifts; the shortest wins.
     return shifts[(errors * (1 + 0.002 * shifts.square().sum(1))).argmin(1)]
 

@@ -24,8 +24,8 @@ BATCH, SURVEYED = 64, 1000
 CROWDING = 2.0
 RIVALRY = 0.7
 """A second layer is a rival if its log-likelihood is within this of the best one's."""
-ROAMING = 0.5
-"""A player that often moves this far on the screen in a step is not held in place by the camera."""
+ERRATIC = 0.4
+"""The share of its own variance by which a measured scroll must change in a step to be doubted."""
 EFFECT_COST = 0.01
 """The squared error that one nat of the effect has to remove."""
 
@@ -128,11 +128,13 @@ def steady_scrolls(networks: SpriteNetworks, sample: Sample) -> Tensor:
     camera = networks.camera
     scrolls = sample.map(lambda batch: camera(sample.clips(batch)))
     if camera.axes.any():
-        on_screen = sample.map(lambda batch: networks.track(sample.clips(batch)).positions[0].diff(dim=1), SURVEYED)
-        roams = on_screen[:, 1].abs().quantile(0.75, 0) > ROAMING
+        positions = sample.map(lambda batch: networks.track(sample.clips(batch)).positions[0], SURVEYED)
+        on_screen, places = positions.diff(dim=1), positions[:, CURRENT]
+        roams = places.quantile(0.9, 0) - places.quantile(0.1, 0) > 2 * detector.CELL
+        erratic = scrolls.diff(dim=1)[:, 0].var(0) > ERRATIC * scrolls[:, 1].var(0)
         sharper = spreads(on_screen).amin(1) < spreads(on_screen - scrolls[:SURVEYED]).amin(1)
         camera.drift.copy_(scrolls[:, 1].median(0).values)
-        camera.axes.mul_(~(roams & sharper))
+        camera.axes.mul_(~(roams & erratic & sharper))
     return torch.where(camera.axes > 0, scrolls, camera.drift)
 
 

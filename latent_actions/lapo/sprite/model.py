@@ -11,7 +11,7 @@ from latent_actions.lapo.objectives import squared_error
 from latent_actions.lapo.settings import Settings
 from latent_actions.lapo.sprite import fitting
 from latent_actions.lapo.sprite.fitting import Sample
-from latent_actions.lapo.sprite.networks import CURRENT, SpriteNetworks, Tracks
+from latent_actions.lapo.sprite.networks import CURRENT, SpriteNetworks
 from latent_actions.lapo.sprite.painter import Scene
 from latent_actions.lapo.sprite.pixels import paste, shift
 from latent_actions.training import Trainer
@@ -62,9 +62,6 @@ class SpriteModel(ActionModel):
         trainer.log(name, {"codes": int(networks.codes.count)})
 
     def infer(self, window: Tensor) -> Inference:
-        return self.infer_with_tracks(window)[0]
-
-    def infer_with_tracks(self, window: Tensor) -> tuple[Inference, Tracks]:
         """The features are the push, the displacement before it, the effect, and the same movements of the rival."""
         networks, clips = self.networks, window[:, -3:]
         tracks = networks.track(clips)
@@ -73,7 +70,7 @@ class SpriteModel(ActionModel):
         push = networks.pushes(player)
         rival = others[0] if others else torch.zeros_like(player)
         features = torch.cat([push, player[:, 0], effect, rival[:, 1] - rival[:, 0] / 2, rival[:, 0]], 1)
-        return Inference.categorical(networks.codes(push, effect), features), tracks
+        return Inference.categorical(networks.codes(push, effect), features)
 
     def predict(self, past: Tensor, latents: Tensor) -> Tensor:
         networks, frame = self.networks, past[:, -1]

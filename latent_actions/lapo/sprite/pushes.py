@@ -9,6 +9,8 @@ from latent_actions.lapo.clustering import k_means
 CENTRES, MOMENTA = 16, 21
 LEAST_NOISE = 0.05
 RARE = 0.015
+STRAY = 1.0
+"""A lone push, as when the track is lost, is not a value."""
 
 
 class Pushes(nn.Module):
@@ -53,8 +55,8 @@ def spreads(displacements: Tensor) -> Tensor:
     bins = (40 * pushes + 400).round().long().clamp(0, 800)
     counts = pushes.new_zeros(2, len(trials), 801).scatter_add(2, bins, torch.ones_like(pushes))
     kernel = (-0.5 * (torch.arange(-20, 21, device=trials.device) / 5).square()).exp()
-    density = F.conv1d(counts.flatten(0, 1)[:, None], kernel[None, None], padding=20).view_as(counts).relu()
-    return density.pow(0.7).sum(2)
+    density = F.conv1d(counts.flatten(0, 1)[:, None], kernel[None, None], padding=20).view_as(counts)
+    return (density - STRAY).relu().sqrt().sum(2)
 
 
 def resolution(pushes: Tensor, noise: Tensor) -> Tensor:
@@ -68,7 +70,8 @@ def modes(points: Tensor, most: int) -> Tensor:
     peaks = points[:512]
     for _ in range(20):
         peaks = (-0.5 * torch.cdist(peaks, points).square()).softmax(1) @ points
-    together, found = torch.cdist(peaks, peaks) < 2, []
+    together = torch.cdist(peaks, peaks) < 2
+    found: list[Tensor] = []
     while len(found) < most:
         sizes = together.sum(1)
         if found and sizes.max() < RARE * len(peaks):
