@@ -1,7 +1,8 @@
 """Everything that touches Stable-Baselines3."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from latent_actions.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from latent_actions.agents.adapters import wrap_env
@@ -26,7 +27,6 @@ __all__ = [
     "wrap_env",
 ]
 
-# Resolved on first use, so that the command line can read its settings without loading torch.
 _HOMES = {
     "EncoderExtractor": "encoders",
     "LatentPPO": "ppo",
@@ -39,13 +39,4 @@ _HOMES = {
     "load_demonstrator": "checkpoints",
     "wrap_env": "adapters",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted([*globals(), *__all__])
+__getattr__, __dir__ = lazy_exports(__name__, _HOMES)

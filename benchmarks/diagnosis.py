@@ -50,7 +50,7 @@ TEST: list[Case] = [
         for kind in (VQ, CONTINUOUS)
     ),
     ("LunarLander", 0.4, {}, {}),
-    ("Forage", 0.4, {"distractors": 2}, {"action_steps": 300}),
+    ("Forage", 0.4, {"distractors": 2}, {"action_steps": 150}),
     ("Forage", 0.4, {}, PLAIN | {"n_codes": 6, "action_steps": 200}),
 ]
 CASES = {"tuning": TUNING, "test": TEST}
@@ -72,7 +72,7 @@ def run(case: Case, seed: int, device: str) -> Row:
         "case": " ".join(str(part) for part in case if part != {}),
         "measurements": asdict(diagnose(model, data.without_actions()).measurements),
         **asdict(scores_of(model, test)),
-        **ceilings(data, test, device, steps=1500),
+        **ceilings(data, test, device, steps=600 if case[0] == "Forage" else 1500),
     }
 
 

@@ -15,19 +15,19 @@ from torch import Tensor
 
 from benchmarks.harness import Job, Row, main, table
 from benchmarks.procgen_data import LABELS, model_path, recordings
-from benchmarks.scoring import explored
 from latent_actions import LAPO, Trajectories
 from latent_actions.agents.baselines import supervised
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.envs import make_procgen
 from latent_actions.envs.procgen.demonstrators import SCRIPTS
 from latent_actions.envs.procgen.games import GAMES
+from latent_actions.identifiability.labelled import explored_in
 from latent_actions.identifiability.scores import accuracies, codes_in_use
 from latent_actions.lapo.decoder import TableDecoder
+from latent_actions.lapo.decoding import Labels, fit_head
 from latent_actions.lapo.frames import Frames
 from latent_actions.lapo.settings import Settings
 from latent_actions.training import Trainer
-from latent_actions.training.trainer import in_batches
 
 ACTIONS, SCORED = 15, 4000
 REPEATED = ("maze", "bigfish")
@@ -37,8 +37,8 @@ APART = 0.05
 
 def scored(test: Trajectories, guess: Callable[[np.ndarray], Tensor]) -> dict[str, Any]:
     rows = np.sort(np.random.default_rng(0).permutation(len(test))[:SCORED])
-    guesses = in_batches(guess, rows, 64).argmax(1).cpu().numpy()
-    overall, when_random = accuracies(guesses, test.actions[rows], explored(test)[rows])
+    guesses = guess(rows).argmax(1).cpu().numpy()
+    overall, when_random = accuracies(guesses, test.actions[rows], explored_in(test, rows))
     return {"accuracy": overall, "when_random": when_random}
 
 
@@ -63,19 +63,19 @@ def baselines(game: str, device: str) -> Row:
 def latent(game: str, seed: int, settings: dict[str, Any], device: str) -> Row:
     data, test, start = recordings(game), recordings(game, test=True), time.process_time()
     model = LAPO(seed=seed, device=device, **settings).learn_actions(data)
-    known = data.keep_labels(LABELS, seed=seed).actions
-    rows, frames, held_out = np.flatnonzero(known >= 0), model._frames(data, ""), model._frames(test, "")
-    targets = torch.as_tensor(known[rows], device=model.device)
-    head = model._fit_head(frames, rows, targets, ACTIONS)
+    labels = Labels.of(data.keep_labels(LABELS, seed=seed), spaces.Discrete(ACTIONS), model.device)
+    actions = model._action_model("the benchmark")
+    head = fit_head(model._trainer, actions, labels)
     row: Row = {"training_seconds": time.process_time() - start}
-    row["head"] = scored(test, partial(model._infer, held_out, part=lambda found: head(found.features, found.latent)))
+    row["head"] = scored(test, partial(actions.inferred, test, lambda found: head(found.features, found.latent)))
     if model.settings.categorical:
         model.save(model_path(game, seed))
-        latents = model._infer(frames, rows, lambda found: found.latent)
+        latents = actions.inferred(data, lambda found: found.latent, labels.rows)
         decoder = TableDecoder(latents.shape[1], ACTIONS).to(model.device)
-        decoder.learn(model._trainer, latents, latents, targets)
-        row["table"] = scored(test, partial(model._infer, held_out, part=lambda found: found.latent @ decoder.logits))
-        row["codes"] = len(codes_in_use(model._infer(held_out, held_out.rows[::12], lambda f: f.codes).cpu().numpy()))
+        decoder.learn(model._trainer, latents, latents, labels.actions)
+        row["table"] = scored(test, partial(actions.inferred, test, lambda found: found.latent @ decoder.logits))
+        codes = actions.inferred(test, lambda found: found.codes, np.arange(0, len(test), 12))
+        row["codes"] = len(codes_in_use(codes.cpu().numpy()))
     return row
 
 

@@ -15,8 +15,8 @@ from latent_actions.envs import collect
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
 NAMED: dict[str, tuple[str, dict[str, Any], int]] = {
-    "Forage": (FORAGE, {}, 3),
-    "Forage, 3 distractors": (FORAGE, {"distractors": 3}, 3),
+    "Forage": (FORAGE, {}, 2),
+    "Forage, 3 distractors": (FORAGE, {"distractors": 3}, 2),
     "PointMass": (POINT_MASS, {}, 5),
     "CartPole": ("CartPole-v1", {}, 5),
     "MountainCar": ("MountainCar-v0", {}, 5),
@@ -24,7 +24,7 @@ NAMED: dict[str, tuple[str, dict[str, Any], int]] = {
     "PointMass, sensor noise 0.01": (POINT_MASS, {"noise": 0.01}, 1),
 }
 SEEDS = {name: seeds for name, (_, _, seeds) in NAMED.items()} | dict.fromkeys(SYSTEMS, 1)
-STEPS, TEST_STEPS = 30_000, 6_000
+STEPS, TEST_STEPS, IMAGE_CEILING_STEPS = 30_000, 6_000, 1000
 
 
 def record(name: str, steps: int, seed: int) -> Trajectories:
@@ -39,7 +39,8 @@ def run(name: str, seed: int, device: str) -> Row:
     start = time.perf_counter()
     model = LAPO(seed=seed, device=device).learn_actions(training)
     row = {"stage_1_seconds": time.perf_counter() - start, "actions": int(test.actions.max()) + 1}
-    return row | asdict(scores_of(model, test)) | (ceilings(training, test, device) if seed == 0 else {})
+    steps = IMAGE_CEILING_STEPS if len(test.observation_shape) == 3 else None
+    return row | asdict(scores_of(model, test)) | (ceilings(training, test, device, steps) if seed == 0 else {})
 
 
 def report(rows: dict[str, Row]) -> str:

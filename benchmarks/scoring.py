@@ -7,20 +7,15 @@ from benchmarks.harness import Row
 from latent_actions import LAPO, Trajectories
 from latent_actions.agents.baselines import supervised
 from latent_actions.data.preprocessing import Preprocessing
-from latent_actions.identifiability.scores import Scores, accuracies, score
+from latent_actions.identifiability.labelled import explored_in, scored_codes
+from latent_actions.identifiability.scores import Scores, accuracies
 from latent_actions.lapo.frames import Frames
 from latent_actions.lapo.settings import Settings
 from latent_actions.training import Trainer
 
 
-def explored(data: Trajectories) -> np.ndarray:
-    return np.concatenate([episode.explored for episode in data.episodes])
-
-
 def scores_of(model: LAPO, test: Trajectories) -> Scores:
-    frames = model._frames(test, "scoring")
-    confidence = model._infer(frames, frames.rows, lambda found: found.confidence).cpu().numpy()
-    return score(model.label(test), confidence, test.actions, explored(test))
+    return scored_codes(model._action_model("scoring"), test, np.arange(len(test)))[1]
 
 
 def ceilings(training: Trajectories, test: Trajectories, device: str, steps: int | None = None) -> Row:
@@ -30,5 +25,5 @@ def ceilings(training: Trajectories, test: Trajectories, device: str, steps: int
     for name, inverse in (("state_only", False), ("supervised", True)):
         predictor, _ = supervised(trainer, training, None, Settings(policy_steps=steps), inverse=inverse)
         guesses = predictor.outputs(frames, frames.rows).argmax(1).cpu().numpy()
-        row[name], row[f"{name}_when_random"] = accuracies(guesses, test.actions, explored(test))
+        row[name], row[f"{name}_when_random"] = accuracies(guesses, test.actions, explored_in(test, frames.rows))
     return row

@@ -1,7 +1,8 @@
 """Learn to act from recordings that have no action labels."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from latent_actions.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from latent_actions.data import Episode, Trajectories
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["EBVAE", "LAPO", "Anchors", "Episode", "InputError", "Trajectories", "diagnose"]
 
-# Resolved on first use, so that `--help` and the environments never load torch.
 _HOMES = {
     "Anchors": "ebvae.anchors",
     "EBVAE": "ebvae.model",
@@ -24,13 +24,4 @@ _HOMES = {
     "Trajectories": "data",
     "diagnose": "identifiability.diagnosis",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted([*globals(), *__all__])
+__getattr__, __dir__ = lazy_exports(__name__, _HOMES)

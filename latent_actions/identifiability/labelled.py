@@ -50,14 +50,9 @@ def compare(model: ActionModel, trainer: Trainer, data: Trajectories) -> Compari
     rows = sample_rows(np.flatnonzero(scored.actions >= 0), MOST_ROWS, trainer.rng("comparison"))
     if len(rows) < FEWEST_ROWS:
         return None
-    frames = model.frames(scored, model.preprocessing, trainer.device, model.settings.future)
-    codes, confidence = (
-        in_batches(lambda batch: getattr(model.infer(frames[batch]), part), rows, frames.batch_size).cpu().numpy()  # noqa: B023
-        for part in ("codes", "confidence")
-    )
-    actions, explored = scored.actions[rows], None
-    if all(episode.explored is not None for episode in scored.episodes):
-        explored = np.concatenate([np.asarray(episode.explored) for episode in scored.episodes])[rows]
+    frames, actions = model.windows(scored), scored.actions[rows]
+    codes, scores = scored_codes(model, scored, rows)
+    explored = explored_in(scored, rows)
     state_only: tuple[float | None, float | None] = None, None
     if plenty:
         state_only = accuracies(_guess_from_state(trainer, training, frames, rows), actions, explored)
@@ -69,7 +64,21 @@ def compare(model: ActionModel, trainer: Trainer, data: Trajectories) -> Compari
     with np.errstate(invalid="ignore"):
         entanglement = counts[..., :-1] / counts.sum(2, keepdims=True)
     table = counts.sum(0).T[:-1] / len(rows)
-    return Comparison(score(codes, confidence, actions, explored), len(rows), *state_only, used, table, entanglement)
+    return Comparison(scores, len(rows), *state_only, used, table, entanglement)
+
+
+def scored_codes(model: ActionModel, data: Trajectories, rows: np.ndarray) -> tuple[np.ndarray, Scores]:
+    """The codes of `rows`, whose actions must be known, and their scores."""
+    found = model.inferred(data, lambda each: torch.stack([each.codes.double(), each.confidence.double()], 1), rows)
+    codes, confidence = found.cpu().numpy().T
+    return codes.astype(int), score(codes.astype(int), confidence, data.actions[rows], explored_in(data, rows))
+
+
+def explored_in(data: Trajectories, rows: np.ndarray) -> np.ndarray | None:
+    """On which of `rows` the demonstrator acted at random, if that is known."""
+    if any(episode.explored is None for episode in data.episodes):
+        return None
+    return np.concatenate([np.asarray(episode.explored) for episode in data.episodes])[rows]
 
 
 def _guess_from_state(trainer: Trainer, training: Trajectories, frames: Frames, rows: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What every stage 1 model offers: an inverse model q(â | x, x′) and a forward model g(x, â)."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -91,6 +92,17 @@ class ActionModel(nn.Module, ABC):
     @abstractmethod
     def predict(self, past: Tensor, latents: Tensor) -> Tensor:
         """The change that each of M latents would cause. (B, M, L) → (B, M, n), in `units`."""
+
+    def windows(self, data: Trajectories) -> Frames:
+        return self.frames(data, self.preprocessing, self.units.standardise.scale.device, self.settings.future)
+
+    def inferred(
+        self, data: Trajectories, part: Callable[[Inference], Tensor], rows: np.ndarray | None = None
+    ) -> Tensor:
+        """A `part` of what the inverse model makes of these `rows` of `data`, or of all of them."""
+        frames = self.windows(data)
+        rows = frames.rows if rows is None else rows
+        return in_batches(lambda batch: part(self.infer(frames[batch])), rows, frames.batch_size)
 
     def errors(self, window: Tensor) -> Tensor:
         """(B, K) the squared error of every code of a categorical latent."""

@@ -1,8 +1,5 @@
 """`LAPO`: the front to the three stages."""
 
-import copy
-import warnings
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, get_args
@@ -14,20 +11,16 @@ from torch import Tensor, nn
 
 from latent_actions.data import Trajectories
 from latent_actions.data.preprocessing import Preprocessing
-from latent_actions.data.trajectories import labels_of
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.files import PathLike, reading
-from latent_actions.lapo import actions
-from latent_actions.lapo.action_model import ActionModel, Inference
+from latent_actions.lapo import actions, decoding
+from latent_actions.lapo.action_model import ActionModel
 from latent_actions.lapo.actor import Actor, ActorConfig, cloned
-from latent_actions.lapo.decoder import DecoderKind
 from latent_actions.lapo.frames import Frames
 from latent_actions.lapo.head import FeatureHead
-from latent_actions.lapo.networks import Trunk
 from latent_actions.lapo.policy import Predictor, fit_predictor, network_of
 from latent_actions.lapo.settings import Head, Settings
 from latent_actions.training import Trainer, resolve_device
-from latent_actions.training.trainer import in_batches
 from latent_actions.weights import load_module, save_module
 
 FORMAT_VERSION = 1
@@ -96,9 +89,8 @@ class LAPO:
 
     def learn_policy(self, videos: Trajectories) -> "LAPO":
         """Stage 2: clone the most likely codes, or regress a vector latent. Discards any decoder."""
-        model, frames = self._action_model("learn_policy"), self._frames(videos, "learn_policy")
-        categorical = self.settings.categorical
-        targets = self._infer(frames, frames.rows, lambda found: found.codes if categorical else found.latent)
+        model, categorical = self._action_model("learn_policy"), self.settings.categorical
+        targets = model.inferred(_checked(videos), lambda found: found.codes if categorical else found.latent)
         self._policy = self._clone("policy", videos, targets, model.latent_size)
         self._actor = self._head = None
         return self
@@ -122,57 +114,45 @@ class LAPO:
             finetune_policy: Then also clone the labels, which must be the demonstrator's, with a copy of the policy.
             videos: The recordings that "features" labels and clones. By default, all of `labelled`.
         """
-        frames = self._frames(labelled, "learn_decoder")
+        model = self._action_model("learn_decoder")
+        model.preprocessing.require_shape(_checked(labelled).observation_shape, "This data")
         if head not in get_args(Head):
             raise InputError(f"head is {head!r}; use 'code', 'state' or 'features'.")
-        if head != "features":
-            self._latent_policy("learn_decoder")
-        rows, known, space = labels_of(labelled, action_space)
-        if missing := sorted(set(range(space.n)) - set(known.tolist())):
-            warnings.warn(
-                f"The labels never show action {', '.join(map(str, missing))}; it keeps a small probability, "
-                "so fine-tuning can still find it, but more labels would be better.",
-                stacklevel=2,
-            )
-        targets, fitted = torch.as_tensor(known, device=self.device), None
-        if head == "features":
-            videos = labelled if videos is None else videos
-            fitted = self._fit_head(frames, rows, targets, int(space.n))
-            guesses, start = self._guess(fitted, videos), self._policy.trunk if self._policy else None
-            actor = cloned(
-                self._clone("decoder/cloning", videos, guesses, int(space.n), start), self.preprocessing, space
-            )
-        else:
-            actor = self._fit_decoder(labelled, rows, targets, space, head)
-        if finetune_policy:
-            with self._trainer as trainer:
-                actor.fine_tune(trainer, self._states(labelled), rows, targets)
+        policy = self._policy if head == "features" else self._latent_policy("learn_decoder")
+        labels, fitted = decoding.Labels.of(labelled, action_space, self.device), None
+        with self._trainer as trainer:
+            if head == "features":
+                videos = labelled if videos is None else _checked(videos)
+                fitted = decoding.fit_head(trainer, model, labels)
+                guesses = decoding.read_by_head(model, fitted, videos)
+                policy = self._clone("decoder/cloning", videos, guesses, int(labels.space.n), policy)
+                actor = cloned(policy, model.preprocessing, labels.space)
+            else:
+                assert policy is not None
+                actor = decoding.fit_decoder(trainer, model, policy, labels, with_state=head == "state")
+            if finetune_policy:
+                actor.fine_tune(
+                    trainer, Frames(labelled, model.preprocessing, self.device), labels.rows, labels.actions
+                )
         self._actor, self._head = actor, fitted
         return self
 
     def label(self, videos: Trajectories) -> np.ndarray:
         """(len(videos),) the integer code of every transition, in episode order."""
-        frames = self._frames(videos, "label")
-        return self._infer(frames, frames.rows, lambda found: found.codes).cpu().numpy()
+        return self._action_model("label").inferred(_checked(videos), lambda found: found.codes).cpu().numpy()
 
     def embed(self, videos: Trajectories) -> np.ndarray:
         """(len(videos), d) continuous features of every transition, in episode order."""
-        frames = self._frames(videos, "embed")
-        return self._infer(frames, frames.rows, lambda found: found.features).cpu().numpy()
+        return self._action_model("embed").inferred(_checked(videos), lambda found: found.features).cpu().numpy()
 
     def infer_actions(self, videos: Trajectories) -> np.ndarray:
         """(len(videos),) the real action that most likely caused every transition, in episode order."""
-        frames, actor = self._frames(videos, "infer_actions"), self._decoded("infer_actions")
-        if self._head is not None:
-            return self._guess(self._head, videos).cpu().numpy() + actor.config.first_action
-        states = self._states(videos)
-
-        def decode(rows: np.ndarray) -> Tensor:
-            assert actor.decoder is not None
-            latent = self._infer(frames, rows, lambda found: found.latent)
-            return actor.decoder(actor.policy.trunk(states.past(rows)), latent[:, None])[:, 0].argmax(1)
-
-        return in_batches(decode, frames.rows, frames.batch_size).cpu().numpy() + actor.config.first_action
+        model, actor = self._action_model("infer_actions"), self._decoded("infer_actions")
+        if self._head is None:
+            found = decoding.read_by_decoder(model, actor, _checked(videos))
+        else:
+            found = decoding.read_by_head(model, self._head, _checked(videos))
+        return found.cpu().numpy() + actor.config.first_action
 
     def predict(
         self,
@@ -233,42 +213,14 @@ class LAPO:
         return model
 
     def _clone(
-        self, name: str, videos: Trajectories, targets: Tensor, n_outputs: int, start: Trunk | None = None
+        self, name: str, videos: Trajectories, targets: Tensor, n_outputs: int, start: Predictor | None = None
     ) -> Predictor:
-        states, steps, network = self._states(videos), self.settings.policy_steps, network_of(self.settings)
+        states = Frames(videos, self.preprocessing, self.device)
+        steps, network = self.settings.policy_steps, network_of(self.settings)
         with self._trainer as trainer:
             return fit_predictor(
                 trainer, name, states, states.rows, targets, n_outputs, steps=steps, network=network, start=start
             )
-
-    def _fit_decoder(
-        self, labelled: Trajectories, rows: np.ndarray, targets: Tensor, space: spaces.Discrete, head: Head
-    ) -> Actor:
-        policy, states = copy.deepcopy(self._latent_policy("learn_decoder")), self._states(labelled)
-        categorical, size = self.settings.categorical, policy.head.out_features
-        kind: DecoderKind = "state" if head == "state" else "table" if categorical else "mlp"
-        config = ActorConfig(
-            self.preprocessing, int(space.n), int(space.start), size, categorical, kind, network=policy.network
-        )
-        features = in_batches(lambda batch: policy.trunk(states.past(batch)), rows, states.batch_size)
-        latents = self._infer(self._frames(labelled, "learn_decoder"), rows, lambda found: found.latent)
-        with self._trainer as trainer, trainer.seeded("decoder/weights"):
-            actor = Actor(config, policy).to(self.device)
-            assert actor.decoder is not None
-            actor.decoder.learn(trainer, features, latents, targets)
-        return actor
-
-    def _fit_head(self, frames: Frames, rows: np.ndarray, targets: Tensor, n_actions: int) -> FeatureHead:
-        features = self._infer(frames, rows, lambda found: found.features)
-        latents = self._infer(frames, rows, lambda found: found.latent)
-        head = FeatureHead(features.shape[1], latents.shape[1], n_actions).to(self.device)
-        with self._trainer as trainer:
-            head.learn(trainer, features, latents, targets)
-        return head
-
-    def _guess(self, head: FeatureHead, videos: Trajectories) -> Tensor:
-        frames = self._frames(videos, "infer_actions")
-        return self._infer(frames, frames.rows, lambda found: head(found.features, found.latent).argmax(1))
 
     def _stages(self) -> nn.Module:
         stages = {"actions": self._actions, "policy": self._policy, "actor": self._actor, "head": self._head}
@@ -293,16 +245,7 @@ class LAPO:
 
     def _frames(self, data: Trajectories, caller: str) -> Frames:
         """The windows that the action model takes."""
-        model = self._action_model(caller)
-        return model.frames(_checked(data), model.preprocessing, self.device, self.settings.future)
-
-    def _states(self, data: Trajectories) -> Frames:
-        """The windows that a policy takes."""
-        return Frames(data, self.preprocessing, self.device)
-
-    def _infer(self, frames: Frames, rows: np.ndarray, part: Callable[[Inference], Tensor]) -> Tensor:
-        model = self._action_model("inference")
-        return in_batches(lambda batch: part(model.infer(frames[batch])), rows, frames.batch_size)
+        return self._action_model(caller).windows(_checked(data))
 
 
 def learnable_parts(videos: Trajectories, settings: Settings, seed: int) -> tuple[Trajectories, Trajectories]:

@@ -69,9 +69,9 @@ def fit_predictor(
     steps: int | None = None,
     sees_future: bool = False,
     network: Network = "auto",
-    start: Trunk | None = None,
+    start: Predictor | None = None,
 ) -> Predictor:
-    """Classify (len(rows),) integer `targets`, or regress (len(rows), n_outputs) vectors, from the trunk `start`."""
+    """Classify (len(rows),) integer `targets`, or regress (len(rows), n_outputs) vectors, from `start`'s trunk."""
     with trainer.seeded(f"{name}/weights"):
         predictor = Predictor(frames.preprocessing, n_outputs, frames.windows.future * sees_future, network).to(
             trainer.device
@@ -79,7 +79,7 @@ def fit_predictor(
     typical = frames.typical(trainer.rng(name))
     predictor.trunk.fit(typical if sees_future else typical[:, : frames.preprocessing.history])
     if start is not None:
-        predictor.trunk.load_state_dict(start.state_dict())
+        predictor.trunk.load_state_dict(start.trunk.state_dict())
     read = predictor.reader(frames)
 
     def loss(batch: np.ndarray) -> dict[str, Tensor]:

@@ -26,7 +26,9 @@ class UNet(nn.Module):
             nn.Sequential(*normalised_convolution(n_in, n_out, 3, padding=1), Residual(n_out))
             for n_in, n_out in zip(inputs, widths, strict=True)
         )
-        self.bottom = nn.Sequential(nn.Conv2d(widths[-1] + LATENT_SIZE, bottom, 1), nn.ReLU())
+        self.bottom = nn.Sequential(
+            nn.Conv2d(widths[-1] + LATENT_SIZE, bottom, 1), nn.ReLU(), nn.Conv2d(bottom, bottom, 1), nn.ReLU()
+        )
         self.up = nn.ModuleList(
             nn.Sequential(
                 nn.Conv2d(3 * width, width, 1), nn.ReLU(), *normalised_convolution(width, width, 3, padding=1)

@@ -9,8 +9,13 @@ from gymnasium import spaces
 from latent_actions import LAPO, InputError, Trajectories
 from latent_actions.agents import LatentPPO, evaluate, ground
 from latent_actions.agents.evaluation import normalised
+from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.envs import collect
 from latent_actions.envs.scripted import scripted_demonstrator
+from latent_actions.lapo.policy import IMAGE_SCHEDULES
+from latent_actions.lapo.published import PublishedModel
+from latent_actions.lapo.settings import Settings
+from latent_actions.training import Schedule
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
 KINDS = {
@@ -95,7 +100,36 @@ def test_a_seed_alone_decides_the_model_and_global_randomness_is_left_alone(few,
     assert contents(tmp_path / "0") == contents(tmp_path / "1") != contents(tmp_path / "2")
 
 
-@pytest.mark.parametrize("options", [{"head": "state"}, {"finetune_policy": True}])
+@pytest.mark.parametrize("settings", [{"dynamics": "layers"}, {"network": "impala"}, {"preset": "published"}], ids=str)
+def test_the_other_image_models_reach_an_agent_through_a_file(settings, frames_of, tmp_path, monkeypatch):
+    monkeypatch.setattr("latent_actions.lapo.published.BATCH", 2)
+    monkeypatch.setitem(IMAGE_SCHEDULES, "published", replace(IMAGE_SCHEDULES["published"], batch_size=2))
+    data = collect(FORAGE, 40, epsilon=1)
+    data = Trajectories(replace(e, observations=e.observations[:, :20, :16]) for e in data.episodes)
+    model = LAPO(device="cpu", action_steps=2, policy_steps=2, **settings).learn(data).learn_decoder(data)
+    model.save(tmp_path)
+    loaded = LAPO.load(tmp_path, device="cpu")
+    np.testing.assert_array_equal(loaded.embed(data), model.embed(data))
+    np.testing.assert_array_equal(*(m.predict(frames_of(data), deterministic=True)[0] for m in (model, loaded)))
+
+
+def test_the_published_preset_has_the_published_sizes():
+    model = PublishedModel(Preprocessing.for_observations((64, 64, 3)), Settings(preset="published"))
+    assert sum(parameter.numel() for parameter in model.parameters()) == pytest.approx(11.5e6, rel=0.03)
+    assert (model.history, model.latent_size, model.quantiser.entries.shape) == (2, 128, (2, 64, 16))
+    assert model.schedule == Schedule(50_000, 128, 3e-4)
+
+
+def test_the_features_need_no_latent_policy_and_can_be_grounded(cart_pole_model, cart_pole, tmp_path):
+    cart_pole_model.save(tmp_path)
+    model = ground(LAPO.load(tmp_path), "CartPole-v1", 64, head="features", videos=cart_pole.without_actions())
+    assert accuracy_on_random_steps(model, cart_pole) > 0.9
+    model._policy = None
+    model.learn_decoder(cart_pole.keep_labels(600), head="features").save(tmp_path)
+    assert evaluate(LAPO.load(tmp_path), "CartPole-v1", 2).mean > 200
+
+
+@pytest.mark.parametrize("options", [{"head": "state"}, {"head": "features"}, {"finetune_policy": True}])
 def test_the_other_decoders_work_too(options, cart_pole_model, cart_pole, frames_of, tmp_path):
     cart_pole_model.save(tmp_path)
     model = LAPO.load(tmp_path).learn_decoder(cart_pole.keep_labels(256), **options)
@@ -150,6 +184,9 @@ def test_data_that_does_not_fit_is_refused(cart_pole_model, cart_pole, point_mas
         (lambda: LAPO().learn(collect("CartPole-v1", 5)), "record at least"),
         (lambda: LAPO(dynamics="layers").learn(cart_pole), "needs images"),
         (lambda: LAPO(latent="vq", dynamics="mixture"), "categorical"),
+        (lambda: LAPO(preset="published", n_codes=4), "fixes n_codes"),
+        (lambda: LAPO(network="impala").learn(cart_pole), "need images"),
+        (lambda: ground(cart_pole_model, "CartPole-v1", head="features"), "`videos`"),
     ):
         with pytest.raises(InputError, match=cause):
             call()

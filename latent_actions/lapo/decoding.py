@@ -1,0 +1,85 @@
+"""Stage 3: from a few labels to a policy over real actions."""
+
+import copy
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from latent_actions.data import Trajectories
+from latent_actions.data.trajectories import labels_of
+from latent_actions.lapo.action_model import ActionModel
+from latent_actions.lapo.actor import Actor, ActorConfig
+from latent_actions.lapo.decoder import DecoderKind
+from latent_actions.lapo.frames import Frames
+from latent_actions.lapo.head import FeatureHead
+from latent_actions.lapo.policy import Predictor
+from latent_actions.training import Trainer
+from latent_actions.training.trainer import in_batches
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The `rows` of `data` whose action is known, and those zero-based `actions`."""
+
+    data: Trajectories
+    rows: np.ndarray
+    actions: Tensor
+    space: spaces.Discrete
+
+    @classmethod
+    def of(cls, data: Trajectories, action_space: spaces.Space | None, device: torch.device) -> "Labels":
+        rows, known, space = labels_of(data, action_space)
+        if missing := sorted(set(range(space.n)) - set(known.tolist())):
+            warnings.warn(
+                f"The labels never show action {', '.join(map(str, missing))}; it keeps a small probability, "
+                "so fine-tuning can still find it, but more labels would be better.",
+                stacklevel=3,
+            )
+        return cls(data, rows, torch.as_tensor(known, device=device), space)
+
+
+def fit_decoder(trainer: Trainer, model: ActionModel, policy: Predictor, labels: Labels, *, with_state: bool) -> Actor:
+    """A copy of the latent policy, with σ(â) or σ(x, â) after it."""
+    categorical, space, policy = model.settings.categorical, labels.space, copy.deepcopy(policy)
+    kind: DecoderKind = "state" if with_state else "table" if categorical else "mlp"
+    config = ActorConfig(
+        model.preprocessing, int(space.n), int(space.start), model.latent_size, categorical, kind, None, policy.network
+    )
+    states = Frames(labels.data, model.preprocessing, trainer.device)
+    features = in_batches(lambda batch: policy.trunk(states.past(batch)), labels.rows, states.batch_size)
+    latents = model.inferred(labels.data, lambda found: found.latent, labels.rows)
+    with trainer.seeded("decoder/weights"):
+        actor = Actor(config, policy).to(trainer.device)
+        assert actor.decoder is not None
+        actor.decoder.learn(trainer, features, latents, labels.actions)
+    return actor
+
+
+def fit_head(trainer: Trainer, model: ActionModel, labels: Labels) -> FeatureHead:
+    both = model.inferred(labels.data, lambda found: torch.cat([found.features, found.latent], 1), labels.rows)
+    features, latents = both[:, : -model.latent_size], both[:, -model.latent_size :]
+    head = FeatureHead(features.shape[1], model.latent_size, int(labels.space.n)).to(trainer.device)
+    head.learn(trainer, features, latents, labels.actions)
+    return head
+
+
+def read_by_head(model: ActionModel, head: FeatureHead, videos: Trajectories) -> Tensor:
+    """(len(videos),) zero-based actions."""
+    return model.inferred(videos, lambda found: head(found.features, found.latent).argmax(1))
+
+
+def read_by_decoder(model: ActionModel, actor: Actor, videos: Trajectories) -> Tensor:
+    """(len(videos),) zero-based actions."""
+    frames = model.windows(videos)
+
+    def decode(rows: np.ndarray) -> Tensor:
+        assert actor.decoder is not None
+        window = frames[rows]
+        state = window[:, model.history - model.preprocessing.history : model.history]
+        return actor.decoder(actor.policy.trunk(state), model.infer(window).latent[:, None])[:, 0].argmax(1)
+
+    return in_batches(decode, frames.rows, frames.batch_size)
