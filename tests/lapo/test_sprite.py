@@ -105,3 +105,11 @@ def test_overlapping_clips_share_the_work():
     clips, seen = torch.tensor([[0, 1, 2], [1, 2, 3], [7, 7, 8], [7, 8, 9]]), []
     assert torch.equal(once_each(lambda items: seen.append(len(items)) or 2 * items, clips), 2 * clips)
     assert seen == [8]
+
+
+@pytest.mark.parametrize("shape", [(5, 7, 1), (130, 40, 4)])
+def test_a_still_film_of_any_size_gives_one_code_and_finite_features(shape):
+    still = Trajectories.from_episodes([np.full((41, *shape), 90, np.uint8)])
+    model = LAPO(device="cpu", restarts=1, action_steps=1).learn_actions(still)
+    assert len(set(model.label(still))) == 1
+    assert np.isfinite(model.embed(still)).all()
