@@ -76,9 +76,10 @@ def measure(model: ActionModel, trainer: Trainer, training: Frames, held_out: Fr
     window, logits = held_out[test], prior_model.outputs(held_out, test)
     prior = logits[:, :-1].softmax(1)
     with torch.no_grad():
-        inference, past, change = model.infer(window), window[:, : model.history], model.units.change(window)
-        own = model.predict(past, inference.latent[:, None])[:, 0]
-        effects = torch.stack([model.predict(past, p.expand(len(past), 1, -1))[:, 0] for p in prototypes], 1)
+        inference = model.infer(window)
+        tried = torch.cat([inference.latent[:, None], prototypes.expand(len(window), -1, -1)], 1)
+        change, expected = model.outcomes(window, tried)
+    own, effects = expected[:, 0], expected[:, 1:]
     test_ranks = _ranks(inference.codes, compared)
     with_code = _trimmed_squares(change - own)
     without_code = _trimmed_squares(change - (prior[:, None] @ effects)[:, 0]) + 1e-12
@@ -91,7 +92,7 @@ def measure(model: ActionModel, trainer: Trainer, training: Frames, held_out: Fr
         determinism=inference.confidence.mean().item(),
         improvement=1 - (with_code.sum() / without_code.sum()).item(),
         predictability=(prior.argmax(1) == test_ranks).float().mean().item(),
-        read_back=_read_back(model, past, effects, compared) if several else None,
+        read_back=_read_back(model, window[:, : model.history], prototypes, compared) if several else None,
         same_effect=_worst_pair(astray, test_ranks) if several else None,
         pieces=_most_pieces(training, rows, ranks, len(compared), rng) if vectors else None,
         overlap=overlap(prior).min().item() if several else None,
@@ -137,8 +138,9 @@ def _worst_pair(astray: Tensor, ranks: Tensor) -> float:
 
 
 @torch.no_grad()
-def _read_back(model: ActionModel, past: Tensor, effects: Tensor, codes: Tensor) -> float:
-    imagined = (torch.cat([past, model.units.future(past, effect)], 1) for effect in effects.unbind(1))
+def _read_back(model: ActionModel, past: Tensor, latents: Tensor, codes: Tensor) -> float:
+    changes = (model.predict(past, latent.expand(len(past), 1, -1))[:, 0] for latent in latents)
+    imagined = (torch.cat([past, model.units.future(past, change)], 1) for change in changes)
     recognised = [model.infer(window).codes == code for window, code in zip(imagined, codes, strict=True)]
     return torch.stack(recognised).float().mean().item()
 

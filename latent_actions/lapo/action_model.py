@@ -104,6 +104,11 @@ class ActionModel(nn.Module, ABC):
         rows = frames.rows if rows is None else rows
         return in_batches(lambda batch: part(self.infer(frames[batch])), rows, frames.batch_size)
 
+    def outcomes(self, window: Tensor, latents: Tensor) -> tuple[Tensor, Tensor]:
+        """What a diagnosis compares: the (B, n) observed outcome, and the (B, M, n) expected of (B, M, L) latents."""
+        past = window[:, : self.history]
+        return self.units.change(window), torch.cat([self.predict(past, one) for one in latents.split(1, 1)], 1)
+
     def errors(self, window: Tensor) -> Tensor:
         """(B, K) the squared error of every code of a categorical latent."""
         every = torch.eye(self.latent_size, device=window.device).expand(len(window), -1, -1)

@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy import ndimage
 
-from latent_actions import LAPO, Trajectories
+from latent_actions import LAPO, Trajectories, diagnose
 from latent_actions.lapo.sprite.camera import scroll_between
 from latent_actions.lapo.sprite.pixels import crop, once_each, paste, shift
 from latent_actions.lapo.sprite.pushes import Pushes, modes
@@ -113,3 +113,9 @@ def test_a_still_film_of_any_size_gives_one_code_and_finite_features(shape):
     model = LAPO(device="cpu", restarts=1, action_steps=1).learn_actions(still)
     assert len(set(model.label(still))) == 1
     assert np.isfinite(model.embed(still)).all()
+
+
+def test_the_diagnosis_judges_what_the_player_did(model, games):
+    measured = diagnose(model, games[0].without_actions()).measurements
+    assert measured.improvement > 0.8
+    assert measured.unclear < 0.5

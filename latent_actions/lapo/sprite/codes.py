@@ -13,6 +13,8 @@ from latent_actions.lapo.sprite.pushes import RARE, modes
 TRIED_EFFECTS, MOST_EFFECTS = 8, 3
 EXPLAINED = 0.4
 """The share of its transitions' error that an effect must remove to earn a code."""
+EFFECT_GAP = 4.0
+"""An effect counts for as much as a push of this many times the resolution."""
 
 
 class Codes(nn.Module):
@@ -39,6 +41,18 @@ class Codes(nn.Module):
         within = by_effect - by_effect[:, None].masked_fill(~grouped, UNUSED).logsumexp(2)
         logits = (by_push + within).masked_fill(~live, -torch.inf)
         return logits.log_softmax(1).clamp(min=UNUSED)
+
+    def coordinates(self, pushes: Tensor, effects: Tensor) -> Tensor:
+        """(B, 2 + codes) the push and, at rest, how far the effect goes from the usual one to each code's own."""
+        centres, count = self.pushes[: self.count], int(self.count)
+        firsts = (centres[:, None] == centres).all(2).byte().argmax(1)
+        usual, nearest = (
+            self.effects[firsts],
+            torch.cdist(pushes / self.resolution, centres / self.resolution).argmin(1),
+        )
+        directions = self.effects[:count] - usual
+        along = ((effects[:, None] - usual) * directions).sum(2) / (directions.square().sum(1) + 1e-12)
+        return torch.cat([pushes / self.resolution, EFFECT_GAP * along * (firsts[nearest, None] == firsts)], 1)
 
     @torch.no_grad()
     def fit(

@@ -12,7 +12,7 @@ from latent_actions.lapo.settings import Settings
 from latent_actions.lapo.sprite import fitting
 from latent_actions.lapo.sprite.fitting import Sample
 from latent_actions.lapo.sprite.networks import CURRENT, SpriteNetworks
-from latent_actions.lapo.sprite.painter import Scene
+from latent_actions.lapo.sprite.painter import EFFECT, Scene
 from latent_actions.lapo.sprite.pixels import paste, shift
 from latent_actions.training import Trainer
 
@@ -85,6 +85,12 @@ class SpriteModel(ActionModel):
             scene = shift(frame, scroll) if scroll.any() else frame
             changes.append((paste(scene, following.round().long(), patch) - frame).flatten(1))
         return torch.stack(changes, 1) / self.units.standardise.scale
+
+    def outcomes(self, window: Tensor, latents: Tensor) -> tuple[Tensor, Tensor]:
+        """What the player did. In pixels, all else that moves would drown it."""
+        codes = self.networks.codes
+        push, _, effect, _ = self.infer(window).features.split([2, 2, EFFECT, 4], 1)
+        return codes.coordinates(push, effect), latents @ codes.coordinates(codes.pushes, codes.effects)
 
     def errors(self, window: Tensor) -> Tensor:
         live = torch.eye(self.latent_size, device=window.device)[: int(self.networks.codes.count)]
