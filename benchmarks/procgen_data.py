@@ -1,5 +1,7 @@
 """The Procgen recordings that the benchmarks share, and the stage 1 models learned from them, cached on disk."""
 
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from latent_actions import Trajectories
@@ -17,7 +19,12 @@ def recordings(game: str, *, test: bool = False) -> Trajectories:
     path = CACHE / game / ("test" if test else "training")
     if not path.exists():
         steps, settings = (TEST_STEPS, on_test_levels({})) if test else (STEPS, {})
-        collect(id_of(game), steps, epsilon=0.3 if game in SCRIPTS else 1, env_kwargs=settings).save(path)
+        data = collect(id_of(game), steps, epsilon=0.3 if game in SCRIPTS else 1, env_kwargs=settings)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            data.save(Path(folder, "data"))
+            with suppress(OSError):  # Another worker has just recorded the same.
+                Path(folder, "data").rename(path)
     return Trajectories.load(path)
 
 

@@ -1,126 +1,22 @@
-"""The sprite model's training, part by part. None of it sees an action."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+"""Once the player is found: fitting its movement, its effects and the codes."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from latent_actions.lapo.frames import Frames
 from latent_actions.lapo.sprite import detector
-from latent_actions.lapo.sprite.locator import LAYER, SEEN, Locator, layer_loss
+from latent_actions.lapo.sprite.locator import LAYER, SEEN, layer_loss
 from latent_actions.lapo.sprite.networks import CURRENT, SpriteNetworks
 from latent_actions.lapo.sprite.painter import PATCH, Scene, divergence
 from latent_actions.lapo.sprite.pixels import crop
 from latent_actions.lapo.sprite.pushes import resolution, spreads
+from latent_actions.lapo.sprite.sample import SURVEYED, Sample, as_bytes
 from latent_actions.training import Schedule, Trainer
-from latent_actions.training.trainer import in_batches
 
-SPAN = 3
-"""The foreground is found against frames this many steps away, by when a slow sprite has left its place."""
-CLIP = np.arange(-1, 2)
-BATCH, SURVEYED = 64, 1000
-CROWDING = 2.0
-RIVALRY = 0.7
-"""A second layer is a rival if its log-likelihood is within this of the best one's."""
 ERRATIC = 0.4
 """The share of its own variance by which a measured scroll must change in a step to be doubted."""
 EFFECT_COST = 0.01
 """The squared error that one nat of the effect has to remove."""
-
-
-@dataclass
-class Sample:
-    """Some transitions, and the (N, 1, H, W) foreground of their current frames, as bytes."""
-
-    frames: Frames
-    rows: np.ndarray
-    foregrounds: Tensor
-
-    @classmethod
-    def of(cls, networks: SpriteNetworks, frames: Frames, rows: np.ndarray) -> "Sample":
-        offsets = np.arange(-SPAN, SPAN + 1) if networks.camera.axes.any() else SPAN * CLIP
-        found = in_batches(lambda batch: _bytes(networks.camera.foreground(frames.around(batch, offsets))), rows, 16)
-        return cls(frames, rows, found)
-
-    @property
-    def indices(self) -> np.ndarray:
-        return np.arange(len(self.rows))
-
-    def current(self, batch: np.ndarray) -> tuple[Tensor, Tensor]:
-        return self.frames.around(self.rows[batch], CLIP[1:2])[:, 0], self.foregrounds[batch] / 255
-
-    def clips(self, batch: np.ndarray) -> Tensor:
-        return self.frames.around(self.rows[batch], CLIP)
-
-    def map(self, function: Callable[[np.ndarray], Tensor], most: int | None = None) -> Tensor:
-        return in_batches(function, self.indices[:most], BATCH)
-
-
-def fit_detector(networks: SpriteNetworks, trainer: Trainer, name: str, sample: Sample, steps: int) -> None:
-    def loss(batch: np.ndarray) -> dict[str, Tensor]:
-        # Otherwise a sprite that the camera holds still would always meet the cells in the same way.
-        jitter = torch.randint(-2, 2, (2,)).tolist()
-        frames, foreground = (images.roll(jitter, (2, 3)) for images in sample.current(batch))
-        logits, moving = networks.detector(frames), detector.movement(foreground)
-        likelihood = detector.exactly_one(logits, moving)
-        total = CROWDING * detector.crowding(logits, moving) - likelihood
-        return {"loss": total.mean(), "best likelihood": likelihood.mean(0).max()}
-
-    trainer.fit(name, networks.detector, loss, sample.indices, Schedule(steps, 16, 1e-2))
-
-
-def likelihoods(networks: SpriteNetworks, sample: Sample) -> Tensor:
-    """(candidates,) the detector's objective."""
-
-    def likelihood(batch: np.ndarray) -> Tensor:
-        frames, foreground = sample.current(batch)
-        return detector.exactly_one(networks.detector(frames), detector.movement(foreground))
-
-    return sample.map(likelihood, SURVEYED).mean(0)
-
-
-def choose_layers(networks: SpriteNetworks, sample: Sample) -> None:
-    """The likeliest candidate, and the next that is some other thing, if it comes close."""
-    scores = likelihoods(networks, sample)
-    places = sample.map(
-        lambda batch: torch.cat(
-            [detector.link(c[:, None], 0) for c in networks.detector(sample.current(batch)[0]).unbind(1)], 1
-        ),
-        SURVEYED,
-    )
-    best = scores.argmax()
-    apart = (places - places[:, best, None]).abs().amax(2).median(0).values > detector.REACH * detector.CELL
-    rivals = scores.masked_fill(~apart | (scores < scores[best] - RIVALRY), -torch.inf)
-    networks.layers.copy_(torch.stack([best, torch.where(rivals.max().isfinite(), rivals.argmax(), -1)]))
-
-
-def fit_layer(locator: Locator, trainer: Trainer, name: str, sample: Sample, near: Tensor, steps: int) -> None:
-    """Learn which pixels belong to the thing `near` these (N, 2) places."""
-
-    def loss(batch: np.ndarray) -> dict[str, Tensor]:
-        frames, foreground = sample.current(batch)
-        layer = locator(crop(frames, near[batch], SEEN))[1]
-        return {"loss": layer_loss(layer, crop(foreground, near[batch], LAYER, 0)).mean()}
-
-    trainer.fit(name, locator, loss, sample.indices, Schedule(steps, 32, 1e-2))
-
-
-def surprises(networks: SpriteNetworks, sample: Sample) -> Tensor:
-    """(layers,) how much each layer's displacement differs from the one before, less its locator's own wobble."""
-
-    def surprise(batch: np.ndarray) -> Tensor:
-        clips = sample.clips(batch)
-        tracks, found = networks.track(clips), []
-        changes = tracks.displacements.diff(dim=2)[:, :, 0].norm(dim=2)
-        for locator, positions, change in zip(networks.locators, tracks.positions[:, :, CURRENT], changes, strict=True):
-            again = locator.positions(clips[:, CURRENT], positions.round().long() + detector.CELL // 2)
-            followed = change < 2 * detector.CELL
-            found.append(change.clamp(max=2) * followed - (again - positions).norm(dim=1).clamp(max=2))
-        return torch.stack(found, 1)
-
-    return sample.map(surprise, SURVEYED).mean(0)
 
 
 def steady_scrolls(networks: SpriteNetworks, sample: Sample) -> Tensor:
@@ -149,7 +45,7 @@ def fit_pushes(
 
     centres = sample.map(centred)
     crops = sample.map(
-        lambda batch: _bytes(crop(sample.clips(batch).flatten(0, 1), centres[batch].flatten(0, 1), SEEN))
+        lambda batch: as_bytes(crop(sample.clips(batch).flatten(0, 1), centres[batch].flatten(0, 1), SEEN))
     )
     crops = crops.unflatten(0, (-1, 3))
     foregrounds = sample.map(lambda batch: crop(sample.foregrounds[batch] / 255, centres[batch, CURRENT], LAYER, 0))
@@ -182,7 +78,7 @@ def fit_codes(
 
     def cut_out(batch: np.ndarray) -> Tensor:
         scene, patch = scene_and_patch(sample.clips(batch), positions[batch], scrolls[batch])
-        return _bytes(torch.stack([scene.sprite, scene.ground, patch], 1))
+        return as_bytes(torch.stack([scene.sprite, scene.ground, patch], 1))
 
     images = sample.map(cut_out)
     places = Scene.places_of(positions[:, CURRENT], positions[:, -1], scrolls[:, -1])
@@ -213,7 +109,3 @@ def fit_codes(
 def scene_and_patch(clips: Tensor, positions: Tensor, scrolls: Tensor) -> tuple[Scene, Tensor]:
     scene = Scene.of(clips[:, CURRENT], positions[:, CURRENT], positions[:, -1], scrolls[:, -1])
     return scene, crop(clips[:, -1], positions[:, -1].round().long(), PATCH)
-
-
-def _bytes(images: Tensor) -> Tensor:
-    return (255 * images).round().byte()

@@ -9,16 +9,16 @@ from latent_actions.lapo.action_model import ActionModel, Inference, padded
 from latent_actions.lapo.frames import Frames
 from latent_actions.lapo.objectives import squared_error
 from latent_actions.lapo.settings import Settings
-from latent_actions.lapo.sprite import fitting
-from latent_actions.lapo.sprite.fitting import Sample
+from latent_actions.lapo.sprite import finding, fitting
 from latent_actions.lapo.sprite.networks import CURRENT, SpriteNetworks
 from latent_actions.lapo.sprite.painter import EFFECT, Scene
 from latent_actions.lapo.sprite.pixels import paste, shift
+from latent_actions.lapo.sprite.sample import Sample
 from latent_actions.training import Trainer
 
 STEPS = 300
 """Of each restart. The later phases, and the samples that they learn from, grow in proportion."""
-CAMERA_ROWS, JUDGED_ROWS = 256, 500
+CAMERA_ROWS, JUDGED_ROWS, MOST_ROWS = 256, 500, 50_000
 
 
 class SpriteModel(ActionModel):
@@ -36,23 +36,23 @@ class SpriteModel(ActionModel):
         self.units.fit(frames[rows])
         self.networks.camera.fit(frames.around(rows, np.array([0, 1, 4])))
         sample = self._sample(frames, 6 * self.steps, trainer.rng(name))
-        fitting.fit_detector(self.networks, trainer, f"{name}/detector", sample, self.steps)
+        finding.fit_detector(self.networks, trainer, f"{name}/detector", sample, self.steps)
         self.eval()
 
     def held_out_score(self, frames: Frames, rows: np.ndarray) -> float:
         """Squared error would favour following the largest moving thing, whether it is steered or not."""
         sample = Sample.of(self.networks, frames, rows[:: 1 + len(rows) // JUDGED_ROWS])
-        return -fitting.likelihoods(self.networks, sample).max().item()
+        return -finding.likelihoods(self.networks, sample).max().item()
 
     def finish(self, trainer: Trainer, name: str, frames: Frames) -> None:
         networks, steps = self.networks, self.steps
         sample = self._sample(frames, 25 * steps, trainer.rng(name))
-        fitting.fit_detector(networks, trainer, f"{name}/detector", sample, 3 * steps)
-        fitting.choose_layers(networks, sample)
+        finding.fit_detector(networks, trainer, f"{name}/detector", sample, 3 * steps)
+        finding.choose_layers(networks, sample)
         near = sample.map(lambda batch: networks.detect(sample.clips(batch)).transpose(0, 1)).unbind(1)
         for index, (locator, places) in enumerate(zip(networks.locators, near, strict=False)):
-            fitting.fit_layer(locator, trainer, f"{name}/layer {index + 1}", sample, places[:, CURRENT], steps)
-        chosen = int(fitting.surprises(networks, sample).argmax()) if len(near) > 1 else 0
+            finding.fit_layer(locator, trainer, f"{name}/layer {index + 1}", sample, places[:, CURRENT], steps)
+        chosen = int(finding.surprises(networks, sample).argmax()) if len(near) > 1 else 0
         if chosen:
             networks.layers.copy_(networks.layers.flip(0))
             networks.player, networks.rival = networks.rival, networks.player
@@ -98,4 +98,4 @@ class SpriteModel(ActionModel):
         return padded(squared_error(predictions, self.units.change(window)), self.latent_size, 0)
 
     def _sample(self, frames: Frames, count: int, rng: np.random.Generator) -> Sample:
-        return Sample.of(self.networks, frames, rng.permutation(frames.training_rows)[:count])
+        return Sample.of(self.networks, frames, rng.permutation(frames.training_rows)[: min(count, MOST_ROWS)])
