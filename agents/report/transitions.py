@@ -12,7 +12,6 @@ from latent_actions.identifiability.scores import IN_USE
 from latent_actions.lapo.action_model import ActionModel
 from latent_actions.lapo.frames import Frames
 from latent_actions.lapo.model import LAPO
-from latent_actions.training.trainer import in_batches
 
 MOST_VECTORS, MOST_IMAGES = 2000, 384
 MOST_CODES = 16
@@ -66,18 +65,13 @@ def held_out_transitions(
         held_out = encoder.encode_episodes(_some_episodes(held_out, 2 * count, rng))
     actions, frames = model._action_model("report"), model._frames(held_out, "report")
     rows = rng.permutation(frames.sample(count, rng))
-
-    def code_and_latent(batch: np.ndarray) -> Tensor:
-        found = actions.infer(frames[batch])
-        return torch.cat([found.codes[:, None].double(), found.latent.double()], 1)
-
-    found = in_batches(code_and_latent, rows, frames.batch_size)
-    codes = found[:, 0].long().numpy()
+    found, latents = actions.codes_and_latents(frames, rows)
+    codes = found.numpy()
     distinct, counts = np.unique(codes, return_counts=True)
     order = np.argsort(-counts, kind="stable")[:MOST_CODES]
     # A quantised latent can spread over so many codes that none is in use.
     shown = distinct[order[counts[order] >= min(IN_USE * len(codes), counts.max())]]
-    return Transitions(actions, frames, rows, codes, found[:, 1:].float(), held_out.actions[rows], shown.tolist())
+    return Transitions(actions, frames, rows, codes, latents, held_out.actions[rows], shown.tolist())
 
 
 def _some_episodes(data: Trajectories, transitions: int, rng: np.random.Generator) -> Trajectories:

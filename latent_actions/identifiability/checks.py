@@ -14,7 +14,6 @@ from latent_actions.lapo.mixture_search import without_flags
 from latent_actions.lapo.policy import fit_predictor
 from latent_actions.lapo.regrouping import overlap
 from latent_actions.training import Trainer
-from latent_actions.training.trainer import in_batches
 
 MOST_CODES = 24
 TRIMMED = 0.02
@@ -59,8 +58,7 @@ def measure(model: ActionModel, trainer: Trainer, training: Frames, held_out: Fr
     """Fit what is needed on `training`, and measure on `held_out`."""
     vectors, rng = model.preprocessing.image_size is None, trainer.rng("diagnosis")
     rows = training.sample(30_000 if vectors else 8_000, rng)
-    found = in_batches(lambda batch: _code_and_latent(model, training[batch]), rows, training.batch_size)
-    codes, latents = found[:, 0].long(), found[:, 1:].float()
+    codes, latents = model.codes_and_latents(training, rows)
     in_use = codes_in_use(codes.cpu().numpy())
     # A quantised latent can spread over so many codes that none is in use. Its commonest stand in for the rest.
     distinct, counts = codes.unique(return_counts=True)
@@ -99,11 +97,6 @@ def measure(model: ActionModel, trainer: Trainer, training: Frames, held_out: Fr
         unclear=astray.any(1).float().mean().item() if several else None,
         unexplained=_ratio(with_code, without_code, predictable) if vectors else None,
     )
-
-
-def _code_and_latent(model: ActionModel, window: Tensor) -> Tensor:
-    inference = model.infer(window)
-    return torch.column_stack([inference.codes.double(), inference.latent.double()])
 
 
 def _ranks(codes: Tensor, compared: Tensor) -> Tensor:

@@ -104,6 +104,16 @@ class ActionModel(nn.Module, ABC):
         rows = frames.rows if rows is None else rows
         return in_batches(lambda batch: part(self.infer(frames[batch])), rows, frames.batch_size)
 
+    def codes_and_latents(self, frames: Frames, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Both in one pass. Doubles hold a quantised latent's large codes exactly."""
+
+        def both(batch: np.ndarray) -> Tensor:
+            found = self.infer(frames[batch])
+            return torch.column_stack([found.codes.double(), found.latent.double()])
+
+        joined = in_batches(both, rows, frames.batch_size)
+        return joined[:, 0].long(), joined[:, 1:].float()
+
     def outcomes(self, window: Tensor, latents: Tensor) -> tuple[Tensor, Tensor]:
         """What a diagnosis compares: the (B, n) observed outcome, and the (B, M, n) expected of (B, M, L) latents."""
         past = window[:, : self.history]
