@@ -22,7 +22,7 @@ from latent_actions.agents.extractor import native_space
 from latent_actions.agents.policy import LatentPolicy
 from latent_actions.agents.ppo import LatentPPO
 from latent_actions.agents.presets import ppo_options
-from latent_actions.agents.run_folder import RunFolder
+from latent_actions.agents.runs.folder import RunFolder
 from latent_actions.envs.demonstrators import Demonstrator, Infos
 from latent_actions.errors import InputError
 from latent_actions.files import PathLike, read_manifest, reading

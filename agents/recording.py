@@ -1,7 +1,7 @@
 """Collecting as the command line describes it."""
 
-from latent_actions.agents.run_folder import CONFIG, RunFolder
-from latent_actions.agents.settings import Recording
+from latent_actions.agents.runs.folder import CONFIG, RunFolder
+from latent_actions.agents.runs.settings import Recording
 from latent_actions.data import Trajectories
 from latent_actions.envs import collect
 from latent_actions.files import file_digest

@@ -23,8 +23,8 @@ from latent_actions.agents.checkpoints import read_agent, save_agent
 from latent_actions.agents.finetuning import PROCGEN_COPIES, finetune, training_env
 from latent_actions.agents.presets import PROCGEN_ROLLOUT, ppo_options, ppo_settings
 from latent_actions.agents.returns import normalised
+from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.scorecard import interquartile_mean
-from latent_actions.agents.settings import RunSettings
 from latent_actions.envs import make_procgen
 from latent_actions.envs.procgen.demonstrators import SCRIPTS
 from latent_actions.envs.procgen.games import id_of

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.procgen_data import CACHE, recordings
 from latent_actions import LAPO, Trajectories
-from latent_actions.agents.run_inputs import IMAGE_STEPS
+from latent_actions.agents.runs.inputs import IMAGE_STEPS
 
 Seconds = dict[str, float]
 

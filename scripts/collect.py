@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from latent_actions.agents.settings import Recording
+from latent_actions.agents.runs.settings import Recording
 from latent_actions.errors import InputError
 from latent_actions.scripts.shell import execute
 

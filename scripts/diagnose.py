@@ -30,9 +30,9 @@ class Command:
 
     def run(self) -> None:
         from latent_actions import LAPO, Trajectories, diagnose
-        from latent_actions.agents.encoded_runs import read_for
-        from latent_actions.agents.run_folder import CONFIG, RunFolder
-        from latent_actions.agents.run_inputs import recordings_of
+        from latent_actions.agents.runs.encoded import read_for
+        from latent_actions.agents.runs.folder import CONFIG, RunFolder
+        from latent_actions.agents.runs.inputs import recordings_of
 
         if not (self.source / CONFIG).exists():
             if self.data:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import tyro
 
-from latent_actions.agents.settings import Difficulty, procgen_settings
+from latent_actions.agents.runs.settings import Difficulty, procgen_settings
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.envs.procgen.levels import on_test_levels, training_levels
 from latent_actions.errors import InputError
@@ -79,7 +79,7 @@ class Command:
     def _plan(self, source: Path) -> tuple[Any, str, dict[str, dict[str, Any]]]:
         """The agent, its environment, and that environment's settings for each split."""
         from latent_actions.agents import load_agent
-        from latent_actions.agents.run_folder import RunFolder
+        from latent_actions.agents.runs.folder import RunFolder
 
         agent = load_agent(source, device=self.device)
         stored = RunFolder.open(source).settings if source.is_dir() else {}
@@ -98,8 +98,8 @@ class Command:
 
     def _evaluate(self, source: Path, agent: Any, env: str, splits: dict[str, dict[str, Any]]) -> Iterator["Entry"]:
         from latent_actions.agents import evaluate
-        from latent_actions.agents.encoded_runs import swapped
-        from latent_actions.agents.run_folder import RunFolder
+        from latent_actions.agents.runs.encoded import swapped
+        from latent_actions.agents.runs.folder import RunFolder
         from latent_actions.agents.scorecard import Entry
 
         usually = source.is_dir() and RunFolder.open(source).samples(agent.policy.actor.config.preprocessing)

@@ -32,7 +32,7 @@ class Command:
 
     def run(self) -> None:
         from latent_actions import LAPO
-        from latent_actions.agents.encoded_runs import read_for
+        from latent_actions.agents.runs.encoded import read_for
         from latent_actions.data.label_files import write_labels
 
         if self.out.exists() and not self.force:

@@ -37,7 +37,7 @@ class Command:
 
         from latent_actions.agents.report.page import write_report
         from latent_actions.agents.report.subject import Subject
-        from latent_actions.agents.run_folder import REPORT
+        from latent_actions.agents.runs.folder import REPORT
 
         out = self.out or (self.source[0] / REPORT if len(self.source) == 1 else Path("comparison.html"))
         write_report([Subject.open(path, self.seed, self.data) for path in self.source], out)

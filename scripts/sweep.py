@@ -15,7 +15,7 @@ from latent_actions.jobs.resources import Resources
 from latent_actions.scripts.shell import execute, keep_freed_memory
 
 if TYPE_CHECKING:
-    from latent_actions.agents.settings import RunSettings
+    from latent_actions.agents.runs.settings import RunSettings
     from latent_actions.agents.sweep.folder import SweepFolder
     from latent_actions.agents.sweep.grid import Cell
     from latent_actions.jobs.runner import Outcome

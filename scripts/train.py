@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from latent_actions.agents.settings import RunSettings
+from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.ranks import rank
 from latent_actions.scripts.shell import execute
 
@@ -24,8 +24,8 @@ class Command(RunSettings):
     """Redo the stages in --out that were made from other settings or data."""
 
     def run(self) -> None:
-        from latent_actions.agents.pipeline import train
-        from latent_actions.agents.run_folder import REPORT
+        from latent_actions.agents.runs.folder import REPORT
+        from latent_actions.agents.runs.pipeline import train
 
         settings = RunSettings(**{field.name: getattr(self, field.name) for field in fields(RunSettings)})
         run = train(

@@ -46,7 +46,7 @@ class Command(EncoderSettings):
     def run(self) -> None:
         from latent_actions import EBVAE, Trajectories
         from latent_actions.agents.report.origin import write_origin
-        from latent_actions.agents.run_folder import REPORT
+        from latent_actions.agents.runs.folder import REPORT
         from latent_actions.data.trajectories import digest
         from latent_actions.ebvae.model import FORMAT_VERSION
         from latent_actions.files import claim_folder, remove

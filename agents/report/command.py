@@ -8,7 +8,7 @@ from typing import Any
 
 from latent_actions.agents.report.markup import Html, joined, note, tag
 from latent_actions.agents.report.subject import Missing, Subject
-from latent_actions.agents.settings import STAGES, RunSettings
+from latent_actions.agents.runs.settings import STAGES, RunSettings
 from latent_actions.data.options import ReadOptions
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.lapo.settings import Settings

@@ -18,7 +18,7 @@ from latent_actions.agents.capturing import make_env_for
 from latent_actions.agents.evaluation import SEEDS_APART, _prepared
 from latent_actions.agents.report.parts import cause
 from latent_actions.agents.report.pictures import rgb
-from latent_actions.agents.run_folder import RunFolder
+from latent_actions.agents.runs.folder import RunFolder
 from latent_actions.data.episode import is_image
 from latent_actions.envs.collection import FIRST_EVALUATION_SEED
 from latent_actions.envs.procgen.games import game_of

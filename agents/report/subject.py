@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from latent_actions.agents.encoded_runs import ENCODER
 from latent_actions.agents.report.origin import read_origin
 from latent_actions.agents.report.transitions import Transitions, held_out_transitions
-from latent_actions.agents.run_folder import CONFIG, RunFolder
+from latent_actions.agents.runs.encoded import ENCODER
+from latent_actions.agents.runs.folder import CONFIG, RunFolder
 from latent_actions.data import Trajectories
 from latent_actions.data.trajectories import digest
 from latent_actions.ebvae import model as encoders

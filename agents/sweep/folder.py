@@ -9,8 +9,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from latent_actions.agents.run_folder import CONFIG, RunFolder, planned
-from latent_actions.agents.settings import STAGES
+from latent_actions.agents.runs.folder import CONFIG, RunFolder, planned
+from latent_actions.agents.runs.settings import STAGES
 from latent_actions.agents.sweep.grid import VARIANT, Cell, text
 from latent_actions.agents.sweep.schema import flattened, short_name
 from latent_actions.errors import InputError

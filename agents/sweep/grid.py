@@ -12,7 +12,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from latent_actions.agents.settings import RunSettings
+from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.sweep.schema import build, converted, flattened, full_name, is_table, schema, short_name
 from latent_actions.errors import InputError
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from latent_actions.agents.settings import RunSettings
+from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.errors import InputError
 
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", Path: "a path", dict: "a table"}

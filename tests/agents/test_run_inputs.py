@@ -2,9 +2,9 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from latent_actions.agents.run_folder import RunFolder
-from latent_actions.agents.run_inputs import fingerprints, settled
-from latent_actions.agents.settings import RunSettings
+from latent_actions.agents.runs.folder import RunFolder
+from latent_actions.agents.runs.inputs import fingerprints, settled
+from latent_actions.agents.runs.settings import RunSettings
 
 FORAGE = "LatentActions/Forage-v0"
 

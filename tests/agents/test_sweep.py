@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.scorecard import interquartile_mean
-from latent_actions.agents.settings import RunSettings
 from latent_actions.agents.sweep.folder import SweepFolder
 from latent_actions.agents.sweep.grid import read_grid
 from latent_actions.agents.sweep.schema import converted, flattened, schema

@@ -34,7 +34,7 @@ def started(monkeypatch):
                 yield runner.Outcome(name, runner.log_of(name, logs), failure=str(error))
 
     monkeypatch.setattr(runner, "run_jobs", run_here)
-    monkeypatch.setattr("latent_actions.agents.pipeline.write_report", lambda *_: None)
+    monkeypatch.setattr("latent_actions.agents.runs.pipeline.write_report", lambda *_: None)
     return names
 
 
@@ -49,7 +49,7 @@ def test_a_job_leaves_an_ordinary_run_and_its_log(command):
 
 
 def test_a_run_that_chose_its_own_number_of_steps_counts_as_finished(command, started, monkeypatch):
-    monkeypatch.setattr("latent_actions.agents.run_inputs.STEPS", 50)
+    monkeypatch.setattr("latent_actions.agents.runs.inputs.STEPS", 50)
     Path("grid.toml").write_text(ENV + "until = 'data'")
     command(SWEEP)
     assert "1 of 1 runs are finished" in command(SWEEP).out and len(started) == 1

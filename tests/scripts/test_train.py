@@ -9,7 +9,7 @@ from stable_baselines3 import PPO
 
 from latent_actions import LAPO, Trajectories
 from latent_actions.agents import evaluate, load_agent, wrap_env
-from latent_actions.agents.pipeline import _Pipeline
+from latent_actions.agents.runs.pipeline import _Pipeline
 
 POINT_MASS = "LatentActions/PointMass-v0"
 STAGES = ["data", "actions", "policy", "decoder", "finetune"]

@@ -18,7 +18,12 @@ from latent_actions.scripts.main import main
 
 # Forks of one server, so that torch is imported once and not for every kill.
 PROCESSES = multiprocessing.get_context("forkserver")
-OURS = [__name__, "latent_actions.agents.pipeline", "latent_actions.scripts.train", "latent_actions.envs.point_mass"]
+OURS = [
+    __name__,
+    "latent_actions.agents.runs.pipeline",
+    "latent_actions.scripts.train",
+    "latent_actions.envs.point_mass",
+]
 PROCESSES.set_forkserver_preload([*OURS, "pytest", "torch._dynamo", "torch.utils.tensorboard"])
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from latent_actions import __version__
-from latent_actions.agents.settings import STAGES, Stage
+from latent_actions.agents.runs.settings import STAGES, Stage
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.envs.procgen.backends import installed_backend
 from latent_actions.envs.procgen.games import game_of

@@ -12,7 +12,6 @@ from latent_actions.agents import baselines
 from latent_actions.agents.adapters import actor_of
 from latent_actions.agents.capturing import captured, make_env_for
 from latent_actions.agents.checkpoints import build_agent, read_agent, save_agent, steps_taken
-from latent_actions.agents.encoded_runs import ENCODER, with_encoder
 from latent_actions.agents.evaluation import Evaluation, evaluate
 from latent_actions.agents.finetuning import CHECKPOINT, finetune, rollout_size, training_env
 from latent_actions.agents.grounding import ground, grounding_env
@@ -21,9 +20,10 @@ from latent_actions.agents.recording import record
 from latent_actions.agents.report.page import write_report
 from latent_actions.agents.report.parts import cause
 from latent_actions.agents.report.subject import Subject
-from latent_actions.agents.run_folder import EXPORT, REPORT, RunFolder, planned
-from latent_actions.agents.run_inputs import RunInputs, demonstrator_of, fingerprints, read_inputs, settled
-from latent_actions.agents.settings import RunSettings, Stage
+from latent_actions.agents.runs.encoded import ENCODER, with_encoder
+from latent_actions.agents.runs.folder import EXPORT, REPORT, RunFolder, planned
+from latent_actions.agents.runs.inputs import RunInputs, demonstrator_of, fingerprints, read_inputs, settled
+from latent_actions.agents.runs.settings import RunSettings, Stage
 from latent_actions.data import Trajectories
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.ebvae.wrappers import EncodeObservation

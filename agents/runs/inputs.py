@@ -12,10 +12,10 @@ from gymnasium import spaces
 from latent_actions.agents.adapters import require_observations
 from latent_actions.agents.capturing import captured, make_env_for
 from latent_actions.agents.checkpoints import load_demonstrator
-from latent_actions.agents.encoded_runs import ENCODER
 from latent_actions.agents.recording import recording_fingerprint
-from latent_actions.agents.run_folder import RunFolder
-from latent_actions.agents.settings import RunSettings, Stage
+from latent_actions.agents.runs.encoded import ENCODER
+from latent_actions.agents.runs.folder import RunFolder
+from latent_actions.agents.runs.settings import RunSettings, Stage
 from latent_actions.data import Trajectories
 from latent_actions.data.episode import is_image
 from latent_actions.data.options import is_label_file

@@ -1,0 +1,1 @@
+"""A training run: its settings, its inputs, its folder, and the pipeline that fills it."""
