@@ -80,6 +80,12 @@ def steps_taken(folder: Path) -> int:
         return int(read_manifest(folder / CONFIG, "agent", FORMAT_VERSION)["num_timesteps"])
 
 
+def actor_config(folder: Path) -> ActorConfig:
+    """Of the agent in `folder`, without reading its weights."""
+    with reading(folder / CONFIG):
+        return ActorConfig.from_json(read_manifest(folder / CONFIG, "agent", FORMAT_VERSION)["actor"])
+
+
 def read_agent(folder: Path, env: GymEnv | str | None, **ppo_kwargs: Any) -> LatentPPO:
     config, weights = load_module(folder, "agent", FORMAT_VERSION)
     with reading(folder):
@@ -139,10 +145,8 @@ def load_agent(run: PathLike, env: GymEnv | str | None = None, *, device: str = 
 
 def _ppo_options(run: RunFolder) -> dict[str, Any]:
     """The stored critic makes sense only under the discount and the scale of rewards that it learned with."""
-    with reading(run.latest_agent() / CONFIG):
-        actor = read_manifest(run.latest_agent() / CONFIG, "agent", FORMAT_VERSION)["actor"]
     preset, from_scratch = run.settings.get("ppo_preset", "auto"), run.settings.get("method") == "ppo"
-    options = ppo_options(actor.get("network", "auto"), preset, from_scratch)
+    options = ppo_options(actor_config(run.latest_agent()).network, preset, from_scratch)
     return options if options.get("preset") == "procgen" else {}
 
 

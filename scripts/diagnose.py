@@ -31,7 +31,7 @@ class Command:
     def run(self) -> None:
         from latent_actions import LAPO, Trajectories, diagnose
         from latent_actions.agents.runs.encoded import read_for
-        from latent_actions.agents.runs.folder import CONFIG, RunFolder
+        from latent_actions.agents.runs.folder import CONFIG, MODEL, RunFolder
         from latent_actions.agents.runs.inputs import recordings_of
 
         if not (self.source / CONFIG).exists():
@@ -45,7 +45,7 @@ class Command:
         model = LAPO.load(self.source, device=self.device, progress=True)
         if self.data:
             videos = read_for(self.source, model, self.data, **asdict(self.reading))
-        elif (self.source / "lapo").is_dir():
+        elif (self.source / MODEL).is_dir():
             videos = recordings_of(self.source, RunFolder.open(self.source).settings)
         else:
             raise InputError(f"{self.source} is a model and holds no recordings; give them with --data.")

@@ -24,7 +24,7 @@ class Command(RunSettings):
     """Redo the stages in --out that were made from other settings or data."""
 
     def run(self) -> None:
-        from latent_actions.agents.runs.folder import REPORT
+        from latent_actions.agents.runs.folder import EXPORT, REPORT
         from latent_actions.agents.runs.pipeline import train
 
         settings = RunSettings(**{field.name: getattr(self, field.name) for field in fields(RunSettings)})
@@ -43,8 +43,8 @@ class Command(RunSettings):
         if "returns" in run.metrics:
             _print_returns(run.metrics, self.env)
         print(f"Finished stages in {self.out}: {', '.join(run.stages)}.")
-        if (self.out / "agent.zip").exists():
-            print(f"The agent is {self.out / 'agent.zip'}.")
+        if (self.out / EXPORT).exists():
+            print(f"The agent is {self.out / EXPORT}.")
         elif self.env is None and "decoder" not in run.stages and self.until in ("decoder", "finetune"):
             print("To decode the codes to actions, run this again with --env, --labels or --labelled.")
         if (self.out / REPORT).is_file():
@@ -56,25 +56,26 @@ def _print_returns(metrics: dict[str, Any], env: str | None) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from latent_actions.agents.returns import normalised
+    from latent_actions.agents.runs.results import results_of
 
-    returns = metrics["returns"]
-    means = {name: result["mean"] for name, result in returns.items()}
-    scaled = means.get("demonstrator", means["random"]) > means["random"]
-    scored = returns["random"].get("score") is not None
-    table = Table(box=box.SIMPLE_HEAD, title=f"{env}, {returns['random']['episodes']} unseen episodes")
-    table.add_column("")
-    for heading in ("return", "95% ±", *["normalised"] * scaled, *["score"] * scored, "labels", "own steps"):
-        table.add_column(heading, justify="right")
-    for name, result in returns.items():
-        cells = [f"{means[name]:.2f}", f"{result['interval'][1] - means[name]:.2f}"]
-        if scaled:
-            cells.append(f"{normalised(means[name], means['random'], means['demonstrator']):.2f}")
-        if scored:
-            cells.append(f"{result['score']:.2f}")
-        if stage := {"decoded": "decoder", "fine-tuned": "finetune"}.get(name):
-            cells += [f"{metrics['decoder']['labels']:,}", f"{metrics[stage]['environment_steps']:,}"]
-        table.add_row(name, *cells)
+    results = results_of(metrics)
+    rows = []
+    for name, result in results.items():
+        figures = {
+            "return": result.mean,
+            "95% ±": result.stored["interval"][1] - result.mean,
+            "normalised": result.scaled,
+            "score": result.score,
+        }
+        row = {"": name} | {heading: f"{value:.2f}" for heading, value in figures.items() if value is not None}
+        rows.append(
+            row | ({"labels": f"{result.labels:,}", "own steps": f"{result.steps:,}"} if result.is_agent else {})
+        )
+    table = Table(box=box.SIMPLE_HEAD, title=f"{env}, {results['random'].stored['episodes']} unseen episodes")
+    for heading in rows[-1]:  # An agent's row has every column.
+        table.add_column(heading, justify="right" if heading else "left")
+    for row in rows:
+        table.add_row(*row.values())
     Console().print(table)
 
 

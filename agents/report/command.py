@@ -40,8 +40,7 @@ def flat_settings(subject: Subject) -> dict[str, Any]:
     if stages:
         # The last command may have asked for less than the run already held.
         stored["until"] = max(stored["until"], *stages, key=STAGES.index)
-        taken = subject.run.metrics.get("finetune", {}).get("requested_steps", 0)
-        stored["finetune_steps"] = max(stored["finetune_steps"], taken)
+        stored["finetune_steps"] = max(stored["finetune_steps"], subject.run.finetuned_steps)
     for group in GROUPS:
         stored |= stored.pop(group, {})
     return _defaults(subject) | stored

@@ -12,9 +12,11 @@ from latent_actions.agents.report.film import film
 from latent_actions.agents.report.logs import scalars
 from latent_actions.agents.report.markup import Html, counted, figure, joined, note, number, row, table, tag
 from latent_actions.agents.report.parts import or_why_not
-from latent_actions.agents.report.returns import INTERVALS, Result, procgen_note, results_of, returns_table
+from latent_actions.agents.report.returns import INTERVALS, cost_of, margin_of, procgen_note, returns_table, title_of
 from latent_actions.agents.report.subject import Missing, Subject
 from latent_actions.agents.report.verdict import facts, sentence
+from latent_actions.agents.runs.folder import LOGS
+from latent_actions.agents.runs.results import latest
 
 Group = list[tuple[int, Subject]]
 """Runs, each with its place on the page, which gives it its colour."""
@@ -29,8 +31,8 @@ def ranking(subjects: Sequence[Subject]) -> Html:
     elif len(groups) > 1:
         text = f"These were evaluated in {len(groups)} different environments or settings, so they are not ranked."
     else:
-        first, second, *_ = sorted(measured, key=lambda subject: -_latest(subject).mean)
-        best, following = _latest(first), _latest(second)
+        first, second, *_ = sorted(measured, key=lambda subject: -latest(subject.results).mean)
+        best, following = latest(first.results), latest(second.results)
         why = "their intervals overlap" if best.interval and following.interval else "one episode is too few to tell"
         doubt = "" if best.exceeds(following) else f", but {why}"
         text = (
@@ -45,17 +47,18 @@ def returns(subjects: Sequence[Subject]) -> Html:
         raise Missing("None of these has returns.")
     parts = []
     for title, group in groups.items():
-        references: list[tuple[str, Result, int]] = []
-        agents = []
+        references, agents, listed = [], [], []
         for index, subject in group:
-            for result in results_of(subject).values():
-                if result.cost:
-                    agents.append((f"{subject.name}, {result.name}", result, index))
-                elif not any((result.name, result.stored) == (seen.name, seen.stored) for _, seen, _ in references):
+            for name, result in subject.results.items():
+                player = title_of(name, subject)
+                if result.is_agent:
+                    agents.append((f"{subject.name}, {player}", result, index))
+                elif (name, result.stored) not in listed:
+                    listed.append((name, result.stored))
                     shared = all(result.stored in other.run.metrics["returns"].values() for _, other in group)
-                    references.append((result.name if shared else f"{result.name} ({subject.name})", result, index))
+                    references.append((player if shared else f"{player} ({subject.name})", result, index))
         parts += [tag("h3", title), returns_table(references + agents), note(procgen_note(agents[0][1]))]
-    lacking = ", ".join(subject.name for subject in subjects if not results_of(subject))
+    lacking = ", ".join(subject.name for subject in subjects if not subject.results)
     return joined(
         parts,
         note(INTERVALS, " A run is normalised by its own random play and demonstrator."),
@@ -88,7 +91,7 @@ def films(subjects: Sequence[Subject]) -> Html:
 def fine_tuning(subjects: Sequence[Subject]) -> Html:
     figures = []
     for title, group in _by_environment(subjects).items():
-        logs = {index: scalars(subject.path / "tensorboard" / "finetune") for index, subject in group}
+        logs = {index: scalars(subject.path / LOGS / "finetune") for index, subject in group}
         if lines := {index: logged[PPO_RETURN] for index, logged in logs.items() if PPO_RETURN in logged}:
             empty = next(iter(lines.values()))[:0]
             chart = charts.lines([lines.get(index, empty) for index in range(len(subjects))], "steps of PPO", title)
@@ -99,15 +102,12 @@ def fine_tuning(subjects: Sequence[Subject]) -> Html:
     return tag("div.panels.large", figures)
 
 
-def _latest(subject: Subject) -> Result:
-    return list(results_of(subject).values())[-1]
-
-
 def _summary(subject: Subject) -> dict[str, str]:
     found = facts(subject)
-    if results_of(subject):
-        result = _latest(subject)
-        found |= {"Return": f"{result} over {counted(result.stored['episodes'], 'episode')}", "Used": result.cost}
+    if subject.results:
+        result = latest(subject.results)
+        mean = f"{number(result.mean)} {margin_of(result)}".rstrip()
+        found |= {"Return": f"{mean} over {counted(result.stored['episodes'], 'episode')}", "Used": cost_of(result)}
     else:
         found["State"] = sentence(subject)
     if diagnosis := stored_diagnosis(subject):
@@ -119,7 +119,7 @@ def _summary(subject: Subject) -> dict[str, str]:
 def _by_environment(subjects: Sequence[Subject]) -> dict[str, Group]:
     groups: dict[str, Group] = {}
     for index, subject in enumerate(subjects):
-        if results_of(subject):
+        if subject.results:
             settings = subject.run.settings
             options = settings["env_kwargs"] | {"test_levels": settings.get("test_levels")}
             given = (f"{name} {value}" for name, value in sorted(options.items()) if value is not None)

@@ -9,6 +9,7 @@ from latent_actions.agents.report import charts
 from latent_actions.agents.report.logs import scalars
 from latent_actions.agents.report.markup import Html, figure, joined, note, tag
 from latent_actions.agents.report.subject import Missing, Subject
+from latent_actions.agents.runs.folder import LOGS
 
 TERMS = ("loss", "accuracy")
 PPO_RETURN = "rollout/ep_rew_mean"
@@ -21,7 +22,7 @@ def curves(subject: Subject) -> Html:
             raise Missing("No logs are known for this encoder; train-encoder keeps them if given --tensorboard-log.")
         stages = {"Encoder": _phases(Path(log))}
     else:
-        logs = subject.path / "tensorboard"
+        logs = subject.path / LOGS
         stages = {
             "Latent actions": _phases(logs / "actions"),
             "Latent policy": _phases(logs / "policy"),

@@ -19,10 +19,9 @@ from latent_actions.agents.evaluation import SEEDS_APART, _prepared
 from latent_actions.agents.report.parts import cause
 from latent_actions.agents.report.pictures import rgb
 from latent_actions.agents.runs.folder import RunFolder
+from latent_actions.agents.runs.settings import unseen_settings
 from latent_actions.data.episode import is_image
 from latent_actions.envs.collection import FIRST_EVALUATION_SEED
-from latent_actions.envs.procgen.games import game_of
-from latent_actions.envs.procgen.levels import on_test_levels
 from latent_actions.lapo.actor import Actor
 from latent_actions.training import Trainer
 
@@ -62,9 +61,8 @@ def _without_a_screen() -> Iterator[None]:
 @_without_a_screen()
 def play(run: RunFolder, episode: int) -> Play:
     """The latest agent, on the seed of its evaluation's `episode`."""
-    actor, name, settings = actor_of(run.path), run.settings["env"], run.settings["env_kwargs"]
-    if game_of(name):
-        settings = on_test_levels(settings, run.settings.get("test_levels"))
+    actor, name = actor_of(run.path), run.settings["env"]
+    settings = unseen_settings(name, run.settings["env_kwargs"], run.settings.get("test_levels"))
     seed = FIRST_EVALUATION_SEED + (run.settings["seed"] * SEEDS_APART + episode) % FIRST_EVALUATION_SEED
     greedy = not run.samples(actor.config.preprocessing)
 

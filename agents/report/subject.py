@@ -11,15 +11,15 @@ import numpy as np
 
 from latent_actions.agents.report.origin import read_origin
 from latent_actions.agents.report.transitions import Transitions, held_out_transitions
-from latent_actions.agents.runs.encoded import ENCODER
-from latent_actions.agents.runs.folder import CONFIG, RunFolder
+from latent_actions.agents.runs.folder import CONFIG, DATA, ENCODER, RunFolder
+from latent_actions.agents.runs.results import Result, results_of
+from latent_actions.agents.runs.staleness import given_fingerprint
 from latent_actions.data import Trajectories
-from latent_actions.data.trajectories import digest
 from latent_actions.ebvae import model as encoders
 from latent_actions.errors import InputError
 from latent_actions.files import read_manifest
 from latent_actions.lapo import model as models
-from latent_actions.resuming import Unfinished, fingerprint
+from latent_actions.resuming import Unfinished
 
 Kind = Literal["run", "encoder", "model", "begun"]
 """A folder is "begun" if it holds checkpoints and nothing else."""
@@ -75,6 +75,10 @@ class Subject:
         """Whether the recordings that are shown may be others than those that were learned from."""
         return isinstance(self.data, Path)
 
+    @cached_property
+    def results(self) -> dict[str, Result]:
+        return results_of(self.run.metrics)
+
     def action_name(self, index: int) -> str:
         names = self.run.settings.get("reading", {}).get("action_names", ())
         return names[index] if index < len(names) else f"action {index}"
@@ -112,11 +116,11 @@ class Subject:
             return Trajectories.load(self.data, like=self.encoder if self.has_encoder else self.model, **reading)
         if not given and self.kind != "run":
             raise Missing(f"The {self.kind} does not say which recordings it learned from; give them with --data.")
-        if not (path := Path(given or self.path / "data")).exists():
+        if not (path := Path(given or self.path / DATA)).exists():
             raise Missing(f"The recordings are no longer at {path}; give them with --data.")
         data = Trajectories.load(path, **reading)
         stored = self.run.stages.get("data")
-        if given and stored and stored != fingerprint(digest(data.without_actions()), self.origin["seed"]):
+        if given and stored and stored != given_fingerprint(data, self.origin["seed"]):
             raise Missing(f"{path} has changed since the run learned from it; to use it anyway, give it as --data.")
         return data
 

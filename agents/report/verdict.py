@@ -4,15 +4,16 @@ import json
 
 from latent_actions.agents.report.checks import stored_diagnosis
 from latent_actions.agents.report.markup import Html, counted, joined, number, tag
-from latent_actions.agents.report.returns import results_of
+from latent_actions.agents.report.returns import cost_of
 from latent_actions.agents.report.subject import METHODS, Subject
+from latent_actions.agents.runs.results import latest
 from latent_actions.ebvae.model import WEAK
 
 
 def verdict(subject: Subject) -> Html:
     remarks = []
     if subject.kind == "run":
-        results = results_of(subject)
+        results = subject.results
         if "fine-tuned" in results and results["decoded"].exceeds(results["fine-tuned"]):
             remarks.append(tag("p.warning", f"Fine-tuning lowered the return, from {number(results['decoded'].mean)}."))
         if diagnosis := stored_diagnosis(subject):
@@ -29,7 +30,7 @@ def sentence(subject: Subject) -> str:
     if subject.kind == "model":
         held = "a decoded policy" if subject.config["actor"] else "a latent policy" if subject.config["policy"] else ""
         return f"This is a saved model with latent actions and {held or 'no policy'}, and no record of its training."
-    return _of_returns(subject) if results_of(subject) else _of_progress(subject)
+    return _of_returns(subject) if subject.results else _of_progress(subject)
 
 
 def facts(subject: Subject) -> dict[str, str]:
@@ -56,9 +57,9 @@ def facts(subject: Subject) -> dict[str, str]:
 
 
 def _of_returns(subject: Subject) -> str:
-    results = results_of(subject)
-    agent, random = list(results.values())[-1], results["random"]
-    start = f"With {agent.cost}, the agent returns {number(agent.mean)}"
+    results = subject.results
+    agent, random = latest(results), results["random"]
+    start = f"With {cost_of(agent)}, the agent returns {number(agent.mean)}"
     if agent.interval is None:
         return f"{start} in a single episode, which is too few to judge it by."
     if random.exceeds(agent):

@@ -11,6 +11,7 @@ import torch
 from latent_actions.agents.capturing import captured, make_env_for
 from latent_actions.agents.checkpoints import build_agent
 from latent_actions.agents.policy import LatentPolicy
+from latent_actions.agents.runs.folder import ENCODER
 from latent_actions.data import Trajectories
 from latent_actions.data.capture import Capture
 from latent_actions.ebvae.model import EBVAE
@@ -18,9 +19,6 @@ from latent_actions.ebvae.wrappers import EncodeObservation
 from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.model import LAPO
-
-ENCODER = "encoder"
-"""The run's own copy, in its folder."""
 
 
 def with_encoder(actor: Actor, encoder: EBVAE, capture: Capture | None = None) -> Actor:

@@ -1,4 +1,4 @@
-"""A run on disk, and which of its stages a new command may reuse."""
+"""A run on disk: its files, and the record of which stages are finished."""
 
 import json
 import platform
@@ -18,16 +18,18 @@ from latent_actions.resuming import Unfinished
 
 FORMAT_VERSION = 1
 CONFIG, METRICS, EXPORT, REPORT = "config.json", "metrics.json", "agent.zip", "report.html"
+DATA, MODEL, ENCODER, LOGS = "data", "lapo", "encoder", "tensorboard"
+AGENTS: dict[Stage, str] = {"decoder": "decoded", "finetune": "finetuned"}
 EVALUATED_WITH = ("env", "env_kwargs", "episodes", "test_levels")
 """The settings that the returns depend on and the stages need not."""
 PACKAGES = ("torch", "numpy", "scipy", "gymnasium", "stable-baselines3")
 # What each stage leaves behind. The model folder also takes in the policy and the decoder as they are learned.
 OUTPUTS: dict[Stage, tuple[str, ...]] = {
-    "data": ("data",),
-    "actions": ("lapo", "encoder", "tensorboard/actions"),
-    "policy": ("tensorboard/policy",),
-    "decoder": ("decoded", EXPORT, "tensorboard/decoder"),
-    "finetune": ("finetuned", EXPORT, "tensorboard/finetune"),
+    "data": (DATA,),
+    "actions": (MODEL, ENCODER, f"{LOGS}/actions"),
+    "policy": (f"{LOGS}/policy",),
+    "decoder": (AGENTS["decoder"], EXPORT, f"{LOGS}/decoder"),
+    "finetune": (AGENTS["finetune"], EXPORT, f"{LOGS}/finetune"),
 }
 
 
@@ -84,6 +86,11 @@ class RunFolder:
         """A run that does not say was evaluated greedily."""
         return self.settings.get("acting", "greedy")
 
+    @property
+    def finetuned_steps(self) -> int:
+        """As they were asked for, before rounding up to a whole rollout."""
+        return self.metrics.get("finetune", {}).get("requested_steps", 0)
+
     def to_store(self, settings: dict[str, Any]) -> dict[str, Any]:
         """`settings`, but that a run which does not say how it acts is left so unless it is told."""
         silent = self.settings and "acting" not in self.settings and settings["acting"] == "auto"
@@ -100,14 +107,15 @@ class RunFolder:
         for stage in STAGES:
             if stage in self.stages:
                 outdated = outdated or self.stages[stage] != fingerprints.get(stage)
-                stale += [stage] * outdated
+                if outdated:
+                    stale.append(stage)
             elif stage not in self.discarding and self.unfinished.fingerprints(stage) - {fingerprints.get(stage)}:
                 stale.append(stage)
         return stale
 
     def due(self, settings: dict[str, Any]) -> list[Stage]:
         """The stages that these settings ask for and the run lacks, or has too few steps of."""
-        short = self.metrics.get("finetune", {}).get("requested_steps", 0) < settings["finetune_steps"]
+        short = self.finetuned_steps < settings["finetune_steps"]
         return [stage for stage in planned(settings) if stage not in self.stages or (stage == "finetune" and short)]
 
     def evaluated_as(self, settings: dict[str, Any]) -> bool:
@@ -162,13 +170,15 @@ class RunFolder:
         write_manifest(self.path / CONFIG, "run", FORMAT_VERSION, config)
 
     def _drop_metrics_of_unfinished_stages(self) -> None:
-        for name in (*(stage for stage in STAGES if stage not in self.stages), *["returns"] * bool(self.discarding)):
-            self.metrics.pop(name, None)
+        for stage in set(STAGES) - set(self.stages):
+            self.metrics.pop(stage, None)
+        if self.discarding:
+            self.metrics.pop("returns", None)
 
     def latest_agent(self) -> Path:
         if "decoder" not in self.stages:
             raise InputError(f"{self.path} has no agent yet; train it up to the decoder, with labels or an --env.")
-        return self.path / ("finetuned" if "finetune" in self.stages else "decoded")
+        return self.path / AGENTS["finetune" if "finetune" in self.stages else "decoder"]
 
 
 def planned(settings: dict[str, Any]) -> list[Stage]:

@@ -11,28 +11,20 @@ from gymnasium import spaces
 
 from latent_actions.agents.adapters import require_observations
 from latent_actions.agents.capturing import captured, make_env_for
-from latent_actions.agents.checkpoints import load_demonstrator
 from latent_actions.agents.recording import recording_fingerprint
-from latent_actions.agents.runs.encoded import ENCODER
-from latent_actions.agents.runs.folder import RunFolder
-from latent_actions.agents.runs.settings import RunSettings, Stage
+from latent_actions.agents.runs.folder import DATA, ENCODER, RunFolder
+from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.data import Trajectories
 from latent_actions.data.episode import is_image
 from latent_actions.data.options import is_label_file
 from latent_actions.data.readers.labels import Labels
-from latent_actions.data.trajectories import digest, labels_of, require_discrete
+from latent_actions.data.trajectories import labels_of, require_discrete
 from latent_actions.ebvae.model import EBVAE
-from latent_actions.envs.demonstrators import Demonstrator
 from latent_actions.envs.factory import make_env
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.envs.procgen.options import TEST_LEVELS
-from latent_actions.envs.scripted import scripted_demonstrator
 from latent_actions.errors import InputError
-from latent_actions.files import file_digest
 from latent_actions.lapo.model import learnable_parts
-from latent_actions.lapo.settings import Settings
-from latent_actions.resuming import fingerprint
-from latent_actions.weights import CONFIG
 
 STEPS, IMAGE_STEPS, IMAGE_BYTES = 30_000, 120_000, 1_500_000_000
 """A policy needs more recordings of images than of vectors, and they have to fit in a laptop's memory."""
@@ -72,28 +64,6 @@ def settled(settings: RunSettings, folder: RunFolder) -> RunSettings:
         shape = env.observation_space.shape or ()
     fitting = IMAGE_BYTES // math.prod(shape) if is_image(shape) else 0
     return replace(settings, steps=min(max(STEPS, fitting), IMAGE_STEPS))
-
-
-def fingerprints(settings: RunSettings, given: Trajectories | None, labelled: Trajectories | None) -> dict[Stage, str]:
-    """For each stage, a hash of all that it depends on. More fine-tuning steps extend a run, so they are left out."""
-    s = settings
-    if given is not None:
-        # Actions only count from the decoder on, so that labels can be added to a run that had none.
-        data = fingerprint(digest(given.without_actions()), s.seed)
-    else:
-        data = recording_fingerprint(s.env, s.steps or STEPS, s, s.seed)
-    # Only what differs from the defaults, so that a later release's new settings leave old runs valid.
-    lapo = {name: value for name, value in asdict(s.lapo).items() if value != getattr(Settings, name)}
-    if s.encoder is not None:
-        lapo["encoder"] = file_digest(s.encoder / CONFIG)
-    actions = fingerprint(data, s.method, {name: value for name, value in lapo.items() if name != "policy_steps"})
-    policy = fingerprint(actions, s.lapo.policy_steps)
-    source: Any = (s.env, s.env_kwargs, s.explore_steps)
-    if s.has_labels or s.method == "bc-all":
-        source = (s.labels, labelled and digest(labelled), given and fingerprint(given.actions.tolist()))
-    decoder = fingerprint(policy, source, s.decoder, s.finetune_policy)
-    finetune = fingerprint(decoder, s.env, s.env_kwargs, *[s.ppo_preset] * (s.ppo_preset != "auto"))
-    return {"data": data, "actions": actions, "policy": policy, "decoder": decoder, "finetune": finetune}
 
 
 @dataclass
@@ -149,19 +119,7 @@ def _refuse_test_levels(*recordings: Trajectories | None) -> None:
             )
 
 
-def demonstrator_of(settings: RunSettings) -> Demonstrator | None:
-    """Whoever this run recorded. Of recordings that were brought in, nothing is known."""
-    if settings.data is not None or settings.env is None:
-        return None
-    if settings.policy is not None:
-        return load_demonstrator(settings.policy)
-    with closing(make_env(settings.env, settings.env_kwargs)) as env:
-        return scripted_demonstrator(env)
-
-
 def recordings_of(run: Path, settings: dict[str, Any]) -> Trajectories:
     """The data that a stored run learned from."""
-    if settings["method"] == "ppo":
-        raise InputError(f"{run} is PPO from scratch and has no recordings; give another run.")
-    data = Trajectories.load(settings["data"] or run / "data", **settings.get("reading", {}))
+    data = Trajectories.load(settings["data"] or run / DATA, **settings.get("reading", {}))
     return EBVAE.load(run / ENCODER).encode_episodes(data) if (run / ENCODER).is_dir() else data

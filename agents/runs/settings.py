@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 from latent_actions.agents.presets import Preset
 from latent_actions.data.options import ReadOptions, is_label_file
 from latent_actions.envs.procgen.games import game_of
-from latent_actions.envs.procgen.levels import training_levels
+from latent_actions.envs.procgen.levels import on_test_levels, training_levels
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.settings import Head, Settings
 
@@ -28,6 +28,11 @@ def procgen_settings(
             "as LatentActions/Procgen-maze-v0."
         )
     return {name: value for name, value in (("difficulty", difficulty), ("num_levels", train_levels)) if value}
+
+
+def unseen_settings(env: str, env_kwargs: dict[str, Any], test_levels: int | None) -> dict[str, Any]:
+    """The environment's settings in an evaluation."""
+    return on_test_levels(env_kwargs, test_levels) if game_of(env) else env_kwargs
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from latent_actions.agents.returns import Evaluation, normalised
+from latent_actions.agents.returns import Evaluation
+from latent_actions.agents.runs.results import latest, results_of
 from latent_actions.agents.scorecard import interquartile_mean
 from latent_actions.agents.sweep.folder import LOGS, RUNS, SweepFolder
 from latent_actions.agents.sweep.grid import VARIANT, Cell
@@ -69,13 +70,11 @@ def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
 
 def _figures(metrics: dict[str, Any]) -> Row:
     row: Row = {"verdict": metrics.get("actions", {}).get("verdict")}
-    if not (returns := metrics.get("returns")):
+    if not (results := results_of(metrics)):
         return row
-    row |= {column: returns[name]["mean"] for name, column in RETURNS.items() if name in returns}
-    latest, stage = ("fine-tuned", "finetune") if "fine-tuned" in returns else ("decoded", "decoder")
-    if row.get("demonstrator", row["random"]) > row["random"]:
-        row["normalised"] = normalised(returns[latest]["mean"], row["random"], row["demonstrator"])
-    return row | {"score": returns[latest].get("score"), "environment_steps": metrics[stage]["environment_steps"]}
+    row |= {column: results[name].mean for name, column in RETURNS.items() if name in results}
+    agent = latest(results)
+    return row | {"normalised": agent.scaled, "score": agent.score, "environment_steps": agent.steps}
 
 
 def _groups(runs: Sequence[Row], names: Sequence[str]) -> list[list[Row]]:

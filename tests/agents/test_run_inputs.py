@@ -3,8 +3,9 @@ from dataclasses import asdict, replace
 import pytest
 
 from latent_actions.agents.runs.folder import RunFolder
-from latent_actions.agents.runs.inputs import fingerprints, settled
+from latent_actions.agents.runs.inputs import settled
 from latent_actions.agents.runs.settings import RunSettings
+from latent_actions.agents.runs.staleness import fingerprints
 
 FORAGE = "LatentActions/Forage-v0"
 

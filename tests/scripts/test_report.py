@@ -18,7 +18,7 @@ from stable_baselines3 import PPO
 from latent_actions import EBVAE, LAPO, Trajectories
 from latent_actions.agents.report.logs import scalars
 from latent_actions.agents.report.subject import Subject
-from latent_actions.agents.runs.pipeline import _Pipeline
+from latent_actions.agents.runs.stages import Stages
 from latent_actions.envs import collect
 from latent_actions.envs.world import WorldEnv
 from latent_actions.training import Trainer
@@ -176,7 +176,7 @@ def test_an_interrupted_run_keeps_no_outdated_page(command, training, run, repor
     def interrupt(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(_Pipeline, "_finetune", interrupt)
+    monkeypatch.setattr(Stages, "_finetune", interrupt)
     command(f"{training} --finetune-steps 9000 --out run", status=130)
     assert not (run / "report.html").exists()
     page = report(run)
@@ -191,7 +191,7 @@ def test_a_page_does_not_keep_a_recording_from_resuming(command, training, monke
     line = f"{training} --until data --out run"
     with monkeypatch.context() as patch:
         patch.setattr("latent_actions.envs.tape.SECONDS_WORTH_SAVING", 0)
-        patch.setattr("latent_actions.agents.runs.pipeline.RunInputs", interrupt)
+        patch.setattr("latent_actions.agents.runs.stages.RunInputs", interrupt)
         command(line, status=130)
     command("report run")
     assert "only checkpoints" in Page("run/report.html").verdict

@@ -9,7 +9,8 @@ from stable_baselines3 import PPO
 
 from latent_actions import LAPO, Trajectories
 from latent_actions.agents import evaluate, load_agent, wrap_env
-from latent_actions.agents.runs.pipeline import _Pipeline
+from latent_actions.agents.runs import measuring
+from latent_actions.agents.runs.stages import Stages
 
 POINT_MASS = "LatentActions/PointMass-v0"
 STAGES = ["data", "actions", "policy", "decoder", "finetune"]
@@ -96,8 +97,8 @@ def test_the_same_command_trains_nothing_and_unpickles_nothing(command, training
 
 
 def test_a_finished_run_is_exported_and_evaluated_again_only_if_need_be(command, training, run, monkeypatch):
-    played, play = [], _Pipeline._evaluate
-    monkeypatch.setattr(_Pipeline, "_evaluate", lambda *arguments: played.append(1) or play(*arguments))
+    played = []
+    monkeypatch.setattr(measuring, "evaluate", lambda *given, **named: played.append(1) or evaluate(*given, **named))
     exported, returns = (run / "agent.zip").stat().st_mtime_ns, read(run, "metrics")["returns"]
     assert "fine-tuned" in command(f"{training} --out run").out
     assert (run / "agent.zip").stat().st_mtime_ns == exported
@@ -119,7 +120,7 @@ def test_an_interrupted_run_resumes_after_its_last_finished_stage(command, train
         raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_Pipeline, "_decoder", interrupt)
+        patch.setattr(Stages, "_decoder", interrupt)
         command(f"{training} --finetune-steps 0 --out run", status=130)
     before = stage_logs(tmp_path / "run")
     command(f"{training} --finetune-steps 0 --out run")

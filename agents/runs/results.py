@@ -1,0 +1,63 @@
+"""A run's stored returns, as `train`, the report and a sweep's table show them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from latent_actions.agents.returns import normalised
+from latent_actions.agents.runs.settings import Stage
+
+STAGE_OF: dict[str, Stage] = {"decoded": "decoder", "fine-tuned": "finetune"}
+"""The names of the agents' returns, and the stage that makes each agent."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """One player's return.
+
+    Attributes:
+        stored: The summary of its evaluation.
+        scaled: The normalised return, where the demonstrator is known and beats random play.
+        labels, steps: What an agent used. None for random play and the demonstrator.
+    """
+
+    stored: dict[str, Any]
+    scaled: float | None
+    labels: int | None = None
+    steps: int | None = None
+
+    @property
+    def mean(self) -> float:
+        return self.stored["mean"]
+
+    @property
+    def interval(self) -> list[float] | None:
+        return self.stored["interval"] if self.stored["episodes"] > 1 else None
+
+    @property
+    def score(self) -> float | None:
+        """On the scale of Procgen's benchmark."""
+        return self.stored.get("score")
+
+    @property
+    def is_agent(self) -> bool:
+        return self.steps is not None
+
+    def exceeds(self, other: "Result") -> bool:
+        """Whether its whole interval lies above the other's."""
+        return bool(self.interval and other.interval and self.interval[0] > other.interval[1])
+
+
+def results_of(metrics: dict[str, Any]) -> dict[str, Result]:
+    """By their stored names, with random play first. Empty if the run has not been evaluated."""
+    returns, results = metrics.get("returns", {}), {}
+    for name, stored in returns.items():
+        random, demonstrator = returns["random"]["mean"], returns.get("demonstrator", returns["random"])["mean"]
+        scaled = normalised(stored["mean"], random, demonstrator) if demonstrator > random else None
+        used = (metrics["decoder"]["labels"], metrics[STAGE_OF[name]]["environment_steps"]) if name in STAGE_OF else ()
+        results[name] = Result(stored, scaled, *used)
+    return results
+
+
+def latest(results: dict[str, Result]) -> Result:
+    """The fine-tuned agent's, or else the decoded one's."""
+    return results.get("fine-tuned") or results["decoded"]
