@@ -1,6 +1,7 @@
 """What LAPO has to beat, with the same networks and the same training code."""
 
 import gymnasium as gym
+import numpy as np
 import torch
 from gymnasium import spaces
 
@@ -31,12 +32,10 @@ def supervised(
     inverse: bool = False,
 ) -> tuple[Predictor, spaces.Discrete]:
     """Predict the known actions from the state or, as an `inverse` model, from the transition."""
-    rows, actions, space = labels_of(labelled, action_space)
-    frames = _frames(labelled, settings, trainer)
-    name, targets = "inverse model" if inverse else "cloning", torch.as_tensor(actions, device=trainer.device)
+    frames, rows, targets, space = _examples(labelled, action_space, settings, trainer)
     predictor = fit_predictor(
         trainer,
-        name,
+        "inverse model" if inverse else "cloning",
         frames,
         rows,
         targets,
@@ -64,8 +63,7 @@ def clone(
     finder: ActionModel | None,
 ) -> Actor:
     """Behaviour cloning on the known actions."""
-    rows, actions, space = labels_of(labelled, action_space)
-    frames, targets = _frames(labelled, settings, trainer), torch.as_tensor(actions, device=trainer.device)
+    frames, rows, targets, space = _examples(labelled, action_space, settings, trainer)
     policy = cloning.clone(trainer, "cloning", frames, rows, targets, int(space.n), settings, finder)
     return cloned(policy, frames.preprocessing, space)
 
@@ -98,6 +96,14 @@ def untrained(trainer: Trainer, env: gym.Env, settings: Settings) -> Actor:
         for parameter in policy.head.parameters():
             parameter.mul_(0.01)
     return cloned(policy, frames.preprocessing, space)
+
+
+def _examples(
+    labelled: Trajectories, action_space: spaces.Space | None, settings: Settings, trainer: Trainer
+) -> tuple[Frames, np.ndarray, torch.Tensor, spaces.Discrete]:
+    """The frames, the rows of them whose action is known, those actions, and their space."""
+    rows, actions, space = labels_of(labelled, action_space)
+    return _frames(labelled, settings, trainer), rows, torch.as_tensor(actions, device=trainer.device), space
 
 
 def _preprocessing(data: Trajectories, settings: Settings) -> Preprocessing:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
-from safetensors.torch import load, save
+from safetensors.torch import load
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
@@ -21,6 +21,7 @@ from latent_actions.ebvae.networks import Encoder
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.ebvae.wrappers import SpaceEncoder, as_encoder
 from latent_actions.files import PathLike
+from latent_actions.weights import serialised
 
 
 class VecEncodeObservation(VecEnvWrapper):
@@ -69,7 +70,7 @@ class EncoderExtractor(BaseFeaturesExtractor):
         """For any algorithm's `policy_kwargs`. A `trainable` copy moves with the agent, and is then not identified."""
         learned = as_encoder(encoder)._learned
         network = learned.model.encoder
-        weights = save({name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()})
+        weights = serialised(network.state_dict())
         return {
             "features_extractor_class": cls,
             "features_extractor_kwargs": {

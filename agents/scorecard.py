@@ -1,7 +1,5 @@
 """Many evaluations as one figure, and as JSON or CSV."""
 
-import csv
-import io
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +10,7 @@ import numpy as np
 from scipy import stats
 
 from latent_actions.agents.returns import Evaluation, ProcgenEvaluation
-from latent_actions.files import replacing, write_json
+from latent_actions.files import write_csv, write_json
 
 RESAMPLES = 10_000
 
@@ -75,13 +73,10 @@ def write_summary(path: Path, entries: Sequence[Entry]) -> None:
 
 def write_episodes(path: Path, entries: Sequence[Entry]) -> None:
     """One CSV row for each episode."""
-    text = io.StringIO()
-    rows = csv.writer(text, lineterminator="\n")
-    rows.writerow(["source", "env", "split", "difficulty", "backend", "level", "return", "length"])
+    rows = []
     for entry in entries:
-        result = entry.result
-        shared = [entry.source, entry.env, entry.split, *(getattr(result, n, "") for n in ("difficulty", "backend"))]
-        levels = getattr(result, "levels", [""] * len(result.returns))
-        rows.writerows([*shared, *episode] for episode in zip(levels, result.returns, result.lengths, strict=True))
-    with replacing(path) as file:
-        file.write(text.getvalue().encode())
+        result, shared = entry.result, entry.summary()
+        levels = result.levels if isinstance(result, ProcgenEvaluation) else [None] * len(result.returns)
+        for level, total, length in zip(levels, result.returns, result.lengths, strict=True):
+            rows.append(shared | {"level": level, "return": total, "length": length})
+    write_csv(path, ["source", "env", "split", "difficulty", "backend", "level", "return", "length"], rows)

@@ -22,8 +22,7 @@ def save_module(folder: Path, kind: str, version: int, config: dict[str, Any], m
 
 
 def save_tensors(folder: Path, kind: str, version: int, config: dict[str, Any], tensors: Mapping[str, Tensor]) -> None:
-    # Copies, because safetensors refuses tensors that share memory, as tied weights do.
-    content = save({n: t.to("cpu", copy=True, memory_format=torch.contiguous_format) for n, t in tensors.items()})
+    content = serialised(tensors)
     name = _name_for(content)
     with locked(folder):
         claim_folder(folder, CONFIG, kind, version, WEIGHT_FILES)
@@ -44,6 +43,11 @@ def load_module(folder: Path, kind: str, version: int) -> tuple[dict[str, Any], 
         if _name_for(content) != path.name:
             raise ValueError("its checksum differs")
         return config, load(content)
+
+
+def serialised(tensors: Mapping[str, Tensor]) -> bytes:
+    # Copies, because safetensors refuses tensors that share memory, as tied weights do.
+    return save({name: t.to("cpu", copy=True, memory_format=torch.contiguous_format) for name, t in tensors.items()})
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

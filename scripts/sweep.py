@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import tyro
 
 from latent_actions.errors import InputError
+from latent_actions.files import write_csv
 from latent_actions.jobs.resources import Resources
 from latent_actions.scripts.shell import execute, keep_freed_memory
 
@@ -84,8 +85,8 @@ class Command:
             print(f"failed: {outcome.name}\n  {outcome.failure}\n  The log is {outcome.log}")
         if self.dry_run:
             return
-        table.write_rows(self.out / TABLE, [*labels, *table.TABLE_COLUMNS], rows)
-        table.write_rows(self.out / RUN_ROWS, [*labels, "seed", *table.RUN_COLUMNS], runs)
+        write_csv(self.out / TABLE, [*labels, *table.TABLE_COLUMNS], rows)
+        write_csv(self.out / RUN_ROWS, [*labels, "seed", *table.RUN_COLUMNS], runs)
         print(f"The table is {self.out / TABLE}, and {self.out / RUN_ROWS} has a row for each run.", flush=True)
         if unfinished := {run["run"] for run in runs if run["status"] != "finished"}:
             raise InputError(f"{len(unfinished)} of {total} runs did not finish; the same command tries those again.")

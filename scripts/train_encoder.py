@@ -12,6 +12,7 @@ from latent_actions.ranks import rank
 from latent_actions.scripts.shell import execute
 
 if TYPE_CHECKING:
+    from latent_actions import EBVAE, Trajectories
     from latent_actions.ebvae.anchors import Anchors, Label
 
 
@@ -45,14 +46,7 @@ class Command(EncoderSettings):
 
     def run(self) -> None:
         from latent_actions import EBVAE, Trajectories
-        from latent_actions.agents.report.origin import write_origin
-        from latent_actions.agents.runs.folder import REPORT
-        from latent_actions.data.trajectories import digest
-        from latent_actions.ebvae.model import FORMAT_VERSION
-        from latent_actions.files import claim_folder, remove
-        from latent_actions.resuming import Unfinished, fingerprint, resumable
-        from latent_actions.training.leading import leading, summoning, summonses
-        from latent_actions.weights import CONFIG, WEIGHT_FILES
+        from latent_actions.training.leading import leading, summonses
 
         data = Trajectories.load(self.data, **asdict(self.reading))
         encoder = EBVAE(
@@ -68,9 +62,26 @@ class Command(EncoderSettings):
             for _ in summonses():
                 encoder.learn(data)
             return
+        with leading():
+            self._learn_and_save(encoder, data)
+        if anchors := encoder.anchor_environments:
+            separation = " ".join(f"{value:.2f}" for value in encoder.separation)
+            print(f"Anchors {', '.join(map(str, anchors))} differ by {separation} deviations.")
+        print(f"{encoder.latent_dim}-dimensional codes from {len(encoder.environments)} environments → {self.out}")
+
+    def _learn_and_save(self, encoder: "EBVAE", data: "Trajectories") -> None:
+        from latent_actions.agents.report.origin import write_origin
+        from latent_actions.agents.runs.folder import REPORT
+        from latent_actions.data.trajectories import digest
+        from latent_actions.ebvae.model import FORMAT_VERSION
+        from latent_actions.files import claim_folder, remove
+        from latent_actions.resuming import Unfinished, fingerprint, resumable
+        from latent_actions.training.leading import summoning
+        from latent_actions.weights import CONFIG, WEIGHT_FILES
+
         recordings = digest(data.without_actions()), [episode.environment for episode in data.episodes]
         task = fingerprint(recordings, asdict(encoder.settings), asdict(encoder.anchors), self.seed)
-        with leading(), resumable(self.out, "encoder", task, force=self.force) as resumed:
+        with resumable(self.out, "encoder", task, force=self.force) as resumed:
             if (self.out / CONFIG).exists() and not (self.force or resumed):
                 raise InputError(
                     f"{self.out} is not empty; choose another --out, or add --force to replace an encoder."
@@ -84,10 +95,6 @@ class Command(EncoderSettings):
             encoder.save(self.out)
             unstored = ("out", "device", "mixed_precision", "force")
             write_origin(self.out, {n: v for n, v in asdict(self).items() if n not in unstored})
-        if anchors := encoder.anchor_environments:
-            separation = " ".join(f"{value:.2f}" for value in encoder.separation)
-            print(f"Anchors {', '.join(map(str, anchors))} differ by {separation} deviations.")
-        print(f"{encoder.latent_dim}-dimensional codes from {len(encoder.environments)} environments → {self.out}")
 
     def _anchors(self, labels: dict[str, Any]) -> "Anchors":
         """`labels` leads from what a user types to the data's own label, which may be an integer."""

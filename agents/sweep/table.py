@@ -1,9 +1,6 @@
 """A sweep's results: a row for each run, and a table in which the seeds are aggregated."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 from latent_actions.agents.returns import Evaluation
@@ -12,7 +9,6 @@ from latent_actions.agents.scorecard import interquartile_mean
 from latent_actions.agents.sweep.folder import LOGS, RUNS, SweepFolder
 from latent_actions.agents.sweep.grid import VARIANT, Cell
 from latent_actions.envs.procgen.games import game_of
-from latent_actions.files import replacing
 from latent_actions.jobs.runner import Outcome, log_of
 
 Row = dict[str, Any]
@@ -57,15 +53,6 @@ def aggregated(runs: Sequence[Row], labels: Sequence[str]) -> list[Row]:
             score = _estimate("score", *interquartile_mean([[run["score"] for run in game] for game in games]))
             table.append(_heading(group, others) | {"env": f"IQM of {len(games)} games"} | score)
     return table
-
-
-def write_rows(path: Path, columns: Sequence[str], rows: Iterable[Row]) -> None:
-    content = io.StringIO()
-    writer = csv.DictWriter(content, columns, extrasaction="ignore", lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    with replacing(path) as file:
-        file.write(content.getvalue().encode())
 
 
 def _figures(metrics: dict[str, Any]) -> Row:

@@ -8,10 +8,9 @@ from latent_actions.resuming import current_checkpoints
 
 
 def diverged(event: str, cure: str = "look for extreme values in the data, or try another seed") -> InputError:
-    checkpoints = current_checkpoints()
-    saved = checkpoints and checkpoints.folder.exists()
-    kept = f", and the last good checkpoint is kept in {checkpoints.folder}" if checkpoints and saved else ""
-    return InputError(f"{event}{kept}; {cure}.")
+    if (checkpoints := current_checkpoints()) and checkpoints.folder.exists():
+        event += f", and the last good checkpoint is kept in {checkpoints.folder}"
+    return InputError(f"{event}; {cure}.")
 
 
 def require_finite_losses(name: str, losses: list[Tensor], step: int) -> None:

@@ -15,6 +15,7 @@ from latent_actions.training.phases import Phase
 from latent_actions.training.shards import Shard, working_on
 from latent_actions.training.team import Team
 from latent_actions.training.unsharded import AsUnsharded
+from latent_actions.weights import serialised
 
 
 class Replica:
@@ -42,8 +43,7 @@ class Replica:
         """Take on the first rank's state, as it alone reads checkpoints, and return how many steps that has done."""
         config, tensors = self.phase.state(done)
         config = json.loads(self.team.first_bytes(json.dumps(config).encode()))
-        copies = {name: t.to("cpu", copy=True, memory_format=torch.contiguous_format) for name, t in tensors.items()}
-        content = self.team.first_bytes(safetensors.save(copies))
+        content = self.team.first_bytes(serialised(tensors))
         return self.phase.take_up(config, safetensors.load(content)) if self.team.rank else done
 
     def backward(

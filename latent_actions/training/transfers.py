@@ -40,7 +40,8 @@ def on_host(count: Tensor) -> int:
         return int(count)
     version, value = _read.get(count, (None, 0))
     if version != count._version:
-        _read[count] = _, value = count._version, int(count)
+        value = int(count)
+        _read[count] = count._version, value
     return value
 
 
