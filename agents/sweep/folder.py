@@ -83,7 +83,7 @@ class SweepFolder:
             run = RunFolder.open(self.run_path(name))
         except InputError:
             return None
-        settings = json.loads(json.dumps(asdict(cell.settings), default=os.fspath))
+        settings = run.to_store(json.loads(json.dumps(asdict(cell.settings), default=os.fspath)))
         found = flattened(run.settings)
         same = all(found[key] == value for key, value in cell.identity.items() if key not in cell.inputs)
         measured = not (cell.settings.env and "decoder" in planned(settings)) or run.evaluated_as(settings)

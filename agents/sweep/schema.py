@@ -39,6 +39,8 @@ def full_name(typed: str) -> str:
         return names[name]
     if name in _NOT_SETTINGS:
         raise InputError(f"{typed} does not belong in a grid; give --{name} to the command.")
+    if name == "mixed_precision":
+        raise InputError(f"A sweep trains in full precision; leave {typed} out.")
     close = difflib.get_close_matches(name.lower().rpartition(".")[2], [*names, "axes", "variants"], 1)
     if head != typed:
         close = difflib.get_close_matches(head.lower(), ["axes", "variants"], 1) or close
