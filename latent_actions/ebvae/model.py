@@ -143,7 +143,7 @@ class EBVAE:
                 f"The environments are too alike to pin down {(separation < WEAK).sum()} of {len(separation)} "
                 f"directions (they differ by {separation[-1]:.2f} deviations along the weakest), so the codes may "
                 "change with the seed; choose anchors that differ more, or lower latent_dim.",
-                stacklevel=2,
+                stacklevel=3,  # Past the wrapper that `together` puts around this method.
             )
         return self
 

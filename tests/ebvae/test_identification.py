@@ -79,8 +79,9 @@ def test_the_printed_prior_step_collapses_the_prior(mixture, means):
 
 def test_environments_that_are_too_alike_draw_a_warning(mix, encoder):
     assert encoder.separation.min() > 1
-    with pytest.warns(UserWarning, match="too alike to pin down 1 of 2 directions"):
+    with pytest.warns(UserWarning, match="too alike to pin down 1 of 2 directions") as caught:
         mix({0: [0, 0], 1: [2, 0], 2: [-2, 0]}).learn()
+    assert "contextlib" not in caught[-1].filename
 
 
 @pytest.mark.filterwarnings("ignore:The environments are too alike")  # So brief a run misses the colour.
