@@ -4,7 +4,7 @@ import numpy as np
 
 from latent_actions.agents.report import charts
 from latent_actions.agents.report.markup import Html, counted, figure, joined, note, row, shaded, table, tag
-from latent_actions.agents.report.pictures import difference, picture, rgb, strip
+from latent_actions.agents.report.pictures import differences, picture, rgb, strip
 from latent_actions.agents.report.subject import Subject
 from latent_actions.agents.report.transitions import Transitions
 
@@ -33,21 +33,24 @@ def _of_images(found: Transitions) -> Html:
 
     def examples(code: int) -> Html:
         pairs = zip(*(map(pixels, part) for part in found.observed(found.places(code)[:EXAMPLES])), strict=True)
-        strips = (picture(strip([a, b, difference(a, b)]), f"A transition with code {code}") for a, b in pairs)
+        strips = (picture(strip([a, b, *differences(a, [b])]), f"A transition with code {code}") for a, b in pairs)
         return tag("div.examples", tag("div", f"code {code}", tag("small", f"{found.share(code):.1%}")), strips)
 
     def under_every_code(state: np.ndarray, outcomes: np.ndarray) -> Html:
-        now = pixels(state)
+        now, afters = pixels(state), [pixels(outcome) for outcome in outcomes]
         tiles = (
-            figure(f"code {code}", picture(strip([after, difference(now, after)], 0), f"Predicted for code {code}"))
-            for code, after in zip(found.shown, map(pixels, outcomes), strict=True)
+            figure(f"code {code}", picture(strip([after, change], 0), f"Predicted for code {code}"))
+            for code, after, change in zip(found.shown, afters, differences(now, afters), strict=True)
         )
         return tag("div.tiles", figure(tag("b", "the state"), picture(now, "The state")), tiles)
 
     places = np.arange(len(found.rows))[:IMAGE_STATES]
     return joined(
         tag("h3", EXAMPLES_TITLE),
-        note("Each is a frame, the frame after, and their difference: orange turned brighter, and blue darker."),
+        note(
+            "Each is a frame, the frame after, and their difference: orange turned brighter, and blue darker. ",
+            "A difference that lies in one small part of the frame is shown close up.",
+        ),
         map(examples, found.shown),
         tag("h3", SAME_STATE_TITLE),
         note("The frame that the forward model predicts, above its difference from the state."),

@@ -41,6 +41,10 @@ def flat_settings(subject: Subject) -> dict[str, Any]:
         # The last command may have asked for less than the run already held.
         stored["until"] = max(stored["until"], *stages, key=STAGES.index)
         stored["finetune_steps"] = max(stored["finetune_steps"], subject.run.finetuned_steps)
+        # What it left open may have been settled by an earlier one, otherwise than for a new run.
+        stored["acting"] = subject.run.acting
+        if not stored["data"]:
+            stored["steps"] = stored["steps"] or subject.run.metrics.get("data", {}).get("transitions")
     for group in GROUPS:
         stored |= stored.pop(group, {})
     return _defaults(subject) | stored

@@ -15,6 +15,7 @@ from latent_actions.training.trainer import in_batches
 
 PER_CODE = 16
 """The transitions over which a decoder that is a network is averaged."""
+LEAST_SHARE = 0.005
 
 
 def decoding(subject: Subject) -> Html:
@@ -76,16 +77,21 @@ def _recorded(subject: Subject) -> Html:
 
 
 def _table(subject: Subject, shares: Mapping[int, np.ndarray], counts: Mapping[int, int] | None = None) -> Html:
-    actions = range(len(next(iter(shares.values()))))
+    highest = np.max(list(shares.values()), axis=0)
+    actions = np.flatnonzero(highest >= LEAST_SHARE).tolist()
     names = [subject.action_name(action).removeprefix("action ") for action in actions]
     rows = (
         row(
             f"code {code}",
             [
-                *(shaded(f"{share:.0%}" if share >= 0.005 else "·", share) for share in of_code),
+                *(shaded(f"{share:.0%}" if share >= LEAST_SHARE else "·", share) for share in of_code[actions]),
                 counts and tag("td", tag("small", f"{counts[code]:,}")),
             ],
         )
         for code, of_code in shares.items()
     )
-    return table(["action", *names, *["transitions"] * bool(counts)], rows)
+    others = len(highest) - len(actions)
+    return joined(
+        table(["action", *names, *["transitions"] * bool(counts)], rows),
+        others > 0 and note(f"Left out: {counted(others, 'other action')}, below {LEAST_SHARE:.1%} for every code."),
+    )

@@ -12,6 +12,8 @@ from latent_actions.agents.report.markup import Html, tag
 SMALL = 128
 """Frames up to this size are enlarged without smoothing."""
 BRIGHTER, DARKER = (217, 95, 20), (30, 90, 180)
+ZOOM, MARKED = 4, 32
+"""A player's step changes a few pixels, too few to tell its direction by. A change counts from this many levels on."""
 
 
 def rgb(frame: np.ndarray) -> np.ndarray:
@@ -20,7 +22,20 @@ def rgb(frame: np.ndarray) -> np.ndarray:
     return frame[..., :3] if frame.shape[2] >= 3 else frame[..., :1].repeat(3, 2)
 
 
-def difference(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+def differences(before: np.ndarray, afters: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """How each of `afters` differs from `before`: all in one close-up, if that holds every marked change."""
+    whole = [_difference(before, after) for after in afters]
+    marked = np.argwhere((np.abs(np.array(afters, float) - before) >= MARKED).any((0, 3)))
+    size = np.array(before.shape[:2])
+    window = -(-size // ZOOM)
+    if not len(marked) or (np.ptp(marked, axis=0) >= window).any():
+        return whole
+    top, left = ((marked.min(0) + marked.max(0) + 1 - window) // 2).clip(0, size - window)
+    rows, columns = top + np.arange(size[0]) // ZOOM, left + np.arange(size[1]) // ZOOM
+    return [image[rows[:, None], columns] for image in whole]
+
+
+def _difference(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """White where nothing changes, orange where `after` is brighter, and blue where it is darker."""
     change = after.astype(float) - before
     strength = (np.abs(change).max(2, keepdims=True) / 96).clip(max=1)

@@ -78,7 +78,7 @@ def returns_table(entries: Sequence[tuple[str, Result, int]]) -> Html:
     def cells(place: int, name: str, result: Result, index: int) -> Html:
         others = (tag("td", "–" if (value := values[place]) is None else number(value)) for values in extras.values())
         return row(
-            joined(name, tag("small", cost_of(result))),
+            joined(tag("span", name), tag("small", cost_of(result))),
             [tag("td", plot(result, index)), tag("td", number(result.mean), tag("small", margin_of(result))), others],
         )
 

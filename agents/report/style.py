@@ -94,8 +94,10 @@ img.pixels { image-rendering: pixelated; }
   .returns tr { display: flex; flex-wrap: wrap; }
   .returns thead tr { border-bottom: 1px solid var(--soft); }
   .returns :is(th, td) { flex: 0 0 5.1rem; padding: .35rem 0 0; border: 0; }
-  .returns th:first-child { flex: 1 1 0; min-width: 0; }
-  .returns :is(th, td):nth-child(2) { flex: 0 0 100%; order: 1; }
+  .returns th:first-child, .returns th span { flex: 1 1 0; min-width: 0; }
+  .returns tbody th { display: contents; }
+  .returns th span { padding-top: .35rem; }
+  .returns :is(th, td):nth-child(2), .returns th small { flex: 0 0 100%; order: 1; }
   .returns svg { height: 1.25rem; }
   .checks p { grid-column: 1 / -1; }
 }

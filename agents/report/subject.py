@@ -16,6 +16,7 @@ from latent_actions.agents.runs.results import Result, results_of
 from latent_actions.agents.runs.staleness import given_fingerprint
 from latent_actions.data import Trajectories
 from latent_actions.ebvae import model as encoders
+from latent_actions.envs.procgen.games import game_of
 from latent_actions.errors import InputError
 from latent_actions.files import read_manifest
 from latent_actions.lapo import model as models
@@ -30,6 +31,7 @@ METHODS = {
     "idm": "cloning through an inverse model",
     "ppo": "PPO from scratch",
 }
+PROCGEN_KEYS = ("↙", "←", "↖", "↓", "stay", "↑", "↘", "→", "↗", *"DAWSQE")
 
 
 class Missing(Exception):
@@ -81,7 +83,10 @@ class Subject:
 
     def action_name(self, index: int) -> str:
         names = self.run.settings.get("reading", {}).get("action_names", ())
-        return names[index] if index < len(names) else f"action {index}"
+        if index < len(names):
+            return names[index]
+        keys = PROCGEN_KEYS if game_of(self.run.settings.get("env")) else ()
+        return f"action {index} {keys[index]}" if index < len(keys) else f"action {index}"
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)

@@ -16,7 +16,9 @@ from PIL import Image
 from stable_baselines3 import PPO
 
 from latent_actions import EBVAE, LAPO, Trajectories
+from latent_actions.agents.report import decoding
 from latent_actions.agents.report.logs import scalars
+from latent_actions.agents.report.pictures import differences
 from latent_actions.agents.report.subject import Subject
 from latent_actions.agents.runs.stages import Stages
 from latent_actions.envs import collect
@@ -123,6 +125,17 @@ def test_its_command_makes_the_same_run_even_after_one_that_asked_for_less(comma
     command(Page(run / "report.html").command.removeprefix("latent-actions "))
     assert read("run-again", "config")["stages"] == read(run, "config")["stages"]
     assert read("run-again", "metrics") == read(run, "metrics")
+
+
+def test_the_command_keeps_what_an_earlier_command_settled(command, brief, report, monkeypatch):
+    assert "--acting greedy" in report(STORED / "run").command
+    for name, steps in (("STEPS", 40), ("IMAGE_STEPS", 60)):
+        monkeypatch.setattr(f"latent_actions.agents.runs.inputs.{name}", steps)
+    line = f"train --env LatentActions/Forage-v0 {brief} --method bc-all --until data --out run"
+    command(f"{line} --steps 40")
+    command(line)
+    command(Page("run/report.html").command.removeprefix("latent-actions "))
+    assert read("run-again", "config")["stages"] == read("run", "config")["stages"]
 
 
 def test_a_stored_run_shows_what_its_codes_really_do(report):
@@ -239,6 +252,25 @@ def test_a_procgen_run_has_its_score_levels_and_frames(command, brief):
     assert f"{read('run', 'metrics')['returns']['decoded']['score']:.2f}" in page["Returns"].replace("−", "-")
     assert page.pictures("The agent playing")[0].shape[1:] == (64, 3)
     assert "--test-levels 3" in page.command
+    subject = Subject.open(Path("run"))
+    assert [subject.action_name(action) for action in (1, 4, 5)] == ["action 1 ←", "action 4 stay", "action 5 ↑"]
+
+
+def test_a_small_change_is_shown_close_up_and_a_wide_one_whole():
+    before = np.zeros((64, 64, 3), np.uint8)
+    corner, beside, far = before.copy(), before.copy(), before.copy()
+    corner[63, 0] = beside[60, 4] = far[0, 63] = 255
+    for afters, pixels in (([before], 0), ([corner], 16), ([corner, beside], 16), ([corner, far], 1)):
+        for shown in differences(before, afters):
+            assert shown.shape == before.shape
+            assert (shown != 255).any(2).sum() == pixels
+
+
+def test_actions_that_no_code_stands_for_get_no_column(finished_run):
+    shares = {0: np.array([0.0, 0.9, 0.0, 0.1]), 1: np.array([0.001, 0.0, 0.0, 0.999])}
+    shown = text(decoding._table(Subject.open(finished_run), shares))
+    assert shown.startswith("action 1 3 code 0 90% 10% code 1 · 100%")
+    assert "2 other actions" in shown
 
 
 def test_an_encoder_shows_its_own_data_and_command_until_it_is_replaced(command, training, report, contents):
