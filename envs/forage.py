@@ -15,6 +15,7 @@ VALUES = np.array([1.0] * FOOD + [-1.0] * HAZARDS)
 MOVES = STRIDE * np.array([[0, 0], [0, -1], [0, 1], [1, 0], [-1, 0]])
 SPACING = 8
 ZOOM = 4
+PIXEL = np.dtype("V3")
 
 _ROWS, _COLUMNS = np.mgrid[:SPRITE, :SPRITE] - SPRITE // 2
 _RADIUS = np.hypot(_ROWS, _COLUMNS)
@@ -117,13 +118,18 @@ def _texture(tint: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     phases = np.exp(1j * (rng.normal(0, 0.15, (2, 3, 1)) * np.arange(SIZE) + rng.uniform(0, 2 * np.pi, (2, 3, 1))))
     waves = (phases[0, :, :, None] * phases[1, :, None, :]).real.reshape(3, -1).T @ rng.normal(0, 9, (3, 3))
     cells = np.arange(SIZE) // rng.integers(2, 12)
-    tiles = rng.normal(0, 7, (cells[-1] + 1,) * 2)[cells][:, cells]
-    return np.clip(tint + waves.reshape(SIZE, SIZE, 3) + tiles[..., None], 0, 255).astype(np.uint8)
+    tiles = rng.normal(0, 7, (cells[-1] + 1,) * 2)[:, cells.repeat(3)][cells]
+    # Whole rows, since NumPy is slow to broadcast along an axis of three.
+    rows = np.tile(tint, SIZE) + waves.reshape(SIZE, -1) + tiles
+    return rows.clip(0, 255).astype(np.uint8).reshape(SIZE, SIZE, 3)
 
 
 def _stamp(frames: np.ndarray, copies: np.ndarray, corners: np.ndarray, shape: np.ndarray, colour: object) -> None:
+    """One index for each whole pixel is several times faster than three for its channels."""
     rows, columns = np.nonzero(shape)
-    frames[copies[:, None], corners[:, :1] + rows, corners[:, 1:] + columns] = colour
+    starts = SIZE * (SIZE * copies + corners[:, 0]) + corners[:, 1]
+    pixels, paint = frames.view(PIXEL).reshape(-1), np.asarray(colour, np.uint8).view(PIXEL)[..., 0]
+    pixels[starts[:, None] + (SIZE * rows + columns)] = paint
 
 
 class ForageEnv(WorldEnv):
