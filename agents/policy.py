@@ -1,6 +1,8 @@
 """The decoded policy as a Stable-Baselines3 actor-critic policy."""
 
-from typing import Any, TypeVar
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
 import torch
 from gymnasium import spaces
@@ -17,9 +19,21 @@ from latent_actions.agents.extractor import FramesExtractor
 from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor, ActorConfig
 from latent_actions.lapo.networks import VectorTrunk, mlp, zeroed
+from latent_actions.lapo.player.grid import Grid
+from latent_actions.lapo.player.trunk import PlayerTrunk
 
 Algorithm = TypeVar("Algorithm", bound=OnPolicyAlgorithm)
 CRITIC_WIDTH = 128
+
+
+@dataclass(frozen=True)
+class Recalled:
+    """(B,) rows of a rollout: a frozen trunk's `features`, or else their frames and any `places` of the player."""
+
+    rows: Tensor
+    frames: Tensor | None = None
+    features: Tensor | None = None
+    places: Tensor | None = None
 
 
 class ActorCritic(nn.Module):
@@ -45,20 +59,36 @@ class ActorCritic(nn.Module):
         self.register_buffer("value_mean", torch.tensor(0.0))
         self.register_buffer("value_scale", torch.tensor(1.0))
 
-    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """In place of the frames, it also takes the (B, F) features that an image trunk made of them."""
+    def forward(self, frames: Tensor | Recalled) -> tuple[Tensor, Tensor]:
         trunk = self.actor.policy.trunk
-        features = frames if frames.ndim == 2 else trunk(self.actor.encoded(frames))
-        log_probabilities = self.actor.log_probabilities(features)
-        seen = trunk.inputs(self.actor.encoded(frames)) if isinstance(trunk, VectorTrunk) else features.detach()
-        logits = self.sharpening.exp() * log_probabilities + self.adjustment(features)
-        return logits, self.value_mean + self.value_scale * self.critic(seen)
+        if isinstance(trunk, VectorTrunk):
+            seen = trunk.inputs(self.actor.encoded(cast(Tensor, frames)))
+            return self._logits(trunk.layers(seen)), self._value(seen)
+        features = self._features(frames)
+        return self._logits(features), self._value(features.detach())
 
-    def forward_actor(self, frames: Tensor) -> Tensor:
-        return self(frames)[0]
+    def forward_actor(self, frames: Tensor | Recalled) -> Tensor:
+        return self._logits(self._features(frames))
 
     def forward_critic(self, frames: Tensor) -> Tensor:
         return self(frames)[1]
+
+    def _features(self, given: Tensor | Recalled) -> Tensor:
+        trunk = self.actor.policy.trunk
+        if isinstance(given, Tensor):
+            return trunk(self.actor.encoded(given))
+        if given.frames is None:
+            return cast(Tensor, given.features)
+        if given.places is None or not isinstance(trunk, PlayerTrunk):
+            return self._features(given.frames)
+        grid = Grid.at(given.places, *given.frames.shape[3:])
+        return trunk.summarise(trunk.cells(given.frames, grid), grid)
+
+    def _logits(self, features: Tensor) -> Tensor:
+        return self.sharpening.exp() * self.actor.log_probabilities(features) + self.adjustment(features)
+
+    def _value(self, seen: Tensor) -> Tensor:
+        return self.value_mean + self.value_scale * self.critic(seen)
 
 
 class LatentPolicy(ActorCriticPolicy):
@@ -74,8 +104,8 @@ class LatentPolicy(ActorCriticPolicy):
     # Checkpoints record this path, so it must not follow the file.
     __module__ = "latent_actions.agents"
     mlp_extractor: ActorCritic  # type: ignore[assignment]
-    takes_features = False
-    """While `LatentPPO` replays a frozen trunk's features."""
+    recall: Callable[[Tensor], Recalled] | None = None
+    """While `LatentPPO` replays a rollout, whose observations are then row numbers."""
 
     def __init__(
         self,
@@ -129,8 +159,13 @@ class LatentPolicy(ActorCriticPolicy):
         """(B, history, *frame_shape)."""
         return self.features_extractor(preprocess_obs(observations, self.observation_space, normalize_images=False))
 
-    def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Tensor:
-        return obs if self.takes_features and isinstance(obs, Tensor) else self.frames(obs)
+    def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
+        return self.recall(obs) if self.recall and isinstance(obs, Tensor) else self.frames(obs)
+
+    def set_training_mode(self, mode: bool) -> None:
+        """`predict` asks for this at every step, and a walk through the modules takes as long as a small network."""
+        if mode or self.training:
+            super().set_training_mode(mode)
 
     def _build(self, lr_schedule: Schedule) -> None:
         self.mlp_extractor = networks = ActorCritic(ActorConfig.from_json(self.config))

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,13 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
-from torch import Tensor
 
 from latent_actions.agents.adapters import model_of, refuse_normalised_observations
 from latent_actions.agents.policy import ActorCritic, LatentPolicy
 from latent_actions.agents.presets import ROLLOUT, Preset, ppo_settings
 from latent_actions.agents.pulling import pulled
 from latent_actions.agents.refitting import own_steps
-from latent_actions.agents.replaying import noting_features, taking_features, with_features
+from latent_actions.agents.replaying import Replay
 from latent_actions.errors import require_at_least
 from latent_actions.lapo.action_model import ActionModel
 from latent_actions.resuming import checkpointing
@@ -71,7 +70,7 @@ class LatentPPO(PPO):
         self._before_update: ActorCritic | None = None
         self._cloned: ActorCritic | None = None
         self._inverse_model: ActionModel | None = None
-        self._features: list[Tensor] = []
+        self._replay: Replay | None = None
         self._returns_seen = RunningMeanStd()
         self._normaliser: VecNormalize | None = None
         super().__init__(*args, **kwargs)
@@ -96,18 +95,17 @@ class LatentPPO(PPO):
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
     ) -> bool:
         refuse_normalised_observations(env)
-        with noting_features(self.policy) as self._features:
+        self._replay = Replay.of(self.policy, rollout_buffer)
+        with self._replay.noting() if self._replay else nullcontext():
             return super().collect_rollouts(self._normalised(env), callback, rollout_buffer, n_rollout_steps)
 
     def train(self) -> None:
-        buffer, own, (features, self._features) = self.rollout_buffer, None, (self._features, [])
+        buffer, own, replay, self._replay = self.rollout_buffer, None, self._replay, None
         if self._inverse_model and self._critic_steps < self.refit_steps:
-            own = own_steps(self.policy, self._inverse_model, buffer)
-        replays = len(features) == buffer.buffer_size
-        self.rollout_buffer = with_features(buffer, features) if replays else buffer
+            own = own_steps(self.policy, self._inverse_model, buffer, replay.features if replay else None)
         try:
-            with taking_features(self.policy, replays):
-                self._update()
+            with replay.recalling() if replay else nullcontext(buffer) as self.rollout_buffer:
+                self._update(replay)
         finally:
             self.rollout_buffer = buffer
         # Only now, so that the policy that was updated is the one that acted.
@@ -126,7 +124,7 @@ class LatentPPO(PPO):
         self._normaliser.ret_rms = self._returns_seen
         return self._normaliser
 
-    def _update(self) -> None:
+    def _update(self, replay: Replay | None) -> None:
         networks, returns = self.policy.mlp_extractor, self.rollout_buffer.returns
         if self._critic_steps == 0 and self.critic_warmup_steps:
             networks.value_mean.fill_(float(returns.mean()))
@@ -139,7 +137,7 @@ class LatentPPO(PPO):
             held = actor
         elif self.cautious:
             self._adapt_boldness()
-        with self._critic_in_its_own_units(), _without_gradients(held), self._stopping_at_nan(), self._pulled():
+        with self._critic_in_its_own_units(), _without_gradients(held), self._stopping_at_nan(), self._pulled(replay):
             super().train()
         self._critic_steps += returns.size
 
@@ -178,19 +176,20 @@ class LatentPPO(PPO):
             "_before_update",
             "_cloned",
             "_inverse_model",
-            "_features",
+            "_replay",
             "_normaliser",
         ]
 
     @contextmanager
-    def _pulled(self) -> Iterator[None]:
+    def _pulled(self, replay: Replay | None) -> Iterator[None]:
         strength = self.pull * (1 - self._critic_steps / self.pull_steps)
         if strength <= 0 or self._critic_steps < self.critic_warmup_steps:
             self._cloned = None
             yield
             return
         self._cloned = self._cloned or copy.deepcopy(self.policy.mlp_extractor)
-        with pulled(self.policy.mlp_extractor, self._cloned, strength) as divergences:
+        cloned = replay.once(self._cloned.forward_actor) if replay else self._cloned.forward_actor
+        with pulled(self.policy.mlp_extractor, cloned, strength) as divergences:
             yield
         self.logger.record("train/pull", strength)
         if divergences:

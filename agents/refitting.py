@@ -17,15 +17,21 @@ MOST_STEPS, BATCH = 1024, 64
 
 @dataclass(frozen=True)
 class OwnSteps:
-    """The trunk's (N, F) features, the (N, L) latent actions that followed, and the (N,) actions that were taken."""
+    """The trunk's (N, F) features, the (N, L) latent actions that followed, and the (N,) actions that were taken.
+
+    F is 0 for a decoder that does not look at the state.
+    """
 
     features: Tensor
     latents: Tensor
     actions: Tensor
 
 
-def own_steps(policy: LatentPolicy, model: ActionModel, buffer: RolloutBuffer) -> OwnSteps | None:
-    """Some of the steps in a full `buffer` whose whole window lies within one episode."""
+def own_steps(policy: LatentPolicy, model: ActionModel, buffer: RolloutBuffer, noted: Tensor | None) -> OwnSteps | None:
+    """Some of the steps in a full `buffer` whose whole window lies within one episode.
+
+    `noted` holds the trunk's features for every step, if they were kept while acting.
+    """
     length, actor = model.history + model.settings.future, policy.actor
     if buffer.buffer_size < length:
         return None
@@ -45,8 +51,11 @@ def own_steps(policy: LatentPolicy, model: ActionModel, buffer: RolloutBuffer) -
         return model.infer(torch.stack([stacks(rows, offset)[:, -1] for offset in range(length)], 1)).latent
 
     now = model.history - 1
-    return OwnSteps(
-        in_batches(lambda rows: actor.policy.trunk(stacks(rows, now)), chosen, BATCH),
-        in_batches(latents, chosen, BATCH),
-        buffer.to_torch(buffer.actions[firsts[chosen] + now, copies[chosen], 0]).long(),
-    )
+    steps = firsts[chosen] + now, copies[chosen]
+    if actor.config.decoder != "state":
+        features = torch.empty(len(chosen), 0, device=buffer.device)
+    elif noted is not None:
+        features = noted.unflatten(0, (buffer.buffer_size, buffer.n_envs))[steps]
+    else:
+        features = in_batches(lambda rows: actor.policy.trunk(stacks(rows, now)), chosen, BATCH)
+    return OwnSteps(features, in_batches(latents, chosen, BATCH), buffer.to_torch(buffer.actions[steps][:, 0]).long())

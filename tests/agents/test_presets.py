@@ -1,3 +1,5 @@
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from latent_actions import InputError, Trajectories
 from latent_actions.agents import LatentPPO
 from latent_actions.agents.checkpoints import read_agent, save_agent
 from latent_actions.agents.pulling import pulled
+from latent_actions.agents.refitting import own_steps
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
 BRIEF = {"preset": "procgen", "n_steps": 32, "batch_size": 32, "critic_warmup_steps": 0, "seed": 0, "device": "cpu"}
@@ -45,6 +48,39 @@ def test_replayed_features_give_the_same_update_without_running_the_trunk(forage
     assert few < 72 and many > 4 * 64 and stored == np.uint8
 
 
+def test_an_unfrozen_trunk_finds_the_player_and_asks_the_cloned_policy_once_a_step(forage_model, monkeypatch):
+    def update():
+        options = BRIEF | {"refit_steps": 0, "pull": 3.0, "learning_rate": 1e-2}
+        networks = {"freeze_trunk": False, "optimizer_class": torch.optim.SGD}  # Adam would magnify rounding.
+        agent = LatentPPO.from_pretrained(
+            forage_model, make_vec_env(FORAGE, 2, seed=0), policy_kwargs=networks, **options
+        )
+        trunk, found, summarised = agent.policy.actor.policy.trunk, [], []
+        # The cloned policy is copied with these hooks.
+        trunk.finder.register_forward_hook(lambda _, __, places: found.append(len(places)))
+        trunk.summary.register_forward_hook(lambda _, __, features: summarised.append(len(features)))
+        return agent.learn(64).policy.state_dict(), sum(found), sum(summarised)
+
+    replayed, found, summarised = update()
+    monkeypatch.setattr("latent_actions.agents.replaying.VectorTrunk", torch.nn.Module)
+    plain, *counts = update()
+    torch.testing.assert_close(replayed, plain, atol=1e-6, rtol=1e-4)
+    assert (found, summarised, counts) == (2 + 64, 2 + 5 * 64, [2 + 7 * 64] * 2)
+
+
+@pytest.mark.parametrize(("head", "frozen", "runs"), [("code", False, 0), ("state", True, 0), ("state", False, 1)])
+def test_refitting_runs_the_trunk_only_for_features_that_it_needs_and_lacks(head, frozen, runs, forage_model, forage):
+    model = copy.copy(forage_model).learn_decoder(forage.keep_labels(64), head=head)
+    options = BRIEF | {"n_steps": 16, "policy_kwargs": {"freeze_trunk": frozen}}
+    agent = LatentPPO.from_pretrained(model, make_vec_env(FORAGE, 2, seed=0), **options)
+    agent.train = lambda: None
+    given, calls = (agent.learn(32).policy, agent._inverse_model, agent.rollout_buffer), []
+    with agent.policy.actor.policy.trunk.register_forward_hook(lambda *_: calls.append(1)):
+        own = own_steps(*given, agent._replay.features)
+    assert len(calls) == runs
+    torch.testing.assert_close(vars(own), vars(own_steps(*given, None)), atol=1e-4, rtol=1e-4)
+
+
 def test_the_pull_is_the_gradient_of_the_divergence(cart_pole_model):
     cloned, networks = (LatentPPO.from_pretrained(cart_pole_model, "CartPole-v1").policy.mlp_extractor for _ in "ab")
     frames, bias = torch.randn(8, 1, 4), networks.adjustment.bias
@@ -52,7 +88,7 @@ def test_the_pull_is_the_gradient_of_the_divergence(cart_pole_model):
     divergence = torch.distributions.kl_divergence(
         *(torch.distributions.Categorical(logits=one.forward_actor(frames)) for one in (cloned, networks))
     ).mean()
-    with pulled(networks, cloned, 0.5) as logged:
+    with pulled(networks, cloned.forward_actor, 0.5) as logged:
         (found,) = torch.autograd.grad(0 * networks(frames)[0].sum(), bias)
     torch.testing.assert_close((found, logged[0]), (0.5 * torch.autograd.grad(divergence, bias)[0], divergence))
 
