@@ -34,6 +34,7 @@ from latent_actions.files import PathLike, replacing
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.model import LAPO
 from latent_actions.training import Trainer
+from latent_actions.training.threads import threads_for
 
 COPIES, PROCGEN_COPIES = 25, 32
 SEEDS_APART = 100_000
@@ -70,13 +71,15 @@ def evaluate(
     seeds = FIRST_EVALUATION_SEED + (seed * SEEDS_APART + np.arange(episodes)) % FIRST_EVALUATION_SEED
     device = getattr(agent, "device", torch.device("cpu"))
     with ExitStack() as stack, Trainer(seed, torch.device(device)).seeded("evaluation"):
+        if preprocessing := _preprocessing(agent):
+            stack.enter_context(threads_for(preprocessing))
         if isinstance(env, VecEnv):
             return _evaluate_vectorised(agent, env, seeds, deterministic, video)
         if isinstance(env, str):
             settings = {**(env_kwargs or {}), **({"render_mode": "rgb_array"} if video else {})}
             if game_of(env):
                 return _evaluate_procgen(agent, env, settings, seeds, deterministic, video)
-            made = (make_env_for(_preprocessing(agent), env, settings) for _ in range(min(episodes, COPIES)))
+            made = (make_env_for(preprocessing, env, settings) for _ in range(min(episodes, COPIES)))
             envs = [stack.enter_context(closing(copy)) for copy in made]
         else:
             envs = [env]

@@ -23,6 +23,7 @@ from latent_actions.progress import progress_bar
 from latent_actions.resuming import current_checkpoints
 from latent_actions.training.devices import repeatable_convolutions
 from latent_actions.training.divergence import diverged
+from latent_actions.training.threads import threads_for
 
 COPIES, PROCGEN_COPIES = 8, 16
 CHECKPOINT = "agent"
@@ -90,7 +91,8 @@ def finetune(agent: LatentPPO, steps: int, log_dir: Path | None, progress: bool)
         return
     agent.set_logger(configure(str(log_dir), ["tensorboard"]) if log_dir else configure(None, []))
     bar = progress_bar("fine-tuning", agent.num_timesteps + remaining, progress)
-    with closing(agent.logger), repeatable_convolutions(), bar as advance, stop_deferred():
+    threads = threads_for(agent.policy.actor.config.preprocessing)
+    with closing(agent.logger), repeatable_convolutions(), threads, bar as advance, stop_deferred():
         advance(agent.num_timesteps)
         agent.learn(remaining, _Watch(advance, agent.num_timesteps), reset_num_timesteps=False)
         agent.logger.dump(agent.num_timesteps)

@@ -12,6 +12,7 @@ from latent_actions.identifiability.checks import Measurements, measure
 from latent_actions.identifiability.findings import Finding, findings_of
 from latent_actions.identifiability.labelled import Comparison, compare
 from latent_actions.lapo.model import LAPO
+from latent_actions.training.threads import threads_for
 
 UNKNOWABLE = (
     "Without labels it cannot be known which action a code stands for, whether two actions with the same effect "
@@ -73,7 +74,7 @@ def diagnose(model: LAPO | Trajectories, videos: Trajectories | None = None, **o
         raise InputError("These arguments cannot be diagnosed; call diagnose(model, videos) or diagnose(videos).")
     actions = model._action_model("diagnose")
     training, held_out = (model._frames(part, "diagnose") for part in videos.without_actions().split(seed=model.seed))
-    with model._trainer as trainer:
+    with model._trainer as trainer, threads_for(model.preprocessing):
         return Diagnosis(measure(actions, trainer, training, held_out), compare(actions, trainer, videos))
 
 

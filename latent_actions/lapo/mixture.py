@@ -24,12 +24,14 @@ class Fit:
         log_prior: (B, K) log π(â | x).
         log_joint: (B, K) log π(â | x) p(x′ | x, â), up to a constant.
         log_spread: (B,) the log of the state's noise scale.
+        root: (n, n) the Cholesky factor of the noise covariance.
     """
 
     residuals: Tensor
     log_prior: Tensor
     log_joint: Tensor
     log_spread: Tensor
+    root: Tensor
 
 
 class Mixture(nn.Module):
@@ -84,13 +86,13 @@ class Mixture(nn.Module):
         residuals = (change[:, None] - self.sheets(state)) @ whiten.T * (-log_spread).exp()[:, None, None]
         log_scale = root.diagonal().log().sum() + len(root) * log_spread
         log_noise = -(TAIL + 1) / 2 * torch.log1p(residuals.square() / TAIL).sum(2) - log_scale[:, None]
-        return Fit(residuals, log_prior, log_prior + log_noise, log_spread)
+        return Fit(residuals, log_prior, log_prior + log_noise, log_spread, root)
 
     @torch.no_grad()
     def track_noise(self, fit: Fit, rate: float = 0.05) -> None:
         """One damped EM step for the noise covariance."""
         weights = fit.log_joint.softmax(1)[..., None] * (TAIL + 1) / (TAIL + fit.residuals.square())
-        scaled = (weights.sqrt() * fit.residuals).flatten(0, 1) @ self.noise_root().T
+        scaled = (weights.sqrt() * fit.residuals).flatten(0, 1) @ fit.root.T
         self.covariance.lerp_(scaled.T @ scaled / len(weights), rate)
 
     @torch.no_grad()

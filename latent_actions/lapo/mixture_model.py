@@ -12,6 +12,7 @@ from latent_actions.lapo.mixture_search import BATCH, cost, polish, search
 from latent_actions.lapo.networks import mlp, zeroed
 from latent_actions.lapo.settings import Settings
 from latent_actions.training import Schedule, Trainer
+from latent_actions.training.threads import threads_for
 
 STEPS = 2600
 WIDTH = 64
@@ -32,14 +33,16 @@ class MixtureModel(ActionModel):
         window = frames.typical(trainer.rng(name))
         self.inputs.fit(window[:, : self.history])
         self.units.fit(window)
-        search(self.mixture, trainer, name, *self._standardised(window), steps=self.steps, restart=restart)
+        with threads_for(self.preprocessing):
+            search(self.mixture, trainer, name, *self._standardised(window), steps=self.steps, restart=restart)
 
     def finish(self, trainer: Trainer, name: str, frames: Frames) -> None:
         window = frames.typical(trainer.rng(name))
-        polish(self.mixture, trainer, name, *self._standardised(window), self.steps)
         # Squared error is at the mercy of collisions and resets, so the sheets get a far lower rate than the rest.
         schedule = Schedule(max(1, self.steps // 8), BATCH, 2e-3)
-        self.minimise_objective(trainer, f"{name}/objective", frames, schedule, gently=self.mixture)
+        with threads_for(self.preprocessing):
+            polish(self.mixture, trainer, name, *self._standardised(window), self.steps)
+            self.minimise_objective(trainer, f"{name}/objective", frames, schedule, gently=self.mixture)
 
     def held_out_score(self, frames: Frames, rows: np.ndarray) -> float:
         """The mixture's loss: squared error is ruled by outliers and by noisy dimensions that no action touches."""
