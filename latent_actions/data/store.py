@@ -4,13 +4,13 @@ import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from gymnasium import spaces
 
 from latent_actions.data.capture import Capture
-from latent_actions.data.episode import FRAME_COLUMNS, STEP_COLUMNS, Episode
+from latent_actions.data.episode import FRAME_COLUMNS, STEP_COLUMNS, Episode, blocks
 from latent_actions.files import claim_folder, member, read_manifest, reading, replacing, require_space, write_manifest
 from latent_actions.locks import locked
 
@@ -97,12 +97,20 @@ def _write_shard(folder: Path, stem: str, episodes: list[Episode]) -> dict[str, 
     for name, filename in files.items():
         columns = [getattr(episode, name) for episode in episodes]
         with replacing(folder / filename, sum(column.nbytes for column in columns)) as file:
-            np.save(file, columns[0] if len(columns) == 1 else np.concatenate(columns), allow_pickle=False)
+            _save_joined(file, columns)
     details = [
         {"length": len(e), **{name: value for name in DETAILS if (value := getattr(e, name)) is not None}}
         for e in episodes
     ]
     return {"files": files, "episodes": details}
+
+
+def _save_joined(file: IO[bytes], arrays: list[np.ndarray]) -> None:
+    """`numpy.save` of their concatenation, which is never built."""
+    shape = (sum(map(len, arrays)), *arrays[0].shape[1:])
+    np.lib.format.write_array_header_1_0(file, {"descr": arrays[0].dtype.str, "fortran_order": False, "shape": shape})
+    for array in arrays:
+        file.writelines(block.tobytes() for block in blocks(array))
 
 
 def _read_shard(folder: Path, shard: dict[str, Any]) -> Iterator[Episode]:
@@ -114,6 +122,9 @@ def _read_shard(folder: Path, shard: dict[str, Any]) -> Iterator[Episode]:
             rows = transitions + len(shard["episodes"]) * (name in FRAME_COLUMNS)
             if len(arrays[name]) != rows:
                 raise ValueError(f"{len(arrays[name])} rows where the manifest has {rows}")
+        if name in STEP_COLUMNS:  # They are small, and every mapped file counts towards the limit on open ones.
+            arrays[name] = arrays[name].copy()
+            arrays[name].flags.writeable = False
     start = 0
     for index, entry in enumerate(shard["episodes"]):
         stop = start + entry["length"]
