@@ -53,7 +53,7 @@ def whole_number(cell: str, column: str, line: int, *, grouped: bool = False) ->
     if not grouped and re.fullmatch(r"[1-9]\d{0,2}[.,]000", text):
         raise InputError(f"Line {line} has the {column} {cell!r}, which may be units or thousands; write it plainly.")
     if re.fullmatch(r"[1-9]\d{0,2}([ ,.'’_])\d{3}(\1\d{3})*", text):
-        return int(re.sub(r"\D", "", text))
+        text = re.sub(r"\D", "", text)
     if not re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", text):
         return None
     if not (value := float(text.replace(",", "."))).is_integer() or abs(value) > 2**53:

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -20,6 +21,8 @@ from latent_actions.errors import InputError
 
 BLANKS = ("", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "unknown")
 MOST_ACTIONS = 2**16
+Place = int | str | None
+"""What a label's step counts within: an episode, a file, or the only recording."""
 
 
 class Labels:
@@ -31,26 +34,24 @@ class Labels:
         if len(self.names) < len(action_names):
             raise InputError(f"The action names {', '.join(action_names)} repeat one; give each once.")
         self.action_space = spaces.Discrete(len(action_names)) if action_names else None
-        groups: dict[int | str | None, dict[int, tuple[int, int]]] = defaultdict(dict)
-        self._numbered: dict[int | str | None, set[str]] = defaultdict(set)
+        groups: dict[Place, array[int]] = defaultdict(lambda: array("q"))
+        self._numbered: dict[Place, set[str]] = defaultdict(set)
         with naming(path):
-            rows = list(read_rows(path))
             # A column that shows decimals shows them in every cell.
-            grouped = any(row.step.isdecimal() for row in rows)
-            for row in rows:
+            grouped = any(row.step.isdecimal() for row in read_rows(path))
+            for row in read_rows(path):
                 if (row.file or row.episode or row.step).startswith("#") and not row.step.isdecimal():
                     continue
                 if (action := self._action(row)) == UNKNOWN_ACTION:
                     continue
                 place, step = _place(row), _count(row.step, "step", row.line, grouped)
                 self._numbered[place].add(row.episode or "")
-                earlier, line = groups[place].setdefault(step, (action, row.line))
-                if earlier != action:
-                    raise InputError(f"Lines {line} and {row.line} give one step different actions; keep one.")
+                groups[place].extend((step, action, row.line))
             if not groups:
                 raise InputError("It holds no labels; give rows of episode or file, step and action.")
-        self._groups = {place: np.array([(s, *rest) for s, rest in sorted(g.items())]) for place, g in groups.items()}
+            self._groups = {place: _by_step(np.reshape(rows, (-1, 3))) for place, rows in groups.items()}
         """For each episode or file, rows of step, action and line."""
+        self._first_lines = {place: rows[:, 2].min() for place, rows in self._groups.items()}
         self._by_file = not isinstance(next(iter(groups)), int)
         self._tails: dict[str, list[str]] = defaultdict(list)
         for place in groups:
@@ -63,8 +64,8 @@ class Labels:
         with naming(self.path):
             self._require_within(space)
         skip, mixed = capture.frame_skip, 0
-        owners: dict[int | str | None, str | None] = {}
-        ends: dict[int | str | None, int] = {}
+        owners: dict[Place, str | None] = {}
+        ends: dict[Place, int] = {}
         sources: list[str | None] = []
         for index, episode in enumerate(episodes):
             sources.append(episode.source)
@@ -99,20 +100,18 @@ class Labels:
             raise InputError(f"Line {row.line} has the action {number}; count actions from zero.")
         return number
 
-    def _places(
-        self, episode: Episode, index: int, owners: dict[int | str | None, str | None]
-    ) -> list[int | str | None]:
+    def _places(self, episode: Episode, index: int, owners: dict[Place, str | None]) -> list[Place]:
         """The groups of labels that are meant for `episode`."""
         if not self._by_file:
             return [index] if index in self._groups else []
-        places: list[int | str | None] = [None] if None in self._groups else []
+        places: list[Place] = [None] if None in self._groups else []
         if episode.source is not None:
             name = folded(episode.source)
             # A label may give less of the path than the source has, or more, and may leave out the extension.
             short = [tail for form in (name, str(PurePosixPath(name).with_suffix(""))) for tail in _tails(form)]
             places += dict.fromkeys([*(tail for tail in short if tail in self._groups), *self._tails.get(name, ())])
         for place in places:
-            line = self._groups[place][:, 2].min()
+            line = self._first_lines[place]
             if place in owners and (episode.first_frame is None or len(self._numbered[place]) > 1):
                 cure = "label by `episode` alone" if episode.first_frame is None else "keep only one of those columns"
                 raise InputError(f"The file on line {line} has several episodes, so its steps are ambiguous; {cure}.")
@@ -128,12 +127,10 @@ class Labels:
             for _, action, line in rows[rows[:, 1] >= count][:1]:
                 raise InputError(f"Line {line} has the action {action}; give one from 0 to {count - 1}.")
 
-    def _require_all_used(self, ends: dict[int | str | None, int], sources: list[str | None]) -> None:
+    def _require_all_used(self, ends: dict[Place, int], sources: list[str | None]) -> None:
         for place, rows in self._groups.items():
-            name, line = (
-                f"episode {place}" if isinstance(place, int) else repr(place) if place else "the recording",
-                rows[:, 2].min(),
-            )
+            name = f"episode {place}" if isinstance(place, int) else repr(place) if place else "the recording"
+            line = self._first_lines[place]
             if place not in ends:
                 named = f"name a file such as {sources[0]}" if sources[0] else "label by `episode`"
                 cure = named if self._by_file else f"count episodes from 0 to {len(sources) - 1}"
@@ -144,7 +141,16 @@ class Labels:
                 )
 
 
-def _place(row: Row) -> int | str | None:
+def _by_step(rows: np.ndarray) -> np.ndarray:
+    """(N, 3) rows of step, action and line: the first for each step, in the order of the steps."""
+    _, firsts, places = np.unique(rows[:, 0], return_index=True, return_inverse=True)
+    earlier = rows[firsts[places]]
+    for index in np.flatnonzero(earlier[:, 1] != rows[:, 1])[:1]:
+        raise InputError(f"Lines {earlier[index, 2]} and {rows[index, 2]} give one step different actions; keep one.")
+    return rows[firsts]
+
+
+def _place(row: Row) -> Place:
     if row.file == "":
         raise InputError(f"Line {row.line} names no file; fill it in on every row.")
     if row.file is not None:
