@@ -42,6 +42,8 @@ def collect(
 ) -> Trajectories:
     """Record `steps` transitions, with their actions, rewards and any hidden states.
 
+    The frames of a large recording are mapped from temporary files.
+
     Args:
         env: An id, `module:factory`, or an environment of your own, single or vector, which is left open.
         policy: A function from one observation to an action or to a score for each action; a model with

@@ -1,7 +1,9 @@
 """Stepping single and vector environments, under any autoreset mode, into whole episodes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import gymnasium as gym
@@ -9,7 +11,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 
-from latent_actions.data.episode import Ending, Episode
+from latent_actions.data.episode import Ending, Episode, as_observations, blocks, require_finite
+from latent_actions.data.spool import Depot, spooled
 from latent_actions.data.trajectories import require_discrete
 from latent_actions.envs.demonstrators import Infos
 
@@ -19,6 +22,8 @@ Actor = Callable[[Sequence[Any], Infos, np.ndarray], Choice]
 """Takes N observations, their infos, and which of them begin an episode."""
 FRAME_LOST = "frame_lost"
 """Set in an episode's last info if the observation beside it is a stand-in. That transition is not recorded."""
+UNFINISHED_BYTES = 128 * 2**20
+"""The memory that the frames of all unfinished episodes share."""
 
 
 def as_array(space: gym.Space, observation: Any) -> np.ndarray:
@@ -28,15 +33,21 @@ def as_array(space: gym.Space, observation: Any) -> np.ndarray:
 
 @dataclass
 class _Take:
-    """An episode in the making."""
+    """An episode in the making. Whenever its `frames` fill `most_bytes`, they go to the depot as `earlier` ones."""
 
     space: gym.Space
     first_info: Mapping[str, Any]
+    depot: Depot
+    most_bytes: int
+    earlier: list[Callable[[], np.ndarray]] = field(default_factory=list)
     frames: list[np.ndarray] = field(default_factory=list)
     hidden_states: list[np.ndarray] = field(default_factory=list)
     steps: list[tuple[int, float, bool]] = field(default_factory=list)
 
     def see(self, observation: Any, info: Mapping[str, Any]) -> "_Take":
+        if self.frames and len(self.frames) * self.frames[0].nbytes >= self.most_bytes:
+            self.earlier.append(self.depot.leave(np.stack(self.frames)))
+            self.frames.clear()
         self.frames.append(as_array(self.space, observation))
         if "hidden_state" in info:
             self.hidden_states.append(np.array(info["hidden_state"]))
@@ -44,12 +55,24 @@ class _Take:
 
     def finish(self, ending: Ending) -> Episode:
         actions, rewards, explored = map(np.array, zip(*self.steps, strict=True))
-        hidden_states = np.stack(self.hidden_states) if len(self.hidden_states) == len(self.frames) else None
+        hidden_states = np.stack(self.hidden_states) if len(self.hidden_states) == len(actions) + 1 else None
         environment, level = (
             value if isinstance(value := self.first_info.get(key), int | str | np.integer) else None
             for key in ("environment", "level")
         )
-        return Episode(np.stack(self.frames), actions, rewards, explored, hidden_states, ending, environment, level)  # type: ignore[arg-type]
+        return Episode(self._observations(), actions, rewards, explored, hidden_states, ending, environment, level)  # type: ignore[arg-type]
+
+    def _observations(self) -> np.ndarray:
+        frames = np.stack(self.frames)
+        if not self.earlier:
+            return frames
+        frames = spooled(chain((fetch() for fetch in self.earlier), [frames]))
+        if as_observations(frames[:1]).dtype == frames.dtype:
+            return frames
+        # `Episode` would convert them all at once, in memory.
+        require_finite(frames)
+        unit_range = frames.dtype.kind in "fb" and frames.max() <= 1
+        return spooled(as_observations(block, unit_range=unit_range) for block in blocks(frames))
 
 
 def as_vector(env: gym.Env | VectorEnv) -> VectorEnv:
@@ -60,6 +83,11 @@ def as_vector(env: gym.Env | VectorEnv) -> VectorEnv:
 
 def record(env: VectorEnv, actor: Actor, steps: int, seed: int) -> Iterator[Episode]:
     """Yield episodes of exactly `steps` transitions in all. None spans a reset; unfinished ones are truncated."""
+    with closing(Depot()) as depot:
+        yield from _record(env, actor, steps, seed, depot)
+
+
+def _record(env: VectorEnv, actor: Actor, steps: int, seed: int, depot: Depot) -> Iterator[Episode]:
     offset = require_discrete(env.single_action_space).start
     mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
 
@@ -67,7 +95,8 @@ def record(env: VectorEnv, actor: Actor, steps: int, seed: int) -> Iterator[Epis
         return list(iterate(env.observation_space, batch)), [_info_of(infos, i) for i in range(env.num_envs)]
 
     def begin(copy: int) -> _Take:
-        return _Take(env.single_observation_space, infos[copy]).see(observations[copy], infos[copy])
+        take = _Take(env.single_observation_space, infos[copy], depot, UNFINISHED_BYTES // env.num_envs)
+        return take.see(observations[copy], infos[copy])
 
     observations, infos = unbatch(*env.reset(seed=seed))
     takes: list[_Take | None] = [begin(copy) for copy in range(env.num_envs)]

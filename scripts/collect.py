@@ -30,7 +30,7 @@ class Command(Recording):
 
     def run(self) -> None:
         from latent_actions.agents.recording import record, recording_fingerprint
-        from latent_actions.data import store
+        from latent_actions.data import Trajectories, store
         from latent_actions.resuming import resumable
 
         settings = recording_fingerprint(self.env, self.steps, self, self.seed)
@@ -39,8 +39,9 @@ class Command(Recording):
                 raise InputError(f"{self.out} is not empty; choose another --out, or add --force to replace a dataset.")
             store.claim(self.out)
             data = record(self.env, self.steps, self, self.seed, progress=True)
-            data = data.without_actions() if self.no_actions else data
-            data.save(self.out)
+            (data.without_actions() if self.no_actions else data).save(self.out)
+            # The recording is mapped from its checkpoints, and NFS cannot delete a folder of open files.
+            data = Trajectories.load(self.out)
         print(f"{data} → {self.out}")
 
 

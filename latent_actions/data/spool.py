@@ -1,10 +1,14 @@
-"""Keeping what is read out of memory: large arrays are mapped from temporary files that have no name."""
+"""Keeping frames out of memory: large arrays are mapped from temporary files that have no name."""
 
+import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
+from typing import IO
 
 import numpy as np
 
@@ -34,24 +38,59 @@ def spooled(pieces: Iterable[np.ndarray], *, on_disk: bool = False) -> np.ndarra
             rows += len(piece)
             require_expansion(file.tell() + piece.nbytes)
             with _temporary_space():
-                file.write(np.ascontiguousarray(piece).data)
+                file.write(np.ascontiguousarray(piece, dtype).data)
                 file.flush()
-        return np.asarray(np.memmap(file, dtype, "r", shape=(rows, *shape)))
+        return np.asarray(np.memmap(file, dtype, "r+", shape=(rows, *shape)))
     finally:
-        with suppress(OSError):  # After a failed write, closing fails too and would hide the reason.
-            file.close()
+        _close(file)
 
 
 def gathered(episodes: Iterable[Episode]) -> Iterator[Episode]:
     """The same episodes, for keeping. Beyond the first shard's worth, their observations move to disk."""
     for index, group in enumerate(store.shards(episodes)):
-        if index == 0 or all(_is_mapped(episode.observations) for episode in group):
-            yield from group
-            continue
-        frames = spooled((block for episode in group for block in blocks(episode.observations)), on_disk=True)
-        ends = np.cumsum([len(episode) + 1 for episode in group])
-        for episode, observations in zip(group, np.split(frames, ends[:-1]), strict=True):
-            yield replace(episode, observations=observations)
+        yield from moved_to_disk(group) if index else group
+
+
+def moved_to_disk(episodes: Sequence[Episode]) -> list[Episode]:
+    """The same episodes. The observations that were in memory now share one temporary file."""
+    held = [episode for episode in episodes if not _is_mapped(episode.observations)]
+    frames = spooled((block for episode in held for block in blocks(episode.observations)), on_disk=True)
+    ends = np.cumsum([len(episode) + 1 for episode in held])
+    moved = {e: replace(e, observations=frames[end - len(e) - 1 : end]) for e, end in zip(held, ends, strict=True)}
+    return [moved.get(episode, episode) for episode in episodes]
+
+
+class Depot:
+    """One temporary file in which arrays wait, to be fetched once each and in any order. Their room is used again."""
+
+    def __init__(self) -> None:
+        self._file: IO[bytes] | None = None
+        self._vacant: dict[int, list[int]] = defaultdict(list)
+        """Offsets, by the size of what was there."""
+
+    def leave(self, array: np.ndarray) -> Callable[[], np.ndarray]:
+        """Returns what fetches `array`."""
+        with _temporary_space():
+            file = self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
+            vacant = self._vacant[array.nbytes]
+            offset = file.seek(vacant.pop()) if vacant else file.seek(0, os.SEEK_END)
+            file.write(np.ascontiguousarray(array).data)
+            file.flush()
+        return partial(self._fetch, file, offset, array.nbytes, array.dtype, array.shape)
+
+    def close(self) -> None:
+        if self._file:
+            _close(self._file)
+
+    def _fetch(self, file: IO[bytes], offset: int, size: int, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+        file.seek(offset)
+        self._vacant[size].append(offset)
+        return np.frombuffer(file.read(size), dtype).reshape(shape)
+
+
+def _close(file: IO[bytes]) -> None:
+    with suppress(OSError):  # After a failed write, closing fails too and would hide the reason.
+        file.close()
 
 
 def _is_mapped(array: object) -> bool:
