@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from torch import Tensor
 
 from benchmarks.harness import Row, main, table
+from benchmarks.procgen_data import LABELS
 from benchmarks.procgen_speed import seconds
 from benchmarks.procgen_stages import after_stage_2, training_part
 from latent_actions import LAPO
@@ -20,7 +21,7 @@ from latent_actions.agents import LatentPPO, ProcgenVecEnv
 from latent_actions.agents.finetuning import PROCGEN_COPIES
 from latent_actions.lapo.networks import Trunk
 
-GAME, LABELS = "miner", 256
+GAME, ROLLOUTS = "miner", 3
 SHARED = ("n_steps", "batch_size", "n_epochs", "learning_rate", "gamma", "gae_lambda", "ent_coef", "device", "seed")
 
 
@@ -46,11 +47,11 @@ def plain_ppo(like: LatentPPO, env: VecEnv) -> PPO:
     return PPO("CnnPolicy", VecNormalize(env, norm_obs=False, gamma=like.gamma), policy_kwargs=network, **settings)
 
 
-def rates(model: LAPO, rollouts: int, **settings: Any) -> Row:
+def rates(model: LAPO, device: str) -> Row:
     with ExitStack() as stack:
         envs = [stack.enter_context(closing(ProcgenVecEnv(GAME, PROCGEN_COPIES))) for _ in range(3)]
         # The warm-up and the refitting end after a few rollouts. The pull lasts, and so it is paid for here.
-        settings |= {"preset": "procgen", "critic_warmup_steps": 0, "refit_steps": 0, "seed": 0}
+        settings = {"preset": "procgen", "critic_warmup_steps": 0, "refit_steps": 0, "seed": 0, "device": device}
         frozen, unfrozen = (
             LatentPPO.from_pretrained(model, env, policy_kwargs={"freeze_trunk": freeze}, **settings)
             for env, freeze in zip(envs, (True, False), strict=False)
@@ -61,13 +62,13 @@ def rates(model: LAPO, rollouts: int, **settings: Any) -> Row:
         steps = frozen.n_steps * frozen.n_envs
         turns = [partial(agent.learn, steps, reset_num_timesteps=False) for agent in agents.values()]
         # In turns, so that a change in the machine's load falls on all alike.
-        spent = np.sum([[seconds(turn) for turn in turns] for _ in range(rollouts)], 0)
-    return dict(zip(agents, (rollouts * steps / spent).tolist(), strict=True))
+        spent = np.sum([[seconds(turn) for turn in turns] for _ in range(ROLLOUTS)], 0)
+    return dict(zip(agents, (ROLLOUTS * steps / spent).tolist(), strict=True))
 
 
-def run(rollouts: int, settings: dict[str, Any], device: str) -> Row:
+def run(device: str) -> Row:
     labelled = training_part(GAME, 0)[0].keep_labels(LABELS, seed=0)
-    return rates(after_stage_2(GAME, 0, device)[0].learn_decoder(labelled), rollouts, device=device, **settings)
+    return rates(after_stage_2(GAME, 0, device)[0].learn_decoder(labelled), device)
 
 
 def report(rows: dict[str, Row]) -> str:
@@ -80,4 +81,4 @@ def report(rows: dict[str, Row]) -> str:
 
 
 if __name__ == "__main__":
-    main("ppo_speed", {"3 epochs": partial(run, 3, {}), "10 epochs": partial(run, 1, {"n_epochs": 10})}, report)
+    main("ppo_speed", {GAME: run}, report)

@@ -31,6 +31,7 @@ def run(game: str, device: str) -> Row:
         # The seed that the VecEnv drew, so that both play the same levels.
         backend = installed_backend()(Options(game), COPIES, int(np.random.default_rng(0).integers(2**31)))
         backend.restart()
+        # Built as the VecEnv builds its own, so both give their frames channels last.
         bare = backend._pool.step if backend.package == "envpool" else partial(_act_and_observe, backend._games)
         # In turns, so that a change in the machine's load falls on both alike.
         actions = np.random.default_rng(0).integers(15, size=(STEPS, COPIES))
