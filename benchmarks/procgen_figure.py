@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from benchmarks.procgen_data import model_path, recordings
 from latent_actions import LAPO
+from latent_actions.lapo.sprite.clips import CURRENT, Clips
 from latent_actions.lapo.sprite.locator import LAYER, SEEN
-from latent_actions.lapo.sprite.networks import CURRENT
 from latent_actions.lapo.sprite.pixels import crop, paste
 
 GAMES = ("bigfish", "maze", "dodgeball", "jumper")
@@ -22,7 +22,7 @@ def draw(game: str, axes: np.ndarray) -> None:
     model = LAPO.load(model_path(game, 0), device="cpu")._action_model("the figure")
     networks, frames = model.networks, model.windows(recordings(game, test=True))
     window = frames[frames.sample(1, np.random.default_rng(0))]
-    frame, centre = window[:, CURRENT], networks.track(window).positions[0, :, CURRENT].round().long()
+    frame, centre = window[:, CURRENT], networks.track(Clips.of(window)).positions[0, :, CURRENT].round().long()
     layer = networks.player(crop(frame, centre, SEEN))[1].exp().view(1, 1, LAYER, LAYER)
     layer = paste(torch.zeros_like(frame[:, :1]), centre, (layer / layer.max()).sqrt())
     count = min(CODES, int(networks.codes.count))

@@ -24,6 +24,7 @@ class Windows:
         self.observation_shape = data.observation_shape
         self._frames = [episode.observations for episode in data.episodes]
         self._lengths = np.array([len(episode) for episode in data.episodes])
+        self._firsts = (self._lengths + 1).cumsum() - (self._lengths + 1)
         self._episodes = np.repeat(np.arange(len(self._lengths)), self._lengths)
         self.steps = np.arange(len(self._episodes)) - (self._lengths.cumsum() - self._lengths)[self._episodes]
         self.complete = np.flatnonzero(self.steps + future <= self._lengths[self._episodes])
@@ -46,9 +47,24 @@ class Windows:
 
     def around(self, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """(len(rows), len(offsets), *observation_shape): the frames so many steps after each row's current one."""
-        episodes, steps = self._episodes[rows], self.steps[rows]
-        positions = np.clip(steps[:, None] + offsets, 0, self._lengths[episodes, None])
+        return self._read(self._numbers(rows, offsets))
+
+    def distinct(self, rows: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`around` without repeats: (N, *observation_shape) frames, and (len(rows), len(offsets)) indices into them."""
+        numbers, indices = np.unique(self._numbers(rows, offsets), return_inverse=True)
+        return self._read(numbers[:, None])[:, 0], indices.reshape(len(rows), len(offsets))
+
+    def _numbers(self, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """Frames are numbered through all the episodes."""
+        episodes = self._episodes[rows, None]
+        return self._firsts[episodes] + np.clip(self.steps[rows, None] + offsets, 0, self._lengths[episodes])
+
+    def _read(self, numbers: np.ndarray) -> np.ndarray:
+        """Each row of `numbers` lies in one episode."""
         if self._joined is not None:
-            # Each earlier episode has one frame more than it has transitions.
-            return self._joined[(rows - steps + episodes)[:, None] + positions]
-        return np.stack([self._frames[e][p] for e, p in zip(episodes, positions, strict=True)])
+            return self._joined.take(numbers, 0)
+        episodes = np.searchsorted(self._firsts, numbers[:, 0], "right") - 1
+        frames = np.empty((*numbers.shape, *self.observation_shape), self._frames[0].dtype)
+        for window, episode, positions in zip(frames, episodes, numbers - self._firsts[episodes, None], strict=True):
+            window[...] = self._frames[episode][positions]
+        return frames

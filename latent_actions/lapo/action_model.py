@@ -98,16 +98,25 @@ class ActionModel(nn.Module, ABC):
     def windows(self, data: Trajectories) -> Frames:
         return self.frames(data, self.preprocessing, self.units.standardise.scale.device, self.settings.future)
 
+    def read(self, frames: Frames, rows: np.ndarray, *, features: bool = True) -> Inference:
+        """`infer` on these rows. A model may save work by leaving `features` that are not wanted incomplete."""
+        return self.infer(frames[rows])
+
     def inferred(
-        self, data: Trajectories, part: Callable[[Inference], Tensor], rows: np.ndarray | None = None
+        self,
+        data: Trajectories,
+        part: Callable[[Inference], Tensor],
+        rows: np.ndarray | None = None,
+        *,
+        features: bool = True,
     ) -> Tensor:
         """A `part` of what the inverse model makes of these `rows` of `data`, or of all of them."""
         frames = self.windows(data)
         rows = frames.rows if rows is None else rows
-        return in_batches(lambda batch: part(self.infer(frames[batch])), rows, frames.batch_size)
+        return in_batches(lambda batch: part(self.read(frames, batch, features=features)), rows, frames.batch_size)
 
     def inferred_with_places(
-        self, data: Trajectories, part: Callable[[Inference], Tensor]
+        self, data: Trajectories, part: Callable[[Inference], Tensor], *, features: bool = True
     ) -> tuple[Tensor, Tensor | None]:
         """`inferred` for all rows and, from the same pass, the player's places."""
         places = []
@@ -116,13 +125,13 @@ class ActionModel(nn.Module, ABC):
             places.extend([] if found.places is None else [found.places])
             return part(found)
 
-        return self.inferred(data, noting_places), torch.cat(places) if places else None
+        return self.inferred(data, noting_places, features=features), torch.cat(places) if places else None
 
     def codes_and_latents(self, frames: Frames, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         """Both in one pass. Doubles hold a quantised latent's large codes exactly."""
 
         def both(batch: np.ndarray) -> Tensor:
-            found = self.infer(frames[batch])
+            found = self.read(frames, batch, features=False)
             return torch.column_stack([found.codes.double(), found.latent.double()])
 
         joined = in_batches(both, rows, frames.batch_size)

@@ -20,7 +20,7 @@ def to_tensor(frames: np.ndarray, preprocessing: Preprocessing, device: torch.de
     tensor = upload(frames, device)
     if preprocessing.image_size is None:
         return tensor.flatten(2)
-    return resize(tensor.permute(0, 1, 4, 2, 3) / 255, preprocessing)
+    return resize(tensor.to(torch.float32, copy=True).div_(255).permute(0, 1, 4, 2, 3), preprocessing)
 
 
 def resize(images: Tensor, preprocessing: Preprocessing) -> Tensor:
@@ -61,6 +61,11 @@ class Frames:
 
     def around(self, rows: np.ndarray, offsets: np.ndarray) -> Tensor:
         return to_tensor(self.windows.around(rows, offsets), self.preprocessing, self.device)
+
+    def distinct(self, rows: np.ndarray, offsets: np.ndarray) -> tuple[Tensor, Tensor]:
+        """`around` without repeats: (N, ...) frames, and (len(rows), len(offsets)) indices into them."""
+        frames, indices = self.windows.distinct(rows, offsets)
+        return to_tensor(frames[:, None], self.preprocessing, self.device)[:, 0], upload(indices, self.device)
 
 
 class Standardise(nn.Module):

@@ -1,6 +1,7 @@
 """`LAPO`: the front to the three stages."""
 
 from dataclasses import asdict
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, get_args
 
@@ -96,8 +97,8 @@ class LAPO:
     @together()
     def learn_policy(self, videos: Trajectories) -> "LAPO":
         """Stage 2: clone the most likely codes, or regress a vector latent. Discards any decoder."""
-        model, categorical = self._action_model("learn_policy"), self.settings.categorical
-        read = model.inferred_with_places(_checked(videos), lambda found: found.codes if categorical else found.latent)
+        model, target = self._action_model("learn_policy"), "codes" if self.settings.categorical else "latent"
+        read = model.inferred_with_places(_checked(videos), attrgetter(target), features=False)
         self._policy = self._clone("policy", videos, *read, model.latent_size)
         self._actor = self._head = None
         return self
@@ -148,7 +149,8 @@ class LAPO:
 
     def label(self, videos: Trajectories) -> np.ndarray:
         """(len(videos),) the integer code of every transition, in episode order."""
-        return self._action_model("label").inferred(_checked(videos), lambda found: found.codes).cpu().numpy()
+        model = self._action_model("label")
+        return model.inferred(_checked(videos), lambda found: found.codes, features=False).cpu().numpy()
 
     def embed(self, videos: Trajectories) -> np.ndarray:
         """(len(videos), d) continuous features of every transition, in episode order."""

@@ -1,6 +1,7 @@
 """Trunks that turn a few frames into features, for policies and for free-form inverse models."""
 
-from typing import TypeVar
+from collections.abc import Iterable
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +26,23 @@ def zeroed(layer: Layer) -> Layer:
 
 def normalised_convolution(n_in: int, n_out: int, size: int, stride: int = 1, padding: int = 0) -> list[nn.Module]:
     return [nn.Conv2d(n_in, n_out, size, stride, padding, bias=False), nn.BatchNorm2d(n_out), nn.ReLU(True)]
+
+
+def convolutions(images: Tensor, layers: Iterable[Any]) -> Tensor:
+    """What `layers`, some `normalised_convolution`s in a row, compute."""
+    layers = list(layers)
+    for convolution, norm in zip(layers[::3], layers[1::3], strict=True):
+        images = convolve(images, convolution.weight, norm, convolution.stride, convolution.padding)
+    return images
+
+
+def convolve(images: Tensor, weight: Tensor, norm: Any, stride: Any = 1, padding: Any = 0) -> Tensor:
+    """A convolution, then the batch normalisation `norm`, then a ReLU. Once trained, `norm` is folded into it."""
+    if norm.training:
+        return norm(F.conv2d(images, weight, None, stride, padding)).relu_()
+    gain = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    bias = norm.bias - gain * norm.running_mean
+    return F.conv2d(images, weight * gain[:, None, None, None], bias, stride, padding).relu_()
 
 
 def patches(images: Tensor, size: int) -> Tensor:

@@ -5,7 +5,8 @@ from scipy import ndimage
 
 from latent_actions import LAPO, Trajectories, diagnose
 from latent_actions.lapo.sprite.camera import scroll_between
-from latent_actions.lapo.sprite.pixels import crop, once_each, paste, shift
+from latent_actions.lapo.sprite.clips import once_each
+from latent_actions.lapo.sprite.pixels import crop, paste, shift
 from latent_actions.lapo.sprite.pushes import Pushes, modes
 
 PUSHES = np.array([[0, 0], [0, 1.5], [0, -1.5], [1.5, 0], [-1.5, 0], [0, 0]])
@@ -103,8 +104,20 @@ def test_pasting_undoes_cropping_at_the_edge_too():
 
 def test_overlapping_clips_share_the_work():
     clips, seen = torch.tensor([[0, 1, 2], [1, 2, 3], [7, 7, 8], [7, 8, 9]]), []
-    assert torch.equal(once_each(lambda items: seen.append(len(items)) or 2 * items, clips), 2 * clips)
-    assert seen == [8]
+    assert torch.equal(once_each(lambda keys: seen.append(len(keys)) or 2 * keys[:, 0], clips[..., None]), 2 * clips)
+    assert seen == [7]
+
+
+def test_sharing_frames_and_leaving_out_features_change_no_code(model, games):
+    frames, actions, rows = model._frames(games[1], "test"), model._action_model("test"), np.arange(100)
+    with torch.no_grad():
+        plain, shared, brief = (
+            actions.infer(frames[rows]),
+            actions.read(frames, rows),
+            actions.read(frames, rows, features=False),
+        )
+    torch.testing.assert_close(shared.features, plain.features, atol=1e-4, rtol=0)
+    assert plain.codes.tolist() == shared.codes.tolist() == brief.codes.tolist()
 
 
 @pytest.mark.parametrize("shape", [(5, 7, 1), (130, 40, 4)])

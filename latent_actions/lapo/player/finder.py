@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from latent_actions.lapo.sprite.detector import CELL, Detector
-from latent_actions.lapo.sprite.locator import Locator
+from latent_actions.lapo.sprite.detector import Detector, likeliest
+from latent_actions.lapo.sprite.locator import SEEN, Locator
 from latent_actions.lapo.sprite.networks import SpriteNetworks
+from latent_actions.lapo.sprite.pixels import crop
 
 
 class Finder(nn.Module):
@@ -29,6 +30,5 @@ class Finder(nn.Module):
 
     @torch.no_grad()
     def forward(self, frames: Tensor) -> Tensor:
-        logits = self.detector(frames).index_select(1, self.candidate)
-        best, columns = logits.flatten(1).argmax(1), logits.shape[3]
-        return self.locator.centred(frames, CELL * torch.stack([best // columns, best % columns], 1) + CELL // 2)
+        near = likeliest(self.detector(frames).index_select(1, self.candidate)[:, 0])
+        return near + self.locator(crop(frames, near, SEEN))[0].round().long()

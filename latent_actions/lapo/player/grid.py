@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from latent_actions.lapo.sprite.pixels import view_from
+from latent_actions.lapo.sprite.pixels import view_from, widened
 
 CELL = 4
 
@@ -30,17 +30,14 @@ class Grid:
         places = torch.stack([places[:, 0].clamp(0, height - 1), places[:, 1].clamp(0, width - 1)], 1)
         return cls((height // CELL, width // CELL), places // CELL, places % CELL - CELL // 2)
 
-    def corners(self, images: Tensor) -> Tensor:
-        """(B, C, H, W) → (B, 16 C, rows + 1, columns + 1): the pixels around every corner of a cell."""
-        count, _, height, width = images.shape
-        rows, columns = (
-            (self.shift[:, axis, None] + self._steps(side + CELL) - CELL // 2).clamp(0, side - 1)
-            for axis, side in enumerate((height, width))
-        )
-        starts = width * (rows + height * self._steps(count)[:, None])
-        indices = starts.view(count, -1, 1, CELL, 1) + columns.view(count, 1, -1, 1, CELL)
-        pixels = images.permute(0, 2, 3, 1).flatten(0, 2).index_select(0, indices.flatten())
-        return pixels.view(*indices.shape[:3], -1).permute(0, 3, 1, 2)
+    def aligned(self, images: Tensor) -> Tensor:
+        """(B, C, H, W) → (B, C, H + 4, W + 4): the pixels of the cells, and half a cell more on every side."""
+        (count, channels, height, width), corner = images.shape, self.shift - CELL // 2
+        rows = (corner[:, :1] + self._steps(height + CELL)).clamp(0, height - 1) + height * self._steps(count)[:, None]
+        # Each row of the result is one stretch of memory, which copies far faster than single pixels do.
+        stretches = widened(images, CELL).permute(0, 2, 3, 1).flatten().unfold(0, (width + CELL) * channels, channels)
+        starts = (width + 2 * CELL) * rows + corner[:, 1:] + CELL
+        return stretches.index_select(0, starts.flatten()).view(count, height + CELL, -1, channels).permute(0, 3, 1, 2)
 
     def insides(self, images: Tensor) -> Tensor:
         """(B, 1, H, W) → (B, rows, columns, 16): the pixels of every cell."""

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.lapo.frames import relative_to
-from latent_actions.lapo.networks import Trunk, normalised_convolution
+from latent_actions.lapo.networks import Trunk, convolutions, convolve, normalised_convolution
 from latent_actions.lapo.player.finder import Finder
 from latent_actions.lapo.player.grid import CELL, Grid
 from latent_actions.lapo.player.routes import distances
@@ -52,7 +52,8 @@ class PlayerTrunk(Trunk):
     def fit(self, frames: Tensor) -> None:
         """Neighbouring pixels are nearly alike, and a layer that is not whitened is slow to see how they differ."""
         grid = Grid.at(frames.new_zeros(len(frames), 2).long(), *frames.shape[3:])
-        variances, axes = torch.linalg.eigh(self._corners(frames, grid).transpose(0, 1).flatten(1).double().cov())
+        blocks = self._aligned(frames, grid).unfold(2, CELL, CELL).unfold(3, CELL, CELL)
+        variances, axes = torch.linalg.eigh(blocks.permute(4, 5, 1, 0, 2, 3).flatten(3).flatten(0, 2).double().cov())
         self.whitening.copy_(axes * (variances + FAINT).rsqrt() @ axes.T)
 
     def forward(self, frames: Tensor) -> Tensor:
@@ -61,8 +62,10 @@ class PlayerTrunk(Trunk):
 
     def cells(self, frames: Tensor, grid: Grid) -> Tensor:
         """(B, rows, columns, WIDTH)."""
-        weight = (self.stem.weight.permute(0, 2, 3, 1) @ self.whitening).permute(0, 3, 1, 2)
-        return self.layers(F.conv2d(self._corners(frames, grid), weight)).permute(0, 2, 3, 1)
+        # The stem is stored for 2 × 2 blocks, each a vector of (row, column, channel), and used as one wide kernel.
+        blocks = (self.stem.weight.permute(0, 2, 3, 1) @ self.whitening).view(WIDTH, 2, 2, CELL, CELL, -1)
+        weight, (norm, _, *rest) = blocks.permute(0, 5, 1, 3, 2, 4).reshape(WIDTH, -1, 2 * CELL, 2 * CELL), self.layers
+        return convolutions(convolve(self._aligned(frames, grid), weight, norm, CELL), rest).permute(0, 2, 3, 1)
 
     def summarise(self, cells: Tensor, grid: Grid) -> Tensor:
         near, inside = grid.around(cells, NEAR)
@@ -74,8 +77,8 @@ class PlayerTrunk(Trunk):
         ]
         return self.summary(torch.cat([part.flatten(1) for part in parts], 1))
 
-    def _corners(self, frames: Tensor, grid: Grid) -> Tensor:
-        return grid.corners(relative_to(frames, self.current).flatten(1, 2))
+    def _aligned(self, frames: Tensor, grid: Grid) -> Tensor:
+        return grid.aligned(relative_to(frames, self.current).flatten(1, 2))
 
     def _telling(self, cells: Tensor, grid: Grid, own: Tensor) -> tuple[Tensor, Tensor]:
         """Each cell is weighed against the player's, and by its offset. The same weights serve at every offset."""

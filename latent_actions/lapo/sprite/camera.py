@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.fft import irfft2, rfft2
 
-from latent_actions.lapo.sprite.pixels import once_each, over_neighbours, view_from
+from latent_actions.lapo.sprite.clips import Clips, once_each
+from latent_actions.lapo.sprite.pixels import over_neighbours, view_from
 
 VISIBLE, STRONG = 0.03, 0.25
 """The least change of a pixel that counts, and the change that counts in full."""
@@ -16,9 +17,15 @@ OFTEN = 0.05
 
 
 def scroll_between(before: Tensor, after: Tensor) -> Tensor:
-    """(B, 2) the displacement of the scene: the best whole shift, then one Lucas-Kanade step for the fraction."""
-    before, after = _smooth_grey(before), _smooth_grey(after)
-    whole, margin = _whole_scroll(_texture(before), _texture(after)), min(before.shape[2:]) // 16
+    """(B, 2) the displacement of the scene."""
+    grey = [_smooth_grey(before), _smooth_grey(after)]
+    return _scroll(grey, [_texture(images) for images in grey])
+
+
+def _scroll(grey: list[Tensor], texture: list[Tensor]) -> Tensor:
+    """From (B, 1, H, W) images before and after: the best whole shift, then one Lucas-Kanade step for the fraction."""
+    before, after = grey
+    whole, margin = _whole_scroll(*texture), min(before.shape[2:]) // 16
     before, after = (image[:, 0, margin:-margin, margin:-margin] for image in (before, view_from(after, whole)))
     mean, error = (before + after) / 2, (after - before)[:, 1:-1, 1:-1].flatten(1)
     slopes = [mean[:, 2:, 1:-1] - mean[:, :-2, 1:-1], mean[:, 1:-1, 2:] - mean[:, 1:-1, :-2]]
@@ -26,13 +33,13 @@ def scroll_between(before: Tensor, after: Tensor) -> Tensor:
     # Faint texture counts as much as a sprite's sharp outline, so the scene outvotes what moves across it.
     weighted = gradient / (1 + gradient.square().sum(1, keepdim=True) / 0.02**2)
     damping = 1e-4 * torch.eye(2, device=error.device)
-    return whole - torch.linalg.solve(weighted @ gradient.mT + damping, weighted @ error[..., None])[..., 0].clamp(
-        -1, 1
-    )
+    fraction = torch.linalg.solve(weighted @ gradient.mT + damping, weighted @ error[..., None])[..., 0]
+    return whole - fraction.clamp(-1, 1)
 
 
 def _smooth_grey(images: Tensor) -> Tensor:
-    return over_neighbours(images.mean(1, keepdim=True), lambda a, b, c: (a + 2 * b + c) / 4)
+    total = reduce(torch.add, images.split(1, 1))  # A mean over interleaved channels is slow.
+    return over_neighbours(total, lambda a, b, c: a.add(b, alpha=2).add_(c)).div_(16 * images.shape[1])
 
 
 def _texture(images: Tensor) -> Tensor:
@@ -99,19 +106,25 @@ class Camera(nn.Module):
         self.follow.copy_((centred * scrolls).mean(0) / (centred.square().mean(0) + 0.01))
         self.drift.copy_((scrolls - self.follow * displacements).mean(0))
 
-    def forward(self, clips: Tensor) -> Tensor:
-        """(B, T, C, H, W) → (B, T - 1, 2) the scroll of each step."""
+    def forward(self, clips: Clips) -> Tensor:
+        """(B, T - 1, 2) the scroll of each step."""
+        pairs = clips.indices.unfold(1, 2, 1)
         if not self.axes.any():
-            return self.drift.expand(len(clips), clips.shape[1] - 1, 2)
-        grey = reduce(torch.add, clips.unbind(2)) / clips.shape[2]  # A mean over interleaved channels is slow.
-        pairs = torch.stack([grey[:, :-1], grey[:, 1:]], 2)
-        return self.drift.lerp(once_each(lambda pair: scroll_between(pair[:, :1], pair[:, 1:]), pairs), self.axes)
+            return self.drift.expand(pairs.shape)
+        grey = _smooth_grey(clips.frames)
+        texture = _texture(grey)
 
-    def foreground(self, clips: Tensor) -> Tensor:
+        def measure(steps: Tensor) -> Tensor:
+            return _scroll(*([images.index_select(0, ends) for ends in steps.T] for images in (grey, texture)))
+
+        return self.drift.lerp(once_each(measure, pairs), self.axes)
+
+    def foreground(self, clips: Clips) -> Tensor:
         """(B, 1, H, W) in 0–1: where the middle frame differs from both the first and the last, scroll aside."""
-        middle, scrolls = clips.shape[1] // 2, self(clips)
-        frame, differences = clips[:, middle].contiguous(), []
-        for other, offset in ((clips[:, 0], -scrolls[:, :middle].sum(1)), (clips[:, -1], scrolls[:, middle:].sum(1))):
+        middle, scrolls = clips.indices.shape[1] // 2, self(clips)
+        frame, differences = clips.at(middle).contiguous(), []
+        for step, offset in ((0, -scrolls[:, :middle].sum(1)), (-1, scrolls[:, middle:].sum(1))):
+            other = clips.at(step).contiguous()
             if self.restless:  # Any colour within those of the neighbouring pixels may be the same scene, resampled.
                 other = view_from(other, offset.round().long())
                 highest = over_neighbours(other, lambda a, b, c: a.maximum(b).maximum(c))

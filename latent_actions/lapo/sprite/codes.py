@@ -42,6 +42,10 @@ class Codes(nn.Module):
         logits = (by_push + within).masked_fill(~live, -torch.inf)
         return logits.log_softmax(1).clamp(min=UNUSED)
 
+    def need_effects(self) -> bool:
+        """Whether any codes share a push."""
+        return len(self.pushes[: self.count].unique(dim=0)) < int(self.count)
+
     def coordinates(self, pushes: Tensor, effects: Tensor) -> Tensor:
         """(B, 2 + codes) the push and, at rest, how far the effect goes from the usual one to each code's own."""
         centres, count = self.pushes[: self.count], int(self.count)

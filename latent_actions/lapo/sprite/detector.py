@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from latent_actions.lapo.networks import normalised_convolution, patches
+from latent_actions.lapo.networks import convolutions, convolve, normalised_convolution
+from latent_actions.lapo.sprite.pixels import bordered
 
 CELL, CANDIDATES = 4, 4
 REACH = 2
@@ -35,7 +36,10 @@ class Detector(nn.Module):
         self.columns = nn.Parameter(torch.zeros(CANDIDATES, 1, columns))
 
     def forward(self, frames: Tensor) -> Tensor:
-        cells = self.head(self.layers(patches(F.pad(2 * frames - 1, (CELL,) * 4, mode="replicate"), 2)))
+        # The first weights are stored for 2 × 2 blocks of pixels folded into channels, but need not be used so.
+        first, norm, _, *rest = self.layers
+        hidden = convolve(bordered(frames, CELL).mul_(2).sub_(1), F.pixel_shuffle(first.weight, 2), norm, 2)
+        cells = self.head(convolutions(hidden, rest))
         return 2 * (cells.contiguous() + self.rows + self.columns)
 
 
@@ -60,11 +64,26 @@ def crowding(logits: Tensor, moving: Tensor) -> Tensor:
     return (places @ around.mT).tril(-1).sum(2)
 
 
-def link(logits: Tensor, anchor: int) -> Tensor:
-    """One candidate's (B, T, rows, columns) logits → (B, T, 2) pixels, all within reach of those in frame `anchor`."""
-    scores = logits.flatten(2).log_softmax(2).clamp(min=LOST).view_as(logits)
-    nearby, cells = F.max_pool2d(scores, 2 * REACH + 1, 1, REACH, return_indices=True)
+def likeliest(logits: Tensor) -> Tensor:
+    """(..., rows, columns) → (..., 2) pixels."""
+    return _middles(logits.flatten(-2).argmax(-1), logits.shape[-1])
+
+
+def link(logits: Tensor, clips: Tensor, anchor: int) -> Tensor:
+    """(B, T, 2) pixels, all within reach of those at step `anchor`.
+
+    `logits` are one candidate's (N, rows, columns), and `clips` are (B, T) indices into them.
+    """
+    scores = logits.flatten(1).log_softmax(1).clamp(min=LOST).view_as(logits)
+    # With the frames as the last axis, the pooling is vectorised.
+    interleaved = scores[None].contiguous(memory_format=torch.channels_last)
+    pooled = F.max_pool2d(interleaved, 2 * REACH + 1, 1, REACH, return_indices=True)
+    scores, nearby, cells = (maps.contiguous()[clips] for maps in (scores, pooled[0][0], pooled[1][0]))
     best = (nearby.sum(1) - nearby[:, anchor] + scores[:, anchor]).flatten(1).argmax(1)
     cells = cells.flatten(2).take_along_dim(best[:, None, None], 2)[..., 0]
     cells[:, anchor] = best
-    return CELL * torch.stack([cells // logits.shape[3], cells % logits.shape[3]], 2) + CELL // 2
+    return _middles(cells, logits.shape[2])
+
+
+def _middles(cells: Tensor, columns: int) -> Tensor:
+    return CELL * torch.stack([cells // columns, cells % columns], -1) + CELL // 2

@@ -5,8 +5,9 @@ import torch
 from torch import Tensor
 
 from latent_actions.lapo.sprite import detector
+from latent_actions.lapo.sprite.clips import CURRENT, Clips
 from latent_actions.lapo.sprite.locator import LAYER, SEEN, Locator, layer_loss
-from latent_actions.lapo.sprite.networks import CURRENT, SpriteNetworks
+from latent_actions.lapo.sprite.networks import SpriteNetworks
 from latent_actions.lapo.sprite.pixels import crop
 from latent_actions.lapo.sprite.sample import SURVEYED, Sample
 from latent_actions.training import Schedule, Trainer
@@ -43,8 +44,7 @@ def choose_layers(networks: SpriteNetworks, sample: Sample) -> None:
     """The likeliest candidate, and the next that is some other thing, if it comes close."""
 
     def locate(batch: np.ndarray) -> Tensor:
-        logits = networks.detector(sample.current(batch)[0])
-        return torch.cat([detector.link(candidate, 0) for candidate in logits.split(1, 1)], 1)
+        return detector.likeliest(networks.detector(sample.current(batch)[0]))
 
     scores, places = likelihoods(networks, sample), sample.map(locate, SURVEYED)
     best = scores.argmax()
@@ -69,10 +69,10 @@ def surprises(networks: SpriteNetworks, sample: Sample) -> Tensor:
 
     def surprise(batch: np.ndarray) -> Tensor:
         clips = sample.clips(batch)
-        tracks, found = networks.track(clips), []
+        tracks, current, found = networks.track(clips), Clips(clips.frames, clips.indices[:, CURRENT, None]), []
         changes = tracks.displacements.diff(dim=2)[:, :, 0].norm(dim=2)
         for locator, positions, change in zip(networks.locators, tracks.positions[:, :, CURRENT], changes, strict=True):
-            again = locator.positions(clips[:, CURRENT], positions.round().long() + detector.CELL // 2)
+            again = locator.follow(current, positions[:, None].round().long() + detector.CELL // 2)[:, 0]
             followed = change < 2 * detector.CELL
             found.append(change.clamp(max=2) * followed - (again - positions).norm(dim=1).clamp(max=2))
         return torch.stack(found, 1)

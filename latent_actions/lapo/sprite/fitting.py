@@ -5,8 +5,9 @@ import torch
 from torch import Tensor, nn
 
 from latent_actions.lapo.sprite import detector
+from latent_actions.lapo.sprite.clips import CURRENT, Clips
 from latent_actions.lapo.sprite.locator import LAYER, SEEN, layer_loss
-from latent_actions.lapo.sprite.networks import CURRENT, SpriteNetworks
+from latent_actions.lapo.sprite.networks import SpriteNetworks
 from latent_actions.lapo.sprite.painter import PATCH, Scene, divergence
 from latent_actions.lapo.sprite.pixels import crop
 from latent_actions.lapo.sprite.pushes import resolution, spreads
@@ -24,7 +25,7 @@ def steady_scrolls(networks: SpriteNetworks, sample: Sample) -> Tensor:
     camera = networks.camera
     scrolls = sample.map(lambda batch: camera(sample.clips(batch)))
     if camera.axes.any():
-        positions = sample.map(lambda batch: networks.track(sample.clips(batch)).positions[0], SURVEYED)
+        positions = sample.map(lambda batch: networks.track(sample.clips(batch), rival=False).positions[0], SURVEYED)
         on_screen, places = positions.diff(dim=1), positions[:, CURRENT]
         roams = places.quantile(0.9, 0) - places.quantile(0.1, 0) > 2 * detector.CELL
         erratic = scrolls.diff(dim=1)[:, 0].var(0) > ERRATIC * scrolls[:, 1].var(0)
@@ -40,14 +41,12 @@ def fit_pushes(
     """Sharpen the player's locator on the pushes' likelihood, and return its (N, 3, 2) positions."""
     locator, pushes = networks.player, networks.pushes
 
-    def centred(batch: np.ndarray) -> Tensor:
-        return locator.centred(sample.clips(batch).flatten(0, 1), near[batch].flatten(0, 1)).unflatten(0, (-1, 3))
+    def cut_out(batch: np.ndarray) -> Tensor:
+        clips = sample.clips(batch)
+        return as_bytes(torch.stack([clips.crop(step, centres[batch, step], SEEN) for step in range(3)], 1))
 
-    centres = sample.map(centred)
-    crops = sample.map(
-        lambda batch: as_bytes(crop(sample.clips(batch).flatten(0, 1), centres[batch].flatten(0, 1), SEEN))
-    )
-    crops = crops.unflatten(0, (-1, 3))
+    centres = sample.map(lambda batch: locator.centred(sample.clips(batch), near[batch]))
+    crops = sample.map(cut_out)
     foregrounds = sample.map(lambda batch: crop(sample.foregrounds[batch] / 255, centres[batch, CURRENT], LAYER, 0))
 
     def locate(batch: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -106,6 +105,6 @@ def fit_codes(
     networks.camera.fit_following(displacements[:, -1], scrolls[:, -1])
 
 
-def scene_and_patch(clips: Tensor, positions: Tensor, scrolls: Tensor) -> tuple[Scene, Tensor]:
-    scene = Scene.of(clips[:, CURRENT], positions[:, CURRENT], positions[:, -1], scrolls[:, -1])
-    return scene, crop(clips[:, -1], positions[:, -1].round().long(), PATCH)
+def scene_and_patch(clips: Clips, positions: Tensor, scrolls: Tensor) -> tuple[Scene, Tensor]:
+    scene = Scene.of(clips, positions[:, CURRENT], positions[:, -1], scrolls[:, -1])
+    return scene, clips.crop(-1, positions[:, -1].round().long(), PATCH)

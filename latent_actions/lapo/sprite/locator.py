@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from latent_actions.lapo.networks import normalised_convolution
-from latent_actions.lapo.sprite.pixels import crop, once_each
+from latent_actions.lapo.networks import convolutions, normalised_convolution
+from latent_actions.lapo.sprite.clips import Clips, once_each
+from latent_actions.lapo.sprite.pixels import crop
 
 WIDTH = 16
 LAYER = 13
@@ -32,27 +33,23 @@ class Locator(nn.Module):
 
     def forward(self, crops: Tensor) -> tuple[Tensor, Tensor]:
         """(B, C, SEEN, SEEN) → (B, 2) offsets from the centre, and the layer's (B, LAYER²) log-probabilities."""
-        outputs = self.head(self.layers((2 * crops - 1).contiguous(memory_format=torch.channels_last))).flatten(2)
+        inputs = (2 * crops - 1).contiguous(memory_format=torch.channels_last)
+        outputs = self.head(convolutions(inputs, self.layers)).flatten(2)
         layer = (3 * outputs[:, 0]).log_softmax(1)
         return (layer.exp()[:, None] * (self.grid + outputs[:, 1:])).sum(2), layer
 
-    def centred(self, frames: Tensor, near: Tensor) -> Tensor:
-        """(B, 2) the pixel nearest to the sprite that lies `near` a pixel."""
-        return near + self(crop(frames, near, SEEN))[0].round().long()
+    def centred(self, clips: Clips, near: Tensor) -> Tensor:
+        """(B, T, 2) the pixels nearest to the sprite that lies `near` these."""
+        return near + self._offsets(clips, near).round().long()
 
-    def positions(self, frames: Tensor, near: Tensor) -> Tensor:
-        centres = self.centred(frames, near)
-        return centres + self(crop(frames, centres, SEEN))[0]
+    def follow(self, clips: Clips, near: Tensor) -> Tensor:
+        """(B, T, 2) its positions."""
+        centres = self.centred(clips, near)
+        return centres + self._offsets(clips, centres)
 
-    def follow(self, clips: Tensor, near: Tensor) -> Tensor:
-        """`positions` for (B, T, C, H, W) clips and (B, T, 2) places. Clips that overlap share the work."""
-
-        def offsets(centres: Tensor) -> Tensor:
-            crops = crop(clips.flatten(0, 1), centres.flatten(0, 1), SEEN).unflatten(0, clips.shape[:2])
-            return once_each(lambda fresh: self(fresh)[0], crops)
-
-        centres = near + offsets(near).round().long()
-        return centres + offsets(centres)
+    def _offsets(self, clips: Clips, centres: Tensor) -> Tensor:
+        looks = torch.cat([clips.indices[..., None], centres], 2)
+        return once_each(lambda look: self(crop(clips.frames, look[:, 1:], SEEN, which=look[:, 0]))[0], looks)
 
 
 def layer_loss(layer: Tensor, foreground: Tensor) -> Tensor:

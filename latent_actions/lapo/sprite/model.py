@@ -10,10 +10,11 @@ from latent_actions.lapo.frames import Frames
 from latent_actions.lapo.objectives import squared_error
 from latent_actions.lapo.settings import Settings
 from latent_actions.lapo.sprite import finding, fitting
-from latent_actions.lapo.sprite.networks import CURRENT, SpriteNetworks
+from latent_actions.lapo.sprite.clips import CURRENT, Clips
+from latent_actions.lapo.sprite.networks import SpriteNetworks
 from latent_actions.lapo.sprite.painter import EFFECT, Scene
 from latent_actions.lapo.sprite.pixels import paste, shift
-from latent_actions.lapo.sprite.sample import Sample
+from latent_actions.lapo.sprite.sample import Sample, in_runs
 from latent_actions.training import Trainer
 
 STEPS = 300
@@ -62,27 +63,35 @@ class SpriteModel(ActionModel):
         trainer.log(name, {"codes": int(networks.codes.count)})
 
     def infer(self, window: Tensor) -> Inference:
+        return self._infer(Clips.of(window[:, -3:]), features=True)
+
+    def read(self, frames: Frames, rows: np.ndarray, *, features: bool = True) -> Inference:
+        return self._infer(Clips.read(frames, rows), features=features)
+
+    def _infer(self, clips: Clips, *, features: bool) -> Inference:
         """The features are the push, the displacement before it, the effect, and the same movements of the rival."""
-        networks, clips = self.networks, window[:, -3:]
-        tracks = networks.track(clips)
-        effect = networks.painter.effect(*fitting.scene_and_patch(clips, tracks.positions[0], tracks.scrolls))[0]
+        networks = self.networks
+        tracks = networks.track(clips, rival=features)
         player, *others = tracks.displacements
+        effect = player.new_zeros(len(player), EFFECT)
+        if features or networks.codes.need_effects():
+            effect = networks.painter.effect(*fitting.scene_and_patch(clips, tracks.positions[0], tracks.scrolls))[0]
         push = networks.pushes(player)
         rival = others[0] if others else torch.zeros_like(player)
-        features = torch.cat([push, player[:, 0], effect, rival[:, 1] - rival[:, 0] / 2, rival[:, 0]], 1)
+        described = torch.cat([push, player[:, 0], effect, rival[:, 1] - rival[:, 0] / 2, rival[:, 0]], 1)
         places = tracks.positions[0, :, CURRENT].round().long()
-        return Inference.categorical(networks.codes(push, effect), features, places)
+        return Inference.categorical(networks.codes(push, effect), described, places)
 
     def predict(self, past: Tensor, latents: Tensor) -> Tensor:
-        networks, frame = self.networks, past[:, -1]
-        tracks = networks.track(past[:, -2:])
+        networks, frame, clips = self.networks, past[:, -1], Clips.of(past[:, -2:])
+        tracks = networks.track(clips, rival=False)
         position, coasting = tracks.positions[0, :, CURRENT], networks.pushes.momentum * tracks.displacements[0, :, 0]
         changes = []
         for latent in latents.unbind(1):
             displacement = coasting + latent @ networks.codes.pushes
             scroll = networks.camera.follow * displacement + networks.camera.drift
             following = position + displacement + scroll
-            patch = networks.painter(Scene.of(frame, position, following, scroll), latent @ networks.codes.effects)
+            patch = networks.painter(Scene.of(clips, position, following, scroll), latent @ networks.codes.effects)
             scene = shift(frame, scroll) if scroll.any() else frame
             changes.append((paste(scene, following.round().long(), patch) - frame).flatten(1))
         return torch.stack(changes, 1) / self.units.standardise.scale
@@ -99,4 +108,4 @@ class SpriteModel(ActionModel):
         return padded(squared_error(predictions, self.units.change(window)), self.latent_size, 0)
 
     def _sample(self, frames: Frames, count: int, rng: np.random.Generator) -> Sample:
-        return Sample.of(self.networks, frames, rng.permutation(frames.training_rows)[: min(count, MOST_ROWS)])
+        return Sample.of(self.networks, frames, in_runs(frames.training_rows, min(count, MOST_ROWS), rng))

@@ -6,15 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from latent_actions.lapo.sprite.camera import Camera
+from latent_actions.lapo.sprite.clips import CURRENT, Clips
 from latent_actions.lapo.sprite.codes import Codes
 from latent_actions.lapo.sprite.detector import Detector, link
 from latent_actions.lapo.sprite.locator import Locator
 from latent_actions.lapo.sprite.painter import Painter
-from latent_actions.lapo.sprite.pixels import once_each
 from latent_actions.lapo.sprite.pushes import Pushes
-
-CURRENT = 1
-"""A clip is the previous frame, the current one and, unless it is to be predicted, the next."""
 
 
 @dataclass(frozen=True)
@@ -54,14 +51,13 @@ class SpriteNetworks(nn.Module):
         return self.player, self.rival
 
     @torch.no_grad()
-    def detect(self, clips: Tensor) -> Tensor:
+    def detect(self, clips: Clips) -> Tensor:
         """(layers, B, T, 2) roughly where each layer is."""
-        logits = once_each(self.detector, clips)
-        return torch.stack([link(logits[:, :, layer], CURRENT) for layer in self.layers.tolist() if layer >= 0])
+        logits = self.detector(clips.frames)
+        return torch.stack([link(logits[:, n], clips.indices, CURRENT) for n in self.layers.tolist() if n >= 0])
 
     @torch.no_grad()
-    def track(self, clips: Tensor) -> Tracks:
-        positions = [
-            locator.follow(clips, near) for locator, near in zip(self.locators, self.detect(clips), strict=False)
-        ]
+    def track(self, clips: Clips, *, rival: bool = True) -> Tracks:
+        layers = zip(self.locators[: 1 + rival], self.detect(clips), strict=False)
+        positions = [locator.follow(clips, near) for locator, near in layers]
         return Tracks(torch.stack(positions), self.camera(clips))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from latent_actions.lapo.networks import patches, zeroed
-from latent_actions.lapo.sprite.pixels import crop
+from latent_actions.lapo.sprite.clips import CURRENT, Clips
 
 PATCH, WIDTH, EFFECT = 20, 32, 12
 FOCUS = 5.0
@@ -28,9 +28,9 @@ class Scene:
     places: Tensor
 
     @classmethod
-    def of(cls, frames: Tensor, position: Tensor, following: Tensor, scroll: Tensor) -> "Scene":
-        sprite = crop(frames, position.round().long(), PATCH)
-        ground = crop(frames, (following.round() - scroll.round()).long(), PATCH)
+    def of(cls, clips: Clips, position: Tensor, following: Tensor, scroll: Tensor) -> "Scene":
+        sprite = clips.crop(CURRENT, position.round().long(), PATCH)
+        ground = clips.crop(CURRENT, (following.round() - scroll.round()).long(), PATCH)
         return cls(sprite, ground, cls.places_of(position, following, scroll))
 
     @staticmethod

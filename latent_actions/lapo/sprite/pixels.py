@@ -4,16 +4,18 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 OUTSIDE = 0.5
 """The grey that a crop shows beyond the frame's edge."""
 
 
-def crop(images: Tensor, centres: Tensor, size: int, fill: float = OUTSIDE) -> Tensor:
-    """(B, C, H, W) → (B, C, size, size), with each of the (B, 2) whole `centres` at index size // 2."""
+def crop(images: Tensor, centres: Tensor, size: int, fill: float = OUTSIDE, *, which: Tensor | None = None) -> Tensor:
+    """(B, C, size, size), with each of the (B, 2) whole `centres` at index size // 2.
+
+    The crops are of one image each, in order, or of those that the (B,) indices `which` name.
+    """
     indices, inside = _window(centres - size // 2, (size, size), images.shape[2:])
-    return _pixels(images, indices).masked_fill(~inside, fill).unflatten(2, (size, size))
+    return _pixels(images, indices, which).masked_fill_(~inside, fill).unflatten(2, (size, size))
 
 
 def paste(images: Tensor, centres: Tensor, patches: Tensor) -> Tensor:
@@ -24,7 +26,11 @@ def paste(images: Tensor, centres: Tensor, patches: Tensor) -> Tensor:
 
 def view_from(images: Tensor, offsets: Tensor) -> Tensor:
     """At each pixel p, the image at p + its whole (B, 2) offset. Edges are repeated."""
-    return _pixels(images, _window(offsets, images.shape[2:], images.shape[2:])[0]).view(images.shape)
+    for axis in (2, 3):
+        steps = torch.arange(images.shape[axis], device=images.device)
+        lines = (offsets[:, axis - 2, None] + steps).clamp(0, len(steps) - 1)
+        images = images.gather(axis, lines[:, None].unsqueeze(5 - axis).expand_as(images))
+    return images
 
 
 def shift(images: Tensor, displacements: Tensor) -> Tensor:
@@ -39,19 +45,24 @@ def shift(images: Tensor, displacements: Tensor) -> Tensor:
 
 def over_neighbours(images: Tensor, combine: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Tensor:
     """Apply a separable 3 × 3 filter, given as a function of three neighbours in a line."""
-    images = F.pad(images, (1, 1, 1, 1), mode="replicate")
-    images = combine(images[..., :-2], images[..., 1:-1], images[..., 2:])
-    return combine(images[..., :-2, :], images[..., 1:-1, :], images[..., 2:, :])
+    for axis in (-1, -2):
+        size = images.shape[axis]
+        images = torch.cat([images.narrow(axis, 0, 1), images, images.narrow(axis, size - 1, 1)], axis)
+        images = combine(*(images.narrow(axis, start, size) for start in range(3)))
+    return images
 
 
-def once_each(function: Callable[[Tensor], Tensor], clips: Tensor) -> Tensor:
-    """(B, T, ...) → (B, T, ...) `function` of every item. Consecutive clips that overlap share the work."""
-    count, length = clips.shape[:2]
-    overlapping = (clips[1:, :-1] == clips[:-1, 1:]).flatten(1).all(1)
-    fresh = torch.ones(count, length, dtype=torch.bool, device=clips.device)
-    fresh[1:, :-1] = ~overlapping[:, None]
-    last = fresh.sum(1).cumsum(0) - 1
-    return function(clips[fresh])[last[:, None] + torch.arange(1 - length, 1, device=clips.device)]
+def widened(images: Tensor, margin: int) -> Tensor:
+    """With the first and last columns repeated, channels last. Several times faster than `F.pad` on a CPU."""
+    pixels = images.permute(0, 2, 3, 1)
+    left, right = (pixels[:, :, column, None].expand(-1, -1, margin, -1) for column in (0, -1))
+    return torch.cat([left, pixels, right], 2).permute(0, 3, 1, 2)
+
+
+def bordered(images: Tensor, margin: int) -> Tensor:
+    """`widened`, and with the first and last rows repeated too."""
+    rows = torch.arange(-margin, images.shape[2] + margin, device=images.device).clamp(0, images.shape[2] - 1)
+    return widened(images, margin).permute(0, 2, 3, 1).index_select(1, rows).permute(0, 3, 1, 2)
 
 
 def _window(corners: Tensor, size: tuple[int, ...], bounds: tuple[int, ...]) -> tuple[Tensor, Tensor]:
@@ -63,5 +74,8 @@ def _window(corners: Tensor, size: tuple[int, ...], bounds: tuple[int, ...]) -> 
     return indices.flatten(1)[:, None], inside.flatten(1)[:, None]
 
 
-def _pixels(images: Tensor, indices: Tensor) -> Tensor:
-    return images.flatten(2).gather(2, indices.expand(-1, images.shape[1], -1))
+def _pixels(images: Tensor, indices: Tensor, which: Tensor | None = None) -> Tensor:
+    if which is None:
+        return images.flatten(2).gather(2, indices.expand(-1, images.shape[1], -1))
+    indices = indices[:, 0] + which[:, None] * images.shape[2] * images.shape[3]
+    return images.permute(0, 2, 3, 1).flatten(0, 2).index_select(0, indices.flatten()).view(*indices.shape, -1).mT

@@ -7,13 +7,14 @@ import numpy as np
 from torch import Tensor
 
 from latent_actions.lapo.frames import Frames
+from latent_actions.lapo.sprite.clips import OFFSETS, Clips
 from latent_actions.lapo.sprite.networks import SpriteNetworks
 from latent_actions.training.trainer import in_batches
 
 SPAN = 3
 """The foreground is found against frames this many steps away, by when a slow sprite has left its place."""
-CLIP = np.arange(-1, 2)
 BATCH, SURVEYED = 64, 1000
+RUN = 4
 
 
 @dataclass
@@ -26,8 +27,9 @@ class Sample:
 
     @classmethod
     def of(cls, networks: SpriteNetworks, frames: Frames, rows: np.ndarray) -> "Sample":
-        offsets = np.arange(-SPAN, SPAN + 1) if networks.camera.axes.any() else SPAN * CLIP
-        found = in_batches(lambda batch: as_bytes(networks.camera.foreground(frames.around(batch, offsets))), rows, 16)
+        camera = networks.camera
+        offsets = np.arange(-SPAN, SPAN + 1) if camera.axes.any() else SPAN * OFFSETS
+        found = in_batches(lambda batch: as_bytes(camera.foreground(Clips.read(frames, batch, offsets))), rows, 16)
         return cls(frames, rows, found)
 
     @property
@@ -35,13 +37,19 @@ class Sample:
         return np.arange(len(self.rows))
 
     def current(self, batch: np.ndarray) -> tuple[Tensor, Tensor]:
-        return self.frames.around(self.rows[batch], CLIP[1:2])[:, 0], self.foregrounds[batch] / 255
+        return self.frames.around(self.rows[batch], OFFSETS[1:2])[:, 0], self.foregrounds[batch] / 255
 
-    def clips(self, batch: np.ndarray) -> Tensor:
-        return self.frames.around(self.rows[batch], CLIP)
+    def clips(self, batch: np.ndarray) -> Clips:
+        return Clips.read(self.frames, self.rows[batch])
 
     def map(self, function: Callable[[np.ndarray], Tensor], most: int | None = None) -> Tensor:
         return in_batches(function, self.indices[:most], BATCH)
+
+
+def in_runs(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `count` of `rows`, shuffled in short runs. Those share frames, which then cost less."""
+    shuffled = (RUN * rng.permutation(-(-len(rows) // RUN))[:, None] + np.arange(RUN)).ravel()
+    return rows[shuffled[shuffled < len(rows)][:count]]
 
 
 def as_bytes(images: Tensor) -> Tensor:
