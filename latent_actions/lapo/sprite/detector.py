@@ -37,8 +37,8 @@ class Detector(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         # The first weights are stored for 2 × 2 blocks of pixels folded into channels, but need not be used so.
-        first, norm, _, *rest = self.layers
-        hidden = convolve(bordered(frames, CELL).mul_(2).sub_(1), F.pixel_shuffle(first.weight, 2), norm, 2)
+        weight, (_, norm, _, *rest) = F.pixel_shuffle(self.layers.get_parameter("0.weight"), 2), self.layers
+        hidden = convolve(bordered(frames, CELL).mul_(2).sub_(1), weight, norm, 2)
         cells = self.head(convolutions(hidden, rest))
         return 2 * (cells.contiguous() + self.rows + self.columns)
 

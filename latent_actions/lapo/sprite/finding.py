@@ -13,6 +13,8 @@ from latent_actions.lapo.sprite.sample import SURVEYED, Sample
 from latent_actions.training import Schedule, Trainer
 
 CROWDING = 2.0
+UNIQUE = -1.0
+"""Only a thing that is there once, and mostly moving, can have a higher log-likelihood."""
 RIVALRY = 0.7
 """A second layer is a rival if its log-likelihood is within this of the best one's."""
 
@@ -27,7 +29,7 @@ def fit_detector(networks: SpriteNetworks, trainer: Trainer, name: str, sample: 
         total = CROWDING * detector.crowding(logits, moving) - likelihood
         return {"loss": total.mean(), "best likelihood": likelihood.mean(0).max()}
 
-    trainer.fit(name, networks.detector, loss, sample.indices, Schedule(steps, 16, 1e-2))
+    trainer.fit(name, networks.detector, loss, sample.indices, Schedule(steps, 16, 1.5e-2))
 
 
 def likelihoods(networks: SpriteNetworks, sample: Sample) -> Tensor:
@@ -61,7 +63,7 @@ def fit_layer(locator: Locator, trainer: Trainer, name: str, sample: Sample, nea
         layer = locator(crop(frames, near[batch], SEEN))[1]
         return {"loss": layer_loss(layer, crop(foreground, near[batch], LAYER, 0)).mean()}
 
-    trainer.fit(name, locator, loss, sample.indices, Schedule(steps, 32, 1e-2))
+    trainer.fit(name, locator, loss, sample.indices, Schedule(steps, 32, 2e-2))
 
 
 def surprises(networks: SpriteNetworks, sample: Sample) -> Tensor:

@@ -59,7 +59,7 @@ def fit_pushes(
         return {"loss": scatter + layer_loss(layer, foregrounds[batch]).mean(), "noise": pushes.noise.mean()}
 
     pushes.start(sample.map(lambda batch: locate(batch)[0].diff(dim=1) - scrolls[batch], 3 * SURVEYED))
-    trainer.fit(name, nn.ModuleList([locator, pushes]), loss, sample.indices, Schedule(steps, 24, 4e-3))
+    trainer.fit(name, nn.ModuleList([locator, pushes]), loss, sample.indices, Schedule(steps, 24, 2e-2))
     return sample.map(lambda batch: locate(batch)[0])
 
 
@@ -97,7 +97,7 @@ def fit_codes(
         scene, patch = example(members[:256])
         return painter.error(scene, effect.expand(len(patch), -1), patch)
 
-    trainer.fit(name, painter, loss, sample.indices, Schedule(steps, 32, 4e-3))
+    trainer.fit(name, painter, loss, sample.indices, Schedule(steps, 32, 8e-3))
     effects = sample.map(lambda batch: painter.effect(*example(batch))[0])
     with torch.no_grad():
         pushes = networks.pushes(displacements)

@@ -17,8 +17,10 @@ from latent_actions.lapo.sprite.pixels import paste, shift
 from latent_actions.lapo.sprite.sample import Sample, in_runs
 from latent_actions.training import Trainer
 
-STEPS = 300
+STEPS = 140
 """Of each restart. The later phases, and the samples that they learn from, grow in proportion."""
+PATIENCE = 2
+"""They are this many times as long where the player does not stand out early."""
 CAMERA_ROWS, JUDGED_ROWS, MOST_ROWS = 256, 500, 50_000
 
 
@@ -36,7 +38,7 @@ class SpriteModel(ActionModel):
         rows = frames.sample(CAMERA_ROWS, trainer.rng("camera"))
         self.units.fit(frames[rows])
         self.networks.camera.fit(frames.around(rows, np.array([0, 1, 4])))
-        sample = self._sample(frames, 6 * self.steps, trainer.rng(name))
+        sample = self._sample(frames, 8 * self.steps, trainer.rng(name))
         finding.fit_detector(self.networks, trainer, f"{name}/detector", sample, self.steps)
         self.eval()
 
@@ -47,8 +49,12 @@ class SpriteModel(ActionModel):
 
     def finish(self, trainer: Trainer, name: str, frames: Frames) -> None:
         networks, steps = self.networks, self.steps
-        sample = self._sample(frames, 25 * steps, trainer.rng(name))
+        sample = self._sample(frames, 35 * steps, trainer.rng(name))
         finding.fit_detector(networks, trainer, f"{name}/detector", sample, 3 * steps)
+        if finding.likelihoods(networks, sample).max() < finding.UNIQUE:
+            steps, further = PATIENCE * steps, f"{name}/detector, further"
+            sample = self._sample(frames, 35 * steps, trainer.rng(further))
+            finding.fit_detector(networks, trainer, further, sample, 4 * steps)
         finding.choose_layers(networks, sample)
         near = sample.map(lambda batch: networks.detect(sample.clips(batch)).transpose(0, 1)).unbind(1)
         for index, (locator, places) in enumerate(zip(networks.locators, near, strict=False)):
@@ -58,7 +64,7 @@ class SpriteModel(ActionModel):
             networks.layers.copy_(networks.layers.flip(0))
             networks.player, networks.rival = networks.rival, networks.player
         scrolls = fitting.steady_scrolls(networks, sample)
-        positions = fitting.fit_pushes(networks, trainer, f"{name}/pushes", sample, near[chosen], scrolls, 2 * steps)
+        positions = fitting.fit_pushes(networks, trainer, f"{name}/pushes", sample, near[chosen], scrolls, 3 * steps)
         fitting.fit_codes(networks, trainer, f"{name}/effects", sample, positions, scrolls, 4 * steps)
         trainer.log(name, {"codes": int(networks.codes.count)})
 
