@@ -8,11 +8,7 @@ from typing import Annotated, Literal
 
 import tyro
 
-from latent_actions.data import minari_export, store
-from latent_actions.data.episode import Episode
 from latent_actions.data.options import ReadOptions
-from latent_actions.data.readers import read
-from latent_actions.data.trajectories import WRITERS
 from latent_actions.errors import InputError
 from latent_actions.scripts.shell import execute
 
@@ -36,6 +32,11 @@ class Command:
     reading: ReadOptions = field(default_factory=ReadOptions)
 
     def run(self) -> None:
+        from latent_actions.data import minari_export, store
+        from latent_actions.data.episode import Episode
+        from latent_actions.data.readers import read
+        from latent_actions.data.trajectories import WRITERS
+
         if not self.force and ((self.out / store.MANIFEST).exists() or minari_export.data_folder(self.out)):
             raise InputError(f"{self.out} holds a dataset; choose another --out, or add --force to replace it.")
         stream, new = read(self.source, self.reading, self.labelled), not self.out.exists()

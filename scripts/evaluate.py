@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import tyro
 
 from latent_actions.agents.runs.settings import Difficulty, procgen_settings
-from latent_actions.envs.procgen.games import game_of
-from latent_actions.envs.procgen.levels import on_test_levels, training_levels
 from latent_actions.errors import InputError
 from latent_actions.scripts.shell import execute
 
@@ -80,6 +78,8 @@ class Command:
         """The agent, its environment, and that environment's settings for each split."""
         from latent_actions.agents import load_agent
         from latent_actions.agents.runs.folder import RunFolder
+        from latent_actions.envs.procgen.games import game_of
+        from latent_actions.envs.procgen.levels import on_test_levels, training_levels
 
         agent = load_agent(source, device=self.device)
         stored = RunFolder.open(source).settings if source.is_dir() else {}
@@ -101,6 +101,7 @@ class Command:
         from latent_actions.agents.runs.encoded import swapped
         from latent_actions.agents.runs.folder import RunFolder
         from latent_actions.agents.scorecard import Entry
+        from latent_actions.envs.procgen.games import game_of
 
         usually = source.is_dir() and RunFolder.open(source).samples(agent.policy.actor.config.preprocessing)
         greedy = self.greedy or not (self.sample or usually)

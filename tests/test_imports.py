@@ -15,12 +15,12 @@ FORBIDDEN = {
 }
 WITHOUT_TORCH = f"""
 import contextlib, sys
-from latent_actions.envs import collect
 from latent_actions.scripts.main import main
 
 for arguments in [[], *([name] for name in {list(COMMANDS)})]:
     with contextlib.suppress(SystemExit):
         main([*arguments, "--help"])
+assert "numpy" not in sys.modules
 assert main("collect --env LatentActions/Forage-v0 --steps 5 --out data".split()) == 0
 assert "torch" not in sys.modules
 """
@@ -45,7 +45,7 @@ def test_imports_run_one_way(folder, checkout):
     assert not [(file, name) for file in files for name in imports_of(file) if f"{name}.".startswith(forbidden)]
 
 
-def test_help_and_the_environments_load_no_torch(python, tmp_path):
+def test_help_loads_no_numpy_and_the_environments_no_torch(python, tmp_path):
     python("-c", WITHOUT_TORCH, cwd=tmp_path)
 
 

@@ -1,4 +1,4 @@
-"""Everything that decides a training run. The command line is built from these classes, so they import no torch."""
+"""Everything that decides a training run. The command line is built from these classes, so they import no NumPy."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -6,8 +6,6 @@ from typing import Any, Literal, get_args
 
 from latent_actions.agents.presets import Preset
 from latent_actions.data.options import ReadOptions, is_label_file
-from latent_actions.envs.procgen.games import game_of
-from latent_actions.envs.procgen.levels import on_test_levels, training_levels
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.settings import Head, Settings
 
@@ -21,6 +19,8 @@ def procgen_settings(
     env: str | None, difficulty: Difficulty | None, train_levels: int | None, test_levels: int | None = None
 ) -> dict[str, Any]:
     """The environment's settings that Procgen's flags stand for."""
+    from latent_actions.envs.procgen.games import game_of
+
     require_at_least(1, train_levels=train_levels, test_levels=test_levels)
     if (difficulty or train_levels or test_levels) and not game_of(env):
         raise InputError(
@@ -32,6 +32,9 @@ def procgen_settings(
 
 def unseen_settings(env: str, env_kwargs: dict[str, Any], test_levels: int | None) -> dict[str, Any]:
     """The environment's settings in an evaluation."""
+    from latent_actions.envs.procgen.games import game_of
+    from latent_actions.envs.procgen.levels import on_test_levels
+
     return on_test_levels(env_kwargs, test_levels) if game_of(env) else env_kwargs
 
 
@@ -104,6 +107,9 @@ class RunSettings(Recording):
     lapo: Settings = field(default_factory=Settings)
 
     def __post_init__(self) -> None:
+        from latent_actions.envs.procgen.games import game_of
+        from latent_actions.envs.procgen.levels import training_levels
+
         require_at_least(0, finetune_steps=self.finetune_steps, seed=self.seed)
         require_at_least(
             1, steps=self.steps, labels=self.labels, explore_steps=self.explore_steps, episodes=self.episodes

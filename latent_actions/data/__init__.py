@@ -1,6 +1,13 @@
 """Recordings: in memory, on disk, and as windows for training. Needs numpy only."""
 
-from latent_actions.data.episode import Episode
-from latent_actions.data.trajectories import Trajectories
+from typing import TYPE_CHECKING
+
+from latent_actions.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from latent_actions.data.episode import Episode
+    from latent_actions.data.trajectories import Trajectories
 
 __all__ = ["Episode", "Trajectories"]
+
+__getattr__, __dir__ = lazy_exports(__name__, {"Episode": "episode", "Trajectories": "trajectories"})
