@@ -25,6 +25,7 @@ from latent_actions.lapo.settings import Head, Settings
 from latent_actions.training import Trainer, resolve_device
 from latent_actions.training.leading import write_once
 from latent_actions.training.team import together
+from latent_actions.training.threads import threads_for
 from latent_actions.weights import load_module, save_module
 
 FORMAT_VERSION = 1
@@ -237,7 +238,7 @@ class LAPO:
         start: Predictor | None = None,
     ) -> Predictor:
         states, settings = Frames(videos, self.preprocessing, self.device), self.settings
-        with self._trainer as trainer:
+        with self._trainer as trainer, threads_for(self.preprocessing):
             return clone(
                 trainer,
                 name,

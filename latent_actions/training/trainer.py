@@ -125,7 +125,8 @@ class Trainer:
                     terms = replica.backward(loss, batch, *_signals(checkpoints))
                 else:
                     terms = loss(batch)
-                    module.zero_grad()
+                    for parameter in trained:  # `zero_grad` would walk through every submodule.
+                        parameter.grad = None
                     terms["loss"].backward()
                 nn.utils.clip_grad_norm_(trained, 1.0, foreach=fused)
                 optimizer.step()
