@@ -175,6 +175,10 @@ class ActionModel(nn.Module, ABC):
 
         trainer.fit(name, self, loss, frames.training_rows, schedule, gently=gently)
 
+    def agrees_with(self, other: "ActionModel", frames: Frames, rows: np.ndarray) -> bool:
+        """Whether another restart is known to have found the same actions."""
+        return False
+
     def held_out_score(self, frames: Frames, rows: np.ndarray) -> float:
         """What restarts are compared by; lower is better."""
         return in_batches(lambda batch: self.objective(frames[batch])["loss"], rows, frames.batch_size).mean().item()

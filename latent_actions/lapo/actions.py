@@ -65,7 +65,11 @@ def learn_actions(
         model.learn(trainer, name, training, restart)
         runs.append((model.held_out_score(held_out, rows), model))
         trainer.log("actions", {"held-out score": runs[-1][0]}, restart + 1)
-    best = min(runs, key=lambda run: run[0])[1]
+        best = min(runs, key=lambda run: run[0])[1]
+        agreeing = sum(other is best or best.agrees_with(other, held_out, rows) for _, other in runs)
+        # Once most of the restarts have found the same actions, the rest would only find them again.
+        if 2 * agreeing > settings.restarts:
+            break
     best.finish(trainer, "actions", training)
     if trainer.log_dir is not None:
         _log_results(trainer, best, held_out, rows)

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.lapo.action_model import UNUSED, ActionModel, Inference, padded
@@ -16,6 +17,7 @@ from latent_actions.training.threads import threads_for
 
 STEPS = 2600
 WIDTH = 64
+AGREEMENT = 0.995
 
 
 class MixtureModel(ActionModel):
@@ -47,6 +49,14 @@ class MixtureModel(ActionModel):
     def held_out_score(self, frames: Frames, rows: np.ndarray) -> float:
         """The mixture's loss: squared error is ruled by outliers and by noisy dimensions that no action touches."""
         return cost(self.mixture, *self._standardised(frames[rows]))
+
+    def agrees_with(self, other: ActionModel, frames: Frames, rows: np.ndarray) -> bool:
+        """Both cut the transitions into the same groups. Two that have collapsed to one code prove nothing."""
+        if not (isinstance(other, MixtureModel) and 1 < self.mixture.count == other.mixture.count):
+            return False
+        first, second = (F.one_hot(model.codes_and_latents(frames, rows)[0]).float() for model in (self, other))
+        shared = first.T @ second
+        return all(shared.amax(axis).sum() >= AGREEMENT * len(rows) for axis in (0, 1))
 
     def infer(self, window: Tensor) -> Inference:
         state, change = self._standardised(window)

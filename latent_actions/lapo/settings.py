@@ -32,7 +32,7 @@ class Settings:
     future: int = 1
     """How many frames ahead a latent action explains."""
     restarts: int = 3
-    """Stage 1 is run this often, and the held-out objective picks one run."""
+    """Stage 1 is run up to this often, and the held-out objective picks one run."""
     action_steps: int | None = None
     """Gradient steps for each restart of stage 1. By default, what suits the dynamics model."""
     policy_steps: int | None = None

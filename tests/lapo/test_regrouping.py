@@ -4,6 +4,8 @@ import torch
 
 from latent_actions import LAPO, Trajectories
 from latent_actions.lapo.mixture import Mixture
+from latent_actions.lapo.mixture_model import MixtureModel
+from latent_actions.lapo.networks import zeroed
 from latent_actions.lapo.quantiser import Quantiser
 from latent_actions.lapo.regrouping import regroup
 
@@ -61,3 +63,30 @@ def test_the_quantiser_follows_its_inputs_and_revives_dead_entries():
     quantised, codes = quantiser(grid)
     assert torch.allclose(quantised, grid, atol=0.05)
     assert len(codes.unique()) == 9
+
+
+@pytest.mark.parametrize(
+    ("found", "runs"),
+    [(["right", "swapped", "right"], 2), (["right", "other", "right"], 3), (["one"] * 3, 3), (["right"] * 5, 3)],
+)
+def test_restarts_end_once_most_of_them_agree(found, runs, cart_pole_model, cart_pole, monkeypatch):
+    begun = []
+
+    def learn(model, trainer, name, frames, restart):
+        begun.append(restart)
+        model.load_state_dict(known.state_dict())
+        mixture = model.mixture
+        if found[restart] == "swapped":
+            for part in (mixture.slopes, mixture.offsets, mixture.prior.weight, mixture.prior.bias):
+                part.data[[0, 1]] = part.data[[1, 0]]
+        elif found[restart] == "other":
+            mixture.prior.bias.data[0] = 1e4
+        elif found[restart] == "one":
+            mixture.count.fill_(1)
+        zeroed(model.correction[-1])
+
+    known = cart_pole_model._actions
+    monkeypatch.setattr(MixtureModel, "learn", learn)
+    monkeypatch.setattr(MixtureModel, "finish", lambda *_: None)
+    LAPO(device="cpu", restarts=len(found), n_codes=6).learn_actions(cart_pole)
+    assert len(begun) == runs
