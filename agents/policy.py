@@ -19,7 +19,6 @@ from latent_actions.agents.extractor import FramesExtractor
 from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor, ActorConfig
 from latent_actions.lapo.networks import VectorTrunk, mlp, zeroed
-from latent_actions.lapo.player.grid import Grid
 from latent_actions.lapo.player.trunk import PlayerTrunk
 
 Algorithm = TypeVar("Algorithm", bound=OnPolicyAlgorithm)
@@ -81,8 +80,7 @@ class ActorCritic(nn.Module):
             return cast(Tensor, given.features)
         if given.places is None or not isinstance(trunk, PlayerTrunk):
             return self._features(given.frames)
-        grid = Grid.at(given.places, *given.frames.shape[3:])
-        return trunk.summarise(trunk.cells(given.frames, grid), grid)
+        return trunk(given.frames, given.places)
 
     def _logits(self, features: Tensor) -> Tensor:
         return self.sharpening.exp() * self.actor.log_probabilities(features) + self.adjustment(features)

@@ -41,6 +41,11 @@ class Windows:
     def episode_lengths(self, rows: np.ndarray) -> np.ndarray:
         return self._lengths[self._episodes[rows]]
 
+    def neighbours(self, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """(len(rows), len(offsets)) the rows so many steps later, or -1 where the episode has none."""
+        steps = self.steps[rows, None] + offsets
+        return np.where((steps >= 0) & (steps < self.episode_lengths(rows)[:, None]), rows[:, None] + offsets, -1)
+
     def past(self, rows: np.ndarray) -> np.ndarray:
         """(len(rows), history, *observation_shape): what a policy may see."""
         return self.around(rows, np.arange(1 - self.history, 1))

@@ -15,6 +15,7 @@ from latent_actions.lapo.networks import Trunk, trunk_for
 from latent_actions.lapo.player.trunk import PlayerTrunk
 from latent_actions.lapo.settings import Settings
 from latent_actions.training import Schedule, Trainer
+from latent_actions.training.schedules import Trapezoid
 from latent_actions.training.trainer import in_batches
 
 Network = Literal["auto", "player", "impala", "published"]
@@ -22,7 +23,7 @@ Network = Literal["auto", "player", "impala", "published"]
 VECTOR_SCHEDULE = Schedule(4000, 256, 5e-3, weight_decay=0.05)
 IMAGE_SCHEDULES: dict[Network, Schedule] = {
     "auto": Schedule(5000, 64, 5e-3, weight_decay=0.2),
-    "player": Schedule(4000, 64, 1.5e-2, weight_decay=0.1),
+    "player": Trapezoid(1900, 64, 1.5e-2, weight_decay=0.1),
     "impala": Schedule(5000, 64, 1e-3, weight_decay=0.05),
     "published": Schedule(60_000, 128, 2e-4),
 }

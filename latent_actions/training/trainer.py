@@ -1,6 +1,5 @@
 """Optimiser, schedule, batches, checkpoints, logging, progress and distribution, for every model."""
 
-import math
 import signal
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -23,6 +22,7 @@ from latent_actions.training.divergence import diverged, is_sound, require_finit
 from latent_actions.training.phases import Phase
 from latent_actions.training.precision import MixedPrecision
 from latent_actions.training.replicas import Replica
+from latent_actions.training.schedules import Schedule
 from latent_actions.training.team import current_team
 from latent_actions.training.transfers import UploadedIndices
 
@@ -35,24 +35,7 @@ Loss = Callable[[np.ndarray], Mapping[str, Tensor]]
 It is a mean over the rows, since among several ranks each is given a part of the batch."""
 
 LOG_EVERY = 25
-WARM_UP = 0.1
 GENTLE = 0.002
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """AdamW for `steps` batches: the rate rises for a tenth of them, then follows a cosine to zero."""
-
-    steps: int
-    batch_size: int
-    learning_rate: float
-    weight_decay: float = 0.0
-
-    def rate(self, step: int) -> float:
-        done = (step + 1) / (self.steps + 1)
-        if done < WARM_UP:
-            return self.learning_rate * done / WARM_UP
-        return self.learning_rate * (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
 
 
 @dataclass
@@ -92,10 +75,10 @@ class Trainer:
     ) -> None:
         """Minimise `loss` over batches drawn from `rows`, and leave `module` in evaluation mode.
 
-        All that the phase changes must be a parameter or buffer of `module`. The part of it given as
-        `gently` is already trained, and moves at a fraction of the rate. Inside `resuming.checkpointing`, the phase
-        is saved as it goes and starts from where it was last saved. Inside `team.together`, the ranks share
-        each batch, and the first alone reads and writes checkpoints.
+        `rows` may also be the (steps, batch_size) batches themselves. All that the phase changes must be a
+        parameter or buffer of `module`. The part of it given as `gently` is already trained, and moves at a fraction
+        of the rate. Inside `resuming.checkpointing`, the phase is saved as it goes and starts from where it was last
+        saved. Inside `team.together`, the ranks share each batch, and the first alone reads and writes checkpoints.
         """
         trained = list(module.parameters())
         slow = set(gently.parameters() if gently else ())
@@ -120,7 +103,7 @@ class Trainer:
             for step in range(done, schedule.steps):
                 for group, share in zip(optimizer.param_groups, (1.0, GENTLE), strict=True):
                     group["lr"] = share * schedule.rate(step)
-                batch = rows[rng.integers(len(rows), size=schedule.batch_size)]
+                batch = rows[step] if rows.ndim == 2 else rows[rng.integers(len(rows), size=schedule.batch_size)]
                 if replica:
                     terms = replica.backward(loss, batch, *_signals(checkpoints))
                 else:

@@ -61,10 +61,8 @@ def test_the_players_surroundings_meet_the_cells_alike_wherever_it_is():
     scene, places = torch.rand(1, 2, 24, 28), torch.tensor([[9, 10], [12, 13], [14, 19]])
     images = torch.cat([scene.roll(tuple((place - places[0]).tolist()), (2, 3)) for place in places])
     grid = Grid.at(places, 24, 28)
-    for cells in (
-        F.pixel_unshuffle(grid.aligned(images), 4)[:, :, 1:, 1:].permute(0, 2, 3, 1),
-        grid.insides(images[:, :1]),
-    ):
+    blocks = F.pixel_unshuffle(grid.aligned(images), 4)[:, :, 1:, 1:].permute(0, 2, 3, 1)
+    for cells in (blocks, grid.insides(images[:, :1])):
         near, inside = grid.around(cells, 3)
         assert inside.all() and (near == near[0]).all()
     assert near[0, 4, 10] == scene[0, 0, 9, 10]

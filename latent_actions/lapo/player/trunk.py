@@ -56,8 +56,9 @@ class PlayerTrunk(Trunk):
         variances, axes = torch.linalg.eigh(blocks.permute(4, 5, 1, 0, 2, 3).flatten(3).flatten(0, 2).double().cov())
         self.whitening.copy_(axes * (variances + FAINT).rsqrt() @ axes.T)
 
-    def forward(self, frames: Tensor) -> Tensor:
-        grid = Grid.at(self.finder(frames[:, self.current]), *frames.shape[3:])
+    def forward(self, frames: Tensor, places: Tensor | None = None) -> Tensor:
+        """`places` saves finding the player again."""
+        grid = Grid.at(self.finder(frames[:, self.current]) if places is None else places, *frames.shape[3:])
         return self.summarise(self.cells(frames, grid), grid)
 
     def cells(self, frames: Tensor, grid: Grid) -> Tensor:
