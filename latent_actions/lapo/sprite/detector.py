@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from latent_actions.lapo.networks import convolutions, convolve, normalised_convolution
-from latent_actions.lapo.sprite.pixels import bordered
+from latent_actions.lapo.sprite.pixels import bordered, over_neighbours
 
 CELL, CANDIDATES = 4, 4
 REACH = 2
@@ -15,6 +15,8 @@ REACH = 2
 AT_REST = 0.02
 """The weight of a cell in which nothing moves, against nearly 1 for one in which something does."""
 LOST = -12.0
+STEP, LEAP = 0.3, 0.01
+"""How likely a move to the next cell is, and any longer one, against 1 for staying."""
 
 
 class Detector(nn.Module):
@@ -62,6 +64,16 @@ def crowding(logits: Tensor, moving: Tensor) -> Tensor:
     places = (logits + moving).flatten(2).softmax(2)
     around = F.avg_pool2d(places.detach().view_as(logits), 3, 1, 1, divisor_override=1).flatten(2)
     return (places @ around.mT).tril(-1).sum(2)
+
+
+def continuity(logits: Tensor, moving: Tensor) -> Tensor:
+    """(B / 2, candidates) the log-probability that a candidate stays in or beside its cell, in pairs of frames.
+
+    Without this, "the shot if there is one, and otherwise the player" is as much one thing as the player is.
+    """
+    before, after = (logits + moving).flatten(2).softmax(2).view_as(logits).unflatten(0, (-1, 2)).unbind(1)
+    nearby = over_neighbours(after, lambda a, b, c: b + STEP * (a + c))
+    return ((before * nearby).sum((2, 3)) + LEAP).log()
 
 
 def likeliest(logits: Tensor) -> Tensor:

@@ -12,24 +12,32 @@ from latent_actions.lapo.sprite.pixels import crop
 from latent_actions.lapo.sprite.sample import SURVEYED, Sample
 from latent_actions.training import Schedule, Trainer
 
-CROWDING = 2.0
+CROWDING, CONTINUITY = 2.0, 2.5
 UNIQUE = -1.0
 """Only a thing that is there once, and mostly moving, can have a higher log-likelihood."""
 RIVALRY = 0.7
 """A second layer is a rival if its log-likelihood is within this of the best one's."""
 
 
-def fit_detector(networks: SpriteNetworks, trainer: Trainer, name: str, sample: Sample, steps: int) -> None:
+def fit_detector(
+    networks: SpriteNetworks, trainer: Trainer, name: str, sample: Sample, steps: int, *, in_pairs: bool = False
+) -> None:
+    """`in_pairs` of consecutive frames, a batch is less varied, but candidates can be kept from leaping about."""
+
     def loss(batch: np.ndarray) -> dict[str, Tensor]:
         # Otherwise a sprite that the camera holds still would always meet the cells in the same way.
         jitter = torch.randint(-2, 2, (2,)).tolist()
-        frames, foreground = (images.roll(jitter, (2, 3)) for images in sample.current(batch))
+        shown = pairs[batch].ravel() if in_pairs else batch
+        frames, foreground = (images.roll(jitter, (2, 3)) for images in sample.current(shown))
         logits, moving = networks.detector(frames), detector.movement(foreground)
         likelihood = detector.exactly_one(logits, moving)
-        total = CROWDING * detector.crowding(logits, moving) - likelihood
-        return {"loss": total.mean(), "best likelihood": likelihood.mean(0).max()}
+        total = (CROWDING * detector.crowding(logits, moving) - likelihood).mean()
+        if in_pairs:
+            total = total - CONTINUITY * detector.continuity(logits, moving).mean()
+        return {"loss": total, "best likelihood": likelihood.mean(0).max()}
 
-    trainer.fit(name, networks.detector, loss, sample.indices, Schedule(steps, 16, 1.5e-2))
+    pairs = sample.pairs()
+    trainer.fit(name, networks.detector, loss, sample.indices, Schedule(steps, 8 if in_pairs else 16, 1.5e-2))
 
 
 def likelihoods(networks: SpriteNetworks, sample: Sample) -> Tensor:

@@ -54,7 +54,7 @@ class SpriteModel(ActionModel):
         if finding.likelihoods(networks, sample).max() < finding.UNIQUE:
             steps, further = PATIENCE * steps, f"{name}/detector, further"
             sample = self._sample(frames, 35 * steps, trainer.rng(further))
-            finding.fit_detector(networks, trainer, further, sample, 4 * steps)
+            finding.fit_detector(networks, trainer, further, sample, 4 * steps, in_pairs=True)
         finding.choose_layers(networks, sample)
         near = sample.map(lambda batch: networks.detect(sample.clips(batch)).transpose(0, 1)).unbind(1)
         for index, (locator, places) in enumerate(zip(networks.locators, near, strict=False)):

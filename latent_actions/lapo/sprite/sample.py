@@ -36,6 +36,12 @@ class Sample:
     def indices(self) -> np.ndarray:
         return np.arange(len(self.rows))
 
+    def pairs(self) -> np.ndarray:
+        """(N, 2) each index, with that of the step after or before it or, if the sample has neither, with itself."""
+        following = self.frames.windows.neighbours(self.rows, np.array([1]))[:, 0]
+        linked = np.append(following[:-1] == self.rows[1:], False)
+        return np.column_stack([self.indices, self.indices + np.where(linked, 1, -1 * np.roll(linked, 1))])
+
     def current(self, batch: np.ndarray) -> tuple[Tensor, Tensor]:
         return self.frames.around(self.rows[batch], OFFSETS[1:2])[:, 0], self.foregrounds[batch] / 255
 
