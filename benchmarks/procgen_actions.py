@@ -33,10 +33,12 @@ ACTIONS, SCORED = 15, 4000
 REPEATED = ("maze", "bigfish")
 CEILING_STEPS, VQ_STEPS = 1900, 5500
 APART = 0.05
+Guess = Callable[[np.ndarray], Tensor]
+"""From test rows to a score for each action."""
 
 
-def scored(test: Trajectories, guess: Callable[[np.ndarray], Tensor]) -> dict[str, Any]:
-    rows = np.sort(np.random.default_rng(0).permutation(len(test))[:SCORED])
+def scored(test: Trajectories, guess: Guess, count: int = SCORED) -> dict[str, Any]:
+    rows = np.sort(np.random.default_rng(0).permutation(len(test))[:count])
     guesses = guess(rows).argmax(1).cpu().numpy()
     overall, when_random = accuracies(guesses, test.actions[rows], explored_in(test, rows))
     return {"accuracy": overall, "when_random": when_random}
@@ -63,24 +65,39 @@ def baselines(game: str, device: str) -> Row:
 def latent(game: str, seed: int, settings: dict[str, Any], device: str) -> Row:
     data, test, start = recordings(game), recordings(game, test=True), time.process_time()
     model = LAPO(seed=seed, device=device, **settings).learn_actions(data)
-    labels = Labels.of(data.keep_labels(LABELS, seed=seed), spaces.Discrete(ACTIONS), model.device)
-    actions = model._action_model("the benchmark")
-    head = fit_head(model._trainer, actions, labels)
-    row: Row = {"training_seconds": time.process_time() - start}
-    row["head"] = scored(test, partial(actions.inferred, test, lambda found: head(found.features, found.latent)))
+    guess = by_head(model, data, test)
+    row: Row = {"training_seconds": time.process_time() - start, "head": scored(test, guess)}
     if model.settings.categorical:
         model.save(model_path(game, seed))
-        latents = actions.inferred(data, lambda found: found.latent, labels.rows)
-        decoder = TableDecoder(latents.shape[1], ACTIONS).to(model.device)
-        decoder.learn(model._trainer, latents, latents, labels.actions)
-        row["table"] = scored(test, partial(actions.inferred, test, lambda found: found.latent @ decoder.logits))
+        row["table"] = scored(test, by_table(model, data, test))
+        actions = model._action_model("the benchmark")
         codes = actions.inferred(test, lambda found: found.codes, np.arange(0, len(test), 12))
         row["codes"] = len(codes_in_use(codes.cpu().numpy()))
     return row
 
 
+def by_head(model: LAPO, data: Trajectories, test: Trajectories) -> Guess:
+    actions = model._action_model("the benchmark")
+    head = fit_head(model._trainer, actions, _labels(model, data))
+    return partial(actions.inferred, test, lambda found: head(found.features, found.latent))
+
+
+def by_table(model: LAPO, data: Trajectories, test: Trajectories) -> Guess:
+    actions, labels = model._action_model("the benchmark"), _labels(model, data)
+    latents = actions.inferred(data, lambda found: found.latent, labels.rows)
+    decoder = TableDecoder(latents.shape[1], ACTIONS).to(model.device)
+    decoder.learn(model._trainer, latents, latents, labels.actions)
+    return partial(actions.inferred, test, lambda found: found.latent @ decoder.logits, features=False)
+
+
+def _labels(model: LAPO, data: Trajectories) -> Labels:
+    return Labels.of(data.keep_labels(LABELS, seed=model.seed), spaces.Discrete(ACTIONS), model.device)
+
+
 def report(rows: dict[str, Row]) -> str:
     games = [game for game in GAMES if f"{game}/baselines" in rows and f"{game}/0" in rows]
+    if not games:
+        return ""
     lines, ways, wins = [], [], 0
     for game in games:
         beside, run = rows[f"{game}/baselines"], rows[f"{game}/0"]

@@ -5,16 +5,12 @@ both alike. Private memory is RssAnon, which leaves out mapped files. It needs L
 """
 
 import json
-import re
 import shutil
 import signal
-import subprocess
-import sys
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -25,6 +21,7 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from benchmarks.harness import Row, main, table
+from benchmarks.turns import Program, in_turns
 from latent_actions import LAPO, Trajectories
 from latent_actions.envs.procgen.games import id_of
 from latent_actions.scripts import collect, convert
@@ -33,8 +30,8 @@ from latent_actions.scripts.shell import keep_freed_memory
 SIZES = (100_000, 1_000_000)
 GAME, CHUNK_EPISODES = "bigfish", 40
 ACTION_STEPS, POLICY_STEPS = 40, 200
-"""Stage 1's phases take 11 times `ACTION_STEPS` or more in all."""
-TURN_SECONDS, POLL_SECONDS = 0.25, 0.01
+"""Stage 1's phases take 12 times `ACTION_STEPS` or more in all."""
+TURN_SECONDS = 0.25
 
 
 def recording(folder: Path, device: str) -> float:
@@ -56,7 +53,7 @@ def stage_1(folder: Path, device: str) -> dict[str, float]:
 def labelling(folder: Path, device: str) -> float:
     """The first half of `learn_policy`."""
     actions, start = _shared_model(folder, device)._action_model("labelling"), time.process_time()
-    read = actions.inferred_with_places(Trajectories.load(folder / "data"), lambda found: found.codes)
+    read = actions.inferred_with_places(Trajectories.load(folder / "data"), lambda found: found.codes, features=False)
     seconds = time.process_time() - start
     torch.save((*read, actions.latent_size), folder / "labels.pt")
     return seconds / int(folder.name)
@@ -103,43 +100,17 @@ def perform(task: str, folder: str, device: str) -> None:
 def _in_turns(task: str, folders: list[Path], device: str) -> Row:
     """For each size, the seconds for a frame or a step, and the most private bytes."""
     program = "import sys; from benchmarks.scale import perform; perform(*sys.argv[1:])"
-    per_frame, peaks, processes = TASKS[task][1] == "frame", [0] * len(folders), []
-    with ExitStack() as stack:
-        for folder in folders:
-            folder.mkdir(exist_ok=True)
-            command = [sys.executable, "-c", program, task, str(folder), device]
-            processes.append(process := stack.enter_context(subprocess.Popen(command, cwd=Path(__file__).parents[1])))
-            stack.callback(process.kill)
-            while process.poll() is None and "(stopped)" not in _status(process):
-                time.sleep(POLL_SECONDS)
-        while any(process.poll() is None for process in processes):
-            for index, process in enumerate(processes):
-                # More work gets longer turns, so that both end together.
-                seconds = TURN_SECONDS * (SIZES[index] / SIZES[0] if per_frame else 1)
-                peaks[index] = max(peaks[index], _turn(process, seconds))
+    per_frame, programs = TASKS[task][1] == "frame", []
+    for folder, size in zip(folders, SIZES, strict=True):
+        folder.mkdir(exist_ok=True)
+        turn = TURN_SECONDS * (size / SIZES[0] if per_frame else 1)
+        programs.append(Program(["-c", program, task, str(folder), device], turn))
+    peaks = in_turns(programs)
     found = [json.loads((folder / "seconds.json").read_text()) for folder in folders]
     if not per_frame:  # Stage 1 has one more phase where it finds a second thing that may be the player.
         shared = set.intersection(*map(set, found))
         found = [float(np.mean([phases[key] for key in shared])) for phases in found]
     return {"seconds": found, "private_bytes": peaks}
-
-
-def _turn(process: subprocess.Popen, seconds: float) -> int:
-    """Let `process` run for so long, and return the most private bytes that it was seen to have."""
-    peak, end = 0, time.monotonic() + seconds
-    process.send_signal(signal.SIGCONT)
-    while process.poll() is None and time.monotonic() < end:
-        if found := re.search(r"RssAnon:\s*(\d+)", _status(process)):
-            peak = max(peak, 1024 * int(found[1]))
-        time.sleep(POLL_SECONDS)
-    process.send_signal(signal.SIGSTOP)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    return peak
-
-
-def _status(process: subprocess.Popen) -> str:
-    return Path(f"/proc/{process.pid}/status").read_text()
 
 
 def _seconds(work: Callable[[], object]) -> float:
