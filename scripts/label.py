@@ -39,10 +39,8 @@ class Command:
             raise InputError(f"{self.out} exists; choose another --out, or add --force to replace it.")
         model = LAPO.load(self.source, device=self.device)
         data = read_for(self.source, model, self.data, **asdict(self.reading))
-        space = model.action_space
-        write_labels(
-            self.out, data, model.label(data), None if space is None else model.infer_actions(data) - space.start
-        )
+        codes, actions = (model.label(data), None) if model.action_space is None else model._codes_and_actions(data)
+        write_labels(self.out, data, codes, actions)
         print(f"{len(data):,} transitions → {self.out}")
 
 

@@ -69,6 +69,10 @@ class ActionModel(nn.Module, ABC):
         self.latent_size = self._latent_size()
         self.units = units_for(self._seen(preprocessing), settings.future)
 
+    @property
+    def device(self) -> torch.device:
+        return self.units.standardise.scale.device
+
     @classmethod
     def frames(cls, data: Trajectories, preprocessing: Preprocessing, device: torch.device, future: int) -> Frames:
         """The windows that this kind of model takes."""
@@ -96,7 +100,7 @@ class ActionModel(nn.Module, ABC):
         """The change that each of M latents would cause. (B, M, L) → (B, M, n), in `units`."""
 
     def windows(self, data: Trajectories) -> Frames:
-        return self.frames(data, self.preprocessing, self.units.standardise.scale.device, self.settings.future)
+        return self.frames(data, self.preprocessing, self.device, self.settings.future)
 
     def read(self, frames: Frames, rows: np.ndarray, *, features: bool = True) -> Inference:
         """`infer` on these rows. A model may save work by leaving `features` that are not wanted incomplete."""

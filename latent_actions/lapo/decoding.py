@@ -17,7 +17,6 @@ from latent_actions.lapo.actor import Actor, ActorConfig
 from latent_actions.lapo.decoder import DecoderKind, TableDecoder
 from latent_actions.lapo.frames import Frames
 from latent_actions.lapo.head import FeatureHead
-from latent_actions.lapo.player.fitting import SHARPNESS
 from latent_actions.lapo.policy import Predictor
 from latent_actions.training import Trainer
 from latent_actions.training.trainer import in_batches
@@ -60,16 +59,19 @@ def fit_decoder(trainer: Trainer, model: ActionModel, policy: Predictor, labels:
     with trainer.seeded("decoder/weights"):
         actor = Actor(config, policy).to(trainer.device)
         assert actor.decoder is not None
-        if isinstance(actor.decoder, TableDecoder) and policy.network == "player":
-            actor.decoder.learn(trainer, features, latents, labels.actions, SHARPNESS)
+        if isinstance(actor.decoder, TableDecoder):
+            actor.decoder.learn(trainer, features, latents, labels.actions, policy.trunk.sharpness)
         else:
             actor.decoder.learn(trainer, features, latents, labels.actions)
     return actor
 
 
 def fit_head(trainer: Trainer, model: ActionModel, labels: Labels) -> FeatureHead:
-    features, latents = _features_and_latents(model, labels)
-    head = FeatureHead(features.shape[1], model.latent_size, int(labels.space.n)).to(trainer.device)
+    return _fit_head(trainer, labels, *_features_and_latents(model, labels))
+
+
+def _fit_head(trainer: Trainer, labels: Labels, features: Tensor, latents: Tensor) -> FeatureHead:
+    head = FeatureHead(features.shape[1], latents.shape[1], int(labels.space.n)).to(trainer.device)
     head.learn(trainer, features, latents, labels.actions)
     return head
 
@@ -83,7 +85,7 @@ def head_if_better(trainer: Trainer, model: ActionModel, labels: Labels) -> Feat
     by_table = ((latents @ (latents.T @ actions) - actions).argmax(1) == labels.actions).float().mean().item()
     if by_table > 1 - MUCH_BETTER:
         return None
-    head = fit_head(trainer, model, labels)
+    head = _fit_head(trainer, labels, features, latents)
     by_head = head.accuracy_left_out(features, latents, labels.actions)
     trainer.log("decoder", {"left out, by table": by_table, "left out, by features": by_head})
     return head if by_head > by_table + MUCH_BETTER else None
@@ -99,14 +101,18 @@ def read_by_head(model: ActionModel, head: FeatureHead, videos: Trajectories) ->
     return model.inferred_with_places(videos, lambda found: head(found.features, found.latent).argmax(1))
 
 
-def read_by_decoder(model: ActionModel, actor: Actor, videos: Trajectories) -> Tensor:
-    """(len(videos),) zero-based actions."""
-    frames = model.windows(videos)
+def codes_and_actions(model: ActionModel, actor: Actor, head: FeatureHead | None, videos: Trajectories) -> Tensor:
+    """(len(videos), 2) each transition's code and zero-based action, by the `head` if there is one."""
+    frames, states = model.windows(videos), Frames(videos, model.preprocessing, model.device)
 
     def decode(rows: np.ndarray) -> Tensor:
-        assert actor.decoder is not None
-        window = frames[rows]
-        state = window[:, model.history - model.preprocessing.history : model.history]
-        return actor.decoder(actor.policy.trunk(state), model.infer(window).latent[:, None])[:, 0].argmax(1)
+        found = model.read(frames, rows, features=head is not None)
+        if head is not None:
+            scores = head(found.features, found.latent)
+        else:
+            assert actor.decoder is not None
+            seen = actor.policy.trunk(states.past(rows)) if actor.config.decoder == "state" else found.latent[:, :0]
+            scores = actor.decoder(seen, found.latent[:, None])[:, 0]
+        return torch.stack([found.codes, scores.argmax(1)], 1)
 
     return in_batches(decode, frames.rows, frames.batch_size)

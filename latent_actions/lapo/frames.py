@@ -1,5 +1,7 @@
 """Observations as tensors: (batch, frames, D) for vectors, and (batch, frames, C, H, W) in 0–1 for images."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -13,6 +15,7 @@ from latent_actions.training.trainer import sample_rows
 from latent_actions.training.transfers import upload
 
 CLIP = 20.0
+MOST_VALUES = 2**25
 
 
 def to_tensor(frames: np.ndarray, preprocessing: Preprocessing, device: torch.device) -> Tensor:
@@ -20,7 +23,10 @@ def to_tensor(frames: np.ndarray, preprocessing: Preprocessing, device: torch.de
     tensor = upload(frames, device)
     if preprocessing.image_size is None:
         return tensor.flatten(2)
-    return resize(tensor.to(torch.float32, copy=True).div_(255).permute(0, 1, 4, 2, 3), preprocessing)
+    # Large frames are shrunk a few at a time, as their floats could fill the memory.
+    parts = tensor.split(max(1, MOST_VALUES // math.prod(tensor.shape[1:])))
+    images = [resize(p.to(torch.float32, copy=True).div_(255).permute(0, 1, 4, 2, 3), preprocessing) for p in parts]
+    return images[0] if len(images) == 1 else torch.cat(images)
 
 
 def resize(images: Tensor, preprocessing: Preprocessing) -> Tensor:
@@ -51,7 +57,9 @@ class Frames:
 
     def typical(self, rng: np.random.Generator) -> Tensor:
         """As many windows as statistics need and memory allows."""
-        return self[self.sample(50_000 if self.preprocessing.image_size is None else 256, rng)]
+        if self.preprocessing.image_size is not None:
+            return self[self.sample(256, rng)]
+        return self[self.sample(min(50_000, max(256, MOST_VALUES // self.preprocessing.frame_shape[0])), rng)]
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:
         return to_tensor(self.windows[rows], self.preprocessing, self.device)

@@ -159,12 +159,7 @@ class LAPO:
 
     def infer_actions(self, videos: Trajectories) -> np.ndarray:
         """(len(videos),) the real action that most likely caused every transition, in episode order."""
-        model, actor = self._action_model("infer_actions"), self._decoded("infer_actions")
-        if self._head is None:
-            found = decoding.read_by_decoder(model, actor, _checked(videos))
-        else:
-            found = decoding.read_by_head(model, self._head, _checked(videos))[0]
-        return found.cpu().numpy() + actor.config.first_action
+        return self._codes_and_actions(videos)[1] + self._decoded("infer_actions").config.first_action
 
     def predict(
         self,
@@ -251,6 +246,11 @@ class LAPO:
                 places=places,
                 start=start,
             )
+
+    def _codes_and_actions(self, videos: Trajectories) -> np.ndarray:
+        """(2, len(videos)) from one pass. The actions are zero-based."""
+        model, actor = self._action_model("infer_actions"), self._decoded("infer_actions")
+        return decoding.codes_and_actions(model, actor, self._head, _checked(videos)).T.cpu().numpy()
 
     def _stages(self) -> nn.Module:
         stages = {"actions": self._actions, "policy": self._policy, "actor": self._actor, "head": self._head}

@@ -54,6 +54,8 @@ class Trunk(nn.Module):
     """(B, frames, *frame_shape) → (B, size)."""
 
     size: int
+    sharpness = 1.0
+    """The power to which a policy's fitted probabilities, and its decoder's counts, are raised."""
 
     def fit(self, frames: Tensor) -> None:
         """Take any statistics of the inputs from typical ones."""

@@ -20,3 +20,14 @@ def test_windows_repeat_the_edge_frames_and_never_leave_their_episode(in_memory_
     ]
     np.testing.assert_array_equal(found.past(rows), found[rows][:, :3])
     assert found.complete.tolist() == [0, 1, 4]
+
+
+@pytest.mark.parametrize("in_memory", [0, 2**20])
+def test_shared_frames_and_neighbours_stay_within_their_episode(in_memory, monkeypatch):
+    monkeypatch.setattr(windows, "IN_MEMORY_BYTES", in_memory)
+    found = windows.Windows(Trajectories.from_episodes([np.arange(3.0)[:, None], 10 + np.arange(4.0)[:, None]]))
+    rows, offsets = np.array([1, 2, 3]), np.arange(-1, 2)
+    frames, indices = found.distinct(rows, offsets)
+    assert len(frames) == 6
+    assert frames[indices, 0].tolist() == [[0, 1, 2], [10, 10, 11], [10, 11, 12]]
+    assert found.neighbours(rows, offsets).tolist() == [[0, 1, -1], [-1, 2, 3], [2, 3, 4]]

@@ -28,9 +28,6 @@ AROUND, AROUND_WEIGHT = np.array([-4, -3, -2, -1, 1, 2, 3, 4]), 0.4
 """The other steps whose actions are predicted too, and what each counts for."""
 LENGTH_PENALTY, LEAST_WEIGHT = 0.7, 1 / 8
 UNKNOWN = -1
-SHARPNESS = 2.0
-"""The fitted probabilities are raised to this power. That sheds most of the doubt, and a sampled policy still has
-enough left to get out of a loop, which a greedy one cannot."""
 
 
 class Scaffolding(nn.Module):
@@ -107,7 +104,7 @@ def fit_player_policy(
     trainer.fit(name, nn.ModuleList([policy, scaffolding]), loss, in_turns(weights, schedule, rng), schedule)
     with torch.no_grad():
         for parameter in policy.head.parameters():
-            parameter.mul_(SHARPNESS)
+            parameter.mul_(trunk.sharpness)
     return policy
 
 

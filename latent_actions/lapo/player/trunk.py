@@ -21,6 +21,8 @@ class PlayerTrunk(Trunk):
     """Describes every cell of the frame, then sums up those near the player, the telling ones, and the way to go."""
 
     size = 256
+    sharpness = 2.0
+    """That sheds most of the doubt, and a sampled policy has enough left to get out of a loop, as no greedy one can."""
     whitening: Tensor
 
     def __init__(self, preprocessing: Preprocessing, n_frames: int) -> None:
