@@ -27,7 +27,7 @@ from latent_actions.errors import InputError
 from latent_actions.lapo.model import learnable_parts
 
 STEPS, IMAGE_STEPS, IMAGE_BYTES = 30_000, 120_000, 1_500_000_000
-"""A policy needs more recordings of images than of vectors, and they have to fit in a laptop's memory."""
+"""A policy needs more recordings of images than of vectors, and they have to fit on a laptop's disk."""
 
 
 def read_inputs(settings: RunSettings) -> tuple[Trajectories | None, Trajectories | None]:
