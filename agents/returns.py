@@ -31,6 +31,8 @@ class Evaluation:
         return {"mean": self.mean, "interval": list(self.interval), "episodes": len(self.returns)}
 
     def __str__(self) -> str:
+        if len(self.returns) == 1:
+            return f"{self.mean:.2f} in a single episode"
         return f"{self.mean:.2f} ± {self.interval[1] - self.mean:.2f} over {len(self.returns)} episodes"
 
 

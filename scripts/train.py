@@ -56,14 +56,15 @@ def _print_returns(metrics: dict[str, Any], env: str | None) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from latent_actions.agents.runs.results import results_of
+    from latent_actions.agents.report.markup import counted
+    from latent_actions.agents.runs.results import caveats, results_of
 
     results = results_of(metrics)
     rows = []
     for name, result in results.items():
         figures = {
             "return": result.mean,
-            "95% ±": result.stored["interval"][1] - result.mean,
+            "95% ±": result.interval[1] - result.mean if result.interval else None,
             "normalised": result.scaled,
             "score": result.score,
         }
@@ -71,12 +72,16 @@ def _print_returns(metrics: dict[str, Any], env: str | None) -> None:
         rows.append(
             row | ({"labels": f"{result.labels:,}", "own steps": f"{result.steps:,}"} if result.is_agent else {})
         )
-    table = Table(box=box.SIMPLE_HEAD, title=f"{env}, {results['random'].stored['episodes']} unseen episodes")
+    # A table's own title would wrap at the table's width.
+    print(f"\n{env}, {counted(results['random'].stored['episodes'], 'unseen episode')}")
+    table = Table(box=box.SIMPLE_HEAD)
     for heading in rows[-1]:  # An agent's row has every column.
         table.add_column(heading, justify="right" if heading else "left")
     for row in rows:
         table.add_row(*row.values())
     Console().print(table)
+    for caveat in caveats(results):
+        print(caveat)
 
 
 if __name__ == "__main__":

@@ -58,6 +58,23 @@ def results_of(metrics: dict[str, Any]) -> dict[str, Result]:
     return results
 
 
+def caveats(results: dict[str, Result]) -> list[str]:
+    """What a table of these returns should not be read without."""
+    agent, random = latest(results), results["random"]
+    if agent.interval is None:
+        return ["A single episode is too few to judge the agent by."]
+    found = []
+    if random.exceeds(agent):
+        found.append("The agent does worse than random play.")
+    elif not agent.exceeds(random):
+        found.append("The agent is not clearly better than random play.")
+    elif "demonstrator" not in results:
+        found.append("No demonstrator was played, so the agent may be far below whoever was recorded.")
+    if results["decoded"].exceeds(agent):
+        found.append("Fine-tuning lowered the return. To keep the decoded agent, add --finetune-steps 0 --force.")
+    return found
+
+
 def latest(results: dict[str, Result]) -> Result:
     """The fine-tuned agent's, or else the decoded one's."""
     return results.get("fine-tuned") or results["decoded"]
