@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -155,6 +156,13 @@ def load_demonstrator(checkpoint: PathLike | BaseAlgorithm) -> Demonstrator:
 
     Unlike the bare model it offers its logits or Q-values, which is what a temperature acts on.
     """
+    if re.fullmatch(r"[\w.]+:\w+", str(checkpoint)) and not any(
+        Path(f"{checkpoint}{end}").exists() for end in ("", ".zip")
+    ):
+        raise InputError(
+            f"{checkpoint} looks like a function, and only a checkpoint or a run can be loaded; record a function in "
+            'Python, with latent_actions.envs.collect(env, steps, policy=function).save("data"), and give --data.'
+        )
     model = checkpoint if isinstance(checkpoint, BaseAlgorithm) else load_agent(checkpoint, device="cpu")
     policy = model.policy
     if not isinstance(model.action_space, spaces.Discrete):

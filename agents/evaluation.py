@@ -1,5 +1,6 @@
 """Returns on seeds that no recording or training used."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -68,6 +69,8 @@ def evaluate(
     require_at_least(0, seed=seed)
     if video is not None and Path(video).suffix.lower() != ".gif":
         raise InputError(f"The video {video} would be a GIF; give a name that ends in .gif.")
+    if env_kwargs and not isinstance(env, str):
+        warnings.warn("`env_kwargs` is ignored, as the environment is already made; give its id.", stacklevel=2)
     seeds = FIRST_EVALUATION_SEED + (seed * SEEDS_APART + np.arange(episodes)) % FIRST_EVALUATION_SEED
     device = getattr(agent, "device", torch.device("cpu"))
     with ExitStack() as stack, Trainer(seed, torch.device(device)).seeded("evaluation"):

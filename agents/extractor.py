@@ -10,6 +10,8 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor
 
 from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.envs.demonstrators import described
+from latent_actions.envs.recorder import flat_size
 from latent_actions.errors import InputError
 from latent_actions.lapo.frames import resize
 
@@ -19,7 +21,7 @@ Unstack = Callable[[Tensor], Tensor]
 def unstacker(space: spaces.Space, shape: tuple[int, ...], history: int) -> Unstack | None:
     """A function from a batch in `space` to (B, history, *shape), or None if the space holds something else."""
     if not isinstance(space, spaces.Box):
-        fits = history == 1 and space.is_np_flattenable and shape == (spaces.flatdim(space),)
+        fits = history == 1 and shape == (flat_size(space),)
         return (lambda batch: batch.reshape(len(batch), 1, -1)) if fits else None
     # VecFrameStack joins frames along the last axis, or the first for images that are channels first.
     for plain in (shape, shape[:-1]) if shape[-1] == 1 and len(shape) > 1 else (shape,):
@@ -48,11 +50,13 @@ def takes_source(space: spaces.Space, preprocessing: Preprocessing, history: int
 def mismatch(space: spaces.Space, preprocessing: Preprocessing) -> InputError:
     if preprocessing.history > 1 and unstacker(space, preprocessing.observation_shape, 1):
         return InputError(f"The policy sees {preprocessing.history} frames at a time; use wrap_env(model, env).")
-    shape = space.shape if isinstance(space, spaces.Box) else space
     recorded = preprocessing.capture.source_shape or preprocessing.observation_shape
+    cure = "use an environment that matches the recordings, with the same settings and wrappers"
+    parts = space.spaces if isinstance(space, spaces.Dict) and not preprocessing.capture.keys else {}
+    if key := next((key for key, part in parts.items() if part.shape == recorded), None):
+        cure += f", or if they hold its entry {key!r}, name their array `obs/{key}`"
     return InputError(
-        f"The environment's observations are {shape} and the recordings' are {recorded}; "
-        "use an environment that matches the recordings."
+        f"The environment's observations are {described(space)} and the recordings' are {recorded}; {cure}."
     )
 
 

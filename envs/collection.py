@@ -15,7 +15,7 @@ from latent_actions.envs.demonstrators import Demonstrator, Infos, Noise, as_dem
 from latent_actions.envs.factory import make_vector_env
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.envs.procgen.twins import twinned
-from latent_actions.envs.recorder import as_vector, record
+from latent_actions.envs.recorder import as_vector, record, require_numbers
 from latent_actions.envs.scripted import scripted_demonstrator
 from latent_actions.envs.tape import Tape
 from latent_actions.errors import InputError, require_at_least
@@ -45,7 +45,7 @@ def collect(
     The frames of a large recording are mapped from temporary files.
 
     Args:
-        env: An id, `module:factory`, or an environment of your own, single or vector, which is left open.
+        env: An id, `package:id`, `module:factory`, or an environment, single or vector, which is left open.
         policy: A function from one observation to an action or to a score for each action; a model with
             `predict`; or a `load_demonstrator` result. By default, the environment's scripted demonstrator.
         epsilon: The chance of a uniformly random action: 0.3 unless `temperature` is given. At 1 no policy is needed.
@@ -91,10 +91,15 @@ def _opened(env: str | gym.Env | VectorEnv, settings: Mapping[str, Any], copies:
 
 def _demonstrate(env: VectorEnv, policy: Any, noise: Noise, steps: int, rng: np.random.Generator) -> Iterator[Episode]:
     action_space = require_discrete(env.single_action_space)
+    require_numbers(env.single_observation_space)
     if policy is None and noise.epsilon == 1:
         policy = Demonstrator(lambda observations, infos: np.zeros((len(observations), action_space.n)))
     if policy is None and (policy := scripted_demonstrator(env)) is None:
-        raise InputError("This environment has no scripted demonstrator; give a policy, or epsilon 1 for random play.")
+        raise InputError(
+            "This environment has no scripted demonstrator; record a Stable-Baselines3 agent with --policy agent.zip "
+            "(in Python, `policy` can be any function), train on recordings of your own with --data, or record "
+            "random play with --epsilon 1."
+        )
     require_fitting_spaces(policy, env.single_observation_space, action_space)
     demonstrator = as_demonstrator(policy, action_space)
 

@@ -37,9 +37,19 @@ def require_fitting_spaces(policy: Any, observation_space: spaces.Space, action_
         return
     if sorted(observed.shape or ()) != sorted(observation_space.shape or ()) or acted != action_space:
         raise InputError(
-            f"The policy is for observations of shape {observed.shape} and actions {acted}, and the environment "
-            f"has {observation_space.shape} and {action_space}; use the environment that it was trained in."
+            f"The policy is for observations {described(observed)} and actions {acted}, and the environment has "
+            f"{described(observation_space)} and {action_space}; use the environment that it was trained in, with "
+            "the same settings (--env-kwargs) and wrappers (in a module:factory)."
         )
+
+
+def described(space: spaces.Space) -> str:
+    """An observation space in few enough words for an error."""
+    if isinstance(space, spaces.Dict):
+        return "{" + ", ".join(f"{key}: {described(part)}" for key, part in space.items()) + "}"
+    if isinstance(space, spaces.Box):
+        return str(space.shape)
+    return str(space) if type(space).__module__.startswith("gymnasium.") else type(space).__name__
 
 
 @dataclass(frozen=True)

@@ -28,12 +28,16 @@ def make_env(name: str, settings: Mapping[str, Any] | None = None) -> gym.Env:
     except gym.error.DependencyNotInstalled as error:
         raise InputError(f"{name} needs a package that is missing: {error}") from error
     except gym.error.Error as error:
-        hint = str(error).rstrip(".?")
-        raise InputError(f"Unknown environment {name!r} ({hint}); give a registered id or module:factory.") from error
+        raise _unknown(name, str(error).rstrip(".?")) from error
     except TypeError as error:
         if not arguments:
             raise
         cause = str(error).split(" was raised from")[0]
+        if factory and "unexpected keyword argument 'render_mode'" in cause:  # We add this one, for frames.
+            raise InputError(
+                f"{name} takes no render_mode, so it cannot be filmed; give it a **settings parameter and pass that "
+                "on to the environment."
+            ) from error
         raise InputError(f"{name} does not accept the settings {arguments} ({cause}); correct them.") from error
     if not isinstance(env, gym.Env):
         raise InputError(f"{name} returned a {type(env).__name__}; make it return one gymnasium.Env.")
@@ -47,6 +51,15 @@ def make_vector_env(name: str, settings: Mapping[str, Any] | None, copies: int) 
         make_env(name, settings).close()  # For its error messages.
         return gym.make_vec(name, copies, **(settings or {}))
     return gym.vector.SyncVectorEnv([lambda: make_env(name, settings)] * copies)
+
+
+def _unknown(name: str, hint: str) -> InputError:
+    module, separator, attribute = name.partition(":")
+    if separator:
+        cure = f"{module} has no function {attribute} and registers no such id, so check the spelling"
+    else:
+        cure = f"if another package registers it, put that package's import name first, as in package:{name}"
+    return InputError(f"Unknown environment {name!r} ({hint}); {cure}.")
 
 
 def _factory(name: str) -> Callable[..., Any] | None:

@@ -15,6 +15,7 @@ from latent_actions.data.episode import Ending, Episode, as_observations, blocks
 from latent_actions.data.spool import Depot, spooled
 from latent_actions.data.trajectories import require_discrete
 from latent_actions.envs.demonstrators import Infos
+from latent_actions.errors import InputError
 
 Choice = tuple[np.ndarray, np.ndarray]
 """N zero-based actions, and which of them are random."""
@@ -29,6 +30,32 @@ UNFINISHED_BYTES = 128 * 2**20
 def as_array(space: gym.Space, observation: Any) -> np.ndarray:
     """A copy of an observation. One from a space other than `Box` is flattened, a discrete one to one-hot."""
     return np.array(observation if isinstance(space, gym.spaces.Box) else gym.spaces.flatten(space, observation))
+
+
+def flat_size(space: gym.Space) -> int | None:
+    """None where Gymnasium cannot flatten the space to an array. `is_np_flattenable` raises on a custom one."""
+    try:
+        return gym.spaces.flatdim(space)
+    except (NotImplementedError, ValueError):
+        return None
+
+
+def require_numbers(space: gym.Space) -> None:
+    """Refuse observations that `as_array` cannot store. Dropping a part unasked could hide the task from the agent."""
+    if flat_size(space) is not None:
+        return
+    parts = space.spaces if isinstance(space, gym.spaces.Dict) else {}
+    kept = [key for key, part in parts.items() if flat_size(part) is not None]
+    if kept:
+        others = ", ".join(f"{key!r} is a {type(part).__name__}" for key, part in parts.items() if key not in kept)
+        raise InputError(
+            f"Only a fixed count of numbers can be recorded, and in these observations {others}; wrap the "
+            f"environment in gymnasium.wrappers.FilterObservation(env, {kept}), in a module:factory for --env."
+        )
+    raise InputError(
+        f"Only a fixed count of numbers can be recorded, and these observations are a {type(space).__name__}; "
+        "turn them into a Box with gymnasium.wrappers.TransformObservation, in a module:factory for --env."
+    )
 
 
 @dataclass

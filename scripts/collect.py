@@ -14,7 +14,7 @@ class Command(Recording):
     """Record a noisy demonstrator. The same command again resumes."""
 
     env: str
-    """A Gymnasium id or module:factory."""
+    """A Gymnasium id, package:id if another package registers it, or module:factory."""
     steps: int
     """How many transitions to record."""
     out: Path

@@ -23,7 +23,7 @@ class Command:
     source: Annotated[tyro.conf.Positional[tuple[Path, ...]], tyro.conf.arg(metavar="RUN")]
     """A run folder, or a Stable-Baselines3 checkpoint (it is unpickled). Several Procgen agents are aggregated."""
     env: str | None = None
-    """A Gymnasium id or module:factory. By default the run's own, with its settings."""
+    """A Gymnasium id, package:id or module:factory. By default the run's own, with its settings."""
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     """Settings for the environment as JSON."""
     difficulty: Difficulty | None = None
@@ -117,7 +117,7 @@ class Command:
                 self.episodes,
                 deterministic=greedy,
                 seed=self.seed,
-                env_kwargs=settings,
+                env_kwargs=settings if isinstance(played, str) else None,
                 video=video,
             )
             words = [*[str(source)] * (len(self.source) > 1), env, *[f"{split} levels"] * bool(game_of(env))]

@@ -3,6 +3,7 @@
 import ctypes
 import io
 import json
+import re
 import signal
 import sys
 import threading
@@ -49,7 +50,8 @@ def _complain(sentence: str) -> None:
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     if not rank():  # The other ranks would only repeat it.
-        _complain(f"warning: {message}")
+        # Gymnasium puts its own colour and prefix into the text.
+        _complain("warning: " + re.sub(r"\x1b\[[\d;]*m", "", str(message)).removeprefix("WARN: "))
 
 
 @contextmanager

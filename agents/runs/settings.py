@@ -49,7 +49,8 @@ class Recording:
     train_levels: int | None = None
     """Procgen: play only this many levels; the benchmark takes 200. By default, all but the test levels."""
     policy: Path | None = None
-    """A Stable-Baselines3 checkpoint to record (it is unpickled). By default, the scripted demonstrator."""
+    """A PPO, A2C or DQN checkpoint to record (it is unpickled), or a run folder. By default a script, which exists
+    for CartPole, MountainCar, Acrobot, PointMass, Forage and six Procgen games."""
     epsilon: float | None = None
     """The demonstrator's chance of a random action: 0.3 unless a temperature is given."""
     temperature: float | None = None
@@ -68,7 +69,8 @@ class RunSettings(Recording):
     """Turn recordings into an agent."""
 
     env: str | None = None
-    """A Gymnasium id or module:factory. Without one the run stops after decoding."""
+    """A Gymnasium id, package:id if another package registers it, or module:factory. Without one the run stops
+    after decoding."""
     data: Path | None = None
     """A dataset, or anything that `convert` reads. Without one the demonstrator is recorded."""
     steps: int | None = None

@@ -116,6 +116,11 @@ def _observations(arrays: Table, intake: Intake) -> tuple[tuple[str, ...], list[
     if missing := [key for key in keys if key not in entries]:
         offered = [key for key in entries if key] or sorted(arrays)
         raise InputError(f"The observations have no entry {missing[0]!r}; choose `keys` among {', '.join(offered)}.")
+    numeric = [key for key in keys if entries[key].dtype.kind in "biuf"]
+    if numeric and (others := [key for key in keys if key not in numeric]):
+        raise InputError(
+            f"The observations' entry {others[0]!r} does not hold numbers; choose `keys` among {', '.join(numeric)}."
+        )
     complete = all(key in following for key in keys)
     return keys, [entries[key] for key in keys], [following[key] for key in keys] if complete else []
 
