@@ -96,7 +96,9 @@ class Trainer:
         loss, stopping = self._on_device(loss), False
         unchecked: list[Tensor] = []
         module.train()
-        with self.seeded(name), progress_bar(name, schedule.steps, self.progress) as advance, stop_deferred():
+        # A restart's many small phases would fill the terminal.
+        bar = progress_bar(name, schedule.steps, self.progress, lasting=name.count("/") < 2)
+        with self.seeded(name), bar as advance, stop_deferred():
             done = phase.restore(folder) if folder else 0
             done = replica.start(done) if replica else done
             advance(done)

@@ -1,0 +1,8 @@
+from latent_actions.progress import progress_bar
+
+
+def test_only_lasting_bars_that_moved_leave_a_line(capsys):
+    for title, lasting, steps in (("kept", True, 3), ("minor", False, 3), ("refused", True, 0), ("also", True, 1)):
+        with progress_bar(title, 3, True, lasting=lasting) as advance:
+            advance(steps)
+    assert [line.split()[:1] for line in capsys.readouterr().err.splitlines()] == [["kept"], ["also"]]
