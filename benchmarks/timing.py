@@ -14,7 +14,6 @@ HELP, REPEATS = "--help", 5
 RUNS = {
     "make demo": "--env MountainCar-v0",
     "PointMass, to the end of stage 1": "--env LatentActions/PointMass-v0 --until actions",
-    "Forage, to the end of fine-tuning": "--env LatentActions/Forage-v0 --steps 100000 --labels 32",
 }
 
 
