@@ -140,7 +140,7 @@ def report(rows: dict[str, Row]) -> str:
         for seed, run in enumerate(rows[key] for key in rows if key.startswith(f"{game}/lapo/")):
             beside = [cell(game, rows.get(f"{game}/{name}")) if not seed else "" for name in list(columns)[2:]]
             lines.append([f"seed {seed}" if seed else game, *(cell(game, run[n]) for n in list(columns)[:2]), *beside])
-        ends, run = rows[f"{game}/references"], rows[f"{game}/lapo/0"]
+        ends, run, ppo = rows[f"{game}/references"], rows[f"{game}/lapo/0"], rows.get(f"{game}/ppo")
         seconds = [*run["stages"].values(), sum(run["stages"].values())]
         costs.append(
             [
@@ -149,13 +149,13 @@ def report(rows: dict[str, Row]) -> str:
                 f"{run['fine-tuned']['score']:.2f}",
                 run["decoder"],
                 *(f"{value:.0f}" for value in seconds),
-                f"{rows[f'{game}/ppo']['own_steps']:,}" if f"{game}/ppo" in rows else "not run",
+                f"{ppo['allowed_seconds']:.0f}, {ppo['own_steps']:,}" if ppo else "not run",
             ]
         )
     stages = ["recording", "stage 1", "stage 2", "stage 3", "PPO", "seconds in all"]
     parts = [
         table(["game", *columns.values()], [*lines, ["interquartile mean", *map(overall, columns)]]),
-        table(["game", "random", "demonstrator", "score", "decoder", *stages, "steps of PPO from scratch"], costs),
+        table(["game", "random", "demonstrator", "score", "decoder", *stages, "from scratch: seconds, steps"], costs),
     ]
     if CURVE_GAME in games and f"{CURVE_GAME}/curve" in rows:
         run, later = rows[f"{CURVE_GAME}/lapo/0"], rows[f"{CURVE_GAME}/curve"]["points"]
