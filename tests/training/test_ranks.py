@@ -112,7 +112,9 @@ def test_a_script_learns_the_same_models_on_two_ranks_and_one_of_them_writes():
     assert launch(learn_everything, "two") == [0, 0], printed()
     learn_everything(0, "one")
     torch.testing.assert_close(load_file("two/found-0"), load_file("two/found-1"), atol=0, rtol=0)
-    torch.testing.assert_close(load_file("two/found-0"), load_file("one/found-0"), atol=1e-3, rtol=1e-3)
+    two, one = load_file("two/found-0"), load_file("one/found-0")
+    for name in ("vq", "vq policy", "gumbel", "gumbel policy", "encoder"):  # The sprite is compared by phase, below.
+        torch.testing.assert_close(two[name], one[name], atol=1e-3, rtol=1e-3)
     assert len({file.name.split(".")[-2] for file in Path("two/logs").rglob("events.*")}) == 1  # The process's id.
     assert EBVAE.load("two/encoder").latent_dim == 2
 
@@ -147,17 +149,17 @@ def compare_each_phase(rank):
         fit_phase(*arguments, **options)
 
     images = collect(FORAGE, 100)
-    sprite = LAPO(device="cpu", restarts=1, action_steps=1, policy_steps=1).learn_actions(images)
     Trainer.fit = checked
-    sprite.learn_policy(images)
+    LAPO(device="cpu", restarts=1, action_steps=1, policy_steps=1).learn(images)
     LAPO(device="cpu", restarts=1, n_codes=4, action_steps=12).learn_actions(collect(POINT_MASS, 400))
     print(*compared)
 
 
-def test_the_mixtures_phases_and_the_players_policy_have_one_process_s_gradients_and_statistics():
+def test_the_phases_of_the_mixture_and_the_sprite_have_one_process_s_gradients_and_statistics():
     """Their end results cannot be compared: Adam blows up the rounding in a gradient that is zero."""
     assert launch(compare_each_phase) == [0, 0], printed()
-    assert all(name in printed() for name in ("drift", "round 7", "sheets", "objective", "policy"))
+    assert all(name in printed() for name in ("drift", "round 7", "sheets", "objective"))
+    assert all(name in printed() for name in ("detector", "further", "layer 1", "pushes", "effects", "policy"))
 
 
 def signal_at(step, number):
