@@ -107,7 +107,7 @@ class Command:
             for count, outcome in enumerate(outcomes, 1):
                 if outcome.failure:
                     failures[outcome.name] = outcome
-                else:
+                elif not outcome.adopted:  # That one may have read its inputs before they changed.
                     folder.accept_inputs(outcome.name, cells[outcome.name])
                 news = f"failed. {outcome.failure}" if outcome.failure else "finished."
                 print(f"[{count}/{len(jobs)}] {outcome.name} {news}", flush=True)

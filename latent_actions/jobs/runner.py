@@ -21,12 +21,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a job returned or, if there is a `failure`, why it did not. The `log` holds all that it printed."""
+    """What a job returned or, if there is a `failure`, why it did not. The `log` holds all that it printed.
+
+    An `adopted` job was started by an earlier command, and did what that one asked of it.
+    """
 
     name: str
     log: Path
     value: Any = None
     failure: str | None = None
+    adopted: bool = False
 
 
 class Queue(Protocol):
@@ -58,7 +62,8 @@ def run_jobs(jobs: Mapping[str, Callable[[], Any]], logs: Path, resources: Resou
     links = {name: log_of(name, logs) for name in jobs}
     try:
         queue.adopt({name: link.resolve() for name, link in links.items() if link.is_symlink()})
-        waiting = [name for name in jobs if name not in queue.running]
+        adopted = set(queue.running)
+        waiting = [name for name in jobs if name not in adopted]
         while waiting or queue.running:
             while batch := list(islice(waiting, queue.room())):
                 del waiting[: len(batch)]
@@ -70,9 +75,9 @@ def run_jobs(jobs: Mapping[str, Callable[[], Any]], logs: Path, resources: Resou
             for name, otherwise in queue.ended().items():
                 result = _result(queue.running.pop(name), otherwise)
                 if isinstance(result, Failure):
-                    yield Outcome(name, links[name], failure=" ".join(result.cause.split()))
+                    yield Outcome(name, links[name], failure=" ".join(result.cause.split()), adopted=name in adopted)
                 else:
-                    yield Outcome(name, links[name], result)
+                    yield Outcome(name, links[name], result, adopted=name in adopted)
     finally:
         queue.stop()
 

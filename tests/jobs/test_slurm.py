@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -109,6 +110,20 @@ def test_jobs_outlive_a_lost_terminal_are_taken_over_and_can_be_cancelled(cluste
         until(lambda: (cluster / "100_1.state").read_text() == "CANCELLED\n")
         assert (tmp_path / "slow.saved").exists()
         (cluster / "scancel").write_text("#!/bin/sh")  # Its process id may be another's by now.
+
+
+def test_an_outcome_says_whether_an_earlier_command_started_its_job(cluster, outcomes, tmp_path):
+    signal_file = tmp_path / "go"
+
+    def wait():
+        while not signal_file.exists():
+            time.sleep(0.05)
+
+    with closing(run_jobs({"quick": lambda: 1, "slow": wait}, tmp_path / "logs", Resources(slurm=()))) as abandoned:
+        next(abandoned)
+        found = outcomes({"quick": signal_file.touch, "slow": wait}, slurm=())
+        (cluster / "scancel").write_text("#!/bin/sh")
+    assert {name: outcome.adopted for name, outcome in found.items()} == {"quick": False, "slow": True}
 
 
 def test_a_refusal_and_a_missing_slurm_are_explained(cluster, outcomes, monkeypatch):

@@ -98,6 +98,20 @@ def test_changed_data_is_noticed_and_redone_only_with_force(command, started):
     assert rows("runs.csv")[0]["status"] == "finished"
 
 
+def test_an_adopted_job_does_not_vouch_for_data_that_changed_after_it_began(command, started, monkeypatch):
+    Path("grid.toml").write_text("data = 'data'\nuntil = 'data'")
+    collect(POINT_MASS, 200).save("data")
+    command(SWEEP)
+    collect(POINT_MASS, 200, seed=1).save("data")
+
+    def adopt(jobs, logs, resources):
+        yield from (runner.Outcome(name, runner.log_of(name, logs), adopted=True) for name in jobs)
+
+    monkeypatch.setattr(runner, "run_jobs", adopt)
+    command(SWEEP, status=1)
+    assert rows("runs.csv")[0]["status"] == "unfinished"
+
+
 @pytest.mark.parametrize(
     ("grid", "message"),
     [
