@@ -86,7 +86,7 @@ def evaluate(
             envs = [stack.enter_context(closing(copy)) for copy in made]
         else:
             envs = [env]
-        envs = [_prepared(agent, copy) for copy in envs]
+        envs = [prepared_for(agent, copy) for copy in envs]
         stack.enter_context(twinned(envs[0], agent))
         pictures: list[Image.Image] | None = [] if video else None
         # The first episode runs alone, so that an environment that never ends is found out quickly.
@@ -111,7 +111,8 @@ def _preprocessing(agent: Any) -> Preprocessing | None:
     return actor_of(agent).config.preprocessing if ours else None
 
 
-def _prepared(agent: Any, env: gym.Env) -> gym.Env:
+def prepared_for(agent: Any, env: gym.Env) -> gym.Env:
+    """`env` as `agent` must see it, once their spaces are known to fit."""
     if not isinstance(env, gym.Env):
         raise InputError(f"A {type(env).__name__} cannot be evaluated in; give an id, a gymnasium.Env or a VecEnv.")
     if isinstance(agent, LAPO | Actor):
@@ -220,7 +221,7 @@ def _evaluate_procgen(
 def _procgen_copies(agent: Any, name: str, settings: dict[str, Any], copies: int) -> VecEnv:
     preprocessing = _preprocessing(agent)
     if (game := batched_game(preprocessing, name)) is None:
-        return DummyVecEnv([lambda: _prepared(agent, make_env_for(preprocessing, name, settings))] * copies)
+        return DummyVecEnv([lambda: prepared_for(agent, make_env_for(preprocessing, name, settings))] * copies)
     env: VecEnv = ProcgenVecEnv(game, copies, **settings)
     if isinstance(agent, LAPO | Actor):
         config = actor_of(agent).config

@@ -93,7 +93,7 @@ class Command(EncoderSettings):
                 encoder.learn(data)
             remove(self.out / REPORT)  # It is about the encoder that this one replaces.
             encoder.save(self.out)
-            unstored = ("out", "device", "mixed_precision", "force")
+            unstored = ("out", "device", "force")
             write_origin(self.out, {n: v for n, v in asdict(self).items() if n not in unstored})
 
     def _anchors(self, labels: dict[str, Any]) -> "Anchors":

@@ -43,6 +43,7 @@ def flat_settings(subject: Subject) -> dict[str, Any]:
         stored["finetune_steps"] = max(stored["finetune_steps"], subject.run.finetuned_steps)
         # What it left open may have been settled by an earlier one, otherwise than for a new run.
         stored["acting"] = subject.run.acting
+        stored["mixed_precision"] = any("mixed_precision" in subject.run.metrics.get(stage, {}) for stage in stages)
         if not stored["data"]:
             stored["steps"] = stored["steps"] or subject.run.metrics.get("data", {}).get("transitions")
     for group in GROUPS:
@@ -67,7 +68,7 @@ def _defaults(subject: Subject) -> dict[str, Any]:
     kinds = (EncoderSettings, ReadOptions) if encoder else (RunSettings, ReadOptions, Settings)
     found = {f.name: f.default for kind in kinds for f in fields(kind) if f.default is not MISSING}
     anchors = {"anchors": "estimated", "anchor_environments": (), "anchor_values": {}, "seed": 0}
-    return json.loads(json.dumps(found | (anchors if encoder else {"env_kwargs": {}})))
+    return json.loads(json.dumps(found | {"mixed_precision": False} | (anchors if encoder else {"env_kwargs": {}})))
 
 
 def _flag(name: str, value: Any) -> str:

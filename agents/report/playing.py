@@ -15,7 +15,7 @@ from PIL import Image
 
 from latent_actions.agents.adapters import actor_of
 from latent_actions.agents.capturing import make_env_for
-from latent_actions.agents.evaluation import SEEDS_APART, _prepared
+from latent_actions.agents.evaluation import SEEDS_APART, prepared_for
 from latent_actions.agents.report.parts import cause
 from latent_actions.agents.report.pictures import rgb
 from latent_actions.agents.runs.folder import RunFolder
@@ -69,7 +69,7 @@ def play(run: RunFolder, episode: int) -> Play:
     def played(settings: dict[str, Any], start: Play) -> Play:
         env = make_env_for(actor.config.preprocessing, name, settings)
         with closing(env), Trainer(seed, torch.device("cpu")).seeded("film"):
-            return _play(actor, _prepared(actor, env), seed, greedy, start)
+            return _play(actor, prepared_for(actor, env), seed, greedy, start)
 
     try:
         return played(settings | {"render_mode": "rgb_array"}, Play())

@@ -77,6 +77,8 @@ class Stages:
         }
         with checkpointing(self.checkpoints(stage)):
             self.folder.metrics[stage] = work[stage]()
+        if self.mixed_precision and stage in ("actions", "policy", "decoder"):
+            self.folder.metrics[stage]["mixed_precision"] = True
         self.folder.finish(stage, self.fingerprints[stage])
 
     def learn(self, stage: str) -> LAPO:

@@ -138,6 +138,16 @@ def test_the_command_keeps_what_an_earlier_command_settled(command, brief, repor
     assert read("run-again", "config")["stages"] == read("run", "config")["stages"]
 
 
+def test_the_command_repeats_mixed_precision(command, training, report):
+    assert "--mixed-precision" not in report(STORED / "run").command
+    command(f"{training} --until actions --mixed-precision --out run")
+    command(f"{training} --until policy --out run")
+    assert "--mixed-precision" in Page("run/report.html").command
+    collect(POINT_MASS, 400, environments=range(3)).save("data")
+    command("train-encoder --data data --steps 4 --width 8 --mixed-precision --out e")
+    assert "--mixed-precision" in report("e").command
+
+
 def test_a_stored_run_shows_what_its_codes_really_do(report):
     page = report(STORED / "run")
     model, data = LAPO.load(STORED / "run", device="cpu"), Trajectories.load(STORED / "run" / "data")
