@@ -101,7 +101,8 @@ def _run(job: Job, device: str, commit: str) -> Row:
     warnings.simplefilter("ignore")
     start = time.perf_counter()
     row = job(device)
-    hardware = _processor() if device == "cpu" else torch.cuda.get_device_name()
+    vectors = torch.backends.cpu.get_cpu_capability()  # Virtual machines of different speeds share one name.
+    hardware = f"{_processor()}, {vectors}" if device == "cpu" else torch.cuda.get_device_name()
     machine = f"{hardware}, torch {torch.__version__}"
     return row | {"seconds": time.perf_counter() - start, "machine": machine, "commit": commit}
 

@@ -2,8 +2,9 @@
 
 import copy
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
@@ -15,7 +16,7 @@ from torch import Tensor
 from benchmarks.harness import Row, main, table
 from benchmarks.procgen_data import LABELS
 from benchmarks.procgen_speed import seconds
-from benchmarks.procgen_stages import after_stage_2, training_part
+from benchmarks.procgen_stages import after_stage_1, after_stage_2, training_part
 from latent_actions import LAPO
 from latent_actions.agents import LatentPPO, ProcgenVecEnv
 from latent_actions.agents.finetuning import PROCGEN_COPIES
@@ -66,9 +67,13 @@ def rates(model: LAPO, device: str) -> Row:
     return dict(zip(agents, (ROLLOUTS * steps / spent).tolist(), strict=True))
 
 
-def run(device: str) -> Row:
-    labelled = training_part(GAME, 0)[0].keep_labels(LABELS, seed=0)
-    return rates(after_stage_2(GAME, 0, device)[0].learn_decoder(labelled), device)
+def run(network: Literal["auto", "centred", "impala"], device: str) -> Row:
+    data = training_part(GAME, 0)[0]
+    model = (after_stage_2 if network == "auto" else after_stage_1)(GAME, 0, device)[0]
+    if network != "auto":  # How well it plays has no bearing on its speed.
+        model.settings = replace(model.settings, network=network, policy_steps=20)
+        model.learn_policy(data.split(0.05)[1])
+    return rates(model.learn_decoder(data.keep_labels(LABELS, seed=0)), device)
 
 
 def report(rows: dict[str, Row]) -> str:
@@ -76,9 +81,9 @@ def report(rows: dict[str, Row]) -> str:
         ours = (f"{row[key]:,.0f}, **{row[key] / row['plain']:.2f}**" for key in ("frozen", "unfrozen"))
         return [name, f"{row['plain']:,.0f}", *ours]
 
-    headings = ["", "`PPO`", "`LatentPPO`, frozen", "`LatentPPO`, unfrozen"]
+    headings = ["`network`", "`PPO`", "`LatentPPO`, frozen", "`LatentPPO`, unfrozen"]
     return table(headings, (line(name, row) for name, row in rows.items()))
 
 
 if __name__ == "__main__":
-    main("ppo_speed", {GAME: run}, report)
+    main("ppo_speed", {network: partial(run, network) for network in ("auto", "centred", "impala")}, report)

@@ -5,6 +5,7 @@ Every inverse model sees the previous frame too. Times are seconds of one core.
 
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -13,9 +14,10 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from benchmarks.diagnosis import warnings_of
 from benchmarks.harness import Job, Row, main, table
 from benchmarks.procgen_data import LABELS, model_path, recordings
-from latent_actions import LAPO, Trajectories
+from latent_actions import LAPO, Trajectories, diagnose
 from latent_actions.agents.baselines import supervised
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.envs import make_procgen
@@ -73,6 +75,7 @@ def latent(game: str, seed: int, settings: dict[str, Any], device: str) -> Row:
         actions = model._action_model("the benchmark")
         codes = actions.inferred(test, lambda found: found.codes, np.arange(0, len(test), 12))
         row["codes"] = len(codes_in_use(codes.cpu().numpy()))
+        row["measurements"] = asdict(diagnose(model, data.without_actions()).measurements)
     return row
 
 
@@ -109,7 +112,8 @@ def report(rows: dict[str, Row]) -> str:
             way = f"{ways[-1]:.2f}"
         figures = (f"{value:.3f}" for value in (floor, few, run["table"]["accuracy"], ours, ceiling))
         seconds = f"{run['training_seconds']:.0f} / {beside['every label']['seconds']:.0f}"
-        lines.append([game + "†" * (game in SCRIPTS), run["codes"], *figures, way, seconds])
+        warned = ", ".join(f"`{name}`" for name in warnings_of(run)) or "none"
+        lines.append([game + "†" * (game in SCRIPTS), run["codes"], *figures, way, seconds, warned])
 
     def against_ceiling(game: str, run: Row, part: str) -> str:
         ceiling = rows[f"{game}/baselines"]["every label"]["accuracy"]
@@ -129,7 +133,7 @@ def report(rows: dict[str, Row]) -> str:
     headings = ["game", "codes", "state only", "IDM, 256 labels", "ours, table", "ours, head", "ceiling", "of the way"]
     return "\n\n".join(
         [
-            table([*headings, "seconds, ours / ceiling"], lines),
+            table([*headings, "seconds, ours / ceiling", "warnings"], lines),
             f"Better than the 256-label IDM on {wins} of {len(games)}. Mean of the way: {np.mean(ways):.2f}, or "
             f"{np.minimum(ways, 1).mean():.2f} with no game counted above 1.",
             table(["", "table (of the ceiling)", "head (of the ceiling)", "head, on random steps", "seconds"], repeats),
