@@ -23,6 +23,8 @@ from latent_actions.lapo.player.trunk import PlayerTrunk
 
 Algorithm = TypeVar("Algorithm", bound=OnPolicyAlgorithm)
 CRITIC_WIDTH = 128
+CPU_BATCH = 128
+"""Whole images that a CPU takes through a trunk at once. More are slower for each, and give the same features."""
 
 
 @dataclass(frozen=True)
@@ -78,9 +80,10 @@ class ActorCritic(nn.Module):
             return trunk(self.actor.encoded(given))
         if given.frames is None:
             return cast(Tensor, given.features)
-        if given.places is None or not isinstance(trunk, PlayerTrunk):
-            return self._features(given.frames)
-        return trunk(given.frames, given.places)
+        if given.places is not None and isinstance(trunk, PlayerTrunk):
+            return trunk(given.frames, given.places)
+        parts = given.frames.split(CPU_BATCH) if given.frames.is_cpu else [given.frames]
+        return torch.cat([self._features(part) for part in parts])
 
     def _logits(self, features: Tensor) -> Tensor:
         return self.sharpening.exp() * self.actor.log_probabilities(features) + self.adjustment(features)

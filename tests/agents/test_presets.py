@@ -68,6 +68,24 @@ def test_an_unfrozen_trunk_finds_the_player_and_asks_the_cloned_policy_once_a_st
     assert (found, summarised, counts) == (2 + 64, 2 + 5 * 64, [2 + 7 * 64] * 2)
 
 
+@pytest.mark.parametrize("network", ["centred", "impala"])
+def test_a_batch_taken_in_parts_gives_the_same_update(network, barely_trained, forage, monkeypatch):
+    videos = Trajectories(forage.episodes[:3], action_space=forage.action_space)
+    model = barely_trained(videos, network=network, action_steps=2, policy_steps=2).learn_decoder(videos)
+
+    def update(most):
+        monkeypatch.setattr("latent_actions.agents.policy.CPU_BATCH", most)
+        networks = {"freeze_trunk": False, "optimizer_class": torch.optim.SGD}
+        options = BRIEF | {"refit_steps": 0, "n_epochs": 1, "learning_rate": 0.1, "ent_coef": 1.0}
+        agent, sizes = LatentPPO.from_pretrained(model, FORAGE, policy_kwargs=networks, **options), []
+        agent.policy.actor.policy.trunk.register_forward_hook(lambda _, inputs, __: sizes.append(len(inputs[0])))
+        return agent.learn(32).policy.state_dict(), max(sizes)
+
+    (parts, small), (whole, large) = update(12), update(32)
+    torch.testing.assert_close(parts, whole, atol=1e-6, rtol=1e-4)
+    assert (small, large) == (12, 32)
+
+
 @pytest.mark.parametrize(("head", "frozen", "runs"), [("code", False, 0), ("state", True, 0), ("state", False, 1)])
 def test_refitting_runs_the_trunk_only_for_features_that_it_needs_and_lacks(head, frozen, runs, forage_model, forage):
     model = copy.copy(forage_model).learn_decoder(forage.keep_labels(64), head=head)
