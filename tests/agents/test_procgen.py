@@ -94,7 +94,7 @@ def test_every_agent_meets_the_same_unseen_levels_however_long_it_lasts():
 
 def test_a_model_and_its_agent_play_alike(model, tmp_path):
     agent = LatentPPO.from_pretrained(model, ProcgenVecEnv("maze", 1), device="cpu")
-    settings = {"max_episode_steps": 12}
+    settings = {"max_episode_steps": 60}  # Other fish have come by then, even if ours stands still.
     found = evaluate(model, BIGFISH, 3, env_kwargs=settings, video=tmp_path / "model.gif")
     assert found == evaluate(agent, BIGFISH, 3, env_kwargs=settings, video=tmp_path / "agent.gif")
     assert (tmp_path / "model.gif").read_bytes() == (tmp_path / "agent.gif").read_bytes()
