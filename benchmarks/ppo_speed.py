@@ -69,8 +69,10 @@ def rates(model: LAPO, device: str) -> Row:
 
 def run(network: Literal["auto", "centred", "impala"], device: str) -> Row:
     data = training_part(GAME, 0)[0]
-    model = (after_stage_2 if network == "auto" else after_stage_1)(GAME, 0, device)[0]
-    if network != "auto":  # How well it plays has no bearing on its speed.
+    if network == "auto":
+        model = after_stage_2(GAME, 0, device)[0]
+    else:  # How well it plays has no bearing on its speed.
+        model = after_stage_1(GAME, 0, device)[0]
         model.settings = replace(model.settings, network=network, policy_steps=20)
         model.learn_policy(data.split(0.05)[1])
     return rates(model.learn_decoder(data.keep_labels(LABELS, seed=0)), device)
