@@ -62,7 +62,7 @@ class NetworkDecoder(nn.Module):
 
     def __init__(self, latent_size: int, n_actions: int, n_features: int = 0) -> None:
         super().__init__()
-        self.n_features = n_features
+        self.n_actions, self.n_features = n_actions, n_features
         self.standardise = Standardise(latent_size)
         self.layers = mlp(latent_size + n_features, 64, n_actions)
 
@@ -77,9 +77,12 @@ class NetworkDecoder(nn.Module):
     def refit(
         self, trainer: Trainer, features: Tensor, latents: Tensor, actions: Tensor, schedule: Schedule = REFITTING
     ) -> None:
+        shown = F.one_hot(actions, self.n_actions).float()
+        targets = F.normalize(shown + RESERVE * F.normalize((shown.sum(0) == 0).float(), p=1, dim=0), p=1, dim=1)
+
         def loss(rows: np.ndarray) -> dict[str, Tensor]:
             logits = self(features[rows], latents[rows, None])[:, 0]
-            return {"loss": F.cross_entropy(logits, actions[rows], label_smoothing=RESERVE)}
+            return {"loss": F.cross_entropy(logits, targets[rows], label_smoothing=RESERVE)}
 
         trainer.fit("decoder", self, loss, np.arange(len(actions)), schedule)
 
