@@ -16,6 +16,7 @@ from latent_actions.training import Schedule, Trainer
 
 ERRATIC = 0.4
 """The share of its own variance by which a measured scroll must change in a step to be doubted."""
+ROUGH_EVERY = 8
 EFFECT_COST = 0.01
 """The squared error that one nat of the effect has to remove."""
 
@@ -43,20 +44,25 @@ def fit_pushes(
 
     def cut_out(batch: np.ndarray) -> Tensor:
         clips = sample.clips(batch)
-        return as_bytes(torch.stack([clips.crop(step, centres[batch, step], SEEN) for step in range(3)], 1))
+        return as_bytes(torch.stack([clips.crop(step, looks[batch, step], SEEN) for step in range(3)], 1))
 
     centres = sample.map(lambda batch: locator.centred(sample.clips(batch), near[batch]))
+    # In use, the locator first looks from where the detector points, and it must not unlearn that.
+    looks = centres.clone()
+    looks[::ROUGH_EVERY] = near[::ROUGH_EVERY]
     crops = sample.map(cut_out)
-    foregrounds = sample.map(lambda batch: crop(sample.foregrounds[batch] / 255, centres[batch, CURRENT], LAYER, 0))
+    foregrounds = sample.map(lambda batch: crop(sample.foregrounds[batch] / 255, looks[batch, CURRENT], LAYER, 0))
 
     def locate(batch: np.ndarray) -> tuple[Tensor, Tensor]:
         offsets, layers = locator(crops[batch].flatten(0, 1) / 255)
-        return centres[batch] + offsets.unflatten(0, (-1, 3)), layers[CURRENT::3]
+        return looks[batch] + offsets.unflatten(0, (-1, 3)), layers[CURRENT::3]
 
     def loss(batch: np.ndarray) -> dict[str, Tensor]:
         positions, layer = locate(batch)
         scatter = pushes.loss(positions.diff(dim=1) - scrolls[batch]).mean()
-        return {"loss": scatter + layer_loss(layer, foregrounds[batch]).mean(), "noise": pushes.noise.mean()}
+        # Pushes stay the same if all positions shift alike, but the locator would then look in the wrong place.
+        astray = ((positions - centres[batch]).abs() - 0.5).relu().mean()
+        return {"loss": scatter + astray + layer_loss(layer, foregrounds[batch]).mean(), "noise": pushes.noise.mean()}
 
     pushes.start(sample.map(lambda batch: locate(batch)[0].diff(dim=1) - scrolls[batch], 3 * SURVEYED))
     trainer.fit(name, nn.ModuleList([locator, pushes]), loss, sample.indices, Schedule(steps, 24, 2e-2))

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from latent_actions.lapo.networks import convolutions, normalised_convolution
 from latent_actions.lapo.sprite.clips import Clips, once_each
@@ -11,6 +12,8 @@ WIDTH = 16
 LAYER = 13
 """The side of the square in which a sprite is sought."""
 SEEN = LAYER + 6
+RIM = 3
+"""How far in from that square's edges its middle begins."""
 
 
 class Locator(nn.Module):
@@ -54,5 +57,13 @@ class Locator(nn.Module):
 
 def layer_loss(layer: Tensor, foreground: Tensor) -> Tensor:
     """(B,) the cross-entropy from what was seen to move. A frame in which nothing did counts for nothing."""
-    weights = foreground.flatten(1)
+    weights = _joined_to_middle(foreground).flatten(1)
     return -(layer * weights).sum(1) / (weights.sum(1) + 2)
+
+
+def _joined_to_middle(foreground: Tensor) -> Tensor:
+    """(B, 1, LAYER, LAYER) without what lies apart at the rim, such as a shot, which would draw the layer to itself."""
+    joined = F.pad(foreground[..., RIM:-RIM, RIM:-RIM], [RIM] * 4)
+    for _ in range(RIM):
+        joined = F.max_pool2d(joined, 3, 1, 1).minimum(foreground)
+    return joined
