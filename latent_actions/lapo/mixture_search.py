@@ -18,6 +18,7 @@ from latent_actions.training.shards import whole_batch
 from latent_actions.training.transfers import upload
 
 BATCH = 256
+RATE, SLOWER_RATE = 4e-3, 5e-4
 NEIGHBOURS, GRAPH_NEIGHBOURS, STRETCH, DIFFUSION_STEPS = 32, 10, 2.0, 100
 DRIFT_SHARE, ROUNDS, SPLITTING_ROUNDS = 0.27, 7, 4
 REGROUP_ROWS = 12_000
@@ -68,14 +69,24 @@ def cost(mixture: Mixture, state: Tensor, change: Tensor) -> float:
 
 
 def fit_sheets(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, change: Tensor, steps: int) -> None:
-    """Maximise the mixture's likelihood."""
+    """Maximise the mixture's likelihood.
+
+    Where sheets lie close together, large steps can shake one onto its neighbour's transitions. A fit that ends worse
+    than it began is therefore done again with smaller ones.
+    """
 
     def loss(rows: np.ndarray) -> dict[str, Tensor]:
         fit = mixture(state[rows], change[rows])
         mixture.track_noise(fit)
         return {"loss": -fit.log_joint.logsumexp(1).mean(), "perplexity": objectives.perplexity(fit.log_joint.detach())}
 
-    trainer.fit(name, mixture, loss, np.arange(len(state)), Schedule(steps, BATCH, 4e-3))
+    every = 1 + len(state) // REGROUP_ROWS
+    judged = state[::every], change[::every]
+    before, start = cost(mixture, *judged), copy.deepcopy(mixture.state_dict())
+    trainer.fit(name, mixture, loss, np.arange(len(state)), Schedule(steps, BATCH, RATE))
+    if cost(mixture, *judged) > before:
+        mixture.load_state_dict(start)
+        trainer.fit(f"{name}, slower", mixture, loss, np.arange(len(state)), Schedule(steps, BATCH, SLOWER_RATE))
 
 
 def without_flags(state: Tensor) -> Tensor:
