@@ -27,8 +27,9 @@ def run_command(rank, line, killed_at=None):
 
 
 def test_train_resumes_after_a_rank_is_killed_and_the_first_does_the_rest(training, command):
-    line = f"{training} --finetune-steps 0 --out run"
-    assert launch(run_command, line, 10) == [1, -signal.SIGKILL]
+    line = f"{training} --action-steps 20 --finetune-steps 0 --out run"
+    # Amid the drift's five steps. Between two phases, only the time-out would notice.
+    assert launch(run_command, line, 3) == [1, -signal.SIGKILL]
     assert "error: Another rank has ended" in printed() and "Traceback" not in printed()
     assert list(Path("run/unfinished").glob("actions-*"))
     assert launch(run_command, line) == [0, 0], printed()
