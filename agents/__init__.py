@@ -2,17 +2,17 @@
 
 from typing import TYPE_CHECKING
 
-from latent_actions.lazy import lazy_exports
+from latent_actions.runtime.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from latent_actions.agents.adapters import wrap_env
-    from latent_actions.agents.checkpoints import load_agent, load_demonstrator
-    from latent_actions.agents.encoders import EncoderExtractor, VecEncodeObservation
-    from latent_actions.agents.evaluation import evaluate
-    from latent_actions.agents.grounding import ground
-    from latent_actions.agents.policy import LatentPolicy
-    from latent_actions.agents.ppo import LatentPPO
-    from latent_actions.agents.procgen import ProcgenVecEnv
+    from latent_actions.agents.evaluation.playing import evaluate
+    from latent_actions.agents.methods.grounding import ground
+    from latent_actions.agents.sb3.checkpoints import load_agent, load_demonstrator
+    from latent_actions.agents.sb3.encoders import EncoderExtractor, VecEncodeObservation
+    from latent_actions.agents.sb3.policy import LatentPolicy
+    from latent_actions.agents.sb3.ppo import LatentPPO
+    from latent_actions.agents.wrappers.adapters import wrap_env
+    from latent_actions.agents.wrappers.procgen import ProcgenVecEnv
 
 __all__ = [
     "EncoderExtractor",
@@ -28,15 +28,15 @@ __all__ = [
 ]
 
 _HOMES = {
-    "EncoderExtractor": "encoders",
-    "LatentPPO": "ppo",
-    "LatentPolicy": "policy",
-    "ProcgenVecEnv": "procgen",
-    "VecEncodeObservation": "encoders",
-    "evaluate": "evaluation",
-    "ground": "grounding",
-    "load_agent": "checkpoints",
-    "load_demonstrator": "checkpoints",
-    "wrap_env": "adapters",
+    "EncoderExtractor": "sb3.encoders",
+    "LatentPPO": "sb3.ppo",
+    "LatentPolicy": "sb3.policy",
+    "ProcgenVecEnv": "wrappers.procgen",
+    "VecEncodeObservation": "sb3.encoders",
+    "evaluate": "evaluation.playing",
+    "ground": "methods.grounding",
+    "load_agent": "sb3.checkpoints",
+    "load_demonstrator": "sb3.checkpoints",
+    "wrap_env": "wrappers.adapters",
 }
 __getattr__, __dir__ = lazy_exports(__name__, _HOMES)

@@ -10,7 +10,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from benchmarks.harness import Row, main, table
 from latent_actions import EBVAE
 from latent_actions.agents import VecEncodeObservation, evaluate
-from latent_actions.agents.returns import normalised
+from latent_actions.agents.evaluation.returns import normalised
 from latent_actions.ebvae import EncodeObservation
 from latent_actions.envs import collect
 from latent_actions.envs.scripted import scripted_demonstrator

@@ -11,13 +11,13 @@ from stable_baselines3 import PPO
 
 from benchmarks.harness import Row, main, table
 from latent_actions.agents import evaluate
-from latent_actions.agents.adapters import actor_of
-from latent_actions.agents.checkpoints import read_agent
-from latent_actions.agents.finetuning import finetune, training_env
-from latent_actions.agents.presets import ppo_options
-from latent_actions.agents.returns import Evaluation, normalised
-from latent_actions.agents.runs.pipeline import train
+from latent_actions.agents.evaluation.returns import Evaluation, normalised
+from latent_actions.agents.pipeline import train
+from latent_actions.agents.runs.finetuning import finetune, training_env
 from latent_actions.agents.runs.settings import Method, RunSettings
+from latent_actions.agents.sb3.checkpoints import read_agent
+from latent_actions.agents.sb3.presets import ppo_options
+from latent_actions.agents.wrappers.adapters import actor_of
 from latent_actions.envs import collect
 from latent_actions.envs.demonstrators import Demonstrator, Infos
 from latent_actions.envs.scripted import point_mass_demonstrator

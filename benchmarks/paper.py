@@ -14,8 +14,9 @@ import torch
 from benchmarks.harness import Job, Row, main, table
 from benchmarks.scoring import ceilings, scores_of
 from latent_actions import LAPO, Trajectories, diagnose
-from latent_actions.agents import baselines, evaluate
-from latent_actions.agents.returns import normalised
+from latent_actions.agents import evaluate
+from latent_actions.agents.evaluation.returns import normalised
+from latent_actions.agents.methods import baselines
 from latent_actions.envs import collect
 from latent_actions.envs.point_mass import moves
 from latent_actions.envs.scripted import point_mass_demonstrator

@@ -19,8 +19,8 @@ from benchmarks.procgen_speed import seconds
 from benchmarks.procgen_stages import after_stage_1, after_stage_2, training_part
 from latent_actions import LAPO
 from latent_actions.agents import LatentPPO, ProcgenVecEnv
-from latent_actions.agents.finetuning import PROCGEN_COPIES
-from latent_actions.lapo.networks import Trunk
+from latent_actions.agents.runs.finetuning import PROCGEN_COPIES
+from latent_actions.nn.layers import Trunk
 
 GAME, ROLLOUTS = "miner", 3
 SHARED = ("n_steps", "batch_size", "n_epochs", "learning_rate", "gamma", "gae_lambda", "ent_coef", "device", "seed")

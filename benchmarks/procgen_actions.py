@@ -18,17 +18,17 @@ from benchmarks.diagnosis import warnings_of
 from benchmarks.harness import Job, Row, main, table
 from benchmarks.procgen_data import LABELS, model_path, recordings
 from latent_actions import LAPO, Trajectories, diagnose
-from latent_actions.agents.baselines import supervised
+from latent_actions.agents.methods.baselines import supervised
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.envs import make_procgen
 from latent_actions.envs.procgen.demonstrators import SCRIPTS
 from latent_actions.envs.procgen.games import GAMES
 from latent_actions.identifiability.labelled import explored_in
 from latent_actions.identifiability.scores import accuracies, codes_in_use
-from latent_actions.lapo.decoder import TableDecoder
-from latent_actions.lapo.decoding import Labels, fit_head
-from latent_actions.lapo.frames import Frames
+from latent_actions.lapo.decoders.base import TableDecoder
+from latent_actions.lapo.decoders.selection import Labels, fit_head
 from latent_actions.lapo.settings import Settings
+from latent_actions.nn.frames import Frames
 from latent_actions.training import Trainer
 
 ACTIONS, SCORED = 15, 4000

@@ -17,14 +17,15 @@ from benchmarks.harness import Job, Row, main, table
 from benchmarks.procgen_data import CACHE, LABELS
 from benchmarks.procgen_stages import Seconds, after_stage_1, after_stage_2, once, training_part
 from latent_actions import LAPO
-from latent_actions.agents import LatentPPO, ProcgenVecEnv, baselines, evaluate, ground
-from latent_actions.agents.adapters import actor_of
-from latent_actions.agents.checkpoints import read_agent, save_agent
-from latent_actions.agents.finetuning import PROCGEN_COPIES, finetune, training_env
-from latent_actions.agents.presets import PROCGEN_ROLLOUT, ppo_options, ppo_settings
-from latent_actions.agents.returns import normalised
+from latent_actions.agents import LatentPPO, ProcgenVecEnv, evaluate, ground
+from latent_actions.agents.evaluation.returns import normalised
+from latent_actions.agents.evaluation.scorecard import interquartile_mean
+from latent_actions.agents.methods import baselines
+from latent_actions.agents.runs.finetuning import PROCGEN_COPIES, finetune, training_env
 from latent_actions.agents.runs.settings import RunSettings
-from latent_actions.agents.scorecard import interquartile_mean
+from latent_actions.agents.sb3.checkpoints import read_agent, save_agent
+from latent_actions.agents.sb3.presets import PROCGEN_ROLLOUT, ppo_options, ppo_settings
+from latent_actions.agents.wrappers.adapters import actor_of
 from latent_actions.envs import make_procgen
 from latent_actions.envs.procgen.demonstrators import SCRIPTS
 from latent_actions.envs.procgen.games import id_of

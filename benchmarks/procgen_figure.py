@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from benchmarks.procgen_data import model_path, recordings
 from latent_actions import LAPO
-from latent_actions.lapo.sprite.clips import CURRENT, Clips
-from latent_actions.lapo.sprite.locator import LAYER, SEEN
-from latent_actions.lapo.sprite.pixels import crop, paste
+from latent_actions.lapo.dynamics.sprite.clips import CURRENT, Clips
+from latent_actions.lapo.dynamics.sprite.locator import LAYER, SEEN
+from latent_actions.lapo.dynamics.sprite.pixels import crop, paste
 
 GAMES = ("bigfish", "maze", "dodgeball", "jumper")
 CODES, ZOOM = 9, 21

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from benchmarks.harness import RESULTS, Row
 from benchmarks.procgen_data import CACHE
-from latent_actions.agents.checkpoints import read_agent
-from latent_actions.agents.returns import normalised
+from latent_actions.agents.evaluation.returns import normalised
+from latent_actions.agents.sb3.checkpoints import read_agent
 from latent_actions.envs import make_procgen
 from latent_actions.envs.procgen.levels import on_test_levels
 

@@ -5,12 +5,12 @@ import torch
 
 from benchmarks.harness import Row
 from latent_actions import LAPO, Trajectories
-from latent_actions.agents.baselines import supervised
+from latent_actions.agents.methods.baselines import supervised
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.identifiability.labelled import explored_in, scored_codes
 from latent_actions.identifiability.scores import Scores, accuracies
-from latent_actions.lapo.frames import Frames
 from latent_actions.lapo.settings import Settings
+from latent_actions.nn.frames import Frames
 from latent_actions.training import Trainer
 
 

@@ -17,8 +17,8 @@ from benchmarks.harness import RESULTS, Row, main, table
 from benchmarks.procgen_actions import REPEATED, by_head, scored
 from benchmarks.procgen_data import recordings
 from latent_actions import LAPO
-from latent_actions.lapo import published
-from latent_actions.lapo.frames import Frames
+from latent_actions.lapo.dynamics.free_form import published
+from latent_actions.nn.frames import Frames
 from latent_actions.training import Schedule, Trainer
 
 SHARE, LADDER = 0.9, (10, 20, 40, 80, None)

@@ -19,7 +19,7 @@ from latent_actions.envs.recorder import as_vector, record, require_numbers
 from latent_actions.envs.scripted import scripted_demonstrator
 from latent_actions.envs.tape import Tape
 from latent_actions.errors import InputError, require_at_least
-from latent_actions.progress import progress_bar
+from latent_actions.runtime.progress import progress_bar
 
 # Each copy ends on an unfinished episode, so short recordings use few copies.
 STEPS_PER_COPY, MOST_COPIES = 4000, 16

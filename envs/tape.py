@@ -8,8 +8,8 @@ from typing import Any
 
 from latent_actions.data import Episode, store
 from latent_actions.data.spool import moved_to_disk
-from latent_actions.interrupts import stop_deferred, stop_requested
-from latent_actions.resuming import current_checkpoints, restoring
+from latent_actions.runtime.interrupts import stop_deferred, stop_requested
+from latent_actions.storage.resuming import current_checkpoints, restoring
 
 SECONDS_WORTH_SAVING = 10.0
 """An environment's state cannot be stored, so a resumed recording is another sample than an unbroken one. One

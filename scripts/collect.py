@@ -29,9 +29,9 @@ class Command(Recording):
         self._fold_procgen_flags(self.env)
 
     def run(self) -> None:
-        from latent_actions.agents.recording import record, recording_fingerprint
+        from latent_actions.agents.runs.recording import record, recording_fingerprint
         from latent_actions.data import Trajectories, store
-        from latent_actions.resuming import resumable
+        from latent_actions.storage.resuming import resumable
 
         settings = recording_fingerprint(self.env, self.steps, self, self.seed)
         with resumable(self.out, "recording", settings, force=self.force) as resumed:

@@ -13,7 +13,7 @@ from latent_actions.errors import InputError
 from latent_actions.scripts.shell import execute
 
 if TYPE_CHECKING:
-    from latent_actions.agents.scorecard import Entry
+    from latent_actions.agents.evaluation.scorecard import Entry
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +50,7 @@ class Command:
     """auto uses a CUDA GPU where there is one."""
 
     def run(self) -> None:
-        from latent_actions.agents.scorecard import aggregates, write_episodes, write_summary
+        from latent_actions.agents.evaluation.scorecard import aggregates, write_episodes, write_summary
 
         if not self.source:
             raise InputError("There is nothing to evaluate; give a run folder or a checkpoint.")
@@ -98,9 +98,9 @@ class Command:
 
     def _evaluate(self, source: Path, agent: Any, env: str, splits: dict[str, dict[str, Any]]) -> Iterator["Entry"]:
         from latent_actions.agents import evaluate
+        from latent_actions.agents.evaluation.scorecard import Entry
         from latent_actions.agents.runs.encoded import swapped
         from latent_actions.agents.runs.folder import RunFolder
-        from latent_actions.agents.scorecard import Entry
         from latent_actions.envs.procgen.games import game_of
 
         usually = source.is_dir() and RunFolder.open(source).samples(agent.policy.actor.config.preprocessing)

@@ -35,8 +35,8 @@ class Command:
         if self.data and not self.data.exists():
             raise InputError(f"There are no recordings at {self.data}; check the path.")
 
-        from latent_actions.agents.report.page import write_report
-        from latent_actions.agents.report.subject import Subject
+        from latent_actions.agents.reports.page import write_report
+        from latent_actions.agents.reports.subject import Subject
         from latent_actions.agents.runs.folder import REPORT
 
         out = self.out or (self.source[0] / REPORT if len(self.source) == 1 else Path("comparison.html"))

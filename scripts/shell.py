@@ -16,8 +16,8 @@ import tyro
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
 
 from latent_actions.errors import InputError
-from latent_actions.interrupts import Stopped, stopping_on_signals
-from latent_actions.ranks import RankLost, rank
+from latent_actions.runtime.interrupts import Stopped, stopping_on_signals
+from latent_actions.runtime.ranks import RankLost, rank
 
 
 class Command(Protocol):

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import tyro
 
 from latent_actions.errors import InputError
-from latent_actions.files import write_csv
 from latent_actions.jobs.resources import Resources
 from latent_actions.scripts.shell import execute, keep_freed_memory
+from latent_actions.storage.files import write_csv
 
 if TYPE_CHECKING:
     from latent_actions.agents.runs.settings import RunSettings
-    from latent_actions.agents.sweep.folder import SweepFolder
-    from latent_actions.agents.sweep.grid import Cell
+    from latent_actions.agents.sweeps.folder import SweepFolder
+    from latent_actions.agents.sweeps.grid import Cell
     from latent_actions.jobs.runner import Outcome
 
 
@@ -46,10 +46,10 @@ class Command:
     """Check the grid, list the runs that are left and print the table so far. Nothing is run or written."""
 
     def run(self) -> None:
-        from latent_actions.agents.sweep.checks import check
-        from latent_actions.agents.sweep.folder import SweepFolder
-        from latent_actions.agents.sweep.grid import read_grid
-        from latent_actions.locks import locked
+        from latent_actions.agents.sweeps.checks import check
+        from latent_actions.agents.sweeps.folder import SweepFolder
+        from latent_actions.agents.sweeps.grid import read_grid
+        from latent_actions.storage.locks import locked
 
         resources = Resources(jobs=self.jobs, cpus=self.cpus, slurm=self.slurm)
         cells = read_grid(self.grid, self.seed)
@@ -62,8 +62,8 @@ class Command:
                 self._sweep(cells, resources)
 
     def _sweep(self, cells: Sequence["Cell"], resources: Resources) -> None:
-        from latent_actions.agents.sweep import table
-        from latent_actions.agents.sweep.folder import RUN_ROWS, TABLE, SweepFolder
+        from latent_actions.agents.sweeps import table
+        from latent_actions.agents.sweeps.folder import RUN_ROWS, TABLE, SweepFolder
 
         folder = SweepFolder.open_or_new(self.out)
         placed = list(zip(folder.place(cells), cells, strict=True))
@@ -93,7 +93,7 @@ class Command:
 
     def _train(self, folder: "SweepFolder", cells: dict[str, "Cell"], resources: Resources) -> dict[str, "Outcome"]:
         """Returns the failures."""
-        from latent_actions.agents.sweep.folder import LOGS
+        from latent_actions.agents.sweeps.folder import LOGS
         from latent_actions.jobs.runner import run_jobs
 
         jobs = {

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from latent_actions.agents.runs.settings import RunSettings
-from latent_actions.ranks import rank
+from latent_actions.runtime.ranks import rank
 from latent_actions.scripts.shell import execute
 
 
@@ -24,8 +24,8 @@ class Command(RunSettings):
     """Redo the stages in --out that were made from other settings or data."""
 
     def run(self) -> None:
+        from latent_actions.agents.pipeline import train
         from latent_actions.agents.runs.folder import EXPORT, REPORT
-        from latent_actions.agents.runs.pipeline import train
 
         settings = RunSettings(**{field.name: getattr(self, field.name) for field in fields(RunSettings)})
         run = train(
@@ -56,7 +56,7 @@ def _print_returns(metrics: dict[str, Any], env: str | None) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from latent_actions.agents.report.markup import counted
+    from latent_actions.agents.reports.markup import counted
     from latent_actions.agents.runs.results import caveats, results_of
 
     results = results_of(metrics)

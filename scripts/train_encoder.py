@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from latent_actions.data.options import ReadOptions
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.errors import InputError
-from latent_actions.ranks import rank
+from latent_actions.runtime.ranks import rank
 from latent_actions.scripts.shell import execute
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Command(EncoderSettings):
 
     def run(self) -> None:
         from latent_actions import EBVAE, Trajectories
-        from latent_actions.training.leading import leading, summonses
+        from latent_actions.training.distributed.leading import leading, summonses
 
         data = Trajectories.load(self.data, **asdict(self.reading))
         encoder = EBVAE(
@@ -70,14 +70,14 @@ class Command(EncoderSettings):
         print(f"{encoder.latent_dim}-dimensional codes from {len(encoder.environments)} environments → {self.out}")
 
     def _learn_and_save(self, encoder: "EBVAE", data: "Trajectories") -> None:
-        from latent_actions.agents.report.origin import write_origin
+        from latent_actions.agents.reports.origin import write_origin
         from latent_actions.agents.runs.folder import REPORT
         from latent_actions.data.trajectories import digest
         from latent_actions.ebvae.model import FORMAT_VERSION
-        from latent_actions.files import claim_folder, remove
-        from latent_actions.resuming import Unfinished, fingerprint, resumable
-        from latent_actions.training.leading import summoning
-        from latent_actions.weights import CONFIG, WEIGHT_FILES
+        from latent_actions.storage.files import claim_folder, remove
+        from latent_actions.storage.resuming import Unfinished, fingerprint, resumable
+        from latent_actions.storage.weights import CONFIG, WEIGHT_FILES
+        from latent_actions.training.distributed.leading import summoning
 
         recordings = digest(data.without_actions()), [episode.environment for episode in data.episodes]
         task = fingerprint(recordings, asdict(encoder.settings), asdict(encoder.anchors), self.seed)

@@ -7,8 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from latent_actions import LAPO, InputError, Trajectories, locks
-from latent_actions.locks import locked
+from latent_actions import LAPO, InputError, Trajectories
+from latent_actions.storage import locks
+from latent_actions.storage.locks import locked
 
 
 @pytest.fixture(params=["dataset", "model"])

@@ -1,4 +1,4 @@
-from latent_actions.progress import progress_bar
+from latent_actions.runtime.progress import progress_bar
 
 
 def test_only_lasting_bars_that_moved_leave_a_line(capsys):

@@ -10,8 +10,8 @@ from stable_baselines3 import PPO
 
 from latent_actions import LAPO, Trajectories
 from latent_actions.agents import evaluate, load_agent
-from latent_actions.agents.sweep.folder import SweepFolder
-from latent_actions.agents.sweep.grid import read_grid
+from latent_actions.agents.sweeps.folder import SweepFolder
+from latent_actions.agents.sweeps.grid import read_grid
 
 STORED = Path(__file__).parent / "fixtures" / "format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from latent_actions import LAPO, Trajectories
-from latent_actions.weights import save_tensors
+from latent_actions.storage.weights import save_tensors
 
 STORED = Path(__file__).parent / "fixtures" / "format-1"
 POSITIVE = ("running_var", "scale", "resolution", "axes")

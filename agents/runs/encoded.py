@@ -8,10 +8,10 @@ from typing import Any
 import gymnasium as gym
 import torch
 
-from latent_actions.agents.capturing import captured, make_env_for
-from latent_actions.agents.checkpoints import build_agent
-from latent_actions.agents.policy import LatentPolicy
 from latent_actions.agents.runs.folder import ENCODER
+from latent_actions.agents.sb3.checkpoints import build_agent
+from latent_actions.agents.sb3.policy import LatentPolicy
+from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Trajectories
 from latent_actions.data.capture import Capture
 from latent_actions.ebvae.model import EBVAE

@@ -13,8 +13,16 @@ from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.envs.procgen.backends import installed_backend
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.errors import InputError
-from latent_actions.files import PARTIAL, is_scaffolding, read_manifest, reading, remove, write_json, write_manifest
-from latent_actions.resuming import Unfinished
+from latent_actions.storage.files import (
+    PARTIAL,
+    is_scaffolding,
+    read_manifest,
+    reading,
+    remove,
+    write_json,
+    write_manifest,
+)
+from latent_actions.storage.resuming import Unfinished
 
 FORMAT_VERSION = 1
 CONFIG, METRICS, EXPORT, REPORT = "config.json", "metrics.json", "agent.zip", "report.html"

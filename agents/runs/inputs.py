@@ -9,11 +9,11 @@ from typing import Any
 
 from gymnasium import spaces
 
-from latent_actions.agents.adapters import require_observations
-from latent_actions.agents.capturing import captured, make_env_for
-from latent_actions.agents.recording import recording_fingerprint
 from latent_actions.agents.runs.folder import DATA, ENCODER, RunFolder
+from latent_actions.agents.runs.recording import recording_fingerprint
 from latent_actions.agents.runs.settings import RunSettings
+from latent_actions.agents.wrappers.adapters import require_observations
+from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Trajectories
 from latent_actions.data.episode import is_image
 from latent_actions.data.options import is_label_file

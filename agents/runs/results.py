@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from latent_actions.agents.returns import normalised
+from latent_actions.agents.evaluation.returns import normalised
 from latent_actions.agents.runs.settings import Stage
 
 STAGE_OF: dict[str, Stage] = {"decoded": "decoder", "fine-tuned": "finetune"}

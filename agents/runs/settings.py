@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from latent_actions.agents.presets import Preset
+from latent_actions.agents.sb3.presets import Preset
 from latent_actions.data.options import ReadOptions, is_label_file
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.settings import Head, Settings

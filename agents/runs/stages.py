@@ -8,29 +8,29 @@ from typing import Any
 
 import gymnasium as gym
 
-from latent_actions.agents import baselines
-from latent_actions.agents.adapters import actor_of
-from latent_actions.agents.capturing import captured, make_env_for
-from latent_actions.agents.checkpoints import actor_config, build_agent, read_agent, save_agent, steps_taken
-from latent_actions.agents.finetuning import finetune, training_env
-from latent_actions.agents.grounding import ground, grounding_env
-from latent_actions.agents.presets import ppo_options
-from latent_actions.agents.recording import record
+from latent_actions.agents.methods import baselines
+from latent_actions.agents.methods.grounding import ground, grounding_env
 from latent_actions.agents.runs.encoded import with_encoder
+from latent_actions.agents.runs.finetuning import finetune, training_env
 from latent_actions.agents.runs.folder import AGENTS, DATA, ENCODER, EXPORT, LOGS, MODEL, RunFolder
 from latent_actions.agents.runs.inputs import RunInputs, read_inputs, settled
+from latent_actions.agents.runs.recording import record
 from latent_actions.agents.runs.settings import RunSettings, Stage
 from latent_actions.agents.runs.staleness import fingerprints, furthest_agent
+from latent_actions.agents.sb3.checkpoints import actor_config, build_agent, read_agent, save_agent, steps_taken
+from latent_actions.agents.sb3.presets import ppo_options
+from latent_actions.agents.wrappers.adapters import actor_of
+from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Trajectories
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.ebvae.wrappers import EncodeObservation
-from latent_actions.files import remove, replacing
 from latent_actions.identifiability.diagnosis import diagnose
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.model import LAPO
-from latent_actions.resuming import checkpointing
+from latent_actions.storage.files import remove, replacing
+from latent_actions.storage.resuming import checkpointing
 from latent_actions.training import Trainer, resolve_device
-from latent_actions.training.leading import summoning
+from latent_actions.training.distributed.leading import summoning
 
 
 class Stages:

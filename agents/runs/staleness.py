@@ -4,20 +4,20 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from latent_actions.agents.adapters import actor_of
-from latent_actions.agents.checkpoints import steps_taken
-from latent_actions.agents.finetuning import CHECKPOINT, rollout_size
-from latent_actions.agents.recording import recording_fingerprint
+from latent_actions.agents.runs.finetuning import CHECKPOINT, rollout_size
 from latent_actions.agents.runs.folder import MODEL, RunFolder
 from latent_actions.agents.runs.inputs import STEPS
+from latent_actions.agents.runs.recording import recording_fingerprint
 from latent_actions.agents.runs.settings import RunSettings, Stage
+from latent_actions.agents.sb3.checkpoints import steps_taken
+from latent_actions.agents.wrappers.adapters import actor_of
 from latent_actions.data import Trajectories
 from latent_actions.data.trajectories import digest
-from latent_actions.files import file_digest
 from latent_actions.lapo.model import LAPO
 from latent_actions.lapo.settings import Settings
-from latent_actions.resuming import fingerprint
-from latent_actions.weights import CONFIG
+from latent_actions.storage.files import file_digest
+from latent_actions.storage.resuming import fingerprint
+from latent_actions.storage.weights import CONFIG
 
 
 def fingerprints(settings: RunSettings, given: Trajectories | None, labelled: Trajectories | None) -> dict[Stage, str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from latent_actions.data.trajectories import Trajectories
-from latent_actions.files import replacing
+from latent_actions.storage.files import replacing
 
 
 def write_labels(path: Path, data: Trajectories, codes: np.ndarray, actions: np.ndarray | None) -> None:

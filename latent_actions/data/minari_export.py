@@ -16,8 +16,8 @@ from latent_actions.data.capture import Capture
 from latent_actions.data.episode import UNKNOWN_ACTION, Episode, is_image
 from latent_actions.data.extras import optional
 from latent_actions.errors import InputError
-from latent_actions.files import LOCK, PARTIAL, require_space, write_json
-from latent_actions.locks import locked
+from latent_actions.storage.files import LOCK, PARTIAL, require_space, write_json
+from latent_actions.storage.locks import locked
 
 METADATA = "metadata.json"
 KEY = "latent_actions"

@@ -11,8 +11,16 @@ from gymnasium import spaces
 
 from latent_actions.data.capture import Capture
 from latent_actions.data.episode import FRAME_COLUMNS, STEP_COLUMNS, Episode, blocks
-from latent_actions.files import claim_folder, member, read_manifest, reading, replacing, require_space, write_manifest
-from latent_actions.locks import locked
+from latent_actions.storage.files import (
+    claim_folder,
+    member,
+    read_manifest,
+    reading,
+    replacing,
+    require_space,
+    write_manifest,
+)
+from latent_actions.storage.locks import locked
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1

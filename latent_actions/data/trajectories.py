@@ -18,7 +18,7 @@ from latent_actions.data.readers import read
 from latent_actions.data.splits import split_episodes
 from latent_actions.data.spool import gathered
 from latent_actions.errors import InputError, require_at_least
-from latent_actions.files import PathLike
+from latent_actions.storage.files import PathLike
 
 WRITERS: dict[str, Callable[..., None]] = {"native": store.write, "minari": minari_export.write}
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from latent_actions.lazy import lazy_exports
+from latent_actions.runtime.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from latent_actions.ebvae.wrappers import EncodeObservation, VectorEncodeObservation

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
-from latent_actions.lapo.networks import zeroed
+from latent_actions.nn.layers import zeroed
 
 WIDTH = 32
 

@@ -21,13 +21,13 @@ from latent_actions.ebvae.generative import GenerativeModel, Layout
 from latent_actions.ebvae.samples import Samples, as_inputs, batch_size, place_of
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.errors import InputError, require_at_least
-from latent_actions.files import PathLike, reading
 from latent_actions.lapo.actor import as_batch
+from latent_actions.storage.files import PathLike, reading
+from latent_actions.storage.weights import load_module, save_module
 from latent_actions.training import Trainer, resolve_device
-from latent_actions.training.leading import write_once
-from latent_actions.training.team import together
+from latent_actions.training.distributed.leading import write_once
+from latent_actions.training.distributed.team import together
 from latent_actions.training.trainer import in_batches
-from latent_actions.weights import load_module, save_module
 
 FORMAT_VERSION = 1
 FEWEST_OBSERVATIONS = 32

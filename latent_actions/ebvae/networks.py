@@ -10,8 +10,8 @@ from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.ebvae.flow import Flow
 from latent_actions.ebvae.priors import standard_log_density
 from latent_actions.ebvae.settings import EncoderSettings
-from latent_actions.lapo.frames import Standardise
-from latent_actions.lapo.networks import mlp, patches, zeroed
+from latent_actions.nn.frames import Standardise
+from latent_actions.nn.layers import mlp, patches, zeroed
 
 PATCH, CHANNELS = 4, 32
 FIRST_SPREAD = 0.1

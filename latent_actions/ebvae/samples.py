@@ -12,7 +12,7 @@ from latent_actions.data.episode import as_observations, is_image
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.ebvae.anchors import Label, as_labels, in_order
 from latent_actions.errors import InputError
-from latent_actions.lapo.frames import to_tensor
+from latent_actions.nn.frames import to_tensor
 from latent_actions.training.transfers import upload
 
 HELD_OUT, BLOCKS = 0.1, 40

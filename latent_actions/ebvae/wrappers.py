@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.errors import InputError
-from latent_actions.files import PathLike
+from latent_actions.storage.files import PathLike
 
 
 class SpaceEncoder:

@@ -8,11 +8,11 @@ from scipy import sparse
 from torch import Tensor
 
 from latent_actions.identifiability.scores import codes_in_use
-from latent_actions.lapo.action_model import ActionModel
-from latent_actions.lapo.frames import Frames, VectorInputs
-from latent_actions.lapo.mixture_search import without_flags
-from latent_actions.lapo.policy import fit_predictor
-from latent_actions.lapo.regrouping import overlap
+from latent_actions.lapo.dynamics.base import ActionModel
+from latent_actions.lapo.dynamics.mixture.regrouping import overlap
+from latent_actions.lapo.dynamics.mixture.search import without_flags
+from latent_actions.lapo.policies.base import fit_predictor
+from latent_actions.nn.frames import Frames, VectorInputs
 from latent_actions.training import Trainer
 
 MOST_CODES = 24

@@ -8,10 +8,10 @@ from torch.nn import functional as F
 
 from latent_actions.data import Trajectories
 from latent_actions.identifiability.scores import Scores, accuracies, codes_in_use, score
-from latent_actions.lapo.action_model import ActionModel
-from latent_actions.lapo.clustering import k_means
-from latent_actions.lapo.frames import Frames, Standardise
-from latent_actions.lapo.policy import fit_predictor
+from latent_actions.lapo.dynamics.base import ActionModel
+from latent_actions.lapo.policies.base import fit_predictor
+from latent_actions.nn.clustering import k_means
+from latent_actions.nn.frames import Frames, Standardise
 from latent_actions.training import Trainer
 from latent_actions.training.trainer import in_batches, sample_rows
 

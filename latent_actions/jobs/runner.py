@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from latent_actions.errors import InputError
-from latent_actions.interrupts import stop_deferred
 from latent_actions.jobs.resources import Resources
 from latent_actions.jobs.task import Failure
+from latent_actions.runtime.interrupts import stop_deferred
 
 if TYPE_CHECKING:
     import submitit

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from latent_actions.errors import InputError
-from latent_actions.interrupts import Stopped, stopping_on_signals
+from latent_actions.runtime.interrupts import Stopped, stopping_on_signals
 
 SECONDS_TO_SAVE = 60.0
 """How long a job that was asked to stop may take over it."""

@@ -14,9 +14,9 @@ from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.ebvae.networks import Encoder
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.errors import InputError
-from latent_actions.lapo.decoder import DecoderKind, decoder_for
-from latent_actions.lapo.frames import Frames, to_tensor
-from latent_actions.lapo.policy import Network, Predictor
+from latent_actions.lapo.decoders.base import DecoderKind, decoder_for
+from latent_actions.lapo.policies.base import Network, Predictor
+from latent_actions.nn.frames import Frames, to_tensor
 from latent_actions.training import Schedule, Trainer
 
 FINE_TUNING = Schedule(200, 64, 1e-4)

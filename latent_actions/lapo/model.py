@@ -13,20 +13,21 @@ from torch import Tensor, nn
 from latent_actions.data import Trajectories
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.errors import InputError, require_at_least
-from latent_actions.files import PathLike, reading
-from latent_actions.lapo import actions, decoding
-from latent_actions.lapo.action_model import ActionModel
 from latent_actions.lapo.actor import Actor, ActorConfig, cloned
-from latent_actions.lapo.cloning import clone
-from latent_actions.lapo.frames import Frames
-from latent_actions.lapo.head import FeatureHead
-from latent_actions.lapo.policy import Predictor, network_of
+from latent_actions.lapo.decoders import selection as decoding
+from latent_actions.lapo.decoders.gaussian_process import FeatureHead
+from latent_actions.lapo.dynamics import selection as actions
+from latent_actions.lapo.dynamics.base import ActionModel
+from latent_actions.lapo.policies.base import Predictor, network_of
+from latent_actions.lapo.policies.behaviour_cloning import clone
 from latent_actions.lapo.settings import Head, Settings
+from latent_actions.nn.frames import Frames
+from latent_actions.storage.files import PathLike, reading
+from latent_actions.storage.weights import load_module, save_module
 from latent_actions.training import Trainer, resolve_device
-from latent_actions.training.leading import write_once
-from latent_actions.training.team import together
+from latent_actions.training.distributed.leading import write_once
+from latent_actions.training.distributed.team import together
 from latent_actions.training.threads import threads_for
-from latent_actions.weights import load_module, save_module
 
 FORMAT_VERSION = 1
 HELD_OUT = 0.05

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from latent_actions.errors import InputError
-from latent_actions.ranks import local_rank, world_size
+from latent_actions.runtime.ranks import local_rank, world_size
 
 
 def resolve_device(name: str | torch.device) -> torch.device:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from latent_actions.errors import InputError
-from latent_actions.resuming import current_checkpoints
+from latent_actions.storage.resuming import current_checkpoints
 
 
 def diverged(event: str, cure: str = "look for extreme values in the data, or try another seed") -> InputError:

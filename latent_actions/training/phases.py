@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from latent_actions.resuming import restoring
-from latent_actions.weights import (
+from latent_actions.storage.resuming import restoring
+from latent_actions.storage.weights import (
     CONFIG,
     load_module,
     load_optimizer,

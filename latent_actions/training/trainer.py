@@ -4,7 +4,7 @@ import signal
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,41 +12,78 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from latent_actions.files import PathLike
-from latent_actions.interrupts import Stopped, stop_deferred, stop_requested
-from latent_actions.progress import progress_bar
-from latent_actions.ranks import rank
-from latent_actions.resuming import Checkpoints, current_checkpoints
+from latent_actions.runtime.interrupts import Stopped, stop_deferred, stop_requested
+from latent_actions.runtime.progress import progress_bar
+from latent_actions.runtime.ranks import rank
+from latent_actions.storage.files import PathLike
+from latent_actions.storage.resuming import Checkpoints, current_checkpoints
 from latent_actions.training.devices import repeatable_convolutions
+from latent_actions.training.distributed.replicas import Replica
+from latent_actions.training.distributed.team import current_team
 from latent_actions.training.divergence import diverged, is_sound, require_finite_losses
 from latent_actions.training.phases import Phase
 from latent_actions.training.precision import MixedPrecision
-from latent_actions.training.replicas import Replica
 from latent_actions.training.schedules import Schedule
-from latent_actions.training.team import current_team
 from latent_actions.training.transfers import UploadedIndices
 
 if TYPE_CHECKING:
     from torch.utils.tensorboard import SummaryWriter
 
 Loss = Callable[[np.ndarray], Mapping[str, Tensor]]
-"""From a batch of row numbers to named scalars. The one named "loss" is minimised, and all are logged.
+"""From a batch of row numbers to named tensors. The one named "loss" is minimised, and all scalars are logged.
 
 It is a mean over the rows, since among several ranks each is given a part of the batch."""
 
 LOG_EVERY = 25
-GENTLE = 0.002
+PRETRAINED_RATE_SCALE = 0.002
+
+
+@dataclass(frozen=True)
+class TrainingStep:
+    """What a `callback` or an `extra_loss` is told about one gradient step.
+
+    Attributes:
+        phase: Its name, as in the logs, such as "policy" or "actions/objective".
+        step: From 0 to `steps` - 1.
+        module: What is being trained.
+        values: The "loss", its parts, and whatever tensors of the batch the phase offers.
+    """
+
+    phase: str
+    step: int
+    steps: int
+    module: nn.Module
+    values: Mapping[str, Tensor]
+
+
+Callback = Callable[[TrainingStep], object]
+ExtraLoss = Callable[[TrainingStep], Tensor | None]
 
 
 @dataclass
 class Trainer:
-    """Runs named phases of training. A phase's randomness follows from the seed and its name alone."""
+    """Runs named phases of training. A phase's randomness follows from the seed and its name alone.
+
+    Attributes:
+        callback: Called after every step.
+        extra_loss: Its result, unless that is None, is added to every step's loss.
+        learning_rate, batch_size: In place of those of every phase's schedule.
+    """
 
     seed: int
     device: torch.device
     log_dir: PathLike | None = None
     progress: bool = False
     mixed_precision: bool = False
+    callback: Callback | None = None
+    extra_loss: ExtraLoss | None = None
+    learning_rate: float | None = None
+    batch_size: int | None = None
+
+    def scheduled(self, schedule: Schedule) -> Schedule:
+        """As `fit` will follow it."""
+        rate, size = self.learning_rate or schedule.learning_rate, self.batch_size or schedule.batch_size
+        return replace(schedule, learning_rate=rate, batch_size=size)
 
     def rng(self, name: str) -> np.random.Generator:
         return np.random.default_rng([self.seed, zlib.crc32(name.encode())])
@@ -71,17 +108,19 @@ class Trainer:
         rows: np.ndarray,
         schedule: Schedule,
         *,
-        gently: nn.Module | None = None,
+        pretrained: nn.Module | None = None,
+        rate_scale: float = 1.0,
     ) -> None:
         """Minimise `loss` over batches drawn from `rows`, and leave `module` in evaluation mode.
 
         `rows` may also be the (steps, batch_size) batches themselves. All that the phase changes must be a
-        parameter or buffer of `module`. The part of it given as `gently` is already trained, and moves at a fraction
-        of the rate. Inside `resuming.checkpointing`, the phase is saved as it goes and starts from where it was last
-        saved. Inside `team.together`, the ranks share each batch, and the first alone reads and writes checkpoints.
+        parameter or buffer of `module`. The learning rate is multiplied by `rate_scale`, and is far lower for the
+        part given as `pretrained`. Inside `resuming.checkpointing`, the phase is saved as it goes and starts from where
+        it was last saved. Inside `team.together`, the ranks share each batch, and the first alone reads and writes
+        checkpoints.
         """
-        trained = list(module.parameters())
-        slow = set(gently.parameters() if gently else ())
+        schedule, trained = self.scheduled(schedule), list(module.parameters())
+        slow = set(pretrained.parameters() if pretrained else ())
         groups = [{"params": [p for p in trained if (p in slow) == part]} for part in (False, True)]
         fused = self.device.type in ("cpu", "cuda")
         optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=schedule.weight_decay, fused=fused)
@@ -93,7 +132,15 @@ class Trainer:
             replica, checkpoints = Replica(team, phase, schedule.batch_size), None if team.rank else checkpoints
             replica.meet(name, self.seed, astuple(schedule), shapes, zlib.crc32(rows.tobytes()), self.device.type)
         folder = checkpoints and checkpoints.place(name, self.seed, astuple(schedule), shapes)
-        loss, stopping = self._on_device(loss), False
+
+        def total(batch: np.ndarray) -> Mapping[str, Tensor]:
+            terms = loss(batch)
+            extra = (
+                self.extra_loss(TrainingStep(name, step, schedule.steps, module, terms)) if self.extra_loss else None
+            )
+            return terms if extra is None else {**terms, "loss": terms["loss"] + extra.mean(), "extra": extra.mean()}
+
+        objective, stopping = self._on_device(total), False
         unchecked: list[Tensor] = []
         module.train()
         # A restart's many small phases would fill the terminal.
@@ -103,18 +150,20 @@ class Trainer:
             done = replica.start(done) if replica else done
             advance(done)
             for step in range(done, schedule.steps):
-                for group, share in zip(optimizer.param_groups, (1.0, GENTLE), strict=True):
-                    group["lr"] = share * schedule.rate(step)
+                for group, share in zip(optimizer.param_groups, (1.0, PRETRAINED_RATE_SCALE), strict=True):
+                    group["lr"] = share * rate_scale * schedule.rate(step)
                 batch = rows[step] if rows.ndim == 2 else rows[rng.integers(len(rows), size=schedule.batch_size)]
                 if replica:
-                    terms = replica.backward(loss, batch, *_signals(checkpoints))
+                    terms = replica.backward(objective, batch, *_signals(checkpoints))
                 else:
-                    terms = loss(batch)
+                    terms = objective(batch)
                     for parameter in trained:  # `zero_grad` would walk through every submodule.
                         parameter.grad = None
                     terms["loss"].backward()
                 nn.utils.clip_grad_norm_(trained, 1.0, foreach=fused)
                 optimizer.step()
+                if self.callback:
+                    self.callback(TrainingStep(name, step, schedule.steps, module, terms))
                 advance(1)
                 unchecked.append(terms["loss"].detach())
                 stopping, due = replica.signals if replica else _signals(checkpoints)
@@ -125,7 +174,7 @@ class Trainer:
                     require_finite_losses(name, unchecked, step)
                     unchecked.clear()
                 if logging:
-                    self.log(name, {key: term.item() for key, term in terms.items()}, step)
+                    self.log(name, {key: term.item() for key, term in terms.items() if term.numel() == 1}, step)
                 if saving and not is_sound(module):
                     raise diverged(f"The weights of {name} became nan at step {step}")
                 if saving and folder:

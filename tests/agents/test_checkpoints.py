@@ -5,8 +5,8 @@ from stable_baselines3 import A2C, DQN, PPO
 
 from latent_actions import InputError
 from latent_actions.agents import load_agent, load_demonstrator
-from latent_actions.agents.adapters import actor_of
-from latent_actions.agents.checkpoints import build_agent, read_agent, save_agent
+from latent_actions.agents.sb3.checkpoints import build_agent, read_agent, save_agent
+from latent_actions.agents.wrappers.adapters import actor_of
 from latent_actions.envs import collect
 
 

@@ -13,8 +13,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from latent_actions import LAPO, InputError, Trajectories
 from latent_actions.agents import LatentPolicy, LatentPPO
-from latent_actions.agents.adapters import actor_of
-from latent_actions.lapo.frames import to_tensor
+from latent_actions.agents.wrappers.adapters import actor_of
+from latent_actions.nn.frames import to_tensor
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
 BRIEF = {"n_steps": 32, "batch_size": 32, "n_epochs": 2, "seed": 0, "device": "cpu"}

@@ -8,9 +8,9 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from latent_actions import InputError, Trajectories
 from latent_actions.agents import LatentPPO
-from latent_actions.agents.checkpoints import read_agent, save_agent
-from latent_actions.agents.pulling import pulled
-from latent_actions.agents.refitting import own_steps
+from latent_actions.agents.sb3.checkpoints import read_agent, save_agent
+from latent_actions.agents.sb3.kl_penalty import pulled
+from latent_actions.agents.sb3.refitting import own_steps
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
 BRIEF = {"preset": "procgen", "n_steps": 32, "batch_size": 32, "critic_warmup_steps": 0, "seed": 0, "device": "cpu"}
@@ -42,7 +42,7 @@ def test_replayed_features_give_the_same_update_without_running_the_trunk(forage
         return agent.learn(64).policy.state_dict(), sum(frames), agent.rollout_buffer.observations.dtype
 
     replayed, few, stored = update()
-    monkeypatch.setattr("latent_actions.agents.replaying.VectorTrunk", torch.nn.Module)
+    monkeypatch.setattr("latent_actions.agents.sb3.feature_cache.VectorTrunk", torch.nn.Module)
     plain, many, _ = update()
     torch.testing.assert_close(replayed, plain, atol=1e-4, rtol=1e-3)
     assert few < 72 and many > 4 * 64 and stored == np.uint8
@@ -62,7 +62,7 @@ def test_an_unfrozen_trunk_finds_the_player_and_asks_the_cloned_policy_once_a_st
         return agent.learn(64).policy.state_dict(), sum(found), sum(summarised)
 
     replayed, found, summarised = update()
-    monkeypatch.setattr("latent_actions.agents.replaying.VectorTrunk", torch.nn.Module)
+    monkeypatch.setattr("latent_actions.agents.sb3.feature_cache.VectorTrunk", torch.nn.Module)
     plain, *counts = update()
     torch.testing.assert_close(replayed, plain, atol=1e-6, rtol=1e-4)
     assert (found, summarised, counts) == (2 + 64, 2 + 5 * 64, [2 + 7 * 64] * 2)
@@ -74,7 +74,7 @@ def test_a_batch_taken_in_parts_gives_the_same_update(network, barely_trained, f
     model = barely_trained(videos, network=network, action_steps=2, policy_steps=2).learn_decoder(videos)
 
     def update(most):
-        monkeypatch.setattr("latent_actions.agents.policy.CPU_BATCH", most)
+        monkeypatch.setattr("latent_actions.agents.sb3.policy.CPU_BATCH", most)
         networks = {"freeze_trunk": False, "optimizer_class": torch.optim.SGD}
         options = BRIEF | {"refit_steps": 0, "n_epochs": 1, "learning_rate": 0.1, "ent_coef": 1.0}
         agent, sizes = LatentPPO.from_pretrained(model, FORAGE, policy_kwargs=networks, **options), []

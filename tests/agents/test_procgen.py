@@ -9,9 +9,9 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from latent_actions import InputError, Trajectories
 from latent_actions.agents import LatentPPO, ProcgenVecEnv, evaluate, ground
-from latent_actions.agents.finetuning import training_env
-from latent_actions.agents.returns import ProcgenEvaluation
-from latent_actions.agents.scorecard import Entry, aggregates, interquartile_mean
+from latent_actions.agents.evaluation.returns import ProcgenEvaluation
+from latent_actions.agents.evaluation.scorecard import Entry, aggregates, interquartile_mean
+from latent_actions.agents.runs.finetuning import training_env
 from latent_actions.data.capture import Capture
 from latent_actions.envs import collect, make_procgen
 from latent_actions.envs.procgen.options import TEST_LEVELS

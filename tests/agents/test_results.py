@@ -2,7 +2,7 @@
 
 import pytest
 
-from latent_actions.agents.returns import Evaluation
+from latent_actions.agents.evaluation.returns import Evaluation
 from latent_actions.agents.runs.results import Result, caveats
 
 

@@ -3,12 +3,12 @@ from pathlib import Path
 
 import pytest
 
+from latent_actions.agents.evaluation.scorecard import interquartile_mean
 from latent_actions.agents.runs.settings import RunSettings
-from latent_actions.agents.scorecard import interquartile_mean
-from latent_actions.agents.sweep.folder import SweepFolder
-from latent_actions.agents.sweep.grid import read_grid
-from latent_actions.agents.sweep.schema import converted, flattened, schema
-from latent_actions.agents.sweep.table import aggregated
+from latent_actions.agents.sweeps.folder import SweepFolder
+from latent_actions.agents.sweeps.grid import read_grid
+from latent_actions.agents.sweeps.schema import converted, flattened, schema
+from latent_actions.agents.sweeps.table import aggregated
 
 ENV = 'env = "LatentActions/PointMass-v0"\n'
 

@@ -14,7 +14,7 @@ from latent_actions import Episode, Trajectories
 from latent_actions.data import spool, store
 from latent_actions.data.trajectories import digest
 from latent_actions.envs import collect, recorder
-from latent_actions.resuming import checkpointing
+from latent_actions.storage.resuming import checkpointing
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="Needs /proc, and a limit that leaves out mapped files.")
 

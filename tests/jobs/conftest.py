@@ -36,7 +36,7 @@ def patient(tmp_path):
 
     def make(name):
         def job():
-            from latent_actions.interrupts import stop_deferred, stop_requested
+            from latent_actions.runtime.interrupts import stop_deferred, stop_requested
 
             if (saved := tmp_path / f"{name}.saved").exists():
                 return saved.read_text()

@@ -15,7 +15,7 @@ from latent_actions.jobs.resources import Resources
 
 OWNER = """
 import contextlib, pathlib, pickle, signal, sys
-from latent_actions.interrupts import stopping_on_signals
+from latent_actions.runtime.interrupts import stopping_on_signals
 from latent_actions.jobs.resources import Resources
 from latent_actions.jobs.runner import run_jobs
 

@@ -8,12 +8,12 @@ from gymnasium import spaces
 
 from latent_actions import LAPO, InputError, Trajectories
 from latent_actions.agents import LatentPPO, evaluate, ground
-from latent_actions.agents.returns import normalised
+from latent_actions.agents.evaluation.returns import normalised
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.envs import collect
 from latent_actions.envs.scripted import scripted_demonstrator
-from latent_actions.lapo.policy import IMAGE_SCHEDULES
-from latent_actions.lapo.published import PublishedModel
+from latent_actions.lapo.dynamics.free_form.published import PublishedModel
+from latent_actions.lapo.policies.base import IMAGE_SCHEDULES
 from latent_actions.lapo.settings import Settings
 from latent_actions.training import Schedule
 
@@ -102,7 +102,7 @@ def test_a_seed_alone_decides_the_model_and_global_randomness_is_left_alone(few,
 
 @pytest.mark.parametrize("settings", [{"dynamics": "layers"}, {"network": "impala"}, {"preset": "published"}], ids=str)
 def test_the_other_image_models_reach_an_agent_through_a_file(settings, frames_of, tmp_path, monkeypatch):
-    monkeypatch.setattr("latent_actions.lapo.published.BATCH", 2)
+    monkeypatch.setattr("latent_actions.lapo.dynamics.free_form.published.BATCH", 2)
     monkeypatch.setitem(IMAGE_SCHEDULES, "published", replace(IMAGE_SCHEDULES["published"], batch_size=2))
     data = collect(FORAGE, 40, epsilon=1)
     data = Trajectories(replace(e, observations=e.observations[:, :20, :16]) for e in data.episodes)

@@ -7,8 +7,8 @@ from scipy.sparse.csgraph import dijkstra
 from torch.nn import functional as F
 
 from latent_actions import LAPO, Trajectories
-from latent_actions.lapo.player.grid import Grid
-from latent_actions.lapo.player.routes import distances
+from latent_actions.lapo.policies.player.grid import Grid
+from latent_actions.lapo.policies.player.routes import distances
 
 MOVES = np.array([[0, 2], [0, -2], [2, 0], [-2, 0]])
 

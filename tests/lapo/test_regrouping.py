@@ -3,11 +3,11 @@ import pytest
 import torch
 
 from latent_actions import LAPO, Trajectories
-from latent_actions.lapo.mixture import Mixture
-from latent_actions.lapo.mixture_model import MixtureModel
-from latent_actions.lapo.networks import zeroed
-from latent_actions.lapo.quantiser import Quantiser
-from latent_actions.lapo.regrouping import regroup
+from latent_actions.lapo.dynamics.free_form.vq_vae import Quantiser
+from latent_actions.lapo.dynamics.mixture.density import Mixture
+from latent_actions.lapo.dynamics.mixture.model import MixtureModel
+from latent_actions.lapo.dynamics.mixture.regrouping import regroup
+from latent_actions.nn.layers import zeroed
 
 
 def regrouped(centres):

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from latent_actions.agents import evaluation
+from latent_actions.agents.evaluation import playing as evaluation
 
 ENDLESS = """
 import gymnasium

@@ -7,7 +7,7 @@ from PIL import Image
 
 from latent_actions import Trajectories
 from latent_actions.agents import load_agent
-from latent_actions.agents.procgen import ProcgenVecEnv
+from latent_actions.agents.wrappers.procgen import ProcgenVecEnv
 from latent_actions.envs.procgen.backends import backend_name
 from latent_actions.envs.procgen.options import TEST_LEVELS
 
@@ -25,7 +25,7 @@ def test_a_run_keeps_its_levels_apart_and_names_its_back_end(command, monkeypatc
         return result
 
     monkeypatch.setattr(ProcgenVecEnv, "step_wait", watched)
-    monkeypatch.setattr("latent_actions.agents.presets.PROCGEN_ROLLOUT", 16)
+    monkeypatch.setattr("latent_actions.agents.sb3.presets.PROCGEN_ROLLOUT", 16)
     levels = "--train-levels 5 --test-levels 1 --difficulty hard --epsilon 1"
     line = f"train {MAZE} {SHORT} {TINY} {levels} --labels 32 --finetune-steps 1 --out run"
     assert "score" in command(line).out

@@ -16,10 +16,10 @@ from PIL import Image
 from stable_baselines3 import PPO
 
 from latent_actions import EBVAE, LAPO, Trajectories
-from latent_actions.agents.report import decoding
-from latent_actions.agents.report.logs import scalars
-from latent_actions.agents.report.pictures import differences
-from latent_actions.agents.report.subject import Subject
+from latent_actions.agents.reports import decoding
+from latent_actions.agents.reports.logs import scalars
+from latent_actions.agents.reports.pictures import differences
+from latent_actions.agents.reports.subject import Subject
 from latent_actions.agents.runs.stages import Stages
 from latent_actions.envs import collect
 from latent_actions.envs.world import WorldEnv

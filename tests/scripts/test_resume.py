@@ -14,8 +14,8 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from latent_actions import LAPO, Trajectories
 from latent_actions.agents import load_agent
-from latent_actions.agents.checkpoints import steps_taken
-from latent_actions.agents.presets import ROLLOUT
+from latent_actions.agents.sb3.checkpoints import steps_taken
+from latent_actions.agents.sb3.presets import ROLLOUT
 from latent_actions.data.trajectories import digest
 from latent_actions.envs import tape
 from latent_actions.envs.world import WorldEnv
@@ -155,7 +155,7 @@ def test_ppo_stops_at_nan_and_keeps_its_last_good_update(reward, event, command,
         return observation, reward if any(run.glob("unfinished/*/agent")) else usual, *rest
 
     monkeypatch.setattr(WorldEnv, "step", spoiled)
-    monkeypatch.setattr("latent_actions.resuming.SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr("latent_actions.storage.resuming.SECONDS_BETWEEN_SAVES", 0)
     message = command(f"{training} --finetune-steps {4 * ROLLOUT} --out run", status=1).err
     assert event in message
     assert "checkpoint is kept in run/unfinished/finetune-" in message

@@ -34,7 +34,7 @@ def started(monkeypatch):
                 yield runner.Outcome(name, runner.log_of(name, logs), failure=str(error))
 
     monkeypatch.setattr(runner, "run_jobs", run_here)
-    monkeypatch.setattr("latent_actions.agents.runs.pipeline.write_report", lambda *_: None)
+    monkeypatch.setattr("latent_actions.agents.pipeline.write_report", lambda *_: None)
     return names
 
 

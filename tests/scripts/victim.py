@@ -11,16 +11,16 @@ from pathlib import Path
 
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from latent_actions import resuming
 from latent_actions.envs import tape
 from latent_actions.envs.world import WorldEnv
 from latent_actions.scripts.main import main
+from latent_actions.storage import resuming
 
 # Forks of one server, so that torch is imported once and not for every kill.
 PROCESSES = multiprocessing.get_context("forkserver")
 OURS = [
     __name__,
-    "latent_actions.agents.runs.pipeline",
+    "latent_actions.agents.pipeline",
     "latent_actions.scripts.train",
     "latent_actions.envs.point_mass",
 ]

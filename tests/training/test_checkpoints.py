@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from latent_actions import InputError, resuming
-from latent_actions.resuming import checkpointing, resumable
+from latent_actions import InputError
+from latent_actions.storage import resuming
+from latent_actions.storage.resuming import checkpointing, resumable
 from latent_actions.training import Schedule, Trainer
 
 

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from latent_actions import EBVAE, LAPO, InputError
 from latent_actions.ebvae.priors import FamilyPriors, Priors
 from latent_actions.envs import collect
-from latent_actions.lapo.sprite.locator import SEEN, Locator
+from latent_actions.lapo.dynamics.sprite.locator import SEEN, Locator
 from latent_actions.training import Trainer, resolve_device, transfers
 from latent_actions.training.precision import MixedPrecision
 

@@ -15,12 +15,14 @@ from safetensors.torch import load_file, save_file
 from torch import distributed, nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from latent_actions import EBVAE, LAPO, resuming
+from latent_actions import EBVAE, LAPO
 from latent_actions.envs import collect
-from latent_actions.interrupts import Stopped, stopping_on_signals
-from latent_actions.ranks import RankLost
-from latent_actions.training import Schedule, Trainer, board, team
-from latent_actions.training.leading import leading, summoning, summonses
+from latent_actions.runtime.interrupts import Stopped, stopping_on_signals
+from latent_actions.runtime.ranks import RankLost
+from latent_actions.storage import resuming
+from latent_actions.training import Schedule, Trainer
+from latent_actions.training.distributed import board, team
+from latent_actions.training.distributed.leading import leading, summoning, summonses
 from tests.training.launcher import launch, new_store, printed, started, status
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"

@@ -17,7 +17,7 @@ from latent_actions.data.options import LEAST_SIDE, ReadOptions
 from latent_actions.data.preprocessing import LONGEST_SIDE, SIDE_MULTIPLE, Preprocessing
 from latent_actions.data.spool import spooled
 from latent_actions.errors import InputError
-from latent_actions.files import reading
+from latent_actions.storage.files import reading
 
 MOST_EXAMPLES = 3
 

@@ -1,0 +1,1 @@
+"""Returns on unseen episodes, and their statistics."""

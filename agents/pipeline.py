@@ -1,0 +1,103 @@
+"""From recordings to an agent: the order in which a command checks, discards, trains, measures and reports."""
+
+import json
+import os
+import warnings
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from latent_actions.agents.reports.page import write_report
+from latent_actions.agents.reports.parts import cause
+from latent_actions.agents.reports.subject import Subject
+from latent_actions.agents.runs.folder import DATA, EXPORT, REPORT, RunFolder, planned
+from latent_actions.agents.runs.measuring import measure_returns, played
+from latent_actions.agents.runs.settings import RunSettings
+from latent_actions.agents.runs.stages import Stages
+from latent_actions.agents.runs.staleness import furthest_agent, stale_stages, trim_model
+from latent_actions.data import Trajectories
+from latent_actions.errors import InputError
+from latent_actions.runtime.ranks import rank
+from latent_actions.storage.files import remove
+from latent_actions.storage.locks import locked
+from latent_actions.training.distributed.leading import leading, summonses
+
+
+def train(
+    settings: RunSettings,
+    out: Path,
+    *,
+    device: str = "auto",
+    force: bool = False,
+    progress: bool = False,
+    mixed_precision: bool = False,
+) -> RunFolder:
+    """Run what `out` lacks, from its checkpoints on. Work from other settings or data is redone only with `force`."""
+    if rank():
+        stages = None
+        for stage in summonses():
+            if stages is None:  # Not before the first call, by which the first rank has saved its recordings.
+                stages = Stages(settings, out, device, progress, mixed_precision)
+                stages.take_up(stages.given or Trajectories.load(out / DATA))
+            stages.learn(stage)
+        return RunFolder.open_or_new(out)
+    with leading():
+        RunFolder.open_or_new(out)  # Not even a lock is put in a folder that is not ours.
+        with locked(out):
+            stages = Stages(settings, out, device, progress, mixed_precision)
+            _bring_up_to_date(stages, settings.steps, force)
+            _report(out, stages.given)
+            return stages.folder
+
+
+def _bring_up_to_date(stages: Stages, asked_steps: int | None, force: bool) -> None:
+    """`asked_steps` is stored in place of the number settled on, so that a sweep knows the run by its own settings."""
+    settings, folder = stages.settings, stages.folder
+    stale = stale_stages(folder, settings, stages.fingerprints)
+    if stale and not force:
+        raise InputError(
+            f"{folder.path} holds a different run, whose stages {', '.join(stale)} do not match these "
+            "settings and data; choose another --out, or add --force to redo them."
+        )
+    stored = folder.to_store(json.loads(json.dumps(asdict(settings) | {"steps": asked_steps}, default=os.path.abspath)))
+    evaluated = not stale and folder.evaluated_as(stored) and not folder.due(stored)
+
+    # Before anything is replaced: these two find a wrong environment and wrong data.
+    random_play = played("random", settings) if settings.env and not evaluated else None
+    if settings.method != "ppo":
+        stages.take_up(stages.recordings(afresh="data" in stale))
+
+    if not evaluated:
+        with suppress(OSError):
+            (folder.path / REPORT).unlink()
+        folder.forget_returns()
+    folder.settings = stored
+    inputs = [path for path in (settings.data, settings.labelled, settings.policy, settings.encoder) if path]
+    folder.discard(stale, keep=inputs, recording=stages.fingerprints["data"])
+    trim_model(folder)
+    _run_due(stages)
+
+    if random_play and "decoder" in folder.stages:
+        stages.export()
+        measure_returns(stages, random_play)
+    elif evaluated and not (folder.path / EXPORT).exists():
+        stages.export()
+
+
+def _run_due(stages: Stages) -> None:
+    folder = stages.folder
+    for stage in planned(folder.settings):
+        if stage in folder.due(folder.settings):
+            stages.run(stage)
+        elif stage != "finetune" or furthest_agent(folder, stages.fingerprints) == folder.latest_agent():
+            # Checkpoints outlive their stage only if a kill came just as it finished.
+            remove(stages.checkpoints(stage))
+            folder.unfinished.tidy()
+
+
+def _report(path: Path, recordings: Trajectories | None) -> None:
+    try:
+        write_report([Subject.open(path, data=recordings)], path / REPORT)
+    except Exception as error:
+        remedy = f"The run is saved; try `latent-actions report {path}`."
+        warnings.warn(f"The report could not be written: {cause(error)} {remedy}", stacklevel=1)

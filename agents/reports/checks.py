@@ -1,0 +1,34 @@
+"""The diagnosis that `train` stored, and what to do about it."""
+
+import shlex
+
+from latent_actions.agents.reports.markup import Html, joined, note, tag
+from latent_actions.agents.reports.subject import Missing, Subject
+from latent_actions.identifiability.checks import Measurements
+from latent_actions.identifiability.diagnosis import UNKNOWABLE, Diagnosis
+from latent_actions.identifiability.findings import Finding
+
+
+def stored_diagnosis(subject: Subject) -> Diagnosis | None:
+    stored = subject.run.metrics.get("actions", {}).get("diagnosis")
+    return Diagnosis(Measurements(**stored)) if stored else None
+
+
+def checks(subject: Subject) -> Html:
+    subject.require_codes()
+    command = shlex.join(["latent-actions", "diagnose", str(subject.path)])
+    if (diagnosis := stored_diagnosis(subject)) is None:
+        data = " --data RECORDINGS" * (subject.kind == "model")
+        raise Missing(f"No diagnosis is stored here. To print one, run: {command}{data}")
+    return joined(
+        tag("p", diagnosis.verdict),
+        tag("ul.checks", map(_finding, sorted(diagnosis.findings, key=lambda finding: not finding.warning))),
+        note(UNKNOWABLE),
+        note("Where true actions are known, ", tag("code", command), " also scores the codes against them."),
+    )
+
+
+def _finding(finding: Finding) -> Html:
+    if finding.warning:
+        return tag("li", tag("b.warning", "warning"), tag("b", finding.statement), tag("p", finding.advice))
+    return tag("li", tag("small", "–" if finding.value is None else "ok"), tag("span", finding.statement))

@@ -1,0 +1,80 @@
+"""The command line that makes a run or an encoder again."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from dataclasses import MISSING, fields
+from typing import Any
+
+from latent_actions.agents.reports.markup import Html, joined, note, tag
+from latent_actions.agents.reports.subject import Missing, Subject
+from latent_actions.agents.runs.settings import STAGES, RunSettings
+from latent_actions.data.options import ReadOptions
+from latent_actions.ebvae.settings import EncoderSettings
+from latent_actions.lapo.settings import Settings
+
+GROUPS = ("reading", "lapo")
+"""Nested settings, whose flags have no prefix."""
+
+
+def command(subject: Subject) -> Html:
+    if not subject.origin:
+        raise Missing(f"This {subject.kind} does not record the command or program that made it.")
+    start = "latent-actions train" + "-encoder" * (subject.kind == "encoder")
+    changed = changed_settings(subject) | {"out": f"{subject.path.resolve().name}-again"}
+    changed.pop("tensorboard_log", None)  # A second encoder's logs would be mixed with the first's.
+    versions = ", ".join(f"{package} {version}" for package, version in subject.run.versions.items())
+    return joined(
+        tag("pre", start, ((" ", tag("span", _flag(name, value))) for name, value in changed.items())),
+        note(
+            "A seed repeats its result on the same machine, package versions and thread count",
+            ", unless recording or PPO was resumed or extended" * (subject.kind == "run"),
+            f". Last written with {versions}." if versions else ".",
+        ),
+    )
+
+
+def flat_settings(subject: Subject) -> dict[str, Any]:
+    """Every flag's value. One that the folder is too old to have is at its default."""
+    stored, stages = dict(subject.origin), subject.run.stages
+    if stages:
+        # The last command may have asked for less than the run already held.
+        stored["until"] = max(stored["until"], *stages, key=STAGES.index)
+        stored["finetune_steps"] = max(stored["finetune_steps"], subject.run.finetuned_steps)
+        # What it left open may have been settled by an earlier one, otherwise than for a new run.
+        stored["acting"] = subject.run.acting
+        stored["mixed_precision"] = any("mixed_precision" in subject.run.metrics.get(stage, {}) for stage in stages)
+        if not stored["data"]:
+            stored["steps"] = stored["steps"] or subject.run.metrics.get("data", {}).get("transitions")
+    for group in GROUPS:
+        stored |= stored.pop(group, {})
+    return _defaults(subject) | stored
+
+
+def changed_settings(subject: Subject) -> dict[str, Any]:
+    defaults = _defaults(subject)
+    changed = {name: value for name, value in flat_settings(subject).items() if value != defaults.get(name)}
+    return dict(sorted(changed.items(), key=lambda item: item[0] not in ("env", "data")))
+
+
+def words(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        return [json.dumps(value, ensure_ascii=False)]
+    return [str(entry) for entry in value] if isinstance(value, list) else [str(value)]
+
+
+def _defaults(subject: Subject) -> dict[str, Any]:
+    encoder = subject.kind == "encoder"
+    kinds = (EncoderSettings, ReadOptions) if encoder else (RunSettings, ReadOptions, Settings)
+    found = {f.name: f.default for kind in kinds for f in fields(kind) if f.default is not MISSING}
+    anchors = {"anchors": "estimated", "anchor_environments": (), "anchor_values": {}, "seed": 0}
+    return json.loads(json.dumps(found | {"mixed_precision": False} | (anchors if encoder else {"env_kwargs": {}})))
+
+
+def _flag(name: str, value: Any) -> str:
+    flag = f"--{name.replace('_', '-')}"
+    if value is True:
+        return flag
+    if isinstance(value, str) and value.startswith("-"):
+        return f"{flag}={shlex.quote(value)}"
+    return shlex.join([flag, *words(value)])

@@ -1,0 +1,71 @@
+"""Learning curves: a panel for each phase of training that was logged."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from latent_actions.agents.reports import charts
+from latent_actions.agents.reports.logs import scalars
+from latent_actions.agents.reports.markup import Html, figure, joined, note, tag
+from latent_actions.agents.reports.subject import Missing, Subject
+from latent_actions.agents.runs.folder import LOGS
+
+TERMS = ("loss", "accuracy")
+PPO_RETURN = "rollout/ep_rew_mean"
+PPO_TAGS = {PPO_RETURN: "return in training", "train/value_loss": "value loss", "train/approx_kl": "KL of an update"}
+
+
+def curves(subject: Subject) -> Html:
+    if subject.kind == "encoder":
+        if not (log := subject.origin.get("tensorboard_log")):
+            raise Missing("No logs are known for this encoder; train-encoder keeps them if given --tensorboard-log.")
+        stages = {"Encoder": _phases(Path(log))}
+    else:
+        logs = subject.path / LOGS
+        stages = {
+            "Latent actions": _phases(logs / "actions"),
+            "Latent policy": _phases(logs / "policy"),
+            "Decoder" if subject.method == "lapo" else "Baseline": _phases(logs / "decoder"),
+            "PPO": _ppo(logs / "finetune"),
+        }
+    if not any(stages.values()):
+        raise Missing("There are no TensorBoard logs to draw them from.")
+    return joined((tag("h3", title), drawn) for title, drawn in stages.items() if drawn)
+
+
+def _phases(folder: Path) -> Html | None:
+    """Restarts share a panel, and numbered rounds are laid end to end."""
+    panels: dict[str, dict[int, np.ndarray]] = {}
+    for name, points in scalars(folder).items():
+        phase, _, term = name.rpartition("/")
+        if term not in TERMS or phase.startswith("diagnosis") or len(points) < 2:
+            continue
+        restart = re.search(r"/restart (\d+)", phase)
+        words = re.sub(r"/restart \d+", "", phase).split("/")
+        title = re.sub(r"round \d+", "rounds", ", ".join(words[1:] or words))
+        if words[0] == "actions" and not restart:
+            title = f"best restart, {title}"
+        lines, index = panels.setdefault(f"{title}: {term}", {}), int(restart[1]) - 1 if restart else 0
+        if index in lines:
+            points = np.concatenate([lines[index], points + np.array([lines[index][-1, 0] + 1, 0])])
+        lines[index] = points
+    if not panels:
+        return None
+    figures = []
+    for title, lines in panels.items():
+        series = [lines.get(index, np.zeros((0, 2))) for index in range(max(lines) + 1)]
+        restarts = len(series) > 1 and charts.legend(f"restart {index + 1}" for index in range(len(series)))
+        figures.append(figure(title, charts.lines(series, "gradient steps", title), restarts))
+    return tag("div.panels", figures)
+
+
+def _ppo(folder: Path) -> Html | None:
+    logged = scalars(folder)
+    figures = [
+        figure(title, charts.lines([logged[name]], "steps of PPO", title))
+        for name, title in PPO_TAGS.items()
+        if name in logged
+    ]
+    remark = note("The return in training is of sampled actions, averaged over the latest episodes.")
+    return joined(tag("div.panels", figures), remark) if figures else None

@@ -1,0 +1,106 @@
+"""An encoder's codes by environment, and traversals of them."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from latent_actions.agents.reports import charts
+from latent_actions.agents.reports.markup import Html, figure, joined, note, number, tag
+from latent_actions.agents.reports.pictures import picture, rgb, strip
+from latent_actions.agents.reports.subject import Missing, Subject
+from latent_actions.ebvae.anchors import in_order
+from latent_actions.ebvae.model import WEAK
+from latent_actions.training import Trainer
+
+VECTORS, IMAGES = 150, 40
+"""Points for each environment."""
+MOST_DIMENSIONS, MOST_LINES, STOPS = 8, 8, 7
+
+
+def codes_by_environment(subject: Subject) -> Html:
+    encoder = subject.encoder
+    try:
+        groups, source = _recorded(subject), "The codes of recorded observations."
+    except Missing as absence:
+        groups, source = _drawn(subject), f"These are draws from the encoder's priors, not observations. {absence}"
+    labels = list(groups)[: len(charts.COLOURS)]
+    size, figures = min(encoder.latent_dim, MOST_DIMENSIONS), []
+    for first in range(0, size, 2):
+        if size == 1:
+            points = [np.column_stack([groups[c], np.full(len(groups[c]), n)]) for n, c in enumerate(labels)]
+            axes = "dimension 0", "environments, in the legend's order"
+        else:
+            pair = [first, first + 1] if first + 1 < size else [first - 1, first]
+            points, axes = [groups[c][:, pair] for c in labels], (f"dimension {pair[0]}", f"dimension {pair[1]}")
+        figures.append(charts.scatter(points, *axes, "Codes, by environment"))
+    return joined(
+        note(source, len(groups) > len(labels) and f" Shown are {len(labels)} of {len(groups)} environments."),
+        charts.legend(f"environment {c}" + " (anchor)" * (c in encoder.anchor_environments) for c in labels),
+        tag("div.panels.large", figures),
+        _cut(encoder.latent_dim),
+        _separation(encoder.separation) if encoder.anchor_environments else None,
+    )
+
+
+def traversals(subject: Subject) -> Html:
+    encoder, codes = subject.encoder, np.concatenate(list(_drawn(subject).values()))
+    figures, images = [], encoder.preprocessing.image_size is not None
+    centre = np.median(codes, 0)
+    for dimension in range(min(encoder.latent_dim, MOST_DIMENSIONS)):
+        low, high = np.percentile(codes[:, dimension], [2, 98])
+        values = np.linspace(low, high, STOPS if images else 3 * STOPS)
+        path = np.tile(centre, (len(values), 1))
+        path[:, dimension] = values
+        decoded = encoder.decode(path)
+        title = f"dimension {dimension}, from {number(values[0], 1)} to {number(values[-1], 1)}"
+        if images:
+            figures.append(tag("div.traversal", figure(title, picture(strip([rgb(f) for f in decoded]), title))))
+        else:
+            entries = decoded.reshape(len(values), -1).T[:MOST_LINES]
+            figures.append(figure(title, charts.lines([np.column_stack([values, e]) for e in entries], "code", title)))
+    explanation = note("What the encoder's decoder makes of one dimension, with the others held at their medians.")
+    if images:
+        return joined(explanation, figures, _cut(encoder.latent_dim))
+    size = encoder.preprocessing.frame_shape[0]
+    return joined(
+        explanation,
+        charts.legend(f"entry {entry}" for entry in range(min(size, MOST_LINES))),
+        tag("div.panels", figures),
+        size > MOST_LINES and note(f"Shown are the first {MOST_LINES} of an observation's {size} entries."),
+        _cut(encoder.latent_dim),
+    )
+
+
+def _recorded(subject: Subject) -> dict[Any, np.ndarray]:
+    data, rng, groups = subject.recordings, subject.rng(), {}
+    labels = in_order([episode.environment for episode in data.episodes if episode.environment is not None])
+    if not labels:
+        raise Missing("The recordings do not say which environment they are from.")
+    count = VECTORS if data.preprocessing.image_size is None else IMAGES
+    for label in labels:
+        episodes = [episode.observations for episode in data.episodes if episode.environment == label]
+        chosen = (episodes[index] for index in rng.integers(len(episodes), size=count))
+        groups[label] = subject.encoder.encode(np.stack([frames[rng.integers(len(frames))] for frames in chosen]))
+    return groups
+
+
+@torch.no_grad()
+def _drawn(subject: Subject) -> dict[Any, np.ndarray]:
+    encoder = subject.encoder
+    with Trainer(subject.seed, encoder.device).seeded("report"):
+        sample = encoder._learned.model.priors.sample
+        return {c: sample(torch.full((VECTORS,), place)).numpy() for place, c in enumerate(encoder.environments)}
+
+
+def _separation(separation: np.ndarray) -> Html:
+    spans = ", ".join(map(number, separation))
+    measured = f"Along their principal directions, the anchors' held-out codes differ by {spans} deviations."
+    if separation.min() >= WEAK:
+        return tag("p", measured)
+    advice = f"Less than {WEAK} does not pin a direction down: choose anchors that differ more, or lower --latent-dim."
+    return tag("p.warning", f"{measured} {advice}")
+
+
+def _cut(size: int) -> Html | None:
+    return note(f"Shown are the first {MOST_DIMENSIONS} of {size} dimensions.") if size > MOST_DIMENSIONS else None

@@ -1,0 +1,27 @@
+"""How `train-encoder` was called, which the encoder's own manifest does not say."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from latent_actions.storage.files import file_digest, read_manifest, write_manifest
+from latent_actions.storage.weights import CONFIG
+
+ORIGIN, FORMAT_VERSION = "origin.json", 1
+
+
+def write_origin(folder: Path, settings: dict[str, Any]) -> None:
+    content = {
+        "encoder": file_digest(folder / CONFIG),
+        "settings": json.loads(json.dumps(settings, default=os.path.abspath)),
+    }
+    write_manifest(folder / ORIGIN, "origin", FORMAT_VERSION, content)
+
+
+def read_origin(folder: Path) -> dict[str, Any]:
+    """Empty if the encoder was saved from Python, even over one that the command made."""
+    if not (folder / ORIGIN).exists():
+        return {}
+    content = read_manifest(folder / ORIGIN, "origin", FORMAT_VERSION)
+    return content["settings"] if content["encoder"] == file_digest(folder / CONFIG) else {}

@@ -1,0 +1,109 @@
+"""The parts in their order, as one file that needs no other."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from latent_actions.agents.reports import comparison
+from latent_actions.agents.reports.checks import checks
+from latent_actions.agents.reports.codes import codes
+from latent_actions.agents.reports.command import command
+from latent_actions.agents.reports.curves import curves
+from latent_actions.agents.reports.decoding import decoding
+from latent_actions.agents.reports.encoder import codes_by_environment, traversals
+from latent_actions.agents.reports.film import film
+from latent_actions.agents.reports.markup import Html, joined, tag
+from latent_actions.agents.reports.parts import Undrawn, or_why_not
+from latent_actions.agents.reports.returns import returns
+from latent_actions.agents.reports.style import STYLE
+from latent_actions.agents.reports.subject import Subject
+from latent_actions.agents.reports.verdict import verdict
+from latent_actions.storage.files import replacing
+
+Parts = Mapping[str, Callable[[Any], Html]]
+PLAYING = "The agent playing"
+OF_AGENT: Parts = {"Returns": returns, PLAYING: film}
+OF_CODES: Parts = {"What each code does": codes, "Codes and actions": decoding, "Diagnosis": checks}
+OF_ENCODER: Parts = {"Encoder codes by environment": codes_by_environment, "Traversals": traversals}
+OF_SEVERAL: Parts = {
+    "Returns": comparison.returns,
+    "Side by side": comparison.differences,
+    "The agents playing": comparison.films,
+    "Fine-tuning": comparison.fine_tuning,
+}
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+"""Whatever the page may hold, the browser runs no script and fetches nothing."""
+
+
+def write_report(subjects: Sequence[Subject], path: Path) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Training has given those of the data and the environment already.
+        warnings.simplefilter("default", Undrawn)
+        title, body = _of_one(subjects[0]) if len(subjects) == 1 else _of_several(subjects)
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=POLICY),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", f"{title} · latent-actions"),
+        tag("style", Html(STYLE)),
+    )
+    page = tag("html", head, tag("body", tag("main", tag("h1", title), body)), lang="en")
+    with replacing(path) as file:
+        file.write(f"<!doctype html>\n{page}\n".encode(errors="replace"))  # A file name need not be valid text.
+
+
+def _of_one(subject: Subject) -> tuple[str, Html]:
+    parts = _parts(subject)
+    return subject.name, joined(or_why_not(verdict, subject), _contents(parts), _sections(parts, subject))
+
+
+def _of_several(subjects: Sequence[Subject]) -> tuple[str, Html]:
+    paths = [subject.path.resolve() for subject in subjects]
+    named = [replace(subject, name=_shortest_name(subject.path.resolve(), paths)) for subject in subjects]
+    parts = {**OF_SEVERAL, "Each in full": lambda subjects: joined(map(_folded, subjects))}
+    body = joined(or_why_not(comparison.ranking, named), _contents(parts), _sections(parts, named))
+    return f"{len(named)} runs side by side", body
+
+
+def _shortest_name(path: Path, paths: Sequence[Path]) -> str:
+    """As much of its end as tells it from the others."""
+    for length in range(1, len(path.parts)):
+        if sum(other.parts[-length:] == path.parts[-length:] for other in paths) == 1:
+            return str(Path(*path.parts[-length:]))
+    return str(path)
+
+
+def _folded(subject: Subject) -> Html:
+    subject = replace(subject)  # What a copy loads is freed with it.
+    parts = {title: draw for title, draw in _parts(subject).items() if title != PLAYING}
+    sections = _sections(parts, subject, linked=False)
+    return tag("details", tag("summary", subject.name), or_why_not(verdict, subject), sections)
+
+
+def _parts(subject: Subject) -> Parts:
+    if subject.kind == "begun":
+        return {}
+    if subject.kind == "model":
+        return {**OF_CODES, "Reproduce it": command}
+    # A baseline says once that it has no codes.
+    of_codes = OF_CODES if subject.method == "lapo" else {"Latent actions": codes}
+    of_run = {**OF_AGENT, **of_codes} if subject.kind == "run" else {}
+    return {**of_run, "Learning curves": curves, **(OF_ENCODER if subject.has_encoder else {}), "Reproduce it": command}
+
+
+def _contents(parts: Parts) -> Html:
+    return tag("nav", (tag("a", title, href=f"#{_anchor(title)}") for title in parts))
+
+
+def _sections(parts: Parts, about: Any, *, linked: bool = True) -> Html:
+    return joined(
+        tag("section", tag("h2", title), or_why_not(draw, about), id=_anchor(title) if linked else None)
+        for title, draw in parts.items()
+    )
+
+
+def _anchor(title: str) -> str:
+    return title.lower().replace(" ", "-")

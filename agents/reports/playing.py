@@ -1,0 +1,112 @@
+"""The start of one unseen episode, with frames if the environment has any."""
+
+import math
+import os
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from PIL import Image
+
+from latent_actions.agents.evaluation.playing import SEEDS_APART, prepared_for
+from latent_actions.agents.reports.parts import cause
+from latent_actions.agents.reports.pictures import rgb
+from latent_actions.agents.runs.folder import RunFolder
+from latent_actions.agents.runs.settings import unseen_settings
+from latent_actions.agents.wrappers.adapters import actor_of
+from latent_actions.agents.wrappers.capturing import make_env_for
+from latent_actions.data.episode import is_image
+from latent_actions.envs.collection import FIRST_EVALUATION_SEED
+from latent_actions.lapo.actor import Actor
+from latent_actions.training import Trainer
+
+MOST_FRAMES, MOST_FRAMES_A_SECOND, LONGEST_SIDE = 120, 20, 320
+MOST_SECONDS = 3.0
+"""A slow environment gets a shorter film."""
+
+
+@dataclass
+class Play:
+    """
+    Attributes:
+        actions: Zero-based.
+        undrawn: Why the environment gave no frames.
+    """
+
+    actions: list[int] = field(default_factory=list)
+    frames: list[np.ndarray] = field(default_factory=list)
+    seconds_a_frame: float = 0.0
+    total_reward: float = 0.0
+    ended: bool = False
+    undrawn: str = ""
+
+
+@contextmanager
+def _without_a_screen() -> Iterator[None]:
+    """Gymnasium's own environments draw with SDL, which otherwise looks for a display and prints errors."""
+    chosen = "SDL_VIDEODRIVER" in os.environ
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+    try:
+        yield
+    finally:
+        if not chosen:
+            os.environ.pop("SDL_VIDEODRIVER", None)
+
+
+@_without_a_screen()
+def play(run: RunFolder, episode: int) -> Play:
+    """The latest agent, on the seed of its evaluation's `episode`."""
+    actor, name = actor_of(run.path), run.settings["env"]
+    settings = unseen_settings(name, run.settings["env_kwargs"], run.settings.get("test_levels"))
+    seed = FIRST_EVALUATION_SEED + (run.settings["seed"] * SEEDS_APART + episode) % FIRST_EVALUATION_SEED
+    greedy = not run.samples(actor.config.preprocessing)
+
+    def played(settings: dict[str, Any], start: Play) -> Play:
+        env = make_env_for(actor.config.preprocessing, name, settings)
+        with closing(env), Trainer(seed, torch.device("cpu")).seeded("film"):
+            return _play(actor, prepared_for(actor, env), seed, greedy, start)
+
+    try:
+        return played(settings | {"render_mode": "rgb_array"}, Play())
+    except Exception as error:  # Whatever is wrong with more than drawing is raised again below.
+        undrawn = cause(error)
+    return played(settings, Play(undrawn=undrawn))
+
+
+def _play(actor: Actor, env: gym.Env, seed: int, greedy: bool, played: Play) -> Play:
+    rate = (env.metadata.get("render_fps") or 30) / actor.config.preprocessing.capture.action_repeat
+    stride = min(4, math.ceil(rate / MOST_FRAMES_A_SECOND))
+    played.seconds_a_frame = stride / rate
+    observation, state = env.reset(seed=seed)[0], None
+
+    def film() -> None:
+        if not played.undrawn:
+            played.frames.append(_shrunk(env.render()))
+        elif is_image(np.shape(observation)) and np.asarray(observation).dtype == np.uint8:
+            played.frames.append(_shrunk(observation))
+
+    film()
+    deadline = time.monotonic() + MOST_SECONDS
+    for step in range(1, stride * MOST_FRAMES + 1):
+        action, state = actor.predict(observation, state, deterministic=greedy)
+        observation, reward, terminated, truncated, _ = env.step(int(action))
+        played.actions.append(int(action) - actor.config.first_action)
+        played.total_reward += float(reward)
+        played.ended = bool(terminated or truncated)
+        if step % stride == 0 or played.ended:
+            film()
+        if played.ended or time.monotonic() > deadline:
+            break
+    return played
+
+
+def _shrunk(frame: Any) -> np.ndarray:
+    if np.ndim(frame) not in (2, 3):
+        raise ValueError("render() returned no image")
+    image = Image.fromarray(rgb(np.asarray(frame, np.uint8)))
+    return np.asarray(image.reduce(math.ceil(max(image.size) / LONGEST_SIDE)))

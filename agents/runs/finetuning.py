@@ -1,0 +1,98 @@
+"""A run's PPO stage."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import configure
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
+
+from latent_actions.agents.sb3.checkpoints import save_agent
+from latent_actions.agents.sb3.ppo import LatentPPO
+from latent_actions.agents.sb3.presets import ppo_options, ppo_settings
+from latent_actions.agents.wrappers.adapters import wrap_env
+from latent_actions.agents.wrappers.capturing import make_env_for
+from latent_actions.agents.wrappers.procgen import ProcgenVecEnv, batched_game
+from latent_actions.lapo.actor import Actor
+from latent_actions.runtime.interrupts import stop_deferred, stop_requested
+from latent_actions.runtime.progress import progress_bar
+from latent_actions.storage.resuming import current_checkpoints
+from latent_actions.training.devices import repeatable_convolutions
+from latent_actions.training.divergence import diverged
+from latent_actions.training.threads import threads_for
+
+COPIES, PROCGEN_COPIES = 8, 16
+CHECKPOINT = "agent"
+"""The agent's folder among the stage's checkpoints."""
+
+
+def rollout_size(actor: Actor, env: str, preset: str) -> int:
+    copies = PROCGEN_COPIES if batched_game(actor.config.preprocessing, env) else COPIES
+    return copies * ppo_settings(ppo_options(actor.config.network, preset)["preset"], copies)["n_steps"]
+
+
+@contextmanager
+def training_env(actor: Actor, env: str, env_kwargs: Mapping[str, Any]) -> Iterator[VecEnv]:
+    def make() -> gym.Env:
+        return wrap_env(actor, make_env_for(actor.config.preprocessing, env, env_kwargs))
+
+    game = batched_game(actor.config.preprocessing, env)
+    copies = ProcgenVecEnv(game, PROCGEN_COPIES, **env_kwargs) if game else VecMonitor(DummyVecEnv([make] * COPIES))
+    with closing(copies):
+        yield copies
+
+
+class _Watch(BaseCallback):
+    """Shows progress, saves between updates, and ends a rollout early when asked to stop."""
+
+    model: LatentPPO
+
+    def __init__(self, advance: Callable[[int], None], steps: int) -> None:
+        super().__init__()
+        self.advance, self.checkpoints = advance, current_checkpoints()
+        self.learned_from = self.saved = steps
+
+    def _on_rollout_start(self) -> None:
+        if self.checkpoints and self.checkpoints.due():
+            self._save()
+
+    def _on_step(self) -> bool:
+        self.advance(self.training_env.num_envs)
+        observed = self.locals["new_obs"]
+        for values in (self.locals["rewards"], *(observed.values() if isinstance(observed, dict) else [observed])):
+            if values.dtype.kind == "f" and np.isnan(values).any():
+                self._save()
+                raise diverged(f"The environment gave NaN at step {self.num_timesteps} of PPO", "repair it")
+        return not stop_requested()
+
+    def _on_rollout_end(self) -> None:
+        self.learned_from = self.model.num_timesteps
+
+    def _on_training_end(self) -> None:
+        self._save()
+
+    def _save(self) -> None:
+        # The steps of a rollout that was cut short taught nothing, and are taken again.
+        self.model.num_timesteps = self.learned_from
+        if self.checkpoints and self.learned_from > self.saved:
+            save_agent(self.model, self.checkpoints.folder / CHECKPOINT)
+            self.saved = self.learned_from
+
+
+def finetune(agent: LatentPPO, steps: int, log_dir: Path | None, progress: bool) -> None:
+    """Go on until the agent has taken `steps` steps in all, rounded up to a whole rollout."""
+    rollout = agent.n_steps * agent.n_envs
+    remaining = -((agent.num_timesteps - steps) // rollout) * rollout
+    if remaining <= 0:
+        return
+    agent.set_logger(configure(str(log_dir), ["tensorboard"]) if log_dir else configure(None, []))
+    bar = progress_bar("fine-tuning", agent.num_timesteps + remaining, progress)
+    threads = threads_for(agent.policy.actor.config.preprocessing)
+    with closing(agent.logger), repeatable_convolutions(), threads, bar as advance, stop_deferred():
+        advance(agent.num_timesteps)
+        agent.learn(remaining, _Watch(advance, agent.num_timesteps), reset_num_timesteps=False)
+        agent.logger.dump(agent.num_timesteps)

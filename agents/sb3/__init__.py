@@ -1,0 +1,1 @@
+"""Policies and algorithms that start from a decoded policy, and their checkpoints."""

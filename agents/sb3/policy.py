@@ -1,0 +1,185 @@
+"""The decoded policy as a Stable-Baselines3 actor-critic policy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.preprocessing import preprocess_obs
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.type_aliases import GymEnv, PyTorchObs, Schedule
+from torch import Tensor, nn
+
+from latent_actions.agents.sb3.extractor import FramesExtractor
+from latent_actions.agents.wrappers.adapters import actor_of, require_same_actions, wrap_env
+from latent_actions.agents.wrappers.capturing import make_env_for
+from latent_actions.errors import InputError
+from latent_actions.lapo.actor import Actor, ActorConfig
+from latent_actions.lapo.policies.player.trunk import PlayerTrunk
+from latent_actions.nn.layers import VectorTrunk, mlp, zeroed
+
+Algorithm = TypeVar("Algorithm", bound=OnPolicyAlgorithm)
+CRITIC_WIDTH = 128
+CPU_BATCH = 128
+"""Whole images that a CPU takes through a trunk at once. More are slower for each, and give the same features."""
+
+
+@dataclass(frozen=True)
+class Recalled:
+    """(B,) rows of a rollout: a frozen trunk's `features`, or else their frames and any `places` of the player."""
+
+    rows: Tensor
+    frames: Tensor | None = None
+    features: Tensor | None = None
+    places: Tensor | None = None
+
+
+class ActorCritic(nn.Module):
+    """Frames → (action logits, value).
+
+    The logits are the decoded policy's plus a head that starts at zero, through which any action can gain
+    probability. One parameter sharpens them, so that the noise cloned from the demonstrator can be shed without
+    changing which action is best. No gradient of the value reaches the actor, so an untrained critic cannot
+    disturb its features.
+    """
+
+    value_mean: Tensor
+    value_scale: Tensor
+
+    def __init__(self, config: ActorConfig) -> None:
+        super().__init__()
+        self.actor = Actor(config)
+        trunk = self.actor.policy.trunk
+        self.adjustment = zeroed(nn.Linear(trunk.size, config.n_actions))
+        self.sharpening = nn.Parameter(torch.tensor(0.0))
+        self.critic = mlp(trunk.inputs.size if isinstance(trunk, VectorTrunk) else trunk.size, CRITIC_WIDTH, 1)
+        zeroed(self.critic[-1])
+        self.register_buffer("value_mean", torch.tensor(0.0))
+        self.register_buffer("value_scale", torch.tensor(1.0))
+
+    def forward(self, frames: Tensor | Recalled) -> tuple[Tensor, Tensor]:
+        trunk = self.actor.policy.trunk
+        if isinstance(trunk, VectorTrunk):
+            seen = trunk.inputs(self.actor.encoded(cast(Tensor, frames)))
+            return self._logits(trunk.layers(seen)), self._value(seen)
+        features = self._features(frames)
+        return self._logits(features), self._value(features.detach())
+
+    def forward_actor(self, frames: Tensor | Recalled) -> Tensor:
+        return self._logits(self._features(frames))
+
+    def forward_critic(self, frames: Tensor) -> Tensor:
+        return self(frames)[1]
+
+    def _features(self, given: Tensor | Recalled) -> Tensor:
+        trunk = self.actor.policy.trunk
+        if isinstance(given, Tensor):
+            return trunk(self.actor.encoded(given))
+        if given.frames is None:
+            return cast(Tensor, given.features)
+        if given.places is not None and isinstance(trunk, PlayerTrunk):
+            return trunk(given.frames, given.places)
+        parts = given.frames.split(CPU_BATCH) if given.frames.is_cpu else [given.frames]
+        return torch.cat([self._features(part) for part in parts])
+
+    def _logits(self, features: Tensor) -> Tensor:
+        return self.sharpening.exp() * self.actor.log_probabilities(features) + self.adjustment(features)
+
+    def _value(self, seen: Tensor) -> Tensor:
+        return self.value_mean + self.value_scale * self.critic(seen)
+
+
+class LatentPolicy(ActorCriticPolicy):
+    """An actor-critic policy that starts with exactly the decoded policy's action probabilities.
+
+    Make one with `LatentPolicy.into` or `LatentPPO.from_pretrained`. The constructor only builds the networks
+    from `config`, which is plain JSON, because Stable-Baselines3 calls it again on loading.
+
+    Args:
+        freeze_trunk: Keep the pretrained features fixed, and train only the layers after them.
+    """
+
+    # Checkpoints record this path, so it must not follow the file.
+    __module__ = "latent_actions.agents"
+    mlp_extractor: ActorCritic  # type: ignore[assignment]
+    recall: Callable[[Tensor], Recalled] | None = None
+    """While `LatentPPO` replays a rollout, whose observations are then row numbers."""
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        lr_schedule: Schedule,
+        *,
+        config: dict[str, Any] | None = None,
+        freeze_trunk: bool = False,
+        use_sde: bool = False,
+        optimizer_class: type[torch.optim.Optimizer] = torch.optim.Adam,
+        optimizer_kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        if config is None:
+            raise InputError("A LatentPolicy needs a pretrained model; use LatentPolicy.into(PPO, model, env).")
+        self.config, self.freeze_trunk = config, freeze_trunk
+        actor_config = ActorConfig.from_json(config)
+        require_same_actions(actor_config, action_space)
+        super().__init__(
+            observation_space,
+            action_space,
+            lr_schedule,
+            use_sde=use_sde,
+            ortho_init=False,
+            features_extractor_class=FramesExtractor,
+            features_extractor_kwargs={"preprocessing": actor_config.preprocessing},
+            normalize_images=False,
+            optimizer_class=optimizer_class,
+            optimizer_kwargs=optimizer_kwargs,
+        )
+
+    @classmethod
+    def into(cls, algorithm: type[Algorithm], model: Any, env: GymEnv | str, **kwargs: Any) -> Algorithm:
+        """Build an on-policy `algorithm`, such as PPO or A2C, whose policy is a copy of the decoded `model`'s."""
+        if not issubclass(algorithm, OnPolicyAlgorithm):
+            raise InputError(f"{algorithm.__name__} is not an on-policy algorithm; use one such as PPO or A2C.")
+        actor = actor_of(model)
+        env = make_env_for(actor.config.preprocessing, env) if isinstance(env, str) else env
+        env = wrap_env(actor, env)  # type: ignore[type-var]
+        policy_kwargs = {**(kwargs.pop("policy_kwargs", None) or {}), "config": actor.config.to_json()}
+        agent = algorithm(cls, env, policy_kwargs=policy_kwargs, **kwargs)
+        assert isinstance(agent.policy, cls)
+        agent.policy.actor.load_state_dict(actor.state_dict())
+        return agent
+
+    @property
+    def actor(self) -> Actor:
+        return self.mlp_extractor.actor
+
+    def frames(self, observations: PyTorchObs) -> Tensor:
+        """(B, history, *frame_shape)."""
+        return self.features_extractor(preprocess_obs(observations, self.observation_space, normalize_images=False))
+
+    def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
+        return self.recall(obs) if self.recall and isinstance(obs, Tensor) else self.frames(obs)
+
+    def set_training_mode(self, mode: bool) -> None:
+        """`predict` asks for this at every step, and a walk through the modules takes as long as a small network."""
+        if mode or self.training:
+            super().set_training_mode(mode)
+
+    def _build(self, lr_schedule: Schedule) -> None:
+        self.mlp_extractor = networks = ActorCritic(ActorConfig.from_json(self.config))
+        self.action_net, self.value_net = nn.Identity(), nn.Identity()  # type: ignore[assignment]
+        networks.actor.policy.trunk.requires_grad_(not self.freeze_trunk)
+        groups = [
+            {"params": [*networks.actor.parameters(), *networks.adjustment.parameters()]},
+            {"params": list(networks.critic.parameters())},
+            {"params": [networks.sharpening]},
+        ]
+        self.optimizer = self.optimizer_class(groups, lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        inherited = super()._get_constructor_parameters()
+        kept = ("observation_space", "action_space", "lr_schedule", "optimizer_class", "optimizer_kwargs")
+        return {key: inherited[key] for key in kept} | {"config": self.config, "freeze_trunk": self.freeze_trunk}

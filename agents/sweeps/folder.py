@@ -1,0 +1,135 @@
+"""A sweep on disk: which run folder each cell has, and whether it is finished."""
+
+import itertools
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from latent_actions.agents.runs.folder import CONFIG, RunFolder, planned
+from latent_actions.agents.runs.settings import STAGES
+from latent_actions.agents.sweeps.grid import VARIANT, Cell, text
+from latent_actions.agents.sweeps.schema import flattened, short_name
+from latent_actions.errors import InputError
+from latent_actions.storage.files import read_manifest, reading, write_manifest
+from latent_actions.storage.resuming import fingerprint
+
+FORMAT_VERSION = 1
+MANIFEST, RUNS, LOGS, TABLE, RUN_ROWS = "sweep.json", "runs", "logs", "table.csv", "runs.csv"
+EXTENDING = ("finetune_steps", "until", "episodes", "test_levels", "acting")
+"""The settings that `train` can change in a folder without redoing a stage."""
+LONGEST_NAME = 160
+"""In bytes. File systems allow 255."""
+
+
+@dataclass
+class SweepFolder:
+    """A cell is known by its settings and not by its name, so a grid can be rearranged without losing its runs.
+
+    Attributes:
+        runs: For each run folder's name, its `settings` and the stamp of its `inputs`.
+    """
+
+    path: Path
+    runs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    _stamps: dict[Path, str] = field(default_factory=dict)
+
+    @classmethod
+    def open_or_new(cls, path: Path) -> "SweepFolder":
+        """Writes nothing. Other files, such as the grid itself, may share the folder."""
+        if not (path / MANIFEST).exists():
+            if path.is_file() or any((path / name).exists() for name in (RUNS, LOGS, TABLE, RUN_ROWS, CONFIG)):
+                raise InputError(f"{path} already holds something that is not a sweep; choose another --out.")
+            return cls(path)
+        content = read_manifest(path / MANIFEST, "sweep", FORMAT_VERSION)
+        defaults = flattened({})
+        with reading(path / MANIFEST):
+            runs = content["runs"]
+            for run in runs.values():
+                run["settings"] = {name: run["settings"].get(name, default) for name, default in defaults.items()}
+        return cls(path, runs)
+
+    def save(self) -> None:
+        write_manifest(self.path / MANIFEST, "sweep", FORMAT_VERSION, {"runs": self.runs})
+
+    def place(self, cells: Sequence[Cell]) -> list[str]:
+        """The name of each cell's run: the one with its settings, or else one that it extends, or else a new one."""
+        known = {fingerprint(run["settings"]): name for name, run in self.runs.items()}
+        wanted = {fingerprint(cell.identity) for cell in cells}
+        spare = [name for key, name in known.items() if key not in wanted]
+        taken = {name.lower(): name for name in self.runs}  # Some file systems ignore case.
+        for cell in cells:
+            if (key := fingerprint(cell.identity)) in known:
+                continue
+            if name := next((name for name in spare if self._extends(cell, name)), None):
+                spare.remove(name)
+            else:
+                name = self._new_name(cell, taken)
+                taken[name.lower()] = name
+                self.runs[name] = {"inputs": self._stamp(cell)}
+            self.runs[name]["settings"] = cell.identity
+            known[key] = name
+        return [known[fingerprint(cell.identity)] for cell in cells]
+
+    def run_path(self, name: str) -> Path:
+        return self.path / RUNS / name
+
+    def finished(self, name: str, cell: Cell) -> RunFolder | None:
+        """The run, if `train` would have nothing to do in it. Where there is doubt, that is left to `train`."""
+        try:
+            run = RunFolder.open(self.run_path(name))
+        except InputError:
+            return None
+        settings = run.to_store(json.loads(json.dumps(asdict(cell.settings), default=os.fspath)))
+        found = flattened(run.settings)
+        same = all(found[key] == value for key, value in cell.identity.items() if key not in cell.inputs)
+        measured = not (cell.settings.env and "decoder" in planned(settings)) or run.evaluated_as(settings)
+        current = self.runs[name].get("inputs") == self._stamp(cell)
+        return run if same and current and measured and not run.due(settings) and not run.discarding else None
+
+    def accept_inputs(self, name: str, cell: Cell) -> None:
+        """Call this once `train` has succeeded on them."""
+        if self.runs[name].get("inputs") != self._stamp(cell):
+            self.runs[name]["inputs"] = self._stamp(cell)
+            self.save()
+
+    def _stamp(self, cell: Cell) -> str:
+        """Sizes and times stand in for contents, which only a job has the time to read."""
+        for path in set(cell.inputs.values()) - set(self._stamps):
+            files = sorted(path.rglob("*")) if path.is_dir() else [path, path.with_name(path.name + ".zip")]
+            found = [(file.name, file.stat()) for file in files if file.is_file()]
+            self._stamps[path] = fingerprint([(name, status.st_size, status.st_mtime_ns) for name, status in found])
+        return fingerprint({name: self._stamps[path] for name, path in cell.inputs.items()})
+
+    def _extends(self, cell: Cell, name: str) -> bool:
+        old, new = self.runs[name]["settings"], cell.identity
+        # A folder that is named after one of these would come to bear the wrong name.
+        return (
+            all(key in EXTENDING and f"{key}=" not in name for key in new if new[key] != old[key])
+            and new["finetune_steps"] >= old["finetune_steps"]
+            and STAGES.index(new["until"]) >= STAGES.index(old["until"])
+        )
+
+    def _new_name(self, cell: Cell, taken: dict[str, str]) -> str:
+        name = _name(cell.labels)
+        if holder := taken.get(name.lower()):
+            # A fixed value has changed. The earlier run stays, and the new one's name says how it differs.
+            old = self.runs[holder]["settings"]
+            changed = {short_name(key): text(value) for key, value in cell.identity.items() if value != old[key]}
+            name = _name(changed | cell.labels)
+        numbered = itertools.chain([name], (f"{name},{number}" for number in itertools.count(2)))
+        return next(name for name in numbered if name.lower() not in taken)
+
+
+def _name(labels: dict[str, str]) -> str:
+    """Such as `cloning,env=CartPole-v1,labels=32,seed=0`, which needs no quotes in a shell."""
+    words = []
+    for key in sorted(labels, key=lambda key: (key != VARIANT, key == "seed")):
+        value = labels[key].removeprefix("LatentActions/") if key == "env" else labels[key]
+        word = re.sub(r"[^\w.+-]+", "_", value).strip("_")
+        words.append(word if key == VARIANT else re.sub(r"[^\w.]+", "_", key) + f"={word}")
+    start = ",".join(words[:-1]).encode()[:LONGEST_NAME].decode(errors="ignore")
+    return ",".join(filter(None, [start, words[-1]]))

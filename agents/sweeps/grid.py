@@ -1,0 +1,158 @@
+"""Reading a grid file into its cells."""
+
+import itertools
+import json
+import math
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from latent_actions.agents.runs.settings import RunSettings
+from latent_actions.agents.sweeps.schema import build, converted, flattened, full_name, is_table, schema, short_name
+from latent_actions.errors import InputError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+VARIANT = "variant"
+MOST_CELLS = 100_000
+Axes = dict[str, list[Any]]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One run of a grid.
+
+    Attributes:
+        labels: What tells it from the others, as text: its variant, its place on each axis, and last its seed.
+        identity: Every setting by full name, as JSON. Paths start from the grid's folder if they lie in it, so that
+            a project can be moved.
+        inputs: The files and folders that it reads, by setting.
+    """
+
+    settings: RunSettings
+    labels: dict[str, str]
+    identity: dict[str, Any]
+    inputs: dict[str, Path]
+
+    def __str__(self) -> str:
+        return _described(self.labels)
+
+
+def read_grid(path: Path, seeds: Sequence[int] = ()) -> list[Cell]:
+    """Each variant crossed with the axes, in the file's order but with the seeds innermost.
+
+    Args:
+        seeds: If there are any, they replace those of the file and of every variant.
+    """
+    content, folder = _parsed(path), path.absolute().parent.resolve()
+    with blaming(str(path)):
+        variants = content.pop("variants", {"": {}})
+        if not (isinstance(variants, dict) and variants and all(isinstance(v, dict) for v in variants.values())):
+            raise InputError("Each variant is a table with a name; begin one with a line such as [variants.cloning].")
+        shared = _level(content, folder)
+    chosen = _level({"axes": {"seed": list(seeds)}} if seeds else {}, folder)
+    cells: list[Cell] = []
+    for name, variant in variants.items():
+        with blaming(f"{path}, [variants.{name}]"):
+            if name and not re.fullmatch(r"\w[\w.+ -]*", name):
+                raise InputError("Its name is also a folder's; use letters, digits, spaces and . _ + - only.")
+            fixed, axes = _overridden(_overridden(shared, _level(variant, folder)), chosen)
+        if len(cells) + math.prod(map(len, axes.values())) > MOST_CELLS:
+            raise InputError(f"{path} has more than {MOST_CELLS:,} runs; give fewer axes or values.")
+        order = sorted(axes, key=lambda axis: axis == "seed")
+        for values in itertools.product(*(axes[axis] for axis in order)):
+            place = dict(zip(order, values, strict=True))
+            labels = ({VARIANT: name} if name else {}) | {short_name(a): text(v, folder) for a, v in place.items()}
+            with blaming(", ".join(filter(None, [str(path), _described(labels)]))):
+                cells.append(_cell(build(fixed | place), labels, folder))
+    return cells
+
+
+def text(value: Any, folder: Path | None = None) -> str:
+    if isinstance(value, Path):
+        return str(value.relative_to(folder) if folder and value.is_relative_to(folder) else value)
+    return str(value) if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
+
+
+def _parsed(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}; give a grid in TOML.")
+    try:
+        source = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(source)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not text in UTF-8, which TOML requires; save it in that encoding.") from error
+    except tomllib.TOMLDecodeError as error:
+        number = re.search(r"at line (\d+)", str(error))
+        line = " in " + repr(source.split("\n")[int(number[1]) - 1].strip()[:80]) if number else ""
+        raise InputError(
+            f'{path} is not valid TOML: {error}{line}; write each setting once, as in env = "CartPole-v1".'
+        ) from error
+
+
+def _level(table: dict[str, Any], folder: Path) -> tuple[dict[str, Any], Axes]:
+    """The fixed values and the axes of the whole file, or of one variant."""
+    listed = table.pop("axes", {})
+    if not isinstance(listed, dict):
+        raise InputError("axes is not a table; write [axes] and below it lines such as seed = [0, 1, 2].")
+    fixed = {name: converted(name, value, folder) for name, value in _named(table).items()}
+    axes: Axes = {}
+    for name, values in _named(listed).items():
+        if not (isinstance(values, list) and values):
+            raise InputError(f"The axis {short_name(name)} lists no values; give a list, or move it above [axes].")
+        if name in fixed:
+            raise InputError(f"{short_name(name)} is both fixed and an axis; keep one of the two.")
+        axes[name] = [converted(name, value, folder) for value in values]
+        if len({json.dumps(value, sort_keys=True, default=str) for value in axes[name]}) < len(values):
+            raise InputError(f"The axis {short_name(name)} has a value twice, which would count double; give it once.")
+    return fixed, axes
+
+
+def _named(table: Mapping[str, Any]) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for typed, value in _entries(table, ""):
+        if (name := full_name(typed)) in named:
+            raise InputError(f"{short_name(name)} is given twice; keep one.")
+        named[name] = value
+    return named
+
+
+def _entries(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict) and value and not is_table(prefix.rstrip(".").replace("-", "_")):
+            yield from _entries(value, f"{prefix}{key}.")
+        elif value != {} or not any(name.startswith(f"{prefix}{key}.") for name in schema()):
+            yield prefix + key, value
+
+
+def _overridden(shared: tuple[dict[str, Any], Axes], own: tuple[dict[str, Any], Axes]) -> tuple[dict[str, Any], Axes]:
+    """What a variant names replaces the file's value or axis. Naming a whole table replaces its entries too."""
+    named = {*own[0], *own[1]}
+    fixed, axes = ({k: v for k, v in part.items() if not named & {k, k.partition(".")[0]}} for part in shared)
+    return fixed | own[0], axes | own[1]
+
+
+def _cell(settings: RunSettings, labels: dict[str, str], folder: Path) -> Cell:
+    portable = json.loads(json.dumps(asdict(settings), default=lambda path: text(path, folder)))
+    inputs = {name: value for name in schema() if isinstance(value := attrgetter(name)(settings), Path)}
+    return Cell(settings, labels | {"seed": str(settings.seed)}, flattened(portable), inputs)
+
+
+def _described(labels: Mapping[str, str]) -> str:
+    return ", ".join(value if name == VARIANT else f"{name}={value}" for name, value in labels.items())

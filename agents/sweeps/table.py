@@ -1,0 +1,80 @@
+"""A sweep's results: a row for each run, and a table in which the seeds are aggregated."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from latent_actions.agents.evaluation.returns import Evaluation
+from latent_actions.agents.evaluation.scorecard import interquartile_mean
+from latent_actions.agents.runs.results import latest, results_of
+from latent_actions.agents.sweeps.folder import LOGS, RUNS, SweepFolder
+from latent_actions.agents.sweeps.grid import VARIANT, Cell
+from latent_actions.envs.procgen.games import game_of
+from latent_actions.jobs.runner import Outcome, log_of
+
+Row = dict[str, Any]
+RETURNS = {"random": "random", "demonstrator": "demonstrator", "decoded": "decoded", "fine-tuned": "finetuned"}
+FIGURES = (*RETURNS.values(), "normalised", "score")
+"""The last two are of the latest agent."""
+RUN_COLUMNS = ("status", *FIGURES, "environment_steps", "verdict", "run", "cause", "log")
+TABLE_COLUMNS = ("runs", "finished", "failed", *(name + end for name in FIGURES for end in ("", "_low", "_high")))
+
+
+def label_columns(cells: Sequence[Cell]) -> list[str]:
+    """Without the seed."""
+    names = dict.fromkeys(name for cell in cells for name in cell.labels if name != "seed")
+    return sorted(names, key=lambda name: name != VARIANT)
+
+
+def run_row(cell: Cell, folder: SweepFolder, name: str, failed: Outcome | None) -> Row:
+    """Paths start from the sweep's folder. Only a finished run has figures."""
+    row: Row = cell.labels | {"run": f"{RUNS}/{name}", "game": game_of(cell.settings.env)}
+    if (log := log_of(name, folder.path / LOGS)).is_symlink():
+        row["log"] = f"{LOGS}/{log.name}"
+    if failed:
+        return row | {"status": "failed", "cause": failed.failure}
+    run = folder.finished(name, cell)
+    return row | ({"status": "finished", **_figures(run.metrics)} if run else {"status": "unfinished"})
+
+
+def aggregated(runs: Sequence[Row], labels: Sequence[str]) -> list[Row]:
+    """A row for each setting, with the mean of its seeds and their 95% Student interval. Then Procgen's aggregates."""
+    table = []
+    for group in _groups(runs, labels):
+        row = _heading(group, labels)
+        for name in FIGURES:
+            if values := tuple(run[name] for run in group if run.get(name) is not None):
+                seeds = Evaluation(values, ())
+                row |= _estimate(name, seeds.mean, seeds.interval if len(values) > 1 else None)
+        table.append(row)
+    others = [name for name in labels if name != "env"]
+    for group in _groups([run for run in runs if run["game"]], others):
+        games = _groups([run for run in group if run.get("score") is not None], ["game"])
+        if len(games) > 1:
+            score = _estimate("score", *interquartile_mean([[run["score"] for run in game] for game in games]))
+            table.append(_heading(group, others) | {"env": f"IQM of {len(games)} games"} | score)
+    return table
+
+
+def _figures(metrics: dict[str, Any]) -> Row:
+    row: Row = {"verdict": metrics.get("actions", {}).get("verdict")}
+    if not (results := results_of(metrics)):
+        return row
+    row |= {column: results[name].mean for name, column in RETURNS.items() if name in results}
+    agent = latest(results)
+    return row | {"normalised": agent.scaled, "score": agent.score, "environment_steps": agent.steps}
+
+
+def _groups(runs: Sequence[Row], names: Sequence[str]) -> list[list[Row]]:
+    groups: dict[tuple[Any, ...], list[Row]] = {}
+    for run in runs:
+        groups.setdefault(tuple(run.get(name) for name in names), []).append(run)
+    return list(groups.values())
+
+
+def _heading(group: Sequence[Row], labels: Sequence[str]) -> Row:
+    counts = {status: sum(run["status"] == status for run in group) for status in ("finished", "failed")}
+    return {name: group[0].get(name) for name in labels} | {"runs": len(group)} | counts
+
+
+def _estimate(name: str, value: float, interval: Sequence[float] | None) -> Row:
+    return {name: value} | ({f"{name}_low": interval[0], f"{name}_high": interval[1]} if interval else {})

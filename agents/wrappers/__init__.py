@@ -1,0 +1,1 @@
+"""Giving an agent the environment in the form that it expects."""

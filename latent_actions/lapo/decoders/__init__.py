@@ -1,0 +1,1 @@
+"""Stage 3: from latent actions to real ones."""

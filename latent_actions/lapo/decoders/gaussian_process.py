@@ -1,0 +1,81 @@
+"""From an inverse model's continuous features to real actions, with few labels."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from latent_actions.nn.frames import Standardise
+from latent_actions.training import Schedule, Trainer
+
+SUPPORT = 512
+SCHEDULE = Schedule(120, 1, 0.1)
+FAR = 4.0
+"""Features are cut off at this many deviations."""
+
+
+class FeatureHead(nn.Module):
+    """Gaussian-process regression on one-hot actions, which weighs each feature by what it tells about them.
+
+    The kernel adds two radial terms, each with its own relevance for every feature, to one for sharing a latent.
+    So a code passes its labels to all of its transitions, and the features tell apart what the code has joined.
+    """
+
+    support: Tensor
+    weights: Tensor
+
+    def __init__(self, n_features: int, latent_size: int, n_actions: int) -> None:
+        super().__init__()
+        self.n_features, self.standardise = n_features, Standardise(n_features)
+        self.log_relevance = nn.Parameter(torch.zeros(2, n_features))
+        self.log_variances = nn.Parameter(torch.tensor([-4.0, -4.0, -4.0, -3.5]))
+        self.register_buffer("support", torch.zeros(SUPPORT, n_features + latent_size))
+        self.register_buffer("weights", torch.zeros(SUPPORT, n_actions))
+
+    def forward(self, features: Tensor, latents: Tensor) -> Tensor:
+        """(B, actions) scores, which estimate the probabilities."""
+        return self._kernel(self._points(features, latents), self.support) @ self.weights
+
+    def learn(self, trainer: Trainer, features: Tensor, latents: Tensor, actions: Tensor) -> None:
+        self.standardise.fit(features)
+        points, targets = self._points(features, latents), F.one_hot(actions, self.weights.shape[1]).float()
+        chosen = trainer.rng("head").permutation(len(points))[:SUPPORT]
+        support = points[chosen]
+
+        def loss(_: np.ndarray) -> dict[str, Tensor]:
+            root = torch.linalg.cholesky(
+                self._kernel(support, support) + self._noise() * torch.eye(len(chosen)).to(points)
+            )
+            fit = torch.linalg.solve_triangular(root, targets[chosen], upper=False).square().sum() / 2
+            surprise = fit + targets.shape[1] * root.diagonal().log().sum()
+            return {"loss": (surprise + self.log_relevance.square().sum() / 2) / len(chosen)}
+
+        trainer.fit("decoder/head", self, loss, np.arange(1), SCHEDULE)
+        with torch.no_grad():  # Labels beyond the support count too, as in the subset of regressors.
+            cross, own = self._kernel(points, support).double(), self._kernel(support, support).double()
+            normal = cross.T @ cross + self._noise() * (own + 1e-4 * torch.eye(len(chosen)).to(own))
+            self.support[: len(chosen)] = support
+            self.weights[: len(chosen)] = torch.linalg.solve(normal, cross.T @ targets.double())
+
+    @torch.no_grad()
+    def accuracy_left_out(self, features: Tensor, latents: Tensor, actions: Tensor) -> float:
+        """How often a label is guessed from all the others, in closed form."""
+        points, actions = self._points(features, latents)[:SUPPORT], actions[:SUPPORT]
+        targets = F.one_hot(actions, self.weights.shape[1]).float()
+        precision = (self._kernel(points, points) + self._noise() * torch.eye(len(points)).to(points)).inverse()
+        guesses = targets - precision @ targets / precision.diagonal()[:, None]
+        return (guesses.argmax(1) == actions).float().mean().item()
+
+    def _points(self, features: Tensor, latents: Tensor) -> Tensor:
+        return torch.cat([self.standardise(features).clamp(-FAR, FAR), F.normalize(latents)], 1)
+
+    def _noise(self) -> Tensor:
+        return self.log_variances[3].exp() + 1e-3
+
+    def _kernel(self, left: Tensor, right: Tensor) -> Tensor:
+        count, variances = self.n_features, self.log_variances.exp()
+        scales = self.log_relevance.exp()[:, None] * left.new_tensor([0.5, 1.5])[:, None, None] / count**0.5
+        a, b = left[:, :count] * scales, right[:, :count] * scales
+        distances = a.square().sum(2)[..., None] + b.square().sum(2)[:, None] - 2 * a @ b.mT
+        radial = (variances[:2, None, None] * (-distances / 2).exp()).sum(0)
+        return radial + variances[2] * left[:, count:] @ right[:, count:].T + 0.01

@@ -1,0 +1,51 @@
+"""The vector quantiser of the original LAPO."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from latent_actions.training.distributed.shards import whole_batch
+
+DECAY = 0.99
+DEAD = 0.01
+"""A code is revived when it is used less than this share of an even use."""
+
+
+class Quantiser(nn.Module):
+    """Cuts a vector into `slots` parts for each codebook and snaps each part to its nearest entry.
+
+    Entries are running means of the parts assigned to them, and a dead entry restarts from a part in the batch.
+    """
+
+    entries: Tensor
+    usage: Tensor
+
+    def __init__(self, size: int, codebooks: int, n_codes: int, slots: int = 1, decay: float = DECAY) -> None:
+        super().__init__()
+        self.slots, self.decay = slots, decay
+        self.register_buffer("entries", torch.zeros(codebooks, n_codes, size // (codebooks * slots)))
+        self.register_buffer("usage", torch.zeros(codebooks, n_codes))
+
+    def forward(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, size) → the quantised (B, size) without gradient, and (B,) one integer for each combination."""
+        codebooks, n_codes, _ = self.entries.shape
+        indices = torch.cdist(self._parts(vectors.detach()), self.entries).argmin(2)
+        quantised = self.entries.take_along_dim(indices[..., None], 1).transpose(0, 1).reshape(vectors.shape)
+        places = n_codes ** torch.arange(self.slots * codebooks, device=vectors.device)
+        return quantised, (indices.T.reshape(len(vectors), -1) * places).sum(1)
+
+    @torch.no_grad()
+    def update(self, vectors: Tensor) -> None:
+        parts, n_codes = self._parts(whole_batch(vectors)), self.entries.shape[1]
+        dead = self.usage < DEAD / n_codes
+        fresh = parts[:, torch.randint(parts.shape[1], (n_codes,), device=vectors.device)]
+        self.entries.copy_(torch.where(dead[..., None], fresh, self.entries))
+        self.usage.masked_fill_(dead, 0.1 / n_codes)
+        members = F.one_hot(torch.cdist(parts, self.entries).argmin(2), n_codes).transpose(1, 2) / parts.shape[1]
+        totals = (self.entries * self.usage[..., None]).lerp(members @ parts, 1 - self.decay)
+        self.usage.lerp_(members.sum(2), 1 - self.decay)
+        self.entries.copy_(totals / self.usage[..., None])
+
+    def _parts(self, vectors: Tensor) -> Tensor:
+        """(codebooks, B · slots, the entries' size)."""
+        return vectors.reshape(-1, len(self.entries), self.entries.shape[2]).transpose(0, 1)

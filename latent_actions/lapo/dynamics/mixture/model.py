@@ -1,0 +1,74 @@
+"""Stage 1 for vectors: a mixture of sheets as the warm start, then Problem (1)."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.lapo.dynamics.base import UNUSED, ActionModel, Inference, padded
+from latent_actions.lapo.dynamics.mixture.density import Mixture
+from latent_actions.lapo.dynamics.mixture.search import BATCH, cost, polish, search
+from latent_actions.lapo.settings import Settings
+from latent_actions.nn.frames import Frames, VectorInputs
+from latent_actions.nn.layers import mlp, zeroed
+from latent_actions.training import Schedule, Trainer
+from latent_actions.training.threads import threads_for
+
+STEPS = 2600
+WIDTH = 64
+AGREEMENT = 0.995
+
+
+class MixtureModel(ActionModel):
+    """The forward model is the mixture's sheets. The inverse model is its posterior, plus a learned correction."""
+
+    def __init__(self, preprocessing: Preprocessing, settings: Settings) -> None:
+        super().__init__(preprocessing, settings)
+        self.steps = settings.action_steps or STEPS
+        self.inputs = VectorInputs(preprocessing, self.history)
+        self.mixture = Mixture(self.inputs.size, self.units.size, settings.n_codes)
+        self.correction = mlp(self.inputs.size + self.units.size + settings.n_codes, WIDTH, settings.n_codes)
+        zeroed(self.correction[-1])
+
+    def learn(self, trainer: Trainer, name: str, frames: Frames, restart: int) -> None:
+        window = frames.typical(trainer.rng(name))
+        self.inputs.fit(window[:, : self.history])
+        self.units.fit(window)
+        with threads_for(self.preprocessing):
+            search(self.mixture, trainer, name, *self._standardised(window), steps=self.steps, restart=restart)
+
+    def finish(self, trainer: Trainer, name: str, frames: Frames) -> None:
+        window = frames.typical(trainer.rng(name))
+        # Squared error is at the mercy of collisions and resets, so the sheets get a far lower rate than the rest.
+        schedule = Schedule(max(1, self.steps // 8), BATCH, 2e-3)
+        with threads_for(self.preprocessing):
+            polish(self.mixture, trainer, name, *self._standardised(window), self.steps)
+            self.minimise_objective(trainer, f"{name}/objective", frames, schedule, gently=self.mixture)
+
+    def held_out_score(self, frames: Frames, rows: np.ndarray) -> float:
+        """The mixture's loss: squared error is ruled by outliers and by noisy dimensions that no action touches."""
+        return cost(self.mixture, *self._standardised(frames[rows]))
+
+    def agrees_with(self, other: ActionModel, frames: Frames, rows: np.ndarray) -> bool:
+        """Both cut the transitions into the same groups. Two that have collapsed to one code prove nothing."""
+        if not (isinstance(other, MixtureModel) and 1 < self.mixture.count == other.mixture.count):
+            return False
+        first, second = (F.one_hot(model.codes_and_latents(frames, rows)[0]).float() for model in (self, other))
+        shared = first.T @ second
+        return all(shared.amax(axis).sum() >= AGREEMENT * len(rows) for axis in (0, 1))
+
+    def infer(self, window: Tensor) -> Inference:
+        state, change = self._standardised(window)
+        with torch.no_grad():
+            evidence = padded(self.mixture(state, change).log_joint.log_softmax(1), self.latent_size, UNUSED)
+            surprise = (change - self.mixture.drift(state)) / self.mixture.unit
+        features = torch.cat([evidence.exp(), surprise.asinh()], 1)
+        return Inference.categorical(evidence + self.correction(torch.cat([state, features], 1)), features)
+
+    def predict(self, past: Tensor, latents: Tensor) -> Tensor:
+        sheets = self.mixture.sheets(self.inputs(past))
+        return latents[..., : sheets.shape[1]] @ sheets
+
+    def _standardised(self, window: Tensor) -> tuple[Tensor, Tensor]:
+        return self.inputs(window[:, : self.history]), self.units.change(window)

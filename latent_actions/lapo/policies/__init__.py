@@ -1,0 +1,1 @@
+"""Stage 2: policy backbones, and behaviour cloning."""

@@ -1,0 +1,103 @@
+"""The scene as the player sees it."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.lapo.policies.player.finder import Finder
+from latent_actions.lapo.policies.player.grid import CELL, Grid
+from latent_actions.lapo.policies.player.routes import distances
+from latent_actions.nn.frames import relative_to
+from latent_actions.nn.layers import Trunk, convolutions, convolve, normalised_convolution
+
+WIDTH, NEAR, NEAR_WIDTH, GLANCES, PLACE_WIDTH = 32, 5, 12, 4, 16
+ROUNDS = 3
+FAINT = 7.5e-4
+"""Whitening does not amplify patterns of less variance than this."""
+
+
+class PlayerTrunk(Trunk):
+    """Describes every cell of the frame, then sums up those near the player, the telling ones, and the way to go."""
+
+    size = 256
+    sharpness = 2.0
+    """That sheds most of the doubt, and a sampled policy has enough left to get out of a loop, as no greedy one can."""
+    whitening: Tensor
+
+    def __init__(self, preprocessing: Preprocessing, n_frames: int) -> None:
+        super().__init__()
+        self.current, n_in = preprocessing.history - 1, CELL**2 * n_frames * preprocessing.frame_shape[0]
+        self.finder = Finder(preprocessing.frame_shape)
+        self.register_buffer("whitening", torch.eye(n_in))
+        self.stem = nn.Conv2d(n_in, WIDTH, 2, bias=False)
+        self.layers = nn.Sequential(
+            nn.BatchNorm2d(WIDTH),
+            nn.ReLU(True),
+            *normalised_convolution(WIDTH, WIDTH, 1),
+            *normalised_convolution(WIDTH, WIDTH, 3, padding=1),
+        )
+        self.near, self.place, self.map = nn.Linear(WIDTH, NEAR_WIDTH), nn.Linear(2, PLACE_WIDTH), nn.Linear(WIDTH, 2)
+        self.other, self.own = nn.Linear(WIDTH, WIDTH, bias=False), nn.Linear(WIDTH, WIDTH)
+        self.offsets = nn.ModuleList(nn.Linear(4, WIDTH) for _ in range(2))
+        self.attention = nn.Linear(WIDTH, GLANCES)
+        self.trust = nn.Parameter(torch.tensor(0.5))
+        self.summary = nn.Sequential(
+            nn.Linear((NEAR_WIDTH + 1) * NEAR**2 + (GLANCES + 1) * WIDTH + PLACE_WIDTH, self.size, bias=False),
+            nn.BatchNorm1d(self.size),
+            nn.ReLU(),
+            nn.Linear(self.size, self.size, bias=False),
+            nn.BatchNorm1d(self.size),
+            nn.ReLU(),
+        )
+
+    def fit(self, frames: Tensor) -> None:
+        """Neighbouring pixels are nearly alike, and a layer that is not whitened is slow to see how they differ."""
+        grid = Grid.at(frames.new_zeros(len(frames), 2).long(), *frames.shape[3:])
+        blocks = self._aligned(frames, grid).unfold(2, CELL, CELL).unfold(3, CELL, CELL)
+        variances, axes = torch.linalg.eigh(blocks.permute(4, 5, 1, 0, 2, 3).flatten(3).flatten(0, 2).double().cov())
+        self.whitening.copy_(axes * (variances + FAINT).rsqrt() @ axes.T)
+
+    def forward(self, frames: Tensor, places: Tensor | None = None) -> Tensor:
+        """`places` saves finding the player again."""
+        grid = Grid.at(self.finder(frames[:, self.current]) if places is None else places, *frames.shape[3:])
+        return self.summarise(self.cells(frames, grid), grid)
+
+    def cells(self, frames: Tensor, grid: Grid) -> Tensor:
+        """(B, rows, columns, WIDTH)."""
+        # The stem is stored for 2 × 2 blocks, each a vector of (row, column, channel), and used as one wide kernel.
+        blocks = (self.stem.weight.permute(0, 2, 3, 1) @ self.whitening).view(WIDTH, 2, 2, CELL, CELL, -1)
+        weight, (norm, _, *rest) = blocks.permute(0, 5, 1, 3, 2, 4).reshape(WIDTH, -1, 2 * CELL, 2 * CELL), self.layers
+        return convolutions(convolve(self._aligned(frames, grid), weight, norm, CELL), rest).permute(0, 2, 3, 1)
+
+    def summarise(self, cells: Tensor, grid: Grid) -> Tensor:
+        near, inside = grid.around(cells, NEAR)
+        parts = [
+            self.near(near * inside),
+            *self._telling(cells, grid, near[:, NEAR**2 // 2]),
+            self._slopes(cells, grid),
+            self.place((CELL * grid.player + grid.shift) / 16 - 2).relu(),
+        ]
+        return self.summary(torch.cat([part.flatten(1) for part in parts], 1))
+
+    def _aligned(self, frames: Tensor, grid: Grid) -> Tensor:
+        return grid.aligned(relative_to(frames, self.current).flatten(1, 2))
+
+    def _telling(self, cells: Tensor, grid: Grid, own: Tensor) -> tuple[Tensor, Tensor]:
+        """Each cell is weighed against the player's, and by its offset. The same weights serve at every offset."""
+        rows, columns = (embed(_spelled_out(grid.offsets(axis))) for axis, embed in enumerate(self.offsets))
+        pairs = (self.other(cells) + (rows + self.own(own)[:, None])[:, :, None]).add_(columns[:, None]).relu_()
+        attention = (2 * self.attention(pairs.flatten(1, 2))).mT.softmax(2)
+        return attention @ pairs.flatten(1, 2), F.max_pool2d(pairs.permute(0, 3, 1, 2), grid.shape)
+
+    def _slopes(self, cells: Tensor, grid: Grid) -> Tensor:
+        """How much farther from a goal than the player the cells around it are. Goals and obstacles are learned."""
+        appeal, hardness = self.map(cells).unbind(3)
+        found = distances(-4 * appeal, F.softplus(2 * hardness - 2) + 0.02, ROUNDS)
+        near, inside = grid.around(found[..., None], NEAR)
+        return self.trust * (5 * (near - near[:, NEAR**2 // 2, None]) * inside).tanh()
+
+
+def _spelled_out(offsets: Tensor) -> Tensor:
+    """(B, n) → (B, n, 4): which way and how far, coarsely and finely."""
+    return torch.stack([offsets / 4, offsets.abs() / 4, 2 * (offsets / 1.5).tanh(), 2 * (-offsets.abs() / 2).exp()], 2)

@@ -1,0 +1,37 @@
+"""Progress bars on standard error."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from latent_actions.runtime.ranks import rank
+
+
+@contextmanager
+def progress_bar(title: str, total: int, shown: bool, *, lasting: bool = True) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances the bar. Of several ranks, only the first shows one.
+
+    A bar is cleared at the end if it is not `lasting`, or never moved.
+    """
+    if not shown or rank():
+        yield lambda amount: None
+        return
+    columns = (
+        TextColumn("{task.description:<28}"),
+        BarColumn(bar_width=24),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    progress = Progress(*columns, console=Console(stderr=True), refresh_per_second=4, redirect_stdout=False)
+    task = progress.add_task(title, total=total)
+    # `Progress` itself would leave an empty line in a file for each bar that is cleared.
+    with progress.live as live:
+        try:
+            yield lambda amount: progress.advance(task, amount)
+        finally:
+            live.transient = not (lasting and progress.tasks[0].completed)
+            if not (live.transient or live.console.is_interactive):
+                live.console.print(progress)
+                live.transient = True

@@ -1,0 +1,1 @@
+"""Safe writing, locks, weights, fingerprints and resuming."""
