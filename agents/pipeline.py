@@ -20,7 +20,7 @@ from latent_actions.errors import InputError
 from latent_actions.runtime.ranks import rank
 from latent_actions.storage.files import remove
 from latent_actions.storage.locks import locked
-from latent_actions.training.distributed.leading import leading, summonses
+from latent_actions.training.distributed.rank_zero import broadcast_tasks, rank_zero_only
 
 
 def train(
@@ -35,13 +35,13 @@ def train(
     """Run what `out` lacks, from its checkpoints on. Work from other settings or data is redone only with `force`."""
     if rank():
         stages = None
-        for stage in summonses():
+        for stage in broadcast_tasks():
             if stages is None:  # Not before the first call, by which the first rank has saved its recordings.
                 stages = Stages(settings, out, device, progress, mixed_precision)
                 stages.take_up(stages.given or Trajectories.load(out / DATA))
             stages.learn(stage)
         return RunFolder.open_or_new(out)
-    with leading():
+    with rank_zero_only():
         RunFolder.open_or_new(out)  # Not even a lock is put in a folder that is not ours.
         with locked(out):
             stages = Stages(settings, out, device, progress, mixed_precision)

@@ -46,7 +46,7 @@ class Command(EncoderSettings):
 
     def run(self) -> None:
         from latent_actions import EBVAE, Trajectories
-        from latent_actions.training.distributed.leading import leading, summonses
+        from latent_actions.training.distributed.rank_zero import broadcast_tasks, rank_zero_only
 
         data = Trajectories.load(self.data, **asdict(self.reading))
         encoder = EBVAE(
@@ -59,10 +59,10 @@ class Command(EncoderSettings):
             **{field.name: getattr(self, field.name) for field in fields(EncoderSettings)},
         )
         if rank():
-            for _ in summonses():
+            for _ in broadcast_tasks():
                 encoder.learn(data)
             return
-        with leading():
+        with rank_zero_only():
             self._learn_and_save(encoder, data)
         if anchors := encoder.anchor_environments:
             separation = " ".join(f"{value:.2f}" for value in encoder.separation)
@@ -77,7 +77,7 @@ class Command(EncoderSettings):
         from latent_actions.storage.files import claim_folder, remove
         from latent_actions.storage.resuming import Unfinished, fingerprint, resumable
         from latent_actions.storage.weights import CONFIG, WEIGHT_FILES
-        from latent_actions.training.distributed.leading import summoning
+        from latent_actions.training.distributed.rank_zero import on_all_ranks
 
         recordings = digest(data.without_actions()), [episode.environment for episode in data.episodes]
         task = fingerprint(recordings, asdict(encoder.settings), asdict(encoder.anchors), self.seed)
@@ -89,7 +89,7 @@ class Command(EncoderSettings):
             if Unfinished(self.out).fingerprints("encoder"):
                 remove(self.out / REPORT)
             claim_folder(self.out, CONFIG, "encoder", FORMAT_VERSION, WEIGHT_FILES)
-            with summoning("encoder"):
+            with on_all_ranks("encoder"):
                 encoder.learn(data)
             remove(self.out / REPORT)  # It is about the encoder that this one replaces.
             encoder.save(self.out)

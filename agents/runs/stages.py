@@ -30,7 +30,7 @@ from latent_actions.lapo.model import LAPO
 from latent_actions.storage.files import remove, replacing
 from latent_actions.storage.resuming import checkpointing
 from latent_actions.training import Trainer, resolve_device
-from latent_actions.training.distributed.leading import summoning
+from latent_actions.training.distributed.rank_zero import on_all_ranks
 
 
 class Stages:
@@ -83,7 +83,7 @@ class Stages:
 
     def learn(self, stage: str) -> LAPO:
         """Stage 1 or 2. This is all that the other ranks run, so it must write nothing itself."""
-        with summoning(stage):
+        with on_all_ranks(stage):
             if stage == "actions":
                 return self._model("actions").learn_actions(self.inputs.training)
             return self._model("policy").learn_policy(self.inputs.training)

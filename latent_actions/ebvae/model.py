@@ -25,8 +25,8 @@ from latent_actions.lapo.actor import as_batch
 from latent_actions.storage.files import PathLike, reading
 from latent_actions.storage.weights import load_module, save_module
 from latent_actions.training import Trainer, resolve_device
-from latent_actions.training.distributed.leading import write_once
-from latent_actions.training.distributed.team import together
+from latent_actions.training.distributed.process_group import data_parallel
+from latent_actions.training.distributed.rank_zero import write_on_rank_zero
 from latent_actions.training.trainer import in_batches
 
 FORMAT_VERSION = 1
@@ -110,7 +110,7 @@ class EBVAE:
         """(K,) by how many deviations the anchors' held-out codes differ along each principal direction."""
         return np.array(self._learned.separation)
 
-    @together()
+    @data_parallel()
     def learn(self, observations: Any, environments: Any = None) -> "EBVAE":
         """Train from scratch on (N, ...) observations and their N labels, or on `Trajectories` that carry theirs."""
         samples = self._counted(Samples(observations, environments, self.device))
@@ -143,7 +143,7 @@ class EBVAE:
                 f"The environments are too alike to pin down {(separation < WEAK).sum()} of {len(separation)} "
                 f"directions (they differ by {separation[-1]:.2f} deviations along the weakest), so the codes may "
                 "change with the seed; choose anchors that differ more, or lower latent_dim.",
-                stacklevel=3,  # Past the wrapper that `together` puts around this method.
+                stacklevel=3,  # Past the wrapper that `data_parallel` puts around this method.
             )
         return self
 
@@ -237,7 +237,9 @@ class EBVAE:
             "environments": learned.environments,
             "separation": learned.separation,
         }
-        write_once(Path(path), lambda: save_module(Path(path), "encoder", FORMAT_VERSION, config, learned.model))
+        write_on_rank_zero(
+            Path(path), lambda: save_module(Path(path), "encoder", FORMAT_VERSION, config, learned.model)
+        )
 
     @classmethod
     def load(cls, path: PathLike, *, device: str | torch.device = "auto") -> "EBVAE":

@@ -25,8 +25,8 @@ from latent_actions.nn.frames import Frames
 from latent_actions.storage.files import PathLike, reading
 from latent_actions.storage.weights import load_module, save_module
 from latent_actions.training import Trainer, resolve_device
-from latent_actions.training.distributed.leading import write_once
-from latent_actions.training.distributed.team import together
+from latent_actions.training.distributed.process_group import data_parallel
+from latent_actions.training.distributed.rank_zero import write_on_rank_zero
 from latent_actions.training.threads import threads_for
 
 FORMAT_VERSION = 1
@@ -86,7 +86,7 @@ class LAPO:
         """Stages 1 and 2."""
         return self.learn_actions(videos).learn_policy(videos)
 
-    @together()
+    @data_parallel()
     def learn_actions(self, videos: Trajectories) -> "LAPO":
         """Stage 1: the inverse and forward models. Discards any later stage, as its codes no longer apply."""
         parts = learnable_parts(videos, self.settings, self.seed)
@@ -96,7 +96,7 @@ class LAPO:
         self._policy = self._actor = self._head = None
         return self
 
-    @together()
+    @data_parallel()
     def learn_policy(self, videos: Trajectories) -> "LAPO":
         """Stage 2: clone the most likely codes, or regress a vector latent. Discards any decoder."""
         model, target = self._action_model("learn_policy"), "codes" if self.settings.categorical else "latent"
@@ -185,7 +185,7 @@ class LAPO:
             "actor": self._actor and self._actor.config.to_json(),
             "head_features": self._head and self._head.n_features,
         }
-        write_once(Path(path), lambda: save_module(Path(path), "model", FORMAT_VERSION, config, self._stages()))
+        write_on_rank_zero(Path(path), lambda: save_module(Path(path), "model", FORMAT_VERSION, config, self._stages()))
 
     @classmethod
     def load(

@@ -18,8 +18,8 @@ from latent_actions.runtime.ranks import rank
 from latent_actions.storage.files import PathLike
 from latent_actions.storage.resuming import Checkpoints, current_checkpoints
 from latent_actions.training.devices import repeatable_convolutions
+from latent_actions.training.distributed.process_group import current_team
 from latent_actions.training.distributed.replicas import Replica
-from latent_actions.training.distributed.team import current_team
 from latent_actions.training.divergence import diverged, is_sound, require_finite_losses
 from latent_actions.training.phases import Phase
 from latent_actions.training.precision import MixedPrecision
@@ -116,7 +116,7 @@ class Trainer:
         `rows` may also be the (steps, batch_size) batches themselves. All that the phase changes must be a
         parameter or buffer of `module`. The learning rate is multiplied by `rate_scale`, and is far lower for the
         part given as `pretrained`. Inside `resuming.checkpointing`, the phase is saved as it goes and starts from where
-        it was last saved. Inside `team.together`, the ranks share each batch, and the first alone reads and writes
+        it was last saved. Inside `data_parallel`, the ranks share each batch, and the first alone reads and writes
         checkpoints.
         """
         schedule, trained = self.scheduled(schedule), list(module.parameters())

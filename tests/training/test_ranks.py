@@ -21,8 +21,8 @@ from latent_actions.runtime.interrupts import Stopped, stopping_on_signals
 from latent_actions.runtime.ranks import RankLost
 from latent_actions.storage import resuming
 from latent_actions.training import Schedule, Trainer
-from latent_actions.training.distributed import board, team
-from latent_actions.training.distributed.leading import leading, summoning, summonses
+from latent_actions.training.distributed import board, process_group
+from latent_actions.training.distributed.rank_zero import broadcast_tasks, on_all_ranks, rank_zero_only
 from tests.training.launcher import launch, new_store, printed, started, status
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
@@ -34,7 +34,7 @@ def working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@team.together()
+@process_group.data_parallel()
 def fit(batch_size=7, seed=0, device="cpu"):
     """A loss that knows nothing of ranks. Returns the weights and the batches that it was given."""
     trainer, batches = Trainer(seed, torch.device(device)), []
@@ -139,7 +139,7 @@ def compare_each_phase(rank):
         return found
 
     def checked(*arguments, **options):
-        with team.alone(), team.together():
+        with process_group.alone(), process_group.data_parallel():
             expected = one_step(*arguments, **options)
         found = one_step(*arguments, **options)
         if arguments[1] == "policy":  # Rounding breaks a few ties in its minima and maxima the other way.
@@ -201,18 +201,18 @@ def test_a_killed_rank_and_a_stopped_one_cost_nothing():
 
 def freeze(rank, when):
     """The first rank works alone for longer than the time-out, and later stops answering."""
-    team.TIMEOUT, board.SECONDS_BETWEEN_PULSES = 3, 0.1
+    process_group.TIMEOUT, board.SECONDS_BETWEEN_PULSES = 3, 0.1
     if rank:
-        for _ in summonses():
+        for _ in broadcast_tasks():
             print("summoned")
             fit()
         return
-    with leading():
+    with rank_zero_only():
         if when == "in a step":
             fit()
-            time.sleep(team.TIMEOUT + 1)
+            time.sleep(process_group.TIMEOUT + 1)
             signal_at(5, signal.SIGSTOP)
-            with summoning("test"):
+            with on_all_ranks("test"):
                 fit()
         os.kill(os.getpid(), signal.SIGSTOP)
 

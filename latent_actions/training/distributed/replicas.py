@@ -12,8 +12,8 @@ from torch import Tensor
 from latent_actions.errors import InputError
 from latent_actions.storage.resuming import fingerprint
 from latent_actions.storage.weights import serialised
+from latent_actions.training.distributed.process_group import Team
 from latent_actions.training.distributed.shards import Shard, working_on
-from latent_actions.training.distributed.team import Team
 from latent_actions.training.distributed.unsharded import AsUnsharded
 from latent_actions.training.phases import Phase
 

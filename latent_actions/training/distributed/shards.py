@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from latent_actions.training.distributed.team import Team
+from latent_actions.training.distributed.process_group import Team
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,7 @@ def current_team() -> Team | None:
 
 
 @contextmanager
-def together() -> Iterator[None]:
+def data_parallel() -> Iterator[None]:
     """Every rank runs this block, and each `Trainer.fit` in it is data-parallel. Elsewhere a rank trains by itself."""
     token = _current.set(None if _alone.get() else join())
     try:
@@ -110,7 +110,7 @@ def together() -> Iterator[None]:
 
 @contextmanager
 def alone(holds: bool = True) -> Iterator[None]:
-    """No other rank runs this block, so `together` means nothing in it."""
+    """No other rank runs this block, so `data_parallel` means nothing in it."""
     token = _alone.set(holds)
     try:
         yield

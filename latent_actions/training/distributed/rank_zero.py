@@ -1,12 +1,12 @@
 """The first rank does all of the writing and all that is not data-parallel, and calls on the others for the rest.
 
     if rank():
-        for task in summonses():
+        for task in broadcast_tasks():
             learn(task)
     else:
-        with leading():
+        with rank_zero_only():
             ...
-            with summoning(task):
+            with on_all_ranks(task):
                 learn(task)
 
 In a single process all of this does nothing.
@@ -17,14 +17,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from latent_actions.runtime.ranks import RankLost
-from latent_actions.training.distributed.team import alone, join, joined
+from latent_actions.training.distributed.process_group import alone, join, joined
 
 DISMISSED = ""
 
 
 @contextmanager
-def leading() -> Iterator[None]:
-    """The others wait in `summonses` until the block ends. If it fails, they fail as this process ends."""
+def rank_zero_only() -> Iterator[None]:
+    """The others wait in `broadcast_tasks` until the block ends. If it fails, they fail as this process ends."""
     team = join()
     with alone():
         yield
@@ -34,7 +34,7 @@ def leading() -> Iterator[None]:
 
 
 @contextmanager
-def summoning(task: str) -> Iterator[None]:
+def on_all_ranks(task: str) -> Iterator[None]:
     """Have the others run this block too."""
     if (team := joined()) and team.rank == 0:
         team.board.post("summons", task)
@@ -42,14 +42,14 @@ def summoning(task: str) -> Iterator[None]:
         yield
 
 
-def summonses() -> Iterator[str]:
+def broadcast_tasks() -> Iterator[str]:
     """The tasks that the first rank calls for, until it has finished."""
     team = join()
     while team and (task := team.board.read("summons", 0)) != DISMISSED:
         yield task
 
 
-def write_once(path: Path, write: Callable[[], None]) -> None:
+def write_on_rank_zero(path: Path, write: Callable[[], None]) -> None:
     """Once ranks have learned together, only the first calls `write`, and any others return when it has.
 
     The first waits for nobody, so a program may also leave the call out on the others.
