@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from latent_actions.agents.reports.page import write_report
+from latent_actions.agents.reports.page import remove_report, write_report
 from latent_actions.agents.reports.parts import cause
 from latent_actions.agents.reports.subject import Subject
 from latent_actions.agents.runs.folder import DATA, EXPORT, REPORT, RunFolder, planned
@@ -69,7 +69,7 @@ def _bring_up_to_date(stages: Stages, asked_steps: int | None, force: bool) -> N
 
     if not evaluated:
         with suppress(OSError):
-            (folder.path / REPORT).unlink()
+            remove_report(folder.path / REPORT)
         folder.forget_returns()
     folder.settings = stored
     inputs = [path for path in (settings.data, settings.labelled, settings.policy, settings.encoder) if path]

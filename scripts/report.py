@@ -23,6 +23,8 @@ class Command:
     """The recordings to show the codes on. By default each folder's own."""
     seed: int = 0
     """Picks the examples and the episode that are shown."""
+    force: bool = False
+    """Replace --out even if it is not a report."""
 
     def run(self) -> None:
         require_at_least(0, seed=self.seed)
@@ -40,7 +42,7 @@ class Command:
         from latent_actions.agents.runs.folder import REPORT
 
         out = self.out or (self.source[0] / REPORT if len(self.source) == 1 else Path("comparison.html"))
-        write_report([Subject.open(path, self.seed, self.data) for path in self.source], out)
+        write_report([Subject.open(path, self.seed, self.data) for path in self.source], out, force=self.force)
         print(f"The report is {out}.")
 
 

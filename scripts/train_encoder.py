@@ -71,10 +71,11 @@ class Command(EncoderSettings):
 
     def _learn_and_save(self, encoder: "EBVAE", data: "Trajectories") -> None:
         from latent_actions.agents.reports.origin import write_origin
+        from latent_actions.agents.reports.page import remove_report
         from latent_actions.agents.runs.folder import REPORT
         from latent_actions.data.trajectories import digest
         from latent_actions.ebvae.model import FORMAT_VERSION
-        from latent_actions.storage.files import claim_folder, remove
+        from latent_actions.storage.files import claim_folder
         from latent_actions.storage.resuming import Unfinished, fingerprint, resumable
         from latent_actions.storage.weights import CONFIG, WEIGHT_FILES
         from latent_actions.training.distributed.rank_zero import on_all_ranks
@@ -87,11 +88,11 @@ class Command(EncoderSettings):
                     f"{self.out} is not empty; choose another --out, or add --force to replace an encoder."
                 )
             if Unfinished(self.out).fingerprints("encoder"):
-                remove(self.out / REPORT)
+                remove_report(self.out / REPORT)
             claim_folder(self.out, CONFIG, "encoder", FORMAT_VERSION, WEIGHT_FILES)
             with on_all_ranks("encoder"):
                 encoder.learn(data)
-            remove(self.out / REPORT)  # It is about the encoder that this one replaces.
+            remove_report(self.out / REPORT)  # It is about the encoder that this one replaces.
             encoder.save(self.out)
             unstored = ("out", "device", "force")
             write_origin(self.out, {n: v for n, v in asdict(self).items() if n not in unstored})

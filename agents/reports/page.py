@@ -1,5 +1,6 @@
 """The parts in their order, as one file that needs no other."""
 
+import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -20,6 +21,7 @@ from latent_actions.agents.reports.returns import returns
 from latent_actions.agents.reports.style import STYLE
 from latent_actions.agents.reports.subject import Subject
 from latent_actions.agents.reports.verdict import verdict
+from latent_actions.errors import InputError
 from latent_actions.storage.files import replacing
 
 Parts = Mapping[str, Callable[[Any], Html]]
@@ -35,9 +37,27 @@ OF_SEVERAL: Parts = {
 }
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 """Whatever the page may hold, the browser runs no script and fetches nothing."""
+SIGNATURE = re.compile(r'"Content-Security-Policy".* · latent-actions</title>'.encode(), re.DOTALL)
+"""In the head of every report that any release has written."""
 
 
-def write_report(subjects: Sequence[Subject], path: Path) -> None:
+def is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(SIGNATURE.search(file.read(4096)))
+
+
+def remove_report(path: Path) -> None:
+    """Delete the page if it is one of ours."""
+    if is_report(path):
+        path.unlink()
+
+
+def write_report(subjects: Sequence[Subject], path: Path, *, force: bool = False) -> None:
+    """Replaces an earlier report, and any other page only with `force`."""
+    if path.is_file() and path.stat().st_size and not (force or is_report(path)):
+        raise InputError(f"{path} is not a latent-actions report; move it, or replace it with `report --force`.")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Training has given those of the data and the environment already.
         warnings.simplefilter("default", Undrawn)
