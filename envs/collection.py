@@ -10,8 +10,14 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from latent_actions.data import Episode, Trajectories
-from latent_actions.data.trajectories import require_discrete
-from latent_actions.envs.demonstrators import Demonstrator, Infos, Noise, as_demonstrator, require_fitting_spaces
+from latent_actions.envs.demonstrators import (
+    EPISODE_START,
+    Demonstrator,
+    Infos,
+    Noise,
+    as_demonstrator,
+    require_fitting_spaces,
+)
 from latent_actions.envs.factory import make_vector_env
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.envs.procgen.twins import twinned
@@ -20,6 +26,7 @@ from latent_actions.envs.scripted import scripted_demonstrator
 from latent_actions.envs.tape import Tape
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.runtime.progress import progress_bar
+from latent_actions.spaces import action_spec
 
 # Each copy ends on an unfinished episode, so short recordings use few copies.
 STEPS_PER_COPY, MOST_COPIES = 4000, 16
@@ -90,20 +97,21 @@ def _opened(env: str | gym.Env | VectorEnv, settings: Mapping[str, Any], copies:
 
 
 def _demonstrate(env: VectorEnv, policy: Any, noise: Noise, steps: int, rng: np.random.Generator) -> Iterator[Episode]:
-    action_space = require_discrete(env.single_action_space)
+    spec = action_spec(env.single_action_space)
     require_numbers(env.single_observation_space)
     if policy is None and noise.epsilon == 1:
-        policy = Demonstrator(lambda observations, infos: np.zeros((len(observations), action_space.n)))
+        policy = Demonstrator(lambda observations, infos: np.zeros((len(observations), spec.size)))
     if policy is None and (policy := scripted_demonstrator(env)) is None:
         raise InputError(
             "This environment has no scripted demonstrator; record a Stable-Baselines3 agent with --policy agent.zip "
             "(in Python, `policy` can be any function), train on recordings of your own with --data, or record "
             "random play with --epsilon 1."
         )
-    require_fitting_spaces(policy, env.single_observation_space, action_space)
-    demonstrator = as_demonstrator(policy, action_space)
+    require_fitting_spaces(policy, env.single_observation_space, spec.space)
+    demonstrator = as_demonstrator(policy, spec.space)
 
     def act(observations: Sequence[Any], infos: Infos, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        infos = [{**info, EPISODE_START: start} for info, start in zip(infos, starts, strict=True)]
         return noise.choose(demonstrator.preferences(observations, infos), rng)
 
     with twinned(env, demonstrator):

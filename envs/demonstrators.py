@@ -1,6 +1,7 @@
 """What a demonstrator is, and how noise is added to one."""
 
-from collections.abc import Callable, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,9 +9,12 @@ import numpy as np
 from gymnasium import spaces
 
 from latent_actions.errors import InputError
+from latent_actions.spaces import action_spec
 
 DEFAULT_EPSILON = 0.3
 Infos = Sequence[Mapping[str, Any]]
+EPISODE_START = "episode_start"
+"""In an info, whether its observation is an episode's first. Without it, a model's `state` is not carried over."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ class Noise:
         return np.where(explored, np.where(preferences > -np.inf, gumbel, -np.inf).argmax(1), best), explored
 
 
-def as_demonstrator(policy: Any, action_space: spaces.Discrete) -> Demonstrator:
+def as_demonstrator(policy: Any, action_space: spaces.Space) -> Demonstrator:
     """Accept a `Demonstrator`, a model with `predict`, or a function of one observation.
 
     The function returns an action or one score for each action. An action counts as a score of 1 against 0.
@@ -93,15 +97,40 @@ def as_demonstrator(policy: Any, action_space: spaces.Discrete) -> Demonstrator:
             f"{policy!r} is not a policy; give a function of the observation or a model with `predict` "
             "(latent_actions.agents.load_demonstrator opens a checkpoint)."
         )
+    spec = action_spec(action_space)
+    actions = spec.to_env(np.arange(spec.size)).reshape(spec.size, -1)
+    ask = (
+        _predictor(policy.predict) if hasattr(policy, "predict") else lambda observations, _: map(policy, observations)
+    )
 
-    def scores(observation: Any) -> np.ndarray:
-        answer = policy.predict(observation, deterministic=True)[0] if hasattr(policy, "predict") else None
-        answer = np.asarray(policy(observation) if answer is None else answer)
-        if answer.size == 1 and answer.dtype.kind in "biuf" and answer.item() - action_space.start in range(count):
-            return np.eye(count)[int(answer.item() - action_space.start)]
-        if answer.shape == (count,) and answer.dtype.kind in "biuf" and not np.isnan(answer).any():
-            return answer.astype(float)
-        raise InputError(f"The policy returned {answer}; return an action in {action_space}, or {count} scores.")
+    def scores(answer: np.ndarray) -> np.ndarray:
+        if answer.dtype.kind in "biuf":
+            if answer.size == actions.shape[1] and (chosen := (actions == answer.ravel()).all(1)).any():
+                return chosen.astype(float)
+            if answer.shape == (spec.size,) and not np.isnan(answer).any():
+                return answer.astype(float)
+        raise InputError(f"The policy returned {answer}; return an action in {action_space}, or {spec.size} scores.")
 
-    count = int(action_space.n)
-    return Demonstrator(lambda observations, infos: np.stack([scores(o) for o in observations]))
+    return Demonstrator(lambda observations, infos: np.stack([scores(np.asarray(a)) for a in ask(observations, infos)]))
+
+
+def _predictor(predict: Callable[..., Any]) -> Callable[[Sequence[Any], Infos], Iterator[Any]]:
+    """The greedy actions of Stable-Baselines3's `predict`, with one `state` for each copy of the environment."""
+    parameters = inspect.signature(predict).parameters
+    stateful = {"state", "episode_start"} <= parameters.keys() or any(
+        p.kind is p.VAR_KEYWORD for p in parameters.values()
+    )
+    states: dict[int, Any] = {}
+
+    def ask(observations: Sequence[Any], infos: Infos) -> Iterator[Any]:
+        for copy, observation in enumerate(observations):
+            if stateful and infos and EPISODE_START in infos[copy]:
+                start = np.array([infos[copy][EPISODE_START]])
+                action, states[copy] = predict(
+                    observation, state=states.get(copy), episode_start=start, deterministic=True
+                )
+                yield action
+            else:
+                yield predict(observation, deterministic=True)[0]
+
+    return ask

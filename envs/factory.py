@@ -1,20 +1,18 @@
 """Making an environment from what a user types."""
 
-import importlib
-import sys
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
-from latent_actions.data.trajectories import require_discrete
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.errors import InputError
+from latent_actions.registry import import_module
+from latent_actions.spaces import action_spec
 
 
 def make_env(name: str, settings: Mapping[str, Any] | None = None) -> gym.Env:
-    """Make a discrete-action environment from an id, `module:id` or `module:factory`.
+    """Make an environment from an id, `module:id` or `module:factory`.
 
     `settings` go to its constructor, except `max_episode_steps`, which adds a time limit.
     """
@@ -41,7 +39,7 @@ def make_env(name: str, settings: Mapping[str, Any] | None = None) -> gym.Env:
         raise InputError(f"{name} does not accept the settings {arguments} ({cause}); correct them.") from error
     if not isinstance(env, gym.Env):
         raise InputError(f"{name} returned a {type(env).__name__}; make it return one gymnasium.Env.")
-    require_discrete(env.action_space)
+    action_spec(env.action_space)  # Refuses a space that nothing here can act in.
     return gym.wrappers.TimeLimit(env, limit) if factory and limit else env
 
 
@@ -63,14 +61,5 @@ def _unknown(name: str, hint: str) -> InputError:
 
 
 def _factory(name: str) -> Callable[..., Any] | None:
-    module_name, separator, attribute = name.partition(":")
-    if not separator:
-        return None
-    # A console script, unlike `python`, does not look in the working folder.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        module = importlib.import_module(module_name)
-    except (ModuleNotFoundError, ValueError) as error:
-        raise InputError(f"{name!r} cannot be imported ({error}); install it, or run from its folder.") from error
-    return getattr(module, attribute, None)
+    module, separator, attribute = name.partition(":")
+    return getattr(import_module(module), attribute, None) if separator else None

@@ -13,9 +13,9 @@ from gymnasium.vector.utils import iterate
 
 from latent_actions.data.episode import Ending, Episode, as_observations, blocks, require_finite
 from latent_actions.data.spool import Depot, spooled
-from latent_actions.data.trajectories import require_discrete
 from latent_actions.envs.demonstrators import Infos
 from latent_actions.errors import InputError
+from latent_actions.spaces import action_spec
 
 Choice = tuple[np.ndarray, np.ndarray]
 """N zero-based actions, and which of them are random."""
@@ -115,7 +115,7 @@ def record(env: VectorEnv, actor: Actor, steps: int, seed: int) -> Iterator[Epis
 
 
 def _record(env: VectorEnv, actor: Actor, steps: int, seed: int, depot: Depot) -> Iterator[Episode]:
-    offset = require_discrete(env.single_action_space).start
+    spec = action_spec(env.single_action_space)
     mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
 
     def unbatch(batch: Any, infos: Mapping[str, Any]) -> tuple[list[Any], list[dict[str, Any]]]:
@@ -129,7 +129,7 @@ def _record(env: VectorEnv, actor: Actor, steps: int, seed: int, depot: Depot) -
     takes: list[_Take | None] = [begin(copy) for copy in range(env.num_envs)]
     while steps:
         actions, explored = actor(observations, infos, np.array([not (take and take.steps) for take in takes]))
-        batch, rewards, terminated, truncated, batch_infos = env.step(actions + offset)
+        batch, rewards, terminated, truncated, batch_infos = env.step(spec.to_env(actions))
         observations, infos = unbatch(batch, batch_infos)
         ended = np.logical_or(terminated, truncated)
         for copy, take in enumerate(takes):

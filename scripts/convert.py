@@ -44,8 +44,7 @@ class Command:
 
         def counted() -> Iterator[Episode]:
             for episode in stream.episodes:
-                known = 0 if episode.actions is None else int((episode.actions >= 0).sum())
-                sizes.append((len(episode), known, episode.observations.shape[1:]))
+                sizes.append((len(episode), int(episode.labelled.sum()), episode.observations.shape[1:]))
                 yield episode
 
         try:

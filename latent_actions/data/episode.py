@@ -72,6 +72,11 @@ class Episode:
     def __len__(self) -> int:
         return len(self.observations) - 1
 
+    @property
+    def labelled(self) -> np.ndarray:
+        """(T,) true where the action is known."""
+        return np.zeros(len(self), bool) if self.actions is None else self.actions != UNKNOWN_ACTION
+
     def cut(self, start: int, stop: int) -> "Episode":
         """Transitions `start` to `stop`, sharing this episode's memory."""
         columns: dict[str, Any] = {

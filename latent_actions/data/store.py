@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from latent_actions.data.capture import Capture
 from latent_actions.data.episode import FRAME_COLUMNS, STEP_COLUMNS, Episode, blocks
+from latent_actions.spaces import action_spec, stored_spec
 from latent_actions.storage.files import (
     claim_folder,
     member,
@@ -44,7 +45,7 @@ def claim(folder: Path) -> None:
 
 
 def write(
-    folder: Path, episodes: Iterable[Episode], action_space: spaces.Discrete | None, capture: Capture | None = None
+    folder: Path, episodes: Iterable[Episode], action_space: spaces.Space | None, capture: Capture | None = None
 ) -> None:
     """Stream `episodes` to `folder`, holding one shard in memory at a time."""
     with locked(folder):
@@ -55,7 +56,7 @@ def write(
 
 
 def _replace(
-    folder: Path, episodes: Iterable[Episode], action_space: spaces.Discrete | None, capture: Capture | None
+    folder: Path, episodes: Iterable[Episode], action_space: spaces.Space | None, capture: Capture | None
 ) -> None:
     # Fresh names keep the old dataset whole until the manifest is replaced, even if it is what we are reading.
     stem = f"shard-{secrets.token_hex(4)}"
@@ -65,7 +66,7 @@ def _replace(
         for file in folder.glob(f"{stem}-*.npy"):
             file.unlink()
         raise
-    space = None if action_space is None else {"n": int(action_space.n), "start": int(action_space.start)}
+    space = None if action_space is None else action_spec(action_space).to_json()
     content = {"action_space": space, "capture": asdict(capture or Capture()), "shards": written}
     write_manifest(folder / MANIFEST, "dataset", FORMAT_VERSION, content, indent=None)
     for file in folder.glob(SHARD_FILES):
@@ -73,13 +74,13 @@ def _replace(
             file.unlink()
 
 
-def read(folder: Path) -> tuple[list[Episode], spaces.Discrete | None, Capture]:
+def read(folder: Path) -> tuple[list[Episode], spaces.Space | None, Capture]:
     manifest = read_manifest(folder / MANIFEST, "dataset", FORMAT_VERSION)
     with reading(folder / MANIFEST):
         episodes = [episode for shard in manifest["shards"] for episode in _read_shard(folder, shard)]
         space = manifest["action_space"]
         capture = Capture.from_json(manifest.get("capture", {}))
-        return episodes, space and spaces.Discrete(space["n"], start=space["start"]), capture
+        return episodes, space and stored_spec(space).space, capture
 
 
 def _layout(episode: Episode) -> dict[str, tuple[int, ...]]:

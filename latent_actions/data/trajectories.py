@@ -18,6 +18,7 @@ from latent_actions.data.readers import read
 from latent_actions.data.splits import split_episodes
 from latent_actions.data.spool import gathered
 from latent_actions.errors import InputError, require_at_least
+from latent_actions.spaces import action_spec
 from latent_actions.storage.files import PathLike
 
 WRITERS: dict[str, Callable[..., None]] = {"native": store.write, "minari": minari_export.write}
@@ -28,7 +29,7 @@ class Trajectories:
 
     Attributes:
         episodes: The episodes, in order. Those of a loaded dataset are read-only views of its files.
-        action_space: The space that the actions index, where it is known.
+        action_space: The Gymnasium space that the actions index, where it is known.
         capture: How the observations were taken from their source. A model that learns from them keeps it.
     """
 
@@ -36,7 +37,7 @@ class Trajectories:
         self, episodes: Iterable[Episode], *, action_space: spaces.Space | None = None, capture: Capture | None = None
     ) -> None:
         self.episodes, self.capture = tuple(episodes), capture or Capture()
-        self.action_space = None if action_space is None else require_discrete(action_space)
+        self.action_space: Any = action_space
         if not self.episodes:
             raise InputError("The data is empty; give at least one episode of two or more observations.")
         for index, episode in enumerate(self.episodes):
@@ -45,8 +46,8 @@ class Trajectories:
                     f"Episode {index} has observations of shape {episode.observations.shape[1:]} and episode 0 has "
                     f"{self.observation_shape}; give every episode the same shape."
                 )
-        if self.action_space is not None:
-            require_within(self.actions, self.action_space)
+        if action_space is not None:
+            action_spec(action_space).require_within(self.actions)
 
     @classmethod
     def from_episodes(
@@ -112,7 +113,7 @@ class Trajectories:
     def __repr__(self) -> str:
         return (
             f"Trajectories({len(self):,} transitions in {len(self.episodes):,} episodes, "
-            f"observations {self.observation_shape}, {int((self.actions >= 0).sum()):,} labelled)"
+            f"observations {self.observation_shape}, {self.labelled.sum():,} labelled)"
         )
 
     @property
@@ -131,6 +132,11 @@ class Trajectories:
             [np.full(len(e), UNKNOWN_ACTION) if e.actions is None else e.actions for e in self.episodes]
         )
 
+    @property
+    def labelled(self) -> np.ndarray:
+        """(len,) true where a transition's action is known."""
+        return np.concatenate([episode.labelled for episode in self.episodes])
+
     def split(self, held_out: float = 0.1, *, seed: int = 0) -> tuple["Trajectories", "Trajectories"]:
         """Training and held-out parts: by level where levels are known, else by episode, else by blocks."""
         training, rest = split_episodes(self.episodes, held_out, np.random.default_rng(seed))
@@ -143,8 +149,7 @@ class Trajectories:
     def keep_labels(self, count: int, *, seed: int = 0) -> "Trajectories":
         """A view in which `count` uniformly drawn transitions keep their action and all others have -1."""
         require_at_least(1, labels=count)
-        actions = self.actions
-        known = np.flatnonzero(actions >= 0)
+        actions, known = self.actions, np.flatnonzero(self.labelled)
         if count > len(known):
             raise InputError(
                 f"{count} labels were asked for and the training data has {len(known)} known actions; "
@@ -173,31 +178,15 @@ def digest(data: Trajectories) -> str:
 
 
 def require_discrete(action_space: spaces.Space) -> spaces.Discrete:
-    if not isinstance(action_space, spaces.Discrete):
-        kind = "continuous" if isinstance(action_space, spaces.Box) else "not a single choice"
-        raise InputError(
-            f"The action space {action_space} is {kind} and only Discrete actions are supported; "
-            "wrap the environment in gymnasium.wrappers.DiscretizeAction or an ActionWrapper of your own."
-        )
-    return action_space
+    return action_spec(action_space).space
 
 
-def require_within(actions: np.ndarray, action_space: spaces.Discrete) -> None:
-    if actions.max() >= action_space.n:
-        raise InputError(
-            f"The data has action {actions.max()} and there are only {action_space.n} actions; "
-            "give zero-based indices into this environment's action space."
-        )
-
-
-def labels_of(data: Trajectories, action_space: spaces.Space | None) -> tuple[np.ndarray, np.ndarray, spaces.Discrete]:
+def labels_of(data: Trajectories, action_space: spaces.Space | None) -> tuple[np.ndarray, np.ndarray, Any]:
     """The rows whose action is known, those actions, and their space: the one given, the data's, or the least."""
-    actions = data.actions
-    rows = np.flatnonzero(actions >= 0)
+    actions, rows = data.actions, np.flatnonzero(data.labelled)
     if not len(rows):
         raise InputError("The data has no known actions; give some labels, or ground the model in an environment.")
     if action_space is None:
-        action_space = data.action_space or spaces.Discrete(int(actions.max()) + 1)
-    space = require_discrete(action_space)
-    require_within(actions, space)
-    return rows, actions[rows], space
+        action_space = spaces.Discrete(int(actions.max()) + 1) if data.action_space is None else data.action_space
+    action_spec(action_space).require_within(actions[rows])
+    return rows, actions[rows], action_space

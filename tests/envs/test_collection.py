@@ -4,10 +4,13 @@ import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from latent_actions import InputError
+from latent_actions import InputError, Trajectories
 from latent_actions.agents import evaluate
 from latent_actions.envs import collect
 from latent_actions.envs.scripted import scripted_demonstrator
+from latent_actions.registry import register
+from latent_actions.spaces.base import ACTION_SPACES
+from latent_actions.spaces.discrete import DiscreteActions
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
 
@@ -101,6 +104,67 @@ def test_epsilon_is_the_share_of_random_actions(epsilon):
 def test_temperature_draws_from_the_softmax(temperature, shares):
     data = collect(Clock(), 1500, policy=lambda observation: np.log([1, 4, 2]), temperature=temperature)
     np.testing.assert_allclose(np.bincount(data.actions) / len(data), shares, atol=0.04)
+
+
+class Counter:
+    """A recurrent model, whose action is the number of steps since its episode began."""
+
+    def predict(self, observation, state=None, episode_start=None, deterministic=False):
+        count = 0 if episode_start[0] else state[0] + 1
+        return count % 3, (count,)
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_a_model_keeps_a_state_for_each_copy(mode):
+    data = collect(SyncVectorEnv([FreshClock] * 3, autoreset_mode=mode), 60, policy=Counter(), epsilon=0)
+    for episode in data.episodes:
+        np.testing.assert_array_equal(episode.actions, np.arange(len(episode)) % 3)
+
+
+def test_a_model_need_not_take_a_state():
+    class Plain:
+        def predict(self, observation, deterministic):
+            return 2, None
+
+    assert collect(Clock(), 9, policy=Plain(), epsilon=0).actions.tolist() == [2] * 9
+
+
+class TwoButtons(DiscreteActions):
+    size = 4
+
+    @classmethod
+    def suits(cls, space):
+        return space == spaces.MultiBinary(2)
+
+    def parameters(self):
+        return {}
+
+    @staticmethod
+    def space_from(parameters):
+        return spaces.MultiBinary(2)
+
+    def to_env(self, actions):
+        return np.stack(np.divmod(actions, 2), -1).astype(np.int8)
+
+    def from_env(self, actions):
+        return actions @ [2, 1]
+
+
+@pytest.mark.parametrize("format", ["native"])
+def test_a_users_action_space_is_recorded_saved_and_loaded(format, tmp_path, monkeypatch):
+    monkeypatch.setattr(ACTION_SPACES, "_aliases", {})
+    register("two-buttons")(TwoButtons)
+    env = gym.wrappers.TransformAction(Clock(), lambda buttons: buttons.sum(), spaces.MultiBinary(2))
+    recorded = collect(env, 60, policy=lambda observation: [1, 0], epsilon=0.5)
+    recorded.keep_labels(50).save(tmp_path / "data", format=format)
+    data = Trajectories.load(tmp_path / "data")
+    assert data.action_space == spaces.MultiBinary(2)
+    assert data.labelled.sum() == 50
+    assert set(data.actions) == {-1, 0, 1, 2, 3}
+    np.testing.assert_array_equal(data.actions[data.labelled], recorded.actions[data.labelled])
+    for episode in recorded.episodes:
+        assert (episode.actions[~episode.explored] == 2).all()
+        np.testing.assert_array_equal(episode.rewards, np.array([0, 1, 1, 2])[episode.actions])
 
 
 def test_a_temperature_of_zero_is_deterministic():

@@ -16,6 +16,7 @@ from latent_actions.data.readers.labels import Labels
 from latent_actions.data.readers.sources import sources
 from latent_actions.data.skipping import skipped
 from latent_actions.errors import InputError
+from latent_actions.spaces import action_spec
 
 TOO_SHORT = "{count} recordings or episodes are too short for one transition, and were left out ({examples})."
 
@@ -25,7 +26,7 @@ class Stream:
     """A source that is being read. Its episodes can be iterated once."""
 
     episodes: Iterator[Episode]
-    action_space: spaces.Discrete | None
+    action_space: spaces.Space | None
     capture: Capture
 
 
@@ -36,7 +37,7 @@ def read(path: Path, options: ReadOptions, labelled: Path | None = None, like: P
     first = next(episodes)
     episodes, space = chain([first], episodes), None if options.no_actions else intake.action_space
     if labels:
-        space = space or labels.action_space
+        space = labels.action_space if space is None else space
         episodes = labels.attach(episodes, intake.capture, space)
     return Stream(episodes, space, intake.capture)
 
@@ -60,11 +61,11 @@ def _episodes(path: Path, intake: Intake) -> Iterator[Episode]:
     intake.report()
 
 
-def _require_fitting(episode: Episode, shape: tuple[int, ...], space: spaces.Discrete | None) -> None:
+def _require_fitting(episode: Episode, shape: tuple[int, ...], space: spaces.Space | None) -> None:
     if episode.observations.shape[1:] != shape:
         raise InputError(
             f"It has observations of shape {episode.observations.shape[1:]} after others of {shape}; "
             "give recordings of one kind, or one size with `resize`."
         )
-    if space and episode.actions is not None and episode.actions.max() >= space.n:
-        raise InputError(f"It has action {episode.actions.max()} of only {space.n} actions; correct its actions.")
+    if space is not None and episode.actions is not None:
+        action_spec(space).require_within(episode.actions)

@@ -35,7 +35,7 @@ class Intake:
     def __init__(self, root: Path, options: ReadOptions, like: Preprocessing | None) -> None:
         self.root, self.options, self.like = root, options, like
         self.capture = self.step = Capture()
-        self.action_space: spaces.Discrete | None = None
+        self.action_space: spaces.Space | None = None
         self.grey = False
         self._settled = False
         self._notes: dict[str, list[tuple[int, str]]] = defaultdict(list)

@@ -18,6 +18,7 @@ from latent_actions.data.readers.intake import naming
 from latent_actions.data.readers.label_rows import Row, read_rows, whole_number
 from latent_actions.data.skipping import agreed
 from latent_actions.errors import InputError
+from latent_actions.spaces import action_spec
 
 BLANKS = ("", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "unknown")
 MOST_ACTIONS = 2**16
@@ -59,7 +60,7 @@ class Labels:
                 for tail in _tails(place):
                     self._tails[tail].append(place)
 
-    def attach(self, episodes: Iterable[Episode], capture: Capture, space: spaces.Discrete | None) -> Iterator[Episode]:
+    def attach(self, episodes: Iterable[Episode], capture: Capture, space: spaces.Space | None) -> Iterator[Episode]:
         """The episodes with these actions in place of their own. Labels that fit none are refused at the end."""
         with naming(self.path):
             self._require_within(space)
@@ -121,8 +122,8 @@ class Labels:
                 )
         return places
 
-    def _require_within(self, space: spaces.Discrete | None) -> None:
-        count = MOST_ACTIONS if space is None else space.n
+    def _require_within(self, space: spaces.Space | None) -> None:
+        count = MOST_ACTIONS if space is None else action_spec(space).size
         for rows in self._groups.values():
             for _, action, line in rows[rows[:, 1] >= count][:1]:
                 raise InputError(f"Line {line} has the action {action}; give one from 0 to {count - 1}.")

@@ -9,13 +9,14 @@ import numpy as np
 from gymnasium import spaces
 
 from latent_actions.data.capture import Capture, entry
-from latent_actions.data.episode import Episode, as_actions
+from latent_actions.data.episode import Episode
 from latent_actions.data.extras import optional
 from latent_actions.data.minari_export import KEY, METADATA, VERSION, data_folder
 from latent_actions.data.readers import hdf5
 from latent_actions.data.readers.arrays import take_entries
 from latent_actions.data.readers.intake import Intake
 from latent_actions.errors import InputError
+from latent_actions.spaces import action_spec
 
 
 def read(path: Path, intake: Intake) -> Iterator[Episode]:
@@ -26,8 +27,10 @@ def read(path: Path, intake: Intake) -> Iterator[Episode]:
             f"It has format version {ours['format_version']} and this release reads up to {VERSION}; upgrade it."
         )
     space = None if intake.options.no_actions else storage.action_space
-    if space is not None and not isinstance(space, spaces.Discrete):
-        raise InputError(f"Its actions are {space}, and only Discrete ones are supported; give `no_actions`.")
+    try:
+        spec = None if space is None else action_spec(space)
+    except InputError:
+        raise InputError(f"Its actions are {space}, and only Discrete ones are supported; give `no_actions`.") from None
     intake.action_space = space if ours.get("has_action_space", True) else None
     keys = _keys(storage.observation_space, intake)
     origin = Capture.from_json(ours["capture"]) if ours else Capture(keys=keys)
@@ -38,7 +41,7 @@ def read(path: Path, intake: Intake) -> Iterator[Episode]:
         if not len(stored["rewards"]):
             continue
         fields = {
-            "actions": None if space is None else as_actions(stored["actions"] - space.start),
+            "actions": spec and spec.from_env(stored["actions"]),
             "rewards": stored["rewards"],
             "ending": "terminated" if stored["terminations"][-1] else "truncated",
             "source": intake.name(path),
