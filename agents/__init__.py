@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from latent_actions.agents.sb3.encoders import EncoderExtractor, VecEncodeObservation
     from latent_actions.agents.sb3.policy import LatentPolicy
     from latent_actions.agents.sb3.ppo import LatentPPO
+    from latent_actions.agents.sweeps.running import sweep
     from latent_actions.agents.wrappers.adapters import wrap_env
     from latent_actions.agents.wrappers.procgen import ProcgenVecEnv
 
@@ -24,6 +25,7 @@ __all__ = [
     "ground",
     "load_agent",
     "load_demonstrator",
+    "sweep",
     "wrap_env",
 ]
 
@@ -37,6 +39,7 @@ _HOMES = {
     "ground": "methods.grounding",
     "load_agent": "sb3.checkpoints",
     "load_demonstrator": "sb3.checkpoints",
+    "sweep": "sweeps.running",
     "wrap_env": "wrappers.adapters",
 }
 __getattr__, __dir__ = lazy_exports(__name__, _HOMES)

@@ -19,7 +19,7 @@ from latent_actions.errors import InputError
 from latent_actions.jobs.resources import Resources
 from latent_actions.jobs.runner import run_jobs
 from latent_actions.runtime.interrupts import Stopped, stopping_on_signals
-from latent_actions.scripts.shell import keep_freed_memory
+from latent_actions.runtime.memory import keep_freed_memory
 from latent_actions.storage.files import replacing
 
 RESULTS = Path(__file__).parent / "results"

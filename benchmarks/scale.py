@@ -24,8 +24,8 @@ from benchmarks.harness import Row, main, table
 from benchmarks.turns import Program, in_turns
 from latent_actions import LAPO, Trajectories
 from latent_actions.envs.procgen.games import id_of
+from latent_actions.runtime.memory import keep_freed_memory
 from latent_actions.scripts import collect, convert
-from latent_actions.scripts.shell import keep_freed_memory
 
 SIZES = (100_000, 1_000_000)
 GAME, CHUNK_EPISODES = "bigfish", 40

@@ -27,7 +27,7 @@ PROGRAM = """
 import signal, sys, time, torch
 from pathlib import Path
 from latent_actions import LAPO, Trajectories
-from latent_actions.scripts.shell import keep_freed_memory
+from latent_actions.runtime.memory import keep_freed_memory
 
 assert Path(sys.modules["latent_actions"].__file__).resolve().is_relative_to(Path.cwd())
 torch.set_num_threads(1)

@@ -1,6 +1,5 @@
 """What every command shares: parsing, signals, errors as one sentence, and warnings without source lines."""
 
-import ctypes
 import io
 import json
 import re
@@ -17,6 +16,7 @@ from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, Pri
 
 from latent_actions.errors import InputError
 from latent_actions.runtime.interrupts import Stopped, stopping_on_signals
+from latent_actions.runtime.memory import keep_freed_memory
 from latent_actions.runtime.ranks import RankLost, rank
 
 
@@ -86,17 +86,6 @@ def _parse(command: type[Command], arguments: Sequence[str] | None, program: str
             raise cause from None
         sys.stderr.write(complaint.getvalue())
         raise
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each large tensor back to the system, which costs a third of a step on images.
-
-    This holds for the whole process, so only programs call it, and the library never does.
-    """
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, mmap_threshold = -1, -3
-        mallopt(trim_threshold, 2**29)
-        mallopt(mmap_threshold, 2**25)
 
 
 def _json_object(words: list[str]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 from latent_actions.agents.runs.folder import CONFIG, RunFolder, planned
 from latent_actions.agents.runs.settings import STAGES
 from latent_actions.agents.sweeps.grid import VARIANT, Cell, text
-from latent_actions.agents.sweeps.schema import flattened, short_name
+from latent_actions.agents.sweeps.schema import flattened, schema, short_name
 from latent_actions.errors import InputError
 from latent_actions.storage.files import read_manifest, reading, write_manifest
 from latent_actions.storage.resuming import fingerprint
@@ -23,6 +24,37 @@ EXTENDING = ("finetune_steps", "until", "episodes", "test_levels", "acting")
 """The settings that `train` can change in a folder without redoing a stage."""
 LONGEST_NAME = 160
 """In bytes. File systems allow 255."""
+FIRST_DEFAULTS: dict[str, Any] = {
+    "env_kwargs": {},
+    "environments": [],
+    "method": "lapo",
+    "explore_steps": 256,
+    "decoder": "auto",
+    "finetune_policy": False,
+    "finetune_steps": 50_000,
+    "ppo_preset": "auto",
+    "until": "finetune",
+    "episodes": 100,
+    "acting": "auto",
+    "seed": 0,
+    "reading.cut_threshold": 3.0,
+    "reading.keys": [],
+    "reading.action_names": [],
+    "reading.no_actions": False,
+    "lapo.latent": "categorical",
+    "lapo.dynamics": "auto",
+    "lapo.n_codes": 16,
+    "lapo.beta": 0.01,
+    "lapo.estimator": "exact",
+    "lapo.latent_size": 8,
+    "lapo.codebooks": 2,
+    "lapo.history": 1,
+    "lapo.future": 1,
+    "lapo.restarts": 3,
+    "lapo.network": "auto",
+    "lapo.preset": "default",
+}
+"""What a setting that a stored sweep lacks stands for, if not None. These stay when today's defaults change."""
 
 
 @dataclass
@@ -45,11 +77,10 @@ class SweepFolder:
                 raise InputError(f"{path} already holds something that is not a sweep; choose another --out.")
             return cls(path)
         content = read_manifest(path / MANIFEST, "sweep", FORMAT_VERSION)
-        defaults = flattened({})
         with reading(path / MANIFEST):
             runs = content["runs"]
             for run in runs.values():
-                run["settings"] = {name: run["settings"].get(name, default) for name, default in defaults.items()}
+                run["settings"] = _completed(run["settings"])
         return cls(path, runs)
 
     def save(self) -> None:
@@ -59,13 +90,17 @@ class SweepFolder:
         """The name of each cell's run: the one with its settings, or else one that it extends, or else a new one."""
         known = {fingerprint(run["settings"]): name for name, run in self.runs.items()}
         wanted = {fingerprint(cell.identity) for cell in cells}
-        spare = [name for key, name in known.items() if key not in wanted]
+        spare = defaultdict(list)
+        for key, name in known.items():
+            if key not in wanted:
+                spare[_lineage(self.runs[name]["settings"])].append(name)
         taken = {name.lower(): name for name in self.runs}  # Some file systems ignore case.
         for cell in cells:
             if (key := fingerprint(cell.identity)) in known:
                 continue
-            if name := next((name for name in spare if self._extends(cell, name)), None):
-                spare.remove(name)
+            related = spare[_lineage(cell.identity)]
+            if name := next((name for name in related if self._extends(cell, name)), ""):
+                related.remove(name)
             else:
                 name = self._new_name(cell, taken)
                 taken[name.lower()] = name
@@ -84,7 +119,7 @@ class SweepFolder:
         except InputError:
             return None
         settings = run.to_store(json.loads(json.dumps(asdict(cell.settings), default=os.fspath)))
-        found = flattened(run.settings)
+        found = _completed(flattened(run.settings))
         same = all(found[key] == value for key, value in cell.identity.items() if key not in cell.inputs)
         measured = not (cell.settings.env and "decoder" in planned(settings)) or run.evaluated_as(settings)
         current = self.runs[name].get("inputs") == self._stamp(cell)
@@ -108,7 +143,7 @@ class SweepFolder:
         old, new = self.runs[name]["settings"], cell.identity
         # A folder that is named after one of these would come to bear the wrong name.
         return (
-            all(key in EXTENDING and f"{key}=" not in name for key in new if new[key] != old[key])
+            all(f"{key}=" not in name for key in EXTENDING if new[key] != old[key])
             and new["finetune_steps"] >= old["finetune_steps"]
             and STAGES.index(new["until"]) >= STAGES.index(old["until"])
         )
@@ -122,6 +157,15 @@ class SweepFolder:
             name = _name(changed | cell.labels)
         numbered = itertools.chain([name], (f"{name},{number}" for number in itertools.count(2)))
         return next(name for name in numbered if name.lower() not in taken)
+
+
+def _completed(stored: dict[str, Any]) -> dict[str, Any]:
+    return {name: stored.get(name, FIRST_DEFAULTS.get(name)) for name in schema()}
+
+
+def _lineage(settings: dict[str, Any]) -> str:
+    """The same for runs of which one might extend the other."""
+    return fingerprint({name: value for name, value in settings.items() if name not in EXTENDING})
 
 
 def _name(labels: dict[str, str]) -> str:

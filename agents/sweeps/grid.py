@@ -7,13 +7,13 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from latent_actions.agents.runs.settings import RunSettings
-from latent_actions.agents.sweeps.schema import build, converted, flattened, full_name, is_table, schema, short_name
+from latent_actions.agents.sweeps.schema import build, converted, full_name, is_table, schema, short_name
 from latent_actions.errors import InputError
 
 if sys.version_info >= (3, 11):
@@ -31,7 +31,7 @@ class Cell:
     """One run of a grid.
 
     Attributes:
-        labels: What tells it from the others, as text: its variant, its place on each axis, and last its seed.
+        labels: What tells it from the others, as text: its variant, its value on each axis, and last its seed.
         identity: Every setting by full name, as JSON. Paths start from the grid's folder if they lie in it, so that
             a project can be moved.
         inputs: The files and folders that it reads, by setting.
@@ -69,10 +69,10 @@ def read_grid(path: Path, seeds: Sequence[int] = ()) -> list[Cell]:
             raise InputError(f"{path} has more than {MOST_CELLS:,} runs; give fewer axes or values.")
         order = sorted(axes, key=lambda axis: axis == "seed")
         for values in itertools.product(*(axes[axis] for axis in order)):
-            place = dict(zip(order, values, strict=True))
-            labels = ({VARIANT: name} if name else {}) | {short_name(a): text(v, folder) for a, v in place.items()}
+            point = dict(zip(order, values, strict=True))
+            labels = ({VARIANT: name} if name else {}) | {short_name(a): text(v, folder) for a, v in point.items()}
             with blaming(", ".join(filter(None, [str(path), _described(labels)]))):
-                cells.append(_cell(build(fixed | place), labels, folder))
+                cells.append(_cell(build(fixed | point), labels, folder))
     return cells
 
 
@@ -83,27 +83,23 @@ def text(value: Any, folder: Path | None = None) -> str:
 
 
 @contextmanager
-def blaming(place: str) -> Iterator[None]:
+def blaming(where: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from error
+        raise InputError(f"{where}: {error}") from error
 
 
 def _parsed(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"There is no file {path}; give a grid in TOML.")
     try:
-        source = path.read_text(encoding="utf-8-sig")
-        return tomllib.loads(source)
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not text in UTF-8, which TOML requires; save it in that encoding.") from error
     except tomllib.TOMLDecodeError as error:
-        number = re.search(r"at line (\d+)", str(error))
-        line = " in " + repr(source.split("\n")[int(number[1]) - 1].strip()[:80]) if number else ""
-        raise InputError(
-            f'{path} is not valid TOML: {error}{line}; write each setting once, as in env = "CartPole-v1".'
-        ) from error
+        cure = 'write each setting once, as in env = "CartPole-v1"'
+        raise InputError(f"{path} is not valid TOML: {error}; {cure}.") from error
 
 
 def _level(table: dict[str, Any], folder: Path) -> tuple[dict[str, Any], Axes]:
@@ -135,7 +131,7 @@ def _named(table: Mapping[str, Any]) -> dict[str, Any]:
 
 def _entries(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
-        if isinstance(value, dict) and value and not is_table(prefix.rstrip(".").replace("-", "_")):
+        if isinstance(value, dict) and value and not is_table(prefix.rstrip(".")):
             yield from _entries(value, f"{prefix}{key}.")
         elif value != {} or not any(name.startswith(f"{prefix}{key}.") for name in schema()):
             yield prefix + key, value
@@ -149,9 +145,10 @@ def _overridden(shared: tuple[dict[str, Any], Axes], own: tuple[dict[str, Any], 
 
 
 def _cell(settings: RunSettings, labels: dict[str, str], folder: Path) -> Cell:
-    portable = json.loads(json.dumps(asdict(settings), default=lambda path: text(path, folder)))
-    inputs = {name: value for name in schema() if isinstance(value := attrgetter(name)(settings), Path)}
-    return Cell(settings, labels | {"seed": str(settings.seed)}, flattened(portable), inputs)
+    values = {name: attrgetter(name)(settings) for name in schema()}
+    identity = json.loads(json.dumps(values, default=lambda path: text(path, folder)))
+    inputs = {name: value for name, value in values.items() if isinstance(value, Path)}
+    return Cell(settings, labels | {"seed": str(settings.seed)}, identity, inputs)
 
 
 def _described(labels: Mapping[str, str]) -> str:

@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
 from latent_actions.agents.evaluation.returns import Evaluation
 from latent_actions.agents.evaluation.scorecard import interquartile_mean
 from latent_actions.agents.runs.results import latest, results_of
@@ -53,6 +57,26 @@ def aggregated(runs: Sequence[Row], labels: Sequence[str]) -> list[Row]:
             score = _estimate("score", *interquartile_mean([[run["score"] for run in game] for game in games]))
             table.append(_heading(group, others) | {"env": f"IQM of {len(games)} games"} | score)
     return table
+
+
+def print_table(rows: Sequence[Row], labels: Sequence[str]) -> None:
+    def estimate(row: Row, name: str) -> str:
+        if f"{name}_low" not in row:
+            return f"{row[name]:.2f}" if name in row else ""
+        value, low, high = (row[name + end] for end in ("", "_low", "_high"))
+        # Only the aggregate of several games has no return of its own, and its interval is lopsided.
+        return f"{value:.2f} ± {high - value:.2f}" if "decoded" in row else f"{value:.2f} ({low:.2f} to {high:.2f})"
+
+    shown = [name for name in ("decoded", "finetuned", "normalised", "score") if any(name in row for row in rows)]
+    table = Table(*labels, box=box.SIMPLE_HEAD, caption="Means over seeds, with 95% intervals" if shown else None)
+    for heading in ("runs", *shown):
+        table.add_column(heading.replace("finetuned", "fine-tuned"), justify="right")
+    for row in rows:
+        runs = f"{row['finished']}/{row['runs']}" + (f", {row['failed']} failed" if row["failed"] else "")
+        names = [(row[name] or "").removeprefix("LatentActions/") for name in labels]
+        table.add_row(*names, runs, *(estimate(row, name) for name in shown))
+    # A narrow terminal may wrap the lines, but no figure is cut short.
+    Console(width=10_000, markup=False, emoji=False, highlight=False).print(table)
 
 
 def _figures(metrics: dict[str, Any]) -> Row:

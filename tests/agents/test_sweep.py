@@ -1,4 +1,6 @@
+import json
 import re
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ from latent_actions.agents.sweeps.folder import SweepFolder
 from latent_actions.agents.sweeps.grid import read_grid
 from latent_actions.agents.sweeps.schema import converted, flattened, schema
 from latent_actions.agents.sweeps.table import aggregated
+from latent_actions.errors import InputError
 
 ENV = 'env = "LatentActions/PointMass-v0"\n'
 
@@ -54,9 +57,43 @@ def test_settings_are_named_as_flags_or_in_full_and_paths_start_from_the_grid(ce
 
 
 def test_every_setting_can_be_typed():
-    for name, default in flattened({}).items():
-        assert converted(name, "None" if default is None else default, Path()) == schema()[name].default
-    assert schema()["seed"].default == RunSettings.seed
+    defaults = flattened(asdict(RunSettings(env="CartPole-v1")))
+    assert list(defaults) == list(schema())
+    for name, default in defaults.items():
+        assert converted(name, "None" if default is None else json.loads(json.dumps(default)), Path()) == default
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        ("steps", "3", 'steps is "3"; give a whole number or "None".'),
+        ("steps", 1.5, "give a whole number"),
+        ("lapo.beta", True, "beta is true; give a number."),
+        ("temperature", float("nan"), "give a number"),
+        ("finetune_policy", 1, "give true or false"),
+        ("data", "", "give a path"),
+        ("reading.resize", [64], "give a list of 2, each a whole number"),
+        ("reading.resize", [[32, 32], [64, 64]], "move it under [axes]"),
+        ("until", "Policy", 'give one of "data", "actions"'),
+    ],
+)
+def test_a_value_of_another_type_is_not_coerced(name, value, words):
+    with pytest.raises(InputError, match=re.escape(words)):
+        converted(name, value, Path())
+
+
+def test_a_setting_that_a_stored_sweep_lacks_keeps_its_first_default(names, checkout, tmp_path, monkeypatch):
+    stored = json.loads((checkout / "tests/fixtures/format-1/sweep/sweep.json").read_text())
+    (run,) = stored["runs"].values()
+    released, run["settings"] = run["settings"], {"env": "CartPole-v1", "labels": 32}
+    (tmp_path / "sweep.json").write_text(json.dumps(stored))
+    (run,) = SweepFolder.open_or_new(tmp_path).runs.values()
+    assert run["settings"] == {name: released.get(name) for name in schema()}
+
+    assert names("") == ["seed=0"]
+    assert list(SweepFolder.open_or_new(tmp_path / "out").runs["seed=0"]["settings"]) == list(schema())
+    monkeypatch.setitem(RunSettings.__init__.__kwdefaults__, "explore_steps", 7)
+    assert names("") == ["explore_steps=7,seed=0"]
 
 
 def test_seeds_on_the_command_line_replace_all_others(cells):
@@ -78,6 +115,10 @@ def test_values_that_make_one_name_get_two_folders(names):
     found = names("axes.env_kwargs.level = ['a/b', 'a:b', 'A/B', '" + "x" * 300 + "']")
     assert len({name.lower() for name in found}) == 4
     assert all("/" not in name and len(name) < 200 for name in found)
+
+
+def test_a_users_class_makes_a_plain_folder_name(names):
+    assert names("axes.env_kwargs.model = ['my_models:Mine']") == ["env_kwargs.model=my_models_Mine,seed=0"]
 
 
 def test_seeds_get_a_student_interval_and_procgens_games_an_interquartile_mean():

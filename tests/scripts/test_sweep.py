@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from latent_actions.agents import sweep
 from latent_actions.envs import collect
 from latent_actions.errors import InputError
 from latent_actions.jobs import runner
@@ -83,6 +84,17 @@ def test_a_failure_is_tabulated_and_only_what_is_left_runs_again(command, starte
     assert float(row["decoded"]) == pytest.approx(sum(float(run["decoded"]) for run in rows("runs.csv")) / 2)
 
 
+def test_python_gets_the_table_and_resumes_in_silence(command, started, capsys):
+    Path("grid.toml").write_text(BRIEF)
+    assert sweep("grid.toml", "out", dry_run=True) == [{"runs": 1, "finished": 0, "failed": 0}]
+    assert not Path("out").exists()
+    (row,) = sweep("grid.toml", "out", seed=3, device="cpu")
+    assert {name: str(value) for name, value in row.items()} == {k: v for k, v in rows("table.csv")[0].items() if v}
+    capsys.readouterr()
+    assert sweep(Path("grid.toml"), Path("out"), seed=[3]) == [row]
+    assert started == ["seed=3"] and not capsys.readouterr().out
+
+
 def test_changed_data_is_noticed_and_redone_only_with_force(command, started):
     Path("grid.toml").write_text("data = 'data'\nuntil = 'data'")
     collect(POINT_MASS, 200).save("data")
@@ -134,7 +146,7 @@ def test_an_adopted_job_does_not_vouch_for_data_that_changed_after_it_began(comm
         ("axes.env = ['CartPole-v1', 'CartPol-v1']", "Unknown environment 'CartPol-v1'"),
         ("env = 'FrozenLake-v1'", "no scripted demonstrator"),
         ("data = 'nowhere'", "does not exist"),
-        ("env = CartPole-v1", "line 1, column 7) in 'env = CartPole-v1'"),
+        ("env = CartPole-v1", "line 1, column 7); write each setting once"),
     ],
 )
 def test_a_mistake_is_named_before_anything_is_written(grid, message, command):
