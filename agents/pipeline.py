@@ -18,7 +18,6 @@ from latent_actions.agents.runs.staleness import furthest_agent, stale_stages, t
 from latent_actions.data import Trajectories
 from latent_actions.errors import InputError
 from latent_actions.runtime.ranks import rank
-from latent_actions.storage.files import remove
 from latent_actions.storage.locks import locked
 from latent_actions.training.distributed.rank_zero import broadcast_tasks, rank_zero_only
 
@@ -60,6 +59,7 @@ def _bring_up_to_date(stages: Stages, asked_steps: int | None, force: bool) -> N
             "settings and data; choose another --out, or add --force to redo them."
         )
     stored = folder.to_store(json.loads(json.dumps(asdict(settings) | {"steps": asked_steps}, default=os.path.abspath)))
+    folder.require_writable(stored)
     evaluated = not stale and folder.evaluated_as(stored) and not folder.due(stored)
 
     # Before anything is replaced: these two find a wrong environment and wrong data.
@@ -91,7 +91,7 @@ def _run_due(stages: Stages) -> None:
             stages.run(stage)
         elif stage != "finetune" or furthest_agent(folder, stages.fingerprints) == folder.latest_agent():
             # Checkpoints outlive their stage only if a kill came just as it finished.
-            remove(stages.checkpoints(stage))
+            folder.unfinished.remove(stages.checkpoints(stage))
             folder.unfinished.tidy()
 
 

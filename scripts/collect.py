@@ -29,10 +29,13 @@ class Command(Recording):
         self._fold_procgen_flags(self.env)
 
     def run(self) -> None:
+        from latent_actions.agents.runs.folder import DATA
         from latent_actions.agents.runs.recording import record, recording_fingerprint
         from latent_actions.data import Trajectories, store
+        from latent_actions.scripts.outputs import refuse_inputs
         from latent_actions.storage.resuming import resumable
 
+        refuse_inputs([self.out], [self.policy, self.policy / DATA] if self.policy else [])
         settings = recording_fingerprint(self.env, self.steps, self, self.seed)
         with resumable(self.out, "recording", settings, force=self.force) as resumed:
             if (self.out / store.MANIFEST).exists() and not (self.force or resumed):

@@ -28,7 +28,7 @@ class Command:
     seed: int = 0
     """Accepted by every command; converting involves no chance."""
     force: bool = False
-    """Replace a dataset that --out already holds."""
+    """Replace a dataset that --out already holds, unless it is the source."""
     reading: ReadOptions = field(default_factory=ReadOptions)
 
     def run(self) -> None:
@@ -37,6 +37,7 @@ class Command:
         from latent_actions.data.readers import read
         from latent_actions.data.trajectories import WRITERS
 
+        self._spare_inputs()
         if not self.force and ((self.out / store.MANIFEST).exists() or minari_export.data_folder(self.out)):
             raise InputError(f"{self.out} holds a dataset; choose another --out, or add --force to replace it.")
         stream, new = read(self.source, self.reading, self.labelled), not self.out.exists()
@@ -57,6 +58,19 @@ class Command:
             f"{sum(transitions):,} transitions in {len(sizes):,} episodes, observations {shapes[0]}, "
             f"{sum(labels):,} labelled → {self.out}"
         )
+
+    def _spare_inputs(self) -> None:
+        from latent_actions.data import minari_export, store
+        from latent_actions.data.readers.folders import listing
+        from latent_actions.scripts.outputs import refuse_inputs
+        from latent_actions.storage.files import own_files
+
+        replaced = [*own_files(self.out), self.out / "data" / minari_export.ARRAYS]
+        refuse_inputs([self.out, *replaced], [self.source, self.labelled])
+        if self.source.is_dir() and self.out.is_dir():
+            # A dataset's subfolders are not read, so one of them can take the result.
+            dataset = self.source if store.is_dataset(self.source) else minari_export.data_folder(self.source)
+            refuse_inputs(replaced, dataset.iterdir() if dataset else listing(self.source, self.reading.pattern))
 
 
 if __name__ == "__main__":

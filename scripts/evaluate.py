@@ -48,6 +48,8 @@ class Command:
     seed: int = 0
     device: str = "auto"
     """auto uses a CUDA GPU where there is one."""
+    force: bool = False
+    """Replace --json, --csv or --video even if it holds something other than an earlier result."""
 
     def run(self) -> None:
         from latent_actions.agents.evaluation.scorecard import aggregates, write_episodes, write_summary
@@ -60,6 +62,7 @@ class Command:
             raise InputError("Both --sample and --greedy were given; choose one way to act.")
         if self.video and len(self.source) > 1:
             raise InputError("--video shows one agent; give one run.")
+        self._check_outputs()
         # A wrong path among many is found before the first is played.
         plans = [(source, *self._plan(source)) for source in self.source]
         entries = [entry for plan in plans for entry in self._evaluate(*plan)]
@@ -73,6 +76,18 @@ class Command:
             write_summary(self.json, entries)
         if self.csv:
             write_episodes(self.csv, entries)
+
+    def _check_outputs(self) -> None:
+        from latent_actions.scripts.outputs import is_foreign
+
+        inputs = [*self.source, *(Path(f"{source}.zip") for source in self.source), *filter(None, [self.encoder])]
+        starts = [(self.json, rb'{\s*"evaluations"'), (self.csv, b"source,env,split,"), (self.video, b"GIF8")]
+        outputs = [(path, start) for path, start in starts if path]
+        if len({path.resolve() for path, _ in outputs}) < len(outputs):
+            raise InputError("Two of --json, --csv and --video name the same file; give each its own.")
+        for path, start in outputs:
+            if is_foreign(path, inputs, start) and not self.force:
+                raise InputError(f"{path} is not an earlier evaluation; choose another name, or add --force.")
 
     def _plan(self, source: Path) -> tuple[Any, str, dict[str, dict[str, Any]]]:
         """The agent, its environment, and that environment's settings for each split."""

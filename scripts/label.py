@@ -27,16 +27,19 @@ class Command:
     device: str = "auto"
     """auto uses a CUDA GPU where there is one."""
     force: bool = False
-    """Replace --out if it exists."""
+    """Replace --out if it exists, unless it is an input."""
     reading: ReadOptions = field(default_factory=ReadOptions)
 
     def run(self) -> None:
         from latent_actions import LAPO
         from latent_actions.agents.runs.encoded import read_for
         from latent_actions.data.label_files import write_labels
+        from latent_actions.scripts.outputs import is_foreign
 
+        foreign = is_foreign(self.out, [self.source, self.data], rb"(file|episode),step,action,code")
         if self.out.exists() and not self.force:
-            raise InputError(f"{self.out} exists; choose another --out, or add --force to replace it.")
+            found = "exists, and is not a file of labels" if foreign else "exists"
+            raise InputError(f"{self.out} {found}; choose another --out, or add --force to replace it.")
         model = LAPO.load(self.source, device=self.device)
         data = read_for(self.source, model, self.data, **asdict(self.reading))
         codes, actions = (model.label(data), None) if model.action_space is None else model._codes_and_actions(data)

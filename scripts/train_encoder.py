@@ -46,8 +46,10 @@ class Command(EncoderSettings):
 
     def run(self) -> None:
         from latent_actions import EBVAE, Trajectories
+        from latent_actions.scripts.outputs import refuse_inputs
         from latent_actions.training.distributed.rank_zero import broadcast_tasks, rank_zero_only
 
+        refuse_inputs([self.out], [self.data])
         data = Trajectories.load(self.data, **asdict(self.reading))
         encoder = EBVAE(
             anchors=self._anchors({str(e.environment): e.environment for e in data.episodes}),
@@ -70,11 +72,12 @@ class Command(EncoderSettings):
         print(f"{encoder.latent_dim}-dimensional codes from {len(encoder.environments)} environments → {self.out}")
 
     def _learn_and_save(self, encoder: "EBVAE", data: "Trajectories") -> None:
-        from latent_actions.agents.reports.origin import write_origin
+        from latent_actions.agents.reports.origin import ORIGIN, write_origin
         from latent_actions.agents.reports.page import remove_report
         from latent_actions.agents.runs.folder import REPORT
         from latent_actions.data.trajectories import digest
         from latent_actions.ebvae.model import FORMAT_VERSION
+        from latent_actions.scripts.outputs import is_foreign
         from latent_actions.storage.files import claim_folder
         from latent_actions.storage.resuming import Unfinished, fingerprint, resumable
         from latent_actions.storage.weights import CONFIG, WEIGHT_FILES
@@ -87,6 +90,8 @@ class Command(EncoderSettings):
                 raise InputError(
                     f"{self.out} is not empty; choose another --out, or add --force to replace an encoder."
                 )
+            if is_foreign(self.out / ORIGIN, [], rb'{\s*"format": "latent-actions/origin"'):
+                raise InputError(f"{self.out / ORIGIN} is not an encoder's, and would be replaced; move it elsewhere.")
             if Unfinished(self.out).fingerprints("encoder"):
                 remove_report(self.out / REPORT)
             claim_folder(self.out, CONFIG, "encoder", FORMAT_VERSION, WEIGHT_FILES)

@@ -70,7 +70,7 @@ class Subject:
 
     @property
     def has_encoder(self) -> bool:
-        return self.kind == "encoder" or ("actions" in self.run.stages and (self.path / ENCODER).is_dir())
+        return self.kind == "encoder" or ("actions" in self.run.stages and bool(self.run.settings["encoder"]))
 
     @property
     def elsewhere(self) -> bool:

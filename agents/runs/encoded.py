@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import torch
 
-from latent_actions.agents.runs.folder import ENCODER
+from latent_actions.agents.runs.folder import encoder_of
 from latent_actions.agents.sb3.checkpoints import build_agent
 from latent_actions.agents.sb3.policy import LatentPolicy
 from latent_actions.agents.wrappers.capturing import captured, make_env_for
@@ -64,7 +64,7 @@ def swapped(agent: Any, path: Path, env: str, env_kwargs: Mapping[str, Any]) -> 
 
 def read_for(run: Path, model: LAPO, data: Path, **options: Any) -> Trajectories:
     """Recordings as the `model` of a run takes them: captured as its own were, and encoded if it has an encoder."""
-    if not (run / ENCODER).is_dir():
+    if (stored := encoder_of(run)) is None:
         return Trajectories.load(data, like=model, **options)
-    encoder = EBVAE.load(run / ENCODER, device=model.device)
+    encoder = EBVAE.load(stored, device=model.device)
     return encoder.encode_episodes(Trajectories.load(data, like=encoder, **options))

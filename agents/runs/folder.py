@@ -2,6 +2,7 @@
 
 import json
 import platform
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -9,16 +10,18 @@ from typing import Any
 
 from latent_actions import __version__
 from latent_actions.agents.runs.settings import STAGES, Stage
+from latent_actions.data import store
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.envs.procgen.backends import installed_backend
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.errors import InputError
 from latent_actions.storage.files import (
     PARTIAL,
-    is_scaffolding,
+    is_temporary,
+    own_files,
     read_manifest,
     reading,
-    remove,
+    remove_own,
     write_json,
     write_manifest,
 )
@@ -31,13 +34,13 @@ AGENTS: dict[Stage, str] = {"decoder": "decoded", "finetune": "finetuned"}
 EVALUATED_WITH = ("env", "env_kwargs", "episodes", "test_levels")
 """The settings that the returns depend on and the stages need not."""
 PACKAGES = ("torch", "numpy", "scipy", "gymnasium", "stable-baselines3")
-# What each stage leaves behind. The model folder also takes in the policy and the decoder as they are learned.
+# What each stage leaves beside its logs. The model folder also takes in the policy and the decoder.
 OUTPUTS: dict[Stage, tuple[str, ...]] = {
     "data": (DATA,),
-    "actions": (MODEL, ENCODER, f"{LOGS}/actions"),
-    "policy": (f"{LOGS}/policy",),
-    "decoder": (AGENTS["decoder"], EXPORT, f"{LOGS}/decoder"),
-    "finetune": (AGENTS["finetune"], EXPORT, f"{LOGS}/finetune"),
+    "actions": (MODEL, ENCODER),
+    "policy": (),
+    "decoder": (AGENTS["decoder"], EXPORT),
+    "finetune": (AGENTS["finetune"], EXPORT),
 }
 
 
@@ -50,6 +53,7 @@ class RunFolder:
         stages: For each finished stage, the fingerprint of its settings and inputs.
         metrics: What has been measured so far.
         discarding: Stages that are forgotten and whose files may still be there.
+        outputs: Those of `OUTPUTS` that are the run's own. Any other is the user's, whatever it holds.
         versions: Of the packages that last wrote the run.
     """
 
@@ -58,6 +62,7 @@ class RunFolder:
     stages: dict[Stage, str] = field(default_factory=dict)
     metrics: dict[str, Any] = field(default_factory=dict)
     discarding: list[Stage] = field(default_factory=list)
+    outputs: set[str] = field(default_factory=set)
     versions: dict[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -66,6 +71,8 @@ class RunFolder:
         with reading(path / CONFIG):
             run = cls(path, config["settings"], config["stages"], versions=config.get("versions", {}))
             run.discarding = [stage for stage in STAGES if stage in config.get("discarding", ())]
+            begun = [*run.stages, *run.discarding, *planned(run.settings)]
+            run.outputs = set(config.get("outputs", _outputs(run.settings, begun)))
         if (path / METRICS).exists():
             with reading(path / METRICS):
                 run.metrics = json.loads((path / METRICS).read_bytes())
@@ -80,7 +87,7 @@ class RunFolder:
         # A run that was stopped while it recorded has no config yet, and may have been reported on.
         reported = [path / REPORT] if Unfinished(path).fingerprints("data") else []
         if path.exists() and not (
-            path.is_dir() and all(is_scaffolding(file, CONFIG) or file in reported for file in path.iterdir())
+            path.is_dir() and all(is_temporary(file, CONFIG) or file in reported for file in path.iterdir())
         ):
             raise InputError(f"{path} already holds something that is not a run; choose another --out.")
         return cls(path)
@@ -137,8 +144,26 @@ class RunFolder:
         if self.metrics.pop("returns", None):
             write_json(self.path / METRICS, self.metrics)
 
+    def require_writable(self, settings: dict[str, Any]) -> None:
+        """Refuse settings under which the run would replace one of its inputs, or something that it did not write."""
+        read = [Path(settings[name]).resolve() for name in ("data", "labelled", "policy") if settings[name]]
+        if self.path.resolve() in read:
+            raise InputError(f"{self.path} is both an input and the run to write; choose another --out.")
+        for name in sorted(self._wanted(settings)):
+            path = self.path / name
+            if {path.resolve(), path.with_suffix("").resolve()} & {*read}:  # A checkpoint's .zip may be left out.
+                raise InputError(f"{path} is an input, and the run would replace it; move it, or choose another --out.")
+            taken = path.is_file() or (path / (store.MANIFEST if name == DATA else CONFIG)).exists()
+            if taken and name not in self.outputs:
+                raise InputError(f"{path} was not written by this run, which would replace it; move it elsewhere.")
+
+    def _wanted(self, settings: dict[str, Any]) -> set[str]:
+        """What these settings write. An encoder that is given where the run keeps its copy needs no copying."""
+        in_place = settings["encoder"] and Path(settings["encoder"]).resolve() == (self.path / ENCODER).resolve()
+        return _outputs(settings, planned(settings)) - ({ENCODER} if in_place else set())
+
     def discard(self, stages: list[Stage], keep: list[Path], recording: str) -> None:
-        """Forget `stages`, and delete their files and whatever a killed process left lying.
+        """Forget `stages`, and delete what the run wrote for them and whatever a killed process left lying.
 
         Args:
             keep: Inputs that the new command names, which are spared.
@@ -152,14 +177,26 @@ class RunFolder:
         write_json(self.path / METRICS, self.metrics)
         for stage in self.discarding:
             self.unfinished.discard(stage, but=recording if stage == "data" else None)
-            for path in (self.path / name for name in OUTPUTS[stage]):
-                if not any(kept.resolve().is_relative_to(path.resolve()) for kept in keep):
-                    remove(path)
+            remove_own(self.path / LOGS / stage)
+            for name in sorted(self.outputs.intersection(OUTPUTS[stage])):
+                self._delete(name, keep)
         self.unfinished.tidy()
-        remove(self.path / (EXPORT + PARTIAL))
-        if self.discarding:
-            self.discarding = []
-            self._write_config()
+        (self.path / (EXPORT + PARTIAL)).unlink(missing_ok=True)
+        self.discarding = []
+        self.outputs |= self._wanted(self.settings)
+        self._write_config()
+
+    def _delete(self, name: str, keep: list[Path]) -> None:
+        path = self.path / name
+        spared = {file.resolve() for file in keep}
+        if any(file.resolve() in spared for file in (path, *own_files(path))):
+            return
+        if name == EXPORT:
+            path.unlink(missing_ok=True)
+        else:
+            remove_own(path)
+        if name != EXPORT or "decoder" not in self.stages:
+            self.outputs.remove(name)
 
     def finish(self, stage: Stage, stage_fingerprint: str) -> None:
         self.stages[stage] = stage_fingerprint
@@ -173,6 +210,7 @@ class RunFolder:
     def _write_config(self) -> None:
         self.versions = _versions(self.settings)
         config: dict[str, Any] = {"settings": self.settings, "stages": self.stages, "versions": self.versions}
+        config["outputs"] = sorted(self.outputs)
         if self.discarding:
             config["discarding"] = self.discarding
         write_manifest(self.path / CONFIG, "run", FORMAT_VERSION, config)
@@ -199,6 +237,18 @@ def planned(settings: dict[str, Any]) -> list[Stage]:
         "finetune": not (env and settings["finetune_steps"]),
     }
     return [stage for stage in STAGES[: STAGES.index(settings["until"]) + 1] if not skipped[stage]]
+
+
+def encoder_of(path: Path) -> Path | None:
+    """The encoder that the run at `path` learned on. A saved model has none."""
+    if not (path / ENCODER).is_dir() or not (path / MODEL).is_dir():
+        return None
+    return path / ENCODER if RunFolder.open(path).settings["encoder"] else None
+
+
+def _outputs(settings: dict[str, Any], stages: Iterable[Stage]) -> set[str]:
+    unused = {DATA: settings["data"], ENCODER: not settings["encoder"], EXPORT: not settings["env"]}
+    return {name for stage in stages for name in OUTPUTS[stage] if not unused.get(name)}
 
 
 def _versions(settings: dict[str, Any]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from gymnasium import spaces
 
-from latent_actions.agents.runs.folder import DATA, ENCODER, RunFolder
+from latent_actions.agents.runs.folder import DATA, RunFolder, encoder_of
 from latent_actions.agents.runs.recording import recording_fingerprint
 from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.wrappers.adapters import require_observations
@@ -122,4 +122,4 @@ def _refuse_test_levels(*recordings: Trajectories | None) -> None:
 def recordings_of(run: Path, settings: dict[str, Any]) -> Trajectories:
     """The data that a stored run learned from."""
     data = Trajectories.load(settings["data"] or run / DATA, **settings.get("reading", {}))
-    return EBVAE.load(run / ENCODER).encode_episodes(data) if (run / ENCODER).is_dir() else data
+    return EBVAE.load(encoder).encode_episodes(data) if (encoder := encoder_of(run)) else data

@@ -27,7 +27,7 @@ from latent_actions.ebvae.wrappers import EncodeObservation
 from latent_actions.identifiability.diagnosis import diagnose
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.model import LAPO
-from latent_actions.storage.files import remove, replacing
+from latent_actions.storage.files import replacing
 from latent_actions.storage.resuming import checkpointing
 from latent_actions.training import Trainer, resolve_device
 from latent_actions.training.distributed.rank_zero import on_all_ranks
@@ -171,7 +171,7 @@ class Stages:
             agent = read_agent(start, env, device=self.device, seed=seed, **self._ppo_options())
             agent._refit_with(self.folder.path)
             finetune(agent, settings.finetune_steps, self._log_dir("finetune"), self.progress)
-        remove(self.folder.path / EXPORT)  # It must never be older than the agent beside it.
+        (self.folder.path / EXPORT).unlink(missing_ok=True)  # It must never be older than the agent beside it.
         save_agent(agent, self.folder.path / AGENTS["finetune"])
         repeat = agent.policy.actor.config.preprocessing.capture.action_repeat
         return {

@@ -1,8 +1,8 @@
 """Writing a Minari dataset from which everything can be read back."""
 
 import json
-import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
@@ -16,22 +16,22 @@ from latent_actions.data.capture import Capture
 from latent_actions.data.episode import UNKNOWN_ACTION, Episode, is_image
 from latent_actions.data.extras import optional
 from latent_actions.errors import InputError
-from latent_actions.storage.files import LOCK, PARTIAL, require_space, write_json
+from latent_actions.storage.files import LOCK, PARTIAL, require_growth, write_json
 from latent_actions.storage.locks import locked
 
-METADATA = "metadata.json"
+METADATA, ARRAYS = "metadata.json", "main_data.hdf5"
 KEY = "latent_actions"
 """Names what Minari has no place for, in the metadata of the dataset and of each episode."""
 VERSION = 1
+EPISODE_OVERHEAD = 2**15
+"""More bytes than HDF5 takes for the groups, attributes and chunk indices of one episode."""
 
 
 def data_folder(path: Path) -> Path | None:
     """Where the Minari dataset at `path` keeps its files, if it is one."""
     for folder in (path / "data", path):
         metadata = folder / METADATA
-        if metadata.is_file() and (
-            (folder / "main_data.hdf5").exists() or b'"minari_version"' in metadata.read_bytes()
-        ):
+        if metadata.is_file() and ((folder / ARRAYS).exists() or b'"minari_version"' in metadata.read_bytes()):
             return folder
     return None
 
@@ -45,18 +45,23 @@ def write(folder: Path, episodes: Iterable[Episode], action_space: spaces.Discre
 def _write(folder: Path, episodes: Iterable[Episode], action_space: spaces.Discrete | None, capture: Capture) -> None:
     minari, _ = optional("minari", "minari"), optional("h5py", "minari")
     final, partial, old = folder / "data", folder / f"data{PARTIAL}", folder / f"old{PARTIAL}"
+    _settle(old, final)
     if not (data_folder(folder) == final or {*folder.iterdir()} <= {partial, old, folder / LOCK}):
         raise InputError(f"{folder} holds something that is not a Minari dataset; choose a new or empty folder.")
     episodes = iter(episodes)
     first = next(episodes)
     shape, space, most = first.observations.shape[1:], action_space or spaces.Discrete(1), 0
     box = spaces.Box(0, 255, shape, np.uint8) if is_image(shape) else spaces.Box(-np.inf, np.inf, shape, np.float32)
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir(parents=True)
+    _remove_dataset(partial)
+    for temporary in (partial, old):
+        if temporary.exists():
+            raise InputError(f"{temporary} holds other files, and its name is needed while writing; move it.")
+    partial.mkdir()
     try:
         storage = minari.dataset.minari_storage.MinariStorage.new(partial.absolute(), box, space, jpeg_encoding=False)
         for group in store.shards(chain([first], episodes)):
-            require_space(folder, sum(e.observations.nbytes for e in group))
+            # HDF5 crashes the process after a write has failed, so none may.
+            require_growth(folder, (partial / ARRAYS).stat().st_size, sum(map(_most_bytes, group)))
             done = storage.total_episodes
             storage.update_episodes(minari.data_collector.EpisodeBuffer(**_buffer(e, int(space.start))) for e in group)
             storage.update_episode_metadata([{KEY: _details(e)} for e in group], range(done, done + len(group)))
@@ -70,12 +75,41 @@ def _write(folder: Path, episodes: Iterable[Episode], action_space: spaces.Discr
         }
         write_json(partial / METADATA, metadata, indent=None)
         if final.exists():
-            shutil.rmtree(old, ignore_errors=True)
             final.rename(old)
         partial.rename(final)
-        shutil.rmtree(old, ignore_errors=True)
     finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        _settle(old, final)
+        _remove_dataset(partial)
+
+
+def _settle(old: Path, final: Path) -> None:
+    """Finish or undo an exchange of folders, even one that was killed. The user's own files end up where they were."""
+    if not old.exists():
+        return
+    if not final.exists():
+        old.rename(final)
+    elif old.is_symlink():
+        old.unlink()
+    else:
+        _remove_dataset(old)
+        for theirs in old.glob("*"):
+            if not (final / theirs.name).exists():
+                theirs.rename(final / theirs.name)
+        with suppress(OSError):
+            old.rmdir()
+
+
+def _remove_dataset(folder: Path) -> None:
+    for name in (METADATA, METADATA + PARTIAL, ARRAYS):
+        (folder / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _most_bytes(episode: Episode) -> int:
+    """The arrays are stored in chunks, which overhang their ends."""
+    columns = (episode.observations, episode.hidden_states)
+    return EPISODE_OVERHEAD + 2 * (16 * len(episode) + sum(column.nbytes for column in columns if column is not None))
 
 
 def _dataset_id(minari: Any, folder: Path) -> str:

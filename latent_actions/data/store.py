@@ -69,9 +69,7 @@ def _replace(
     space = None if action_space is None else action_spec(action_space).to_json()
     content = {"action_space": space, "capture": asdict(capture or Capture()), "shards": written}
     write_manifest(folder / MANIFEST, "dataset", FORMAT_VERSION, content, indent=None)
-    for file in folder.glob(SHARD_FILES):
-        if not file.name.startswith(stem):
-            file.unlink()
+    claim(folder)  # This clears the shards that the manifest no longer lists.
 
 
 def read(folder: Path) -> tuple[list[Episode], spaces.Space | None, Capture]:

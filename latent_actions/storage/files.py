@@ -6,7 +6,9 @@ import hashlib
 import io
 import json
 import os
+import re
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,6 +20,20 @@ PathLike = str | os.PathLike[str]
 PARTIAL, LOCK, UNFINISHED = ".partial", ".lock", "unfinished"
 SPARE_BYTES = 2**20
 """Left free by a large write, for the manifest that follows it."""
+RESTORE = "restore it from a copy or make it again."
+MANIFESTS = ("config.json", "manifest.json")
+OWN_FILE = re.compile(
+    r"(config\.json|manifest\.json|\.lock|weights-[0-9a-f]{12}\.safetensors|shard-[0-9a-f]{8}-\d{5}-[a-z_]+\.npy)"
+    r"(\.partial)?|events\.out\.tfevents\.\d+\..+\.\d+\.\d+"
+)
+"""The names that we write in the folder of a dataset, a module or a log. Whatever else is there is the user's."""
+
+
+class UnreadableError(InputError):
+    """A stored file cannot be read. Its `args` are the cause and the cure, so a caller can offer a better cure."""
+
+    def __str__(self) -> str:
+        return "; ".join(self.args)
 
 
 @contextmanager
@@ -30,13 +46,23 @@ def replacing(path: Path, size: int | None = None) -> Iterator[IO[bytes]]:
         require_space(path.parent, size)
     partial = path.with_name(path.name + PARTIAL)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-        _sync_folder(path.parent)
+        with _needing_room(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+            _sync_folder(path.parent)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+@contextmanager
+def _needing_room(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
@@ -44,9 +70,14 @@ def replacing(path: Path, size: int | None = None) -> Iterator[IO[bytes]]:
             f"There is no room to write {path} ({error.strerror}), and what was saved before is kept; "
             "free some space and try again."
         ) from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
+
+
+def require_growth(folder: Path, size: int, growth: int) -> None:
+    """Refuse unless a file of `size` bytes in `folder` can grow by `growth`. Only trying finds quotas and limits."""
+    require_space(folder, growth)
+    with _needing_room(folder), tempfile.TemporaryFile(dir=folder) as trial:
+        trial.seek(size)
+        trial.writelines(bytes(min(2**20, growth - done)) for done in range(0, growth, 2**20))
 
 
 def require_space(folder: Path, size: int) -> None:
@@ -70,15 +101,23 @@ def _sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def remove(path: Path) -> None:
-    """Delete a file or a folder, if it is there. A kill never leaves half of a folder under its own name."""
-    doomed = path if path.suffix == PARTIAL else path.with_name(path.name + PARTIAL)
-    if doomed.is_dir() and not doomed.is_symlink():
-        shutil.rmtree(doomed)
-    doomed.unlink(missing_ok=True)
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path.rename(doomed))
-    path.unlink(missing_ok=True)
+def own_files(folder: Path) -> list[Path]:
+    """The files in `folder` that have our names, with the manifest first."""
+    found = (file for file in folder.glob("*") if OWN_FILE.fullmatch(file.name) and not file.is_dir())
+    return sorted(found, key=lambda file: (file.name not in MANIFESTS, file))
+
+
+def remove_own(folder: Path) -> None:
+    """Delete our files in `folder`, and the folder if that empties it. A link is deleted, and never followed.
+
+    The manifest goes first, so a kill leaves nothing that can be taken for whole.
+    """
+    if folder.is_symlink():
+        folder.unlink()
+    for file in own_files(folder):
+        file.unlink()
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def write_json(path: Path, content: Any, *, indent: int | None = 2) -> None:
@@ -103,16 +142,18 @@ def write_manifest(path: Path, kind: str, version: int, content: dict[str, Any],
 def read_manifest(path: Path, kind: str, version: int) -> dict[str, Any]:
     """Read the manifest of a stored `kind` of thing, written in format `version` or an earlier one."""
     if not path.is_file():
-        raise InputError(f"{path.parent} is not a saved {kind}, as it has no {path.name}; check the path.")
+        raise UnreadableError(f"{path.parent} is not a saved {kind}, as it has no {path.name}", "check the path.")
     try:
         content = json.loads(path.read_bytes())
     except ValueError as error:
-        raise InputError(f"{path} is damaged ({error}); restore it from a copy or make it again.") from error
+        raise UnreadableError(f"{path} is damaged ({error})", RESTORE) from error
     if not isinstance(content, dict) or content.get("format") != f"latent-actions/{kind}":
-        raise InputError(f"{path} does not describe a latent-actions {kind}; check the path.")
+        raise UnreadableError(f"{path} does not describe a latent-actions {kind}", "check the path.")
     found = content.get("format_version")
     if not isinstance(found, int) or found > version:
-        raise InputError(f"{path} has format version {found} and this release reads up to {version}; upgrade it.")
+        raise UnreadableError(
+            f"{path} has format version {found} and this release reads up to {version}", "upgrade it."
+        )
     return content
 
 
@@ -125,38 +166,46 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except Exception as error:
         cause = " ".join(str(error).split())[:200]
-        raise InputError(
-            f"{path} is damaged or incomplete ({type(error).__name__}: {cause}); "
-            "restore it from a copy or make it again."
-        ) from error
+        raise UnreadableError(f"{path} is damaged or incomplete ({type(error).__name__}: {cause})", RESTORE) from error
 
 
 def member(folder: Path, name: str) -> Path:
     """The file that a manifest calls `name`, which must lie in the manifest's own folder."""
     if Path(name).name != name or name in ("", ".."):
-        raise InputError(f"The manifest in {folder} points outside its folder, to {name!r}; restore it from a copy.")
+        raise UnreadableError(f"The manifest in {folder} points outside its folder, to {name!r}", RESTORE)
     return folder / name
 
 
-def is_scaffolding(path: Path, *own_files: str) -> bool:
-    """Whether `path` is there only while a folder is being written: its lock, its checkpoints, or a temporary file."""
-    return path.name in (LOCK, UNFINISHED) or any(path.match(pattern + PARTIAL) for pattern in own_files)
+def is_temporary(path: Path, *patterns: str) -> bool:
+    """Whether `path` is there only while a folder is being written: its lock, its checkpoints, or a partial file."""
+    return path.name in (LOCK, UNFINISHED) or any(path.match(pattern + PARTIAL) for pattern in patterns)
 
 
-def claim_folder(folder: Path, manifest: str, kind: str, version: int, own_files: str) -> None:
-    """Make sure that `folder` is new, empty, or holds only a `kind` of ours, and clear what a killed write left."""
+def claim_folder(folder: Path, manifest: str, kind: str, version: int, pattern: str) -> None:
+    """Make sure that `folder` is new, empty, or holds a `kind` of ours, and clear what a killed write left.
+
+    Args:
+        pattern: Matches the files that the manifest lists.
+    """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and a {kind} is saved as a folder; choose another path.")
+    ours = [file for file in own_files(folder) if file.match(pattern) or file.match(pattern + PARTIAL)]
     listed = ""
     if (folder / manifest).exists():
         listed = json.dumps(read_manifest(folder / manifest, kind, version))
-    elif not all(file.match(own_files) or is_scaffolding(file, own_files, manifest) for file in folder.glob("*")):
+    elif not (_is_fixed(folder) or all(is_temporary(file, manifest) for file in {*folder.glob("*")} - {*ours})):
         raise InputError(f"{folder} holds files that are not a latent-actions {kind}; choose a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
     in_use = set(listed.split('"'))
-    for file in [*folder.glob(own_files), *folder.glob(own_files + PARTIAL), folder / (manifest + PARTIAL)]:
+    for file in [*ours, folder / (manifest + PARTIAL)]:
         if file.name not in in_use:
             file.unlink(missing_ok=True)
+
+
+def _is_fixed(folder: Path) -> bool:
+    """A checkpoint or a part of a run can go nowhere else, so it shares its folder with what the user put there."""
+    config = folder.parent / "config.json"
+    return UNFINISHED in folder.parts[-4:-2] or (config.is_file() and b'"latent-actions/run"' in config.read_bytes())
 
 
 def file_digest(path: Path) -> str:

@@ -21,11 +21,13 @@ from pathlib import Path
 from typing import Any
 
 from latent_actions.errors import InputError
-from latent_actions.storage.files import LOCK, PARTIAL, UNFINISHED, reading, remove
+from latent_actions.storage.files import MANIFESTS, PARTIAL, UNFINISHED, UnreadableError, reading, remove_own
 from latent_actions.storage.locks import locked
 
 SECONDS_BETWEEN_SAVES = 30.0
 """The clock decides only when work is saved, never what is computed."""
+CHECKPOINT_FOLDERS = (f"*-{'[0-9a-f]' * 8}/from-episode-*", f"*-{'[0-9a-f]' * 8}", "agent")
+"""Within a task's folder, deepest first: the parts of a recording, what `Checkpoints.place` names, and PPO's agent."""
 
 
 def fingerprint(*parts: Any) -> str:
@@ -78,9 +80,9 @@ def restoring(checkpoint: Path) -> Iterator[None]:
     try:
         with reading(checkpoint):
             yield
-    except InputError as error:
-        cause = str(error).rpartition("; ")[0]
-        raise InputError(f"{cause}; delete {checkpoint}, and that part will be done again.") from error
+    except UnreadableError as error:
+        cause, _ = error.args
+        raise UnreadableError(cause, f"delete {checkpoint}, and that part will be done again.") from error
 
 
 @dataclass(frozen=True)
@@ -97,25 +99,36 @@ class Unfinished:
         return {
             folder.name.removeprefix(f"{task}-")
             for folder in self._folders(task)
-            if any(file.is_file() and file.suffix != PARTIAL and file.name != LOCK for file in folder.rglob("*"))
+            if any((checkpoint / name).exists() for checkpoint in _checkpoints(folder) for name in MANIFESTS)
         }
 
     def discard(self, task: str, *, but: str | None = None) -> None:
         """Delete the checkpoints of `task`, but for those with one fingerprint."""
         for folder in self._folders(task):
             if but is None or folder != self.folder(task, but):
-                remove(folder)
+                self.remove(folder)
         self.tidy()
 
+    def remove(self, folder: Path) -> None:
+        """Delete the checkpoints in one task's `folder`, and nothing else that is there."""
+        for checkpoint in _checkpoints(folder):
+            remove_own(checkpoint)
+        with suppress(OSError):
+            folder.rmdir()
+
     def tidy(self) -> None:
-        """Clear what a kill left of a deletion. Half-written checkpoints are cleared when they are next saved."""
-        for folder in self._folders("*", PARTIAL):
-            remove(folder)
+        """Half-written checkpoints are cleared when they are next saved."""
+        for folder in self._folders("*", PARTIAL):  # Release 0.1.0 renamed a folder to delete it.
+            self.remove(folder)
         with suppress(OSError):
             (self.out / UNFINISHED).rmdir()
 
     def _folders(self, task: str, suffix: str = "") -> list[Path]:
         return list((self.out / UNFINISHED).glob(f"{task}-{'[0-9a-f]' * 16}{suffix}"))
+
+
+def _checkpoints(folder: Path) -> list[Path]:
+    return [checkpoint for pattern in CHECKPOINT_FOLDERS for checkpoint in folder.glob(pattern)]
 
 
 @contextmanager

@@ -90,7 +90,8 @@ def test_anchors_are_named_on_the_command_line(options, command, recordings):
         ("--latent-dim 5", "--allow-unidentified"),
         ("--anchors means", "--anchor-values"),
         ("--anchor-environments 0 moon", "'moon' is not among"),
-        ("--out data --force", "not a latent-actions encoder"),
+        ("--out data --force", "is one of this command's inputs"),
+        ("--out . --force", "not a latent-actions encoder"),
     ],
 )
 def test_bad_input_is_refused(options, message, command, recordings):

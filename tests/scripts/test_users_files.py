@@ -1,7 +1,18 @@
 """A command deletes and replaces only what it wrote, and never one of its inputs."""
 
+import re
+import shutil
+import subprocess
+import sys
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+import pytest
+
+from latent_actions import Trajectories
+
+needs_minari = pytest.mark.skipif(sys.version_info < (3, 11), reason="Minari 0.5.4 needs 3.11.")
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
 RELEASED_PAGE = (
     '<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><meta http-equiv="Content-Security-Policy" '
@@ -22,3 +33,162 @@ def test_a_report_replaces_a_report_and_another_page_only_by_force(command):
     page.write_text(RELEASED_PAGE, encoding="utf-8")
     command(line)
     assert page.read_bytes() == written
+
+
+def put_notes(*folders):
+    """Files of the user's in each folder, some with names like ours."""
+    names = ("notes.txt", "mine/config.json", "shard-0123abcd-00000-actions copy.npy", "film.mp4.partial")
+    files = [Path(folder, name) for folder in folders for name in names]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("mine")
+    return files
+
+
+def kept(files):
+    return all(file.read_text() == "mine" for file in files)
+
+
+@pytest.fixture
+def recording(command):
+    np.savez("b.npz", obs=np.random.default_rng(0).normal(size=(60, 4)).cumsum(0))
+
+
+@pytest.fixture
+def stored_run(command):
+    return shutil.copytree(STORED / "run", Path("run"))
+
+
+def test_a_forced_run_deletes_only_what_it_wrote(command, brief, stored_run, recording):
+    checkpoint = f"unfinished/finetune-{'0' * 16}"
+    shutil.copytree("run/decoded", f"run/{checkpoint}/agent")
+    folders = ["data", "lapo", "encoder", "decoded", "finetuned", "tensorboard/actions", "data.partial"]
+    notes = put_notes(*(stored_run / name for name in [*folders, checkpoint, f"{checkpoint}/agent"]))
+    notes.append(stored_run / "report.html")
+    notes[-1].write_text("mine")
+    old = [*stored_run.rglob("*.safetensors"), *stored_run.glob("data/shard-eb8*")]
+    line = f"train --env CartPole-v1 --steps 200 --labels 16 {brief} --out run"
+    command(f"{line} --force")
+    logs = list(stored_run.glob("tensorboard/actions/events*"))
+    command(f"{line} --force --seed 1 --until actions")
+    command(f"{line} --seed 1 --until actions")
+    assert kept(notes)
+    assert logs
+    assert not [file for file in [*old, *logs, stored_run / "agent.zip"] if file.exists()]
+    command("label run b.npz --out labels.csv")
+
+
+def test_a_dataset_or_encoder_of_the_users_in_a_run_is_not_the_runs(command, brief, recording, contents):
+    line = f"train --data b.npz {brief} --until actions --out run"
+    command(line)
+    shutil.copytree(STORED / "run" / "data", "run/data")
+    shutil.copytree(STORED.parent / "encoder_vectors_v1", "run/encoder")
+    theirs = [contents(Path("run", name)) for name in ("data", "encoder")]
+    command(f"{line} --seed 1 --force")
+    assert [contents(Path("run", name)) for name in ("data", "encoder")] == theirs
+    command("label run b.npz --out labels.csv")
+    before = contents(Path("run"))
+    assert "not written by this run" in command(f"train --env CartPole-v1 {brief} --out run --force", 1).err
+    assert contents(Path("run")) == before
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "label run b.npz --out b.npz",
+        "label run link.npz --out b.npz --force",
+        "label run folder --out b.npz --force",
+        "label run b.npz --out run/config.json --force",
+        "evaluate run --json run/metrics.json --force",
+        "evaluate run/agent --env CartPole-v1 --csv run/agent.zip --force",
+        "convert run/data --out run/../run/data --force",
+        "convert run/data/shard-eb8a7f40-00000-observations.npy --out run/data --force",
+        "convert run --pattern *-observations.npy --out run/data --force",
+        "collect --env CartPole-v1 --steps 9 --policy run --out run/data --force",
+        "train-encoder --data run/data --out run/data --force",
+        "train --env CartPole-v1 --policy run --out run --force",
+        "train --env CartPole-v1 --policy run/agent.zip --out run --force",
+        "train --env CartPole-v1 --labelled run/data --out run --force",
+    ],
+)
+def test_an_output_is_never_an_input(line, command, stored_run, recording, contents, tmp_path):
+    Path("folder").mkdir()
+    for link in ("link.npz", "folder/link.npz"):
+        Path(link).symlink_to(tmp_path / "b.npz")
+    before = contents(tmp_path)
+    complaint = command(line, 1).err
+    assert "input" in complaint
+    assert "--force" not in complaint
+    assert contents(tmp_path) == before
+
+
+def test_earlier_results_are_replaced_even_in_an_input_folder(command, stored_run):
+    short = """--episodes 1 --env-kwargs '{"max_episode_steps": 5}'"""
+    for _ in range(2):
+        command(f"evaluate run {short} --json run/returns.json --csv run/returns.csv")
+        command("label run run/data --out run/data/labels.csv --force")
+        command("convert run/data --out run/data/copy --force")
+    Path("mine.json").write_text("mine")
+    assert "--force" in command(f"evaluate run {short} --json mine.json", 1).err
+    assert "same file" in command(f"evaluate run {short} --json new --csv ./new", 1).err
+    assert kept([Path("mine.json")])
+    command(f"evaluate run {short} --json mine.json --force")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "convert b.npz",
+        pytest.param("convert b.npz --format minari", marks=needs_minari),
+        "collect --env CartPole-v1 --steps 9",
+    ],
+)
+def test_a_replaced_dataset_keeps_the_users_files(line, command, recording):
+    command(f"{line} --out out")
+    notes = put_notes("out", "out/data", "out/unfinished")
+    command(f"{line} --out out --force")
+    assert kept(notes)
+    assert len(Trajectories.load("out"))
+
+
+def test_a_replaced_encoder_keeps_the_users_files(command):
+    command("collect --env LatentActions/PointMass-v0 --environments 0 1 2 3 4 --steps 500 --out data")
+    notes = put_notes(shutil.copytree(STORED.parent / "encoder_vectors_v1", "out"))
+    notes += [Path("out/report.html"), Path("out/origin.json")]
+    for file in notes:
+        file.write_text("mine")
+    line = "train-encoder --data data --latent-dim 2 --steps 2 --out out --force"
+    assert "origin.json" in command(line, 1).err
+    assert kept(notes)
+    notes.pop().unlink()
+    command(line)
+    assert kept(notes)
+
+
+@needs_minari
+@pytest.mark.parametrize("exchanged", [False, True])
+def test_a_minari_export_that_was_killed_gives_the_users_files_back(exchanged, command, recording):
+    command("convert b.npz --format minari --out out")
+    shutil.copytree("out/data", "out/data.partial")
+    notes = put_notes("out/data")
+    Path("out/data").rename("out/old.partial")
+    if exchanged:
+        Path("out/data.partial").rename("out/data")
+    command("convert b.npz --format minari --out out --force")
+    assert kept(notes)
+    assert [path.name for path in Path("out").iterdir()] == ["data"]
+
+
+@needs_minari
+@pytest.mark.parametrize("shape", [(1, 9000, 4), (40, 2, 4)], ids=["one long episode", "many short ones"])
+def test_a_limit_on_file_size_ends_a_minari_export_in_one_sentence(shape, tmp_path):
+    resource = pytest.importorskip("resource")
+    np.savez(tmp_path / "big.npz", obs=np.random.default_rng(0).normal(size=shape))
+    line = "-m latent_actions.scripts.main convert big.npz --layout ETD --format minari --out out"
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (100 * 1024, 100 * 1024))
+    ended = subprocess.run(
+        [sys.executable, *line.split()], cwd=tmp_path, preexec_fn=limit, capture_output=True, text=True
+    )
+    assert ended.returncode == 1
+    assert re.fullmatch("error: There is no room to write out .*\n", ended.stderr)
+    assert [path.name for path in tmp_path.iterdir()] == ["big.npz"]
