@@ -1,6 +1,9 @@
-"""This process's place among those that `torchrun` started. Without it, it is the first of one."""
+"""This process's rank among those that `torchrun` started. Without it, it is rank zero of one."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from textwrap import shorten
 
 
 class RankLost(RuntimeError):
@@ -8,6 +11,17 @@ class RankLost(RuntimeError):
 
     def __init__(self, event: str) -> None:
         super().__init__(f"{event}; look for the cause in the other ranks' output, and launch the job again.")
+
+
+@contextmanager
+def reaching_other_ranks() -> Iterator[None]:
+    """torch reports a closed connection and a time-out alike, as a RuntimeError with a page of text."""
+    try:
+        yield
+    except RankLost:
+        raise
+    except RuntimeError as error:
+        raise RankLost(f"Another rank has ended or does not answer ({shorten(str(error), 240)})") from error
 
 
 def world_size() -> int:

@@ -18,7 +18,7 @@ from latent_actions.runtime.ranks import rank
 from latent_actions.storage.files import PathLike
 from latent_actions.storage.resuming import Checkpoints, current_checkpoints
 from latent_actions.training.devices import repeatable_convolutions
-from latent_actions.training.distributed.process_group import current_team
+from latent_actions.training.distributed.process_group import current_group
 from latent_actions.training.distributed.replicas import Replica
 from latent_actions.training.divergence import diverged, is_sound, require_finite_losses
 from latent_actions.training.phases import Phase
@@ -116,7 +116,7 @@ class Trainer:
         `rows` may also be the (steps, batch_size) batches themselves. All that the phase changes must be a
         parameter or buffer of `module`. The learning rate is multiplied by `rate_scale`, and is far lower for the
         part given as `pretrained`. Inside `resuming.checkpointing`, the phase is saved as it goes and starts from where
-        it was last saved. Inside `data_parallel`, the ranks share each batch, and the first alone reads and writes
+        it was last saved. Inside `data_parallel`, the ranks share each batch, and rank zero alone reads and writes
         checkpoints.
         """
         schedule, trained = self.scheduled(schedule), list(module.parameters())
@@ -128,8 +128,8 @@ class Trainer:
         phase, checkpoints = Phase(module, optimizer, rng, self.device, schedule.steps), current_checkpoints()
         shapes = {key: tensor.shape for key, tensor in module.state_dict().items()}
         replica = None
-        if team := current_team():
-            replica, checkpoints = Replica(team, phase, schedule.batch_size), None if team.rank else checkpoints
+        if process_group := current_group():
+            replica, checkpoints = Replica(process_group, phase, schedule.batch_size), None if rank() else checkpoints
             replica.meet(name, self.seed, astuple(schedule), shapes, zlib.crc32(rows.tobytes()), self.device.type)
         folder = checkpoints and checkpoints.place(name, self.seed, astuple(schedule), shapes)
 

@@ -4,18 +4,18 @@ import os
 import shlex
 import signal
 import socket
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from torch.distributed import run
 
 from latent_actions import EBVAE
 from latent_actions.envs import collect
-from latent_actions.scripts.main import main
+from latent_actions.scripts import main as program
 from tests.scripts import victim
-from tests.training.launcher import LOOPBACK, PATIENCE, launch, printed
+from tests.training.launcher import LOOPBACK, launch, printed, status
 
 pytestmark = pytest.mark.filterwarnings("default::UserWarning")
 
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("default::UserWarning")
 def run_command(rank, line, killed_at=None):
     if killed_at:
         victim.at_update(killed_at if rank else -1, [signal.SIGKILL], 0)
-    return main(shlex.split(line))
+    return program.main(shlex.split(line))
 
 
 def test_train_resumes_after_a_rank_is_killed_and_the_first_does_the_rest(training, command):
@@ -41,6 +41,12 @@ def test_train_resumes_after_a_rank_is_killed_and_the_first_does_the_rest(traini
     assert "holds a different run" in printed() and "rank 1: error: Rank 0 has ended" in printed()
 
 
+def torchrun(node, line):
+    os.environ.update(LOOPBACK)
+    sys.stdout = sys.stderr = Path(f"printed-{node}").open("w", buffering=1)  # noqa: SIM115
+    run.main(shlex.split(line))
+
+
 def test_two_torchrun_nodes_train_the_encoder_that_one_process_does(command):
     data = collect("LatentActions/PointMass-v0", 500, environments=range(4))
     data.save("data")
@@ -48,14 +54,14 @@ def test_two_torchrun_nodes_train_the_encoder_that_one_process_does(command):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         meeting = f"--nnodes 2 --master-addr 127.0.0.1 --master-port {free.getsockname()[1]}"
-    nodes = []
-    for node in range(2):
-        words = f"-m torch.distributed.run {meeting} --node-rank {node} -m latent_actions.scripts.main {line} --out two"
-        with Path(f"printed-{node}").open("w") as log:
-            options = {"env": os.environ | LOOPBACK, "stdout": log, "stderr": log}
-            nodes.append(subprocess.Popen([sys.executable, *words.split()], **options))
+    # The workers are forked too, so that no process imports torch again.
+    meeting += " --start-method fork --run-path"
+    lines = [f"{meeting} --node-rank {node} {shlex.quote(program.__file__)} {line} --out two" for node in range(2)]
+    nodes = [victim.PROCESSES.Process(target=torchrun, args=each) for each in enumerate(lines)]
+    for node in nodes:
+        node.start()
     try:
-        assert [node.wait(PATIENCE) for node in nodes] == [0, 0], printed()
+        assert [status(node) for node in nodes] == [0, 0], printed()
     finally:
         for node in nodes:
             node.terminate()

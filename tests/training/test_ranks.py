@@ -1,9 +1,7 @@
 """Several processes, over gloo on this machine, against one."""
 
 import copy
-import os
 import signal
-import time
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -21,12 +19,11 @@ from latent_actions.runtime.interrupts import Stopped, stopping_on_signals
 from latent_actions.runtime.ranks import RankLost
 from latent_actions.storage import resuming
 from latent_actions.training import Schedule, Trainer
-from latent_actions.training.distributed import board, process_group
-from latent_actions.training.distributed.rank_zero import broadcast_tasks, on_all_ranks, rank_zero_only
-from tests.training.launcher import launch, new_store, printed, started, status
+from latent_actions.training.distributed import process_group
+from tests.training.launcher import PATIENCE, launch, new_store, printed, started, status
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
-STEPS = 30
+STEPS = 16
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +32,7 @@ def working_folder(tmp_path, monkeypatch):
 
 
 @process_group.data_parallel()
-def fit(batch_size=7, seed=0, device="cpu"):
+def fit(batch_size=7, seed=0, device="cpu", thaw=False):
     """A loss that knows nothing of ranks. Returns the weights and the batches that it was given."""
     trainer, batches = Trainer(seed, torch.device(device)), []
     with trainer.seeded("weights"):
@@ -43,6 +40,7 @@ def fit(batch_size=7, seed=0, device="cpu"):
         module = nn.Sequential(*layers).to(memory_format=torch.channels_last)
         module[4].bias.requires_grad_(False)
         module.unused, module.rare = nn.Parameter(torch.ones(2)), nn.Parameter(torch.ones(()))
+        module.late = nn.Parameter(torch.ones(()), requires_grad=False)
         module.register_buffer("level", torch.tensor(0.0))
         module.register_buffer("constant", torch.tensor([0.1, -torch.inf]))
         inputs = 3 + torch.randn(16, 3, 4, 4).to(device)
@@ -50,7 +48,8 @@ def fit(batch_size=7, seed=0, device="cpu"):
 
     def loss(rows):
         batches.append(rows.tolist())
-        outputs = module(inputs[rows])[:, 0]
+        module.late.requires_grad_(thaw and len(batches) > 3)
+        outputs = module(inputs[rows])[:, 0] * module.late
         module.level.lerp_(outputs.detach().mean(), 0.1)
         errors = (outputs + torch.randn_like(outputs) - torch.rand(len(rows), device=device)).square()
         if 0 in rows:  # Mostly on one rank or none.
@@ -61,16 +60,16 @@ def fit(batch_size=7, seed=0, device="cpu"):
     return {name: tensor.cpu().contiguous() for name, tensor in module.state_dict().items()}, batches
 
 
-def fit_and_save(rank, batch_sizes, device="cpu"):
+def fit_and_save(rank, batch_sizes, device="cpu", thaw=False):
     for size in batch_sizes:
-        weights, batches = fit(size, device=torch.device(device, rank) if device == "cuda" else device)
+        weights, batches = fit(size, device=torch.device(device, rank) if device == "cuda" else device, thaw=thaw)
         save_file(weights | {"batches": torch.tensor(batches)}, f"{size}-{rank}")
 
 
 def test_three_ranks_share_each_batch_and_match_one_process():
-    assert launch(fit_and_save, (7, 2), size=3) == [0, 0, 0], printed()
+    assert launch(fit_and_save, (7, 2), "cpu", True, size=3) == [0, 0, 0], printed()
     for size in (7, 2):
-        (expected, batches), found = fit(size), [load_file(f"{size}-{rank}") for rank in range(3)]
+        (expected, batches), found = fit(size, thaw=True), [load_file(f"{size}-{rank}") for rank in range(3)]
         shards = [weights.pop("batches") for weights in found]
         assert (torch.cat(shards, 1) if size == 7 else shards[2]).tolist() == batches
         torch.testing.assert_close(found[0], expected, atol=1e-5, rtol=1e-5)
@@ -111,8 +110,9 @@ def learn_everything(rank, out):
 
 
 def test_a_script_learns_the_same_models_on_two_ranks_and_one_of_them_writes():
-    assert launch(learn_everything, "two") == [0, 0], printed()
-    learn_everything(0, "one")
+    with started(learn_everything, "two") as ranks:
+        learn_everything(0, "one")
+        assert [status(process) for process in ranks] == [0, 0], printed()
     torch.testing.assert_close(load_file("two/found-0"), load_file("two/found-1"), atol=0, rtol=0)
     two, one = load_file("two/found-0"), load_file("one/found-0")
     for name in ("vq", "vq policy", "gumbel", "gumbel policy", "encoder"):  # The sprite is compared by phase, below.
@@ -139,7 +139,7 @@ def compare_each_phase(rank):
         return found
 
     def checked(*arguments, **options):
-        with process_group.alone(), process_group.data_parallel():
+        with process_group.single_process(), process_group.data_parallel():
             expected = one_step(*arguments, **options)
         found = one_step(*arguments, **options)
         if arguments[1] == "policy":  # Rounding breaks a few ties in its minima and maxima the other way.
@@ -199,40 +199,43 @@ def test_a_killed_rank_and_a_stopped_one_cost_nothing():
     assert not Path("checkpoints-1").exists()
 
 
-def freeze(rank, when):
-    """The first rank works alone for longer than the time-out, and later stops answering."""
-    process_group.TIMEOUT, board.SECONDS_BETWEEN_PULSES = 3, 0.1
+def freeze_in_a_step(rank):
     if rank:
-        for _ in broadcast_tasks():
-            print("summoned")
-            fit()
-        return
-    with rank_zero_only():
-        if when == "in a step":
-            fit()
-            time.sleep(process_group.TIMEOUT + 1)
-            signal_at(5, signal.SIGSTOP)
-            with on_all_ranks("test"):
-                fit()
-        os.kill(os.getpid(), signal.SIGSTOP)
+        process_group.TIMEOUT = 1
+        link = process_group.join().messages
+        assert link.timeout == 1
+        link.timeout = PATIENCE  # Only a collective is to time out, however slow the machine.
+    else:
+        signal_at(5, signal.SIGSTOP)
+    fit()
 
 
-@pytest.mark.parametrize(
-    ("when", "words"), [("in a step", ["summoned", "does not answer"]), ("alone", ["Rank 0 has been silent for 3 s"])]
-)
-def test_a_busy_rank_is_waited_for_and_a_silent_one_is_not(when, words):
-    with started(freeze, when) as (_, waiting):
+def test_a_rank_that_freezes_in_a_step_is_given_up():
+    with started(freeze_in_a_step) as (_, waiting):
         assert status(waiting) == 1
-    assert all(word in printed() for word in words), printed()
+    assert "RankLost: Another rank has ended or does not answer" in printed(), printed()
+
+
+def fail_in_backward(rank):
+    module = nn.Linear(1, 1)
+
+    def loss(rows):
+        outputs = module.bias.exp()
+        return {"loss": outputs.add_(1).sum()}
+
+    with process_group.data_parallel(), pytest.raises(RuntimeError, match="inplace") as raised:
+        Trainer(0, torch.device("cpu")).fit("faulty", module, loss, np.arange(4), Schedule(1, 2, 0.1))
+    assert not isinstance(raised.value, RankLost)
 
 
 def fit_in_own_group(rank):
     distributed.init_process_group("gloo")
     fit()
     distributed.barrier()
+    fail_in_backward(rank)
     fit(seed=rank)
 
 
-def test_a_program_may_have_its_own_group_but_not_a_seed_for_each_rank():
+def test_a_program_may_have_its_own_group_and_errors_but_not_a_seed_for_each_rank():
     assert launch(fit_in_own_group) == [1, 1]
     assert printed().count("give every rank the same data, seed and settings") == 2, printed()

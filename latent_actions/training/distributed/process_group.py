@@ -1,4 +1,4 @@
-"""The processes that `torchrun` started, and the stretches of code that they run together."""
+"""The process group of the ranks that `torchrun` started, and the stretches of code that are data-parallel."""
 
 import atexit
 import os
@@ -6,102 +6,75 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
 
-from latent_actions.runtime.ranks import rank, world_size
-from latent_actions.training.distributed.board import SECONDS_TO_JOIN, Board, reaching_others
+from latent_actions.runtime.ranks import rank, reaching_other_ranks, world_size
+from latent_actions.training.distributed.messages import SECONDS_TO_JOIN, Messages, fresh_store
 
 TIMEOUT = 300.0
 """Seconds of silence after which a rank counts as dead. One whose process is killed is mostly missed at once."""
 
 
-class Team:
+class ProcessGroup:
     """Tensors on the CPU travel by gloo, and those on a GPU by NCCL. Every rank must make the same calls."""
 
+    @reaching_other_ranks()
     def __init__(self) -> None:
-        self.rank, self.size, self._process = rank(), world_size(), os.getpid()
         backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() and distributed.is_nccl_available() else "gloo"
         timeout = timedelta(seconds=TIMEOUT)
-        self._group: distributed.ProcessGroup | None = None
-        with reaching_others():
-            store = next(distributed.rendezvous("env://", timeout=timedelta(seconds=SECONDS_TO_JOIN)))[0]
-            self.board = Board(distributed.PrefixStore("latent-actions", store), self.rank, self.size, TIMEOUT)
-            store.set_timeout(timeout)
-            atexit.register(self._leave)
-            if distributed.is_initialized():  # The program has a group of its own, which is left alone.
-                self._group = distributed.new_group(timeout=timeout, backend=backend)
-            else:
-                distributed.init_process_group(
-                    backend, timeout=timeout, store=self.board.store, rank=self.rank, world_size=self.size
-                )
-                self._group = distributed.group.WORLD
+        store = next(distributed.rendezvous("env://", timeout=timedelta(seconds=SECONDS_TO_JOIN)))[0]
+        store = fresh_store(distributed.PrefixStore("latent-actions", store))
+        store.set_timeout(timeout)
+        self.messages = Messages(store, TIMEOUT)
+        if distributed.is_initialized():  # The program has a group of its own, which is left alone.
+            self.handle = distributed.new_group(timeout=timeout, backend=backend)
+        else:
+            distributed.init_process_group(backend, timeout=timeout, store=store, rank=rank(), world_size=world_size())
+            self.handle = distributed.group.WORLD
+        atexit.register(self._leave, os.getpid())
 
-    def sum(self, tensor: Tensor) -> Tensor:
+    @reaching_other_ranks()
+    def all_reduce(self, tensor: Tensor, operation: Any = distributed.ReduceOp.SUM) -> Tensor:
         """In place."""
-        with reaching_others():
-            distributed.all_reduce(tensor, group=self._group)
+        distributed.all_reduce(tensor, operation, self.handle)
         return tensor
 
-    def maximum(self, tensor: Tensor) -> Tensor:
-        """In place."""
-        with reaching_others():
-            distributed.all_reduce(tensor, distributed.ReduceOp.MAX, self._group)
-        return tensor
-
-    def first(self, tensor: Tensor) -> Tensor:
-        """Overwrite `tensor` with the first rank's."""
-        with reaching_others():
-            distributed.broadcast(tensor, 0, self._group)
-        return tensor
-
-    def first_bytes(self, content: bytes) -> bytes:
-        """The first rank's `content`, which is not empty."""
-        size = int(self.first(torch.tensor(len(content))))
-        return (
-            self.first(torch.frombuffer(bytearray(size if self.rank else content), dtype=torch.uint8)).numpy().tobytes()
-        )
-
-    def exchange(self, message: str) -> list[str]:
-        """Every rank's message, however late it comes."""
-        self.board.post("exchange", message)
-        return [self.board.read("exchange", author) for author in range(self.size)]
-
-    def _leave(self) -> None:
-        if os.getpid() != self._process:  # A fork shares the connections.
-            return
-        self.board.leave()
-        group, self._group = self._group, None
-        if group is not None and distributed.is_initialized():
-            distributed.destroy_process_group(group)
+    def _leave(self, process: int) -> None:
+        if os.getpid() == process:  # A fork shares the connections.
+            self.messages.close()
+            if distributed.is_initialized():
+                distributed.destroy_process_group(self.handle)
+            del self.handle  # Its threads must end before the interpreter does.
 
 
-_joined: list[Team] = []
-_current: ContextVar[Team | None] = ContextVar("team", default=None)
-_alone = ContextVar("alone", default=False)
+_joined: list[ProcessGroup] = []
+_current: ContextVar[ProcessGroup | None] = ContextVar("process_group", default=None)
+_single = ContextVar("single_process", default=False)
 
 
-def join() -> Team | None:
-    """The team, if there is more than one rank. The first call waits for all of them."""
+def join() -> ProcessGroup | None:
+    """The group, if there is more than one rank. The first call waits for all of them."""
     if world_size() > 1 and not _joined:
-        _joined.append(Team())
+        _joined.append(ProcessGroup())
     return joined()
 
 
-def joined() -> Team | None:
+def joined() -> ProcessGroup | None:
     return _joined[0] if _joined else None
 
 
-def current_team() -> Team | None:
-    """Those who share the phases that start now."""
+def current_group() -> ProcessGroup | None:
+    """The ranks that share the phases which start now."""
     return _current.get()
 
 
 @contextmanager
 def data_parallel() -> Iterator[None]:
-    """Every rank runs this block, and each `Trainer.fit` in it is data-parallel. Elsewhere a rank trains by itself."""
-    token = _current.set(None if _alone.get() else join())
+    """Every rank runs this block, and shares each `Trainer.fit` in it. Elsewhere a rank trains by itself."""
+    token = _current.set(None if _single.get() else join())
     try:
         yield
     finally:
@@ -109,10 +82,10 @@ def data_parallel() -> Iterator[None]:
 
 
 @contextmanager
-def alone(holds: bool = True) -> Iterator[None]:
+def single_process(holds: bool = True) -> Iterator[None]:
     """No other rank runs this block, so `data_parallel` means nothing in it."""
-    token = _alone.set(holds)
+    token = _single.set(holds)
     try:
         yield
     finally:
-        _alone.reset(token)
+        _single.reset(token)

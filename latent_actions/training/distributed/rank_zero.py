@@ -1,4 +1,4 @@
-"""The first rank does all of the writing and all that is not data-parallel, and calls on the others for the rest.
+"""Rank zero does all of the writing and all that is not data-parallel, and calls on the others for the rest.
 
     if rank():
         for task in broadcast_tasks():
@@ -16,49 +16,49 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from latent_actions.runtime.ranks import RankLost
-from latent_actions.training.distributed.process_group import alone, join, joined
+from latent_actions.runtime.ranks import RankLost, rank
+from latent_actions.training.distributed.process_group import join, joined, single_process
 
-DISMISSED = ""
+NO_MORE_TASKS = ""
 
 
 @contextmanager
 def rank_zero_only() -> Iterator[None]:
     """The others wait in `broadcast_tasks` until the block ends. If it fails, they fail as this process ends."""
-    team = join()
-    with alone():
+    group = join()
+    with single_process():
         yield
-    if team:
+    if group:
         with suppress(RankLost):  # The work is done, whoever is left to hear of it.
-            team.board.post("summons", DISMISSED)
+            group.messages.send("task", NO_MORE_TASKS)
 
 
 @contextmanager
 def on_all_ranks(task: str) -> Iterator[None]:
     """Have the others run this block too."""
-    if (team := joined()) and team.rank == 0:
-        team.board.post("summons", task)
-    with alone(False):
+    if (group := joined()) and rank() == 0:
+        group.messages.send("task", task)
+    with single_process(False):
         yield
 
 
 def broadcast_tasks() -> Iterator[str]:
-    """The tasks that the first rank calls for, until it has finished."""
-    team = join()
-    while team and (task := team.board.read("summons", 0)) != DISMISSED:
+    """The tasks that rank zero calls for, until it has finished."""
+    group = join()
+    while group and (task := group.messages.receive("task", 0)) != NO_MORE_TASKS:
         yield task
 
 
 def write_on_rank_zero(path: Path, write: Callable[[], None]) -> None:
-    """Once ranks have learned together, only the first calls `write`, and any others return when it has.
+    """Once ranks have learned together, only rank zero calls `write`, and any others return when it has.
 
-    The first waits for nobody, so a program may also leave the call out on the others.
+    This is no barrier: rank zero waits for nobody, so a program may also leave the call out on the others.
     """
-    team = joined()
-    if team and team.rank:
-        team.board.read(f"written/{path}", 0)
+    group = joined()
+    if group and rank():
+        group.messages.receive(f"written/{path}", 0)
         return
     write()
-    if team:
+    if group:
         with suppress(RankLost):
-            team.board.post(f"written/{path}")
+            group.messages.send(f"written/{path}")
