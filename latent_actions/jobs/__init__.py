@@ -1,1 +1,1 @@
-"""Running many independent jobs through submitit, on this machine or on Slurm. Nothing here knows what they do."""
+"""Running many independent jobs, on this machine or on Slurm. Nothing here knows what they do."""

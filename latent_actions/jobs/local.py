@@ -1,95 +1,95 @@
-"""Jobs as processes on this machine."""
+"""Jobs as processes on this machine.
+
+They are plain subprocesses. A `ProcessPoolExecutor` fails all of its jobs when one is killed, and submitit's local
+executor hides the GPUs and the exit status, and gives a job one second to save.
+"""
 
 import os
-import re
-import shlex
+import pickle
 import signal
+import subprocess
 import sys
 import time
-import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Generator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import submitit
+import cloudpickle
 
+from latent_actions.jobs import task
+from latent_actions.jobs.outcomes import Outcome, attempt_folder, link_log
 from latent_actions.jobs.resources import Resources
-from latent_actions.jobs.task import SECONDS_TO_SAVE, LocalTask
+from latent_actions.runtime.interrupts import stop_deferred
 
-NO_TIME_LIMIT = 10**8
-GROUP = "process-group"
 POLL_SECONDS = 0.1
 
 
-class LocalQueue:
-    def __init__(self, folder: Path, resources: Resources) -> None:
-        self.folder, self.resources = folder, resources
-        self.running: dict[str, submitit.Job[Any]] = {}
-        self._slots: dict[str, int] = {}
-
-    def adopt(self, logs: Mapping[str, Path]) -> None:
-        """Local jobs end with the process that started them, so there are never any."""
-
-    def room(self) -> int:
-        return min(1, self.resources.local_jobs() - len(self.running))
-
-    def start(self, works: Mapping[str, bytes]) -> None:
-        for name, work in works.items():
-            self._slots[name] = min(set(range(len(self.running) + 1)) - {self._slots[other] for other in self.running})
-            # submitit names its files by process id, and those repeat.
-            folder = self.folder / f"local-{uuid.uuid4().hex[:12]}"
-            executor = submitit.LocalExecutor(folder, python=self._interpreter(self._slots[name]))
-            executor.update_parameters(timeout_min=NO_TIME_LIMIT, stderr_to_stdout=True)
-            # The terminal signals submitit's controller too, which would kill its job before that had saved.
-            before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGHUP})
-            try:
-                self.running[name] = executor.submit(LocalTask(work, os.getpid(), folder / GROUP))
-            finally:
-                signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-    def ended(self) -> dict[str, str]:
-        ended = {name: job for name, job in self.running.items() if job.done()}
-        for job in ended.values():
-            _kill_group(job)
-        if not ended:
+def run_locally(
+    jobs: Mapping[str, Callable[[], Any]], logs: Path, resources: Resources
+) -> Generator[Outcome, None, None]:
+    waiting = list(jobs)
+    running: dict[int, _Job] = {}
+    try:
+        while waiting or running:
+            for slot in range(resources.local_jobs()):
+                if waiting and slot not in running:
+                    name = waiting.pop(0)
+                    with stop_deferred():  # A job that had started and was not yet listed could not be stopped.
+                        running[slot] = _Job(name, jobs[name], logs, _environment(resources, slot))
             time.sleep(POLL_SECONDS)
-        return {name: _why_no_result(job) for name, job in ended.items()}
+            for slot, job in list(running.items()):
+                if job.process.poll() is not None:
+                    running.pop(slot).kill()
+                    yield Outcome.of(job.name, logs, job.result())
+    finally:
+        _stop(running.values())
 
-    def stop(self) -> None:
+
+class _Job:
+    """It leads a session, so that the terminal's signals spare it and whatever it starts can be ended with it."""
+
+    def __init__(self, name: str, work: Callable[[], Any], logs: Path, environment: Mapping[str, str]) -> None:
+        self.name, self.folder = name, attempt_folder(logs, "local-")
+        self.folder.mkdir(parents=True)
+        (self.folder / task.WORK).write_bytes(cloudpickle.dumps(work))
+        link_log(name, logs, self.folder / "log.out")
+        program = f"import sys, {task.__name__} as task; task.run_local(sys.argv[1], {os.getpid()})"
+        line = [sys.executable, "-u", "-c", program, str(self.folder)]
+        with (self.folder / "log.out").open("wb") as log:
+            self.process = subprocess.Popen(line, env=environment, stdout=log, stderr=log, start_new_session=True)
+
+    def kill(self) -> None:
+        with suppress(OSError):  # Nothing is left of it.
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def result(self) -> Any:
         try:
-            self._wait(SECONDS_TO_SAVE, kill=False)
-        finally:  # Also after a second Ctrl-C, which means "now".
-            self._wait(10, kill=True)
+            return pickle.loads((self.folder / task.RESULT).read_bytes())
+        except (FileNotFoundError, EOFError, pickle.UnpicklingError):
+            if (status := self.process.returncode) == -signal.SIGKILL:
+                return task.Failure("It was killed, perhaps for using too much memory.")
+            return task.Failure(f"It crashed: {signal.strsignal(-status) if status < 0 else f'exit status {status}'}.")
+        except Exception as error:
+            return task.Failure.of(error)
 
-    def _wait(self, seconds: float, kill: bool) -> None:
-        deadline = time.monotonic() + seconds
-        while self.running and time.monotonic() < deadline:
-            for name, job in list(self.running.items()):
-                if (done := job.done()) or kill:
-                    _kill_group(job)
-                if done:
-                    del self.running[name]
-                else:  # The controller passes this on. It is repeated because a job ignores it while starting.
-                    os.kill(int(job.job_id), signal.SIGTERM)
+
+def _environment(resources: Resources, slot: int) -> dict[str, str]:
+    """Each slot takes one of the listed GPUs, in turn."""
+    environment = os.environ | resources.thread_limits()
+    if gpus := environment.get("CUDA_VISIBLE_DEVICES"):
+        environment["CUDA_VISIBLE_DEVICES"] = gpus.split(",")[slot % len(gpus.split(","))]
+    return environment
+
+
+def _stop(jobs: Collection[_Job]) -> None:
+    deadline = time.monotonic() + task.SECONDS_TO_SAVE
+    try:
+        for job in jobs:
+            job.process.terminate()
+        while time.monotonic() < deadline and any(job.process.poll() is None for job in jobs):
             time.sleep(POLL_SECONDS)
-
-    def _interpreter(self, slot: int) -> str:
-        """submitit hides every GPU from a local job, so the variable is put back, with one GPU for each slot."""
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        gpus = (visible or "").split(",")
-        gpu = ["-u", "CUDA_VISIBLE_DEVICES"] if visible is None else [f"CUDA_VISIBLE_DEVICES={gpus[slot % len(gpus)]}"]
-        return shlex.join(["env", *gpu, *self.resources.thread_limits(), sys.executable])
-
-
-def _kill_group(job: submitit.Job[Any]) -> None:
-    with suppress(OSError, ValueError):  # It has not begun, or nothing is left of it.
-        os.killpg(int((job.paths.folder / GROUP).read_text()), signal.SIGKILL)
-
-
-def _why_no_result(job: submitit.Job[Any]) -> str:
-    """The controller keeps the exit status to itself, but a crash leaves its name in the log and a kill does not."""
-    with suppress(OSError):
-        if crash := re.search("Fatal Python error: (.*)", job.paths.stdout.read_text(errors="replace")):
-            return f"It crashed: {crash[1]}."
-    return "It was killed, perhaps for using too much memory."
+    finally:  # Also after a second Ctrl-C, which means "now".
+        for job in jobs:
+            job.kill()

@@ -49,9 +49,9 @@ class Resources:
             return int(asked)
         return max(1, _cores() // self.jobs) if self.jobs else 1
 
-    def thread_limits(self) -> list[str]:
-        """As assignments of environment variables, which the numerical libraries read when they are imported."""
-        return [f"{name}={self.threads()}" for name in THREAD_VARIABLES]
+    def thread_limits(self) -> dict[str, str]:
+        """Environment variables, which the numerical libraries read when they are imported."""
+        return dict.fromkeys(THREAD_VARIABLES, str(self.threads()))
 
     def local_jobs(self) -> int:
         return self.jobs or max(1, _cores() // self.threads())

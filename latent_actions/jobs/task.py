@@ -13,51 +13,43 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from latent_actions.errors import InputError
 from latent_actions.runtime.interrupts import Stopped, stopping_on_signals
 
 SECONDS_TO_SAVE = 60.0
 """How long a job that was asked to stop may take over it."""
+WORK, RESULT = "work.pkl", "result.pkl"
 
 
 @dataclass(frozen=True)
 class Failure:
     cause: str
 
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        return cls(str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}")
 
-@dataclass(frozen=True)
-class LocalTask:
-    """A job that leads a process group, so that whatever it starts can be ended with it.
 
-    Attributes:
-        work: The pickled callable. It is loaded late, so that its imports can be interrupted and can fail.
-        owner: The process that waits for the result.
-        group_file: Where to leave the group's id.
-    """
+def run_local(folder: str, owner: int) -> None:
+    """A local job's program. `owner` is the process that waits for its result."""
+    threading.Thread(target=_stop_with_owner, args=(owner,), daemon=True).start()
+    try:
+        result = _attempt(Path(folder, WORK).read_bytes())
+    except Stopped as stop:
+        result = Failure(f"It was stopped by {signal.Signals(stop.number).name}.")
+    Path(folder, RESULT).write_bytes(cloudpickle.dumps(result))
+    os.killpg(0, signal.SIGKILL)  # No thread or process that the work started outlives it.
 
-    work: bytes
-    owner: int
-    group_file: Path
 
-    def __call__(self) -> Any:
-        os.setsid()
-        self.group_file.write_text(str(os.getpid()))
-        threading.Thread(target=self._stop_with_owner, daemon=True).start()
-        try:
-            return _attempt(self.work)
-        except Stopped as stop:
-            return Failure(f"It was stopped by {signal.Signals(stop.number).name}.")
-        finally:
-            if not _alive(self.owner):
-                os.killpg(0, signal.SIGKILL)
-
-    def _stop_with_owner(self) -> None:
-        """An owner that was killed, or lost its terminal, cannot stop its jobs."""
-        while _alive(self.owner):
-            time.sleep(0.5)
-        os.kill(os.getpid(), signal.SIGTERM)
-        time.sleep(SECONDS_TO_SAVE)
-        os.killpg(0, signal.SIGKILL)
+def _stop_with_owner(owner: int) -> None:
+    """An owner that was killed, or lost its terminal, cannot stop its jobs."""
+    while os.getppid() == owner:
+        time.sleep(0.5)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(SECONDS_TO_SAVE)
+    os.killpg(0, signal.SIGKILL)
 
 
 @dataclass(frozen=True)
@@ -69,6 +61,7 @@ class SlurmTask:
 
     def __call__(self) -> Any:
         import submitit
+        from submitit.core.utils import UncompletedJobError
 
         # Slurm sends this shortly before the time limit. submitit's handler would exit in the middle of a step.
         warning = signal.Signals[f"SIG{submitit.JobEnvironment.USR_SIG}"]
@@ -85,7 +78,10 @@ class SlurmTask:
             if warned and not self.requeue:
                 return Failure("It ran out of time or was pre-empted, and may not be requeued.")
             if warned and callable(requeue):
-                requeue(warning, None)
+                try:
+                    requeue(warning, None)
+                except UncompletedJobError as error:  # It has used up its requeues.
+                    return Failure(str(error))
             # A result would end the wait for a job that Slurm may be about to start again.
             raise SystemExit(128 + stop.number) from None
 
@@ -97,23 +93,13 @@ class SlurmTask:
 
 
 def _attempt(work: bytes) -> Any:
+    """`work` is unpickled this late so that its imports can be interrupted and can fail."""
     faulthandler.enable()
     logging.getLogger("submitit").setLevel(logging.WARNING)  # It would end a failure's log by announcing success.
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}")
     try:
         with stopping_on_signals():
             return pickle.loads(work)()
-    except InputError as error:
-        print(f"error: {error}")
-        return Failure(str(error))
     except (Exception, SystemExit) as error:
-        traceback.print_exc()
-        return Failure(f"{type(error).__name__}: {error}")
-
-
-def _alive(process: int) -> bool:
-    try:
-        os.kill(process, 0)
-    except OSError:
-        return False
-    return True
+        print(f"error: {error}" if isinstance(error, InputError) else traceback.format_exc())
+        return Failure.of(error)

@@ -1,4 +1,5 @@
 import os
+import signal
 import time
 from contextlib import closing
 
@@ -34,7 +35,7 @@ def until():
 def patient(tmp_path):
     """Makes a job that works until it is told to stop, saves slowly, and when called again returns what it saved."""
 
-    def make(name):
+    def make(name, warning=None):
         def job():
             from latent_actions.runtime.interrupts import stop_deferred, stop_requested
 
@@ -43,10 +44,12 @@ def patient(tmp_path):
             with stop_deferred():
                 (tmp_path / f"{name}.new").write_text(str(os.getpid()))
                 (tmp_path / f"{name}.new").rename(tmp_path / f"{name}.pid")
+                if warning:
+                    signal.raise_signal(warning)
                 deadline = time.monotonic() + 60
                 while not stop_requested() and time.monotonic() < deadline:
                     time.sleep(0.02)
-                time.sleep(1.2)  # submitit's own controller allows one second.
+                time.sleep(0.3)  # Longer than the owner takes to look again.
                 saved.write_text("progress")
 
         return job

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-import time
+from contextlib import closing
 
 import cloudpickle
 import pytest
@@ -12,6 +12,7 @@ import pytest
 from latent_actions.errors import InputError
 from latent_actions.jobs import resources
 from latent_actions.jobs.resources import Resources
+from latent_actions.jobs.runner import run_jobs
 
 OWNER = """
 import contextlib, pathlib, pickle, signal, sys
@@ -41,9 +42,11 @@ def test_failures_are_named_and_leave_the_other_jobs_alone(outcomes):
             "refused": refuse,
             "a/bug": lambda: {}["key"],
             "killed": lambda: os.kill(os.getpid(), signal.SIGKILL),
+            "crashed": lambda: os.kill(os.getpid(), signal.SIGSEGV),
+            "exited": lambda: os._exit(3),
             "fine": lambda: print("hello") or 42,
         },
-        jobs=4,
+        jobs=6,
     )
     assert (found["fine"].value, found["fine"].failure) == (42, None)
     assert "hello" in found["fine"].log.read_text()
@@ -51,20 +54,22 @@ def test_failures_are_named_and_leave_the_other_jobs_alone(outcomes):
     assert found["a/bug"].failure == "KeyError: 'key'"
     assert "Traceback" in found["a/bug"].log.read_text()
     assert "killed" in found["killed"].failure
+    assert found["crashed"].failure.startswith("It crashed: Segmentation fault")
+    assert found["exited"].failure == "It crashed: exit status 3."
 
 
-def test_jobs_keep_to_the_cap_and_share_the_cores_and_gpus(outcomes, monkeypatch):
+def test_jobs_keep_to_the_cap_and_share_the_cores_and_gpus(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,7")
 
     def job():
-        start = time.time()
-        time.sleep(0.5)
-        return start, time.time(), os.environ["OMP_NUM_THREADS"], os.environ["CUDA_VISIBLE_DEVICES"]
+        return os.environ["OMP_NUM_THREADS"], os.environ["CUDA_VISIBLE_DEVICES"]
 
-    found = outcomes(dict.fromkeys("abc", job), jobs=2, cpus=3)
-    a, b, c = (found[name].value for name in "abc")
-    assert c[0] > min(a[1], b[1])
-    assert (a[2:], b[2:]) == (("3", "4"), ("3", "7"))
+    with closing(run_jobs(dict.fromkeys("abc", job), tmp_path, Resources(jobs=2, cpus=3))) as outcomes:
+        first = next(outcomes)
+        assert sorted(log.name for log in tmp_path.glob("*.log")) == ["a.log", "b.log"]
+        found = {outcome.name: outcome.value for outcome in (first, *outcomes)}
+    assert (found["a"], found["b"]) == (("3", "4"), ("3", "7"))
+    assert found["c"] in (found["a"], found["b"])
 
 
 @pytest.mark.parametrize(
@@ -82,7 +87,6 @@ def test_when_the_owner_ends_its_jobs_save_and_no_process_is_left(number, patien
 
     def with_a_child():
         (tmp_path / "child.pid").write_text(str(subprocess.Popen(["sleep", "60"]).pid))
-        (tmp_path / "controller.pid").write_text(str(os.getppid()))
         work()
 
     (tmp_path / "jobs").write_bytes(cloudpickle.dumps({"first": with_a_child, "second": patient("second")}))
@@ -96,7 +100,8 @@ def test_when_the_owner_ends_its_jobs_save_and_no_process_is_left(number, patien
     assert [file.name for file in tmp_path.glob("*.saved")] == ["first.saved"]
 
 
-def test_without_submitit_the_error_gives_the_install_command(outcomes, monkeypatch):
+def test_only_slurm_needs_submitit_and_the_error_gives_the_install_command(outcomes, monkeypatch):
     monkeypatch.setitem(sys.modules, "submitit", None)
+    assert outcomes({"job": lambda: 1})["job"].value == 1
     with pytest.raises(InputError, match=r'pip install "\.\[cluster\]"'):
-        outcomes({"job": print})
+        outcomes({"job": print}, slurm=())

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import threading
 import time
 from contextlib import closing
 
@@ -61,25 +60,11 @@ def cluster(tmp_path, monkeypatch):
     return folder
 
 
-@pytest.fixture
-def warned():
-    """Makes a job get the signal that Slurm sends before the time limit."""
-
-    def make(job):
-        def run():
-            threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGUSR2)).start()
-            return job()
-
-        return run
-
-    return make
-
-
-def test_an_array_has_its_options_and_survives_a_kill_and_a_time_limit(cluster, outcomes, patient, warned):
+def test_an_array_has_its_options_and_survives_a_kill_and_a_time_limit(cluster, outcomes, patient):
     jobs = {
         "threads": lambda: os.environ["OMP_NUM_THREADS"],
         "killed": lambda: os.kill(os.getpid(), signal.SIGKILL),
-        "slow": warned(patient("slow")),
+        "slow": patient("slow", signal.SIGUSR2),  # Slurm sends this before the time limit.
     }
     found = outcomes(jobs, jobs=2, cpus=4, slurm=("partition=gpu", "time=2:30:00", "gpus=1", "mem=16G", "exclusive"))
     assert found["threads"].value == "4"
