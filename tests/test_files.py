@@ -1,4 +1,6 @@
 import errno
+import fcntl
+import multiprocessing
 import os
 import shutil
 import signal
@@ -8,7 +10,6 @@ from types import SimpleNamespace
 import pytest
 
 from latent_actions import LAPO, InputError, Trajectories
-from latent_actions.storage import locks
 from latent_actions.storage.locks import locked
 
 
@@ -70,13 +71,56 @@ def test_a_lock_admits_its_holder_and_no_other_thread(stored, tmp_path):
             threads.submit(stored.save, tmp_path).result()
 
 
-def test_a_file_system_without_locks_gets_a_warning(cart_pole, tmp_path, monkeypatch):
-    def unsupported(descriptor):
-        raise OSError(errno.ENOLCK, "No locks available")
+def test_a_lock_leaves_nothing_behind_and_holds_until_its_outermost_block_ends(tmp_path):
+    folder = tmp_path / "new" / "deeper"
+    with locked(folder), ThreadPoolExecutor() as threads:
+        with locked(folder / ".." / "deeper"):
+            pass
+        with pytest.raises(InputError, match="being written"):
+            threads.submit(locked(folder).__enter__).result()
+    assert not list(tmp_path.iterdir())
 
-    monkeypatch.setattr(locks, "_lock", unsupported)
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_worker_is_refused_and_does_not_keep_the_lock_of_a_dead_parent(tmp_path):
+    processes = multiprocessing.get_context("fork")
+    ours, theirs = processes.Pipe()
+
+    def holder():
+        with locked(tmp_path):
+            if os.fork():
+                os.wait()
+            with pytest.raises(InputError, match="being written"), locked(tmp_path):
+                pass
+            theirs.send("refused")
+            theirs.poll(60)
+            os._exit(0)
+
+    parent = processes.Process(target=holder)
+    parent.start()
+    try:
+        assert ours.poll(60)
+        with pytest.raises(InputError, match="being written"), locked(tmp_path):
+            pass
+        parent.kill()
+        parent.join()
+        with locked(tmp_path):
+            pass
+    finally:
+        ours.send("end")
+        parent.kill()
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS])
+def test_a_file_system_without_locks_gets_a_warning(code, cart_pole, tmp_path, monkeypatch):
+    def unsupported(descriptor, operation):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(fcntl, "flock", unsupported)
     with pytest.warns(UserWarning, match="no locks"):
         cart_pole.save(tmp_path)
+    assert len(Trajectories.load(tmp_path).episodes) == len(cart_pole.episodes)
+    assert not (tmp_path / ".lock").exists()
 
 
 def test_a_command_puts_the_signal_handlers_back(command):

@@ -1,19 +1,16 @@
 """One writer to a folder, by a lock that the system releases when its holder dies."""
 
 import errno
-import os
-import sys
-import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from latent_actions.errors import InputError
 from latent_actions.storage.files import LOCK
 
-# The system's lock belongs to a whole process, so its threads are told apart here.
-_holders: dict[tuple[int, Path], object] = {}
 _UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
@@ -25,67 +22,27 @@ def locked(folder: Path) -> Iterator[None]:
     """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and this is saved as a folder; choose another path.")
-    key, thread = (os.getpid(), folder.resolve()), threading.current_thread()
-    if _holders.get(key) is thread:
-        yield
-        return
-    if _holders.setdefault(key, thread) is not thread:
-        raise _in_use(folder)
-    made = [path for path in (key[1], *key[1].parents) if not path.exists()]
-    try:
-        descriptor = _acquire(folder)
+    path = folder.resolve() / LOCK
+    # A soft lock is a mere file, which a killed holder would leave in everybody's way.
+    lock = FileLock(path, blocking=False, is_singleton=True, fallback_to_soft=False)
+    with ExitStack() as held:
+        held.callback(_tidy, [parent.rmdir for parent in path.parents if not parent.exists()])
         try:
-            yield
-        finally:
-            _release(descriptor, key[1] / LOCK)
-    finally:
-        del _holders[key]
-        with suppress(OSError):
-            for path in made:
-                path.rmdir()
-
-
-def _acquire(folder: Path) -> int:
-    while True:
-        folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder / LOCK, os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            _lock(descriptor)
+            held.enter_context(lock)
+        except Timeout as error:
+            cure = "let that one end, or choose another folder"
+            raise InputError(f"{folder} is being written by another process; {cure}.") from error
         except OSError as error:
             if error.errno not in _UNSUPPORTED:
-                os.close(descriptor)
-                raise _in_use(folder) from error
+                raise
             warnings.warn("This file system has no locks, so a second process would not be refused.", stacklevel=1)
-        # A holder deletes the file as it leaves, and a lock on a deleted file keeps nobody out.
-        with suppress(FileNotFoundError):
-            if os.path.samestat(os.fstat(descriptor), (folder / LOCK).stat()):
-                return descriptor
-        os.close(descriptor)
+        if lock.lock_counter <= 1:
+            # filelock would leave the file. It goes before the release, after which it may be the next holder's.
+            held.callback(_tidy, [path.unlink])
+        yield
 
 
-def _in_use(folder: Path) -> InputError:
-    return InputError(f"{folder} is being written by another process; let that one end, or choose another folder.")
-
-
-if sys.platform == "win32":
-    import msvcrt
-
-    def _lock(descriptor: int) -> None:
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-
-    def _release(descriptor: int, path: Path) -> None:
-        os.close(descriptor)
-        with suppress(OSError):  # The next holder has it open.
-            path.unlink()
-
-else:
-    import fcntl
-
-    def _lock(descriptor: int) -> None:
-        # Unlike flock, this is not inherited by an environment's forked workers, which may outlive their parent.
-        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-    def _release(descriptor: int, path: Path) -> None:
-        with suppress(OSError):
-            path.unlink()
-        os.close(descriptor)
+def _tidy(removals: Iterable[Callable[[], None]]) -> None:
+    with suppress(OSError):
+        for remove in removals:
+            remove()
