@@ -1,0 +1,216 @@
+"""What release 0.1.0 wrote and offered still works, through public names alone. Never rewrite these fixtures.
+
+`written.tar.xz` holds what that release made with the `commands` in its `expected.json`, less the logs and reports.
+All but 12 units of each wide layer were held at zero, so that the weights compress. `test_stored_formats.py` has the
+plain datasets and models.
+"""
+
+import inspect
+import json
+import pkgutil
+import platform
+import re
+import shutil
+from contextlib import closing
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from tarfile import TarFile
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+from stable_baselines3 import PPO
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from latent_actions import EBVAE, LAPO, Trajectories
+from latent_actions.agents import LatentPPO, ProcgenVecEnv, evaluate, load_agent
+from latent_actions.envs import make_procgen
+
+RELEASE = Path(__file__).parent / "fixtures" / "release-0.1.0"
+SURFACE = json.loads((RELEASE / "surface.json").read_text())
+SCRATCH = "sweep/runs/seed=0"
+RUNS = ["kl_penalty", "encoded", "captured", SCRATCH]
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    with TarFile.open(RELEASE / "written.tar.xz") as archive:
+        for member in archive:
+            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / member.name).write_bytes(archive.extractfile(member).read())
+    return folder
+
+
+@pytest.fixture(scope="module")
+def expected(written):
+    return json.loads((written / "expected.json").read_text())
+
+
+@pytest.fixture
+def copied(written, command, tmp_path):
+    """Everything that the release wrote, where `command` works."""
+    shutil.copytree(written, tmp_path, dirs_exist_ok=True)
+
+
+def assert_acts_as(agent, recorded):
+    space = agent.observation_space
+    values = np.arange(3 * np.prod(space.shape)).reshape(3, *space.shape) * 37 % 251
+    observations = agent.policy.obs_to_tensor(
+        (values if space.dtype == np.uint8 else values / 251 - 0.5).astype(space.dtype)
+    )[0]
+    probabilities = agent.policy.get_distribution(observations).distribution.probs
+    assert probabilities.flatten().tolist() == pytest.approx(recorded["probabilities"], abs=1e-4)
+    assert agent.policy.predict_values(observations).flatten().tolist() == pytest.approx(recorded["values"], 1e-3, 1e-4)
+    assert agent.num_timesteps == recorded["steps"]
+
+
+def weights_of(folder):
+    return load_file(next(Path(folder).glob("weights-*")))
+
+
+@pytest.mark.parametrize("name", [*RUNS, "kl_penalty.zip", "extractor.zip"])
+def test_an_agent_acts_as_it_did(name, written, expected):
+    assert_acts_as(load_agent(written / name, device="cpu"), expected["agents"][name])
+
+
+@pytest.mark.parametrize("name", ["kl_penalty", "encoded", SCRATCH, "kl_penalty.zip", "extractor.zip"])
+def test_plain_ppo_loads_a_checkpoint(name, written, expected):
+    path = written / name if name.endswith(".zip") else written / name / "agent.zip"
+    assert_acts_as(PPO.load(path, device="cpu"), expected["agents"][name])
+
+
+def test_a_checkpoint_keeps_its_kl_penalty_and_goes_on_learning(written):
+    def learned(**settings):
+        agent = LatentPPO.load(written / "kl_penalty.zip", gym.make("CartPole-v1"), device="cpu", **settings)
+        agent.learn(64, reset_num_timesteps=False)
+        assert agent.num_timesteps == 96 + 64
+        return agent.policy.parameters_to_vector()
+
+    stored = learned()
+    np.testing.assert_array_equal(stored, learned(pull=0.5, pull_steps=1000))
+    assert not np.array_equal(stored, learned(pull=0.0))
+    assert not np.array_equal(stored, learned(pull_steps=200_000))
+
+
+def test_a_checkpoint_with_an_encoder_inside_goes_on_learning(written):
+    agent = PPO.load(written / "extractor.zip", gym.make("LatentActions/PointMass-v0"), device="cpu")
+    agent.learn(32, reset_num_timesteps=False)
+    observations = Trajectories.load(written / "encoded" / "data").episodes[0].observations.copy()
+    codes = agent.policy.extract_features(agent.policy.obs_to_tensor(observations)[0])
+    np.testing.assert_allclose(codes, EBVAE.load(written / "encoder", device="cpu").encode(observations), atol=1e-5)
+
+
+def test_a_run_reads_recordings_as_it_captured_its_own(copied, command, expected):
+    command("label captured frames.npz --out again.csv --device cpu")
+    assert Path("again.csv").read_text() == Path("labels.csv").read_text()
+    model = LAPO.load("captured", device="cpu")
+    embeddings = model.embed(Trajectories.load("frames.npz", like=model))[:4, :4]
+    assert embeddings.ravel().tolist() == pytest.approx(expected["embeddings"], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_the_same_command_finds_every_stage_current(name, copied, command, expected):
+    def stored():
+        return {file: file.read_bytes() for pattern in ("weights-*", "shard-*") for file in Path(name).rglob(pattern)}
+
+    before, updates = stored(), []
+    with register_optimizer_step_post_hook(lambda *_: updates.append(1)):
+        command(f"{expected['commands'][name]} --device cpu --out {name}")
+    assert not updates
+    assert stored() == before
+
+
+@pytest.mark.parametrize("change", ["--beta 0.01", "--labels 8", "--crop 0 0 32 32", "--frame-skip 1"])
+def test_another_command_finds_the_run_stale(change, copied, command, expected):
+    assert "--force" in command(f"{expected['commands']['captured']} {change} --out captured", 1).err
+
+
+def test_fine_tuning_goes_on_from_its_stored_state(copied, command, expected):
+    before = weights_of("kl_penalty/finetuned")
+    command(f"{expected['commands']['kl_penalty']} --finetune-steps 6145 --device cpu --out kl_penalty")
+    after = weights_of("kl_penalty/finetuned")
+    assert load_agent("kl_penalty").num_timesteps == 8192
+    # The decoder is refitted in the reference policy too. Nothing else of it may move.
+    reference = [name for name in before if name.startswith("cloned/") and "decoder" not in name]
+    counts = [name for name in before if re.fullmatch(r"optimizer/\d+/step", name)]
+    assert reference
+    assert counts
+    assert all(np.array_equal(after[name], before[name]) for name in reference)
+    assert {float(after[name] - before[name]) for name in counts} == {3 * 8}, "one rollout's epochs and minibatches"
+
+
+def test_the_sweep_has_nothing_left_to_do(copied, command):
+    # Under other versions the returns would rightly be measured again.
+    path = Path(SCRATCH, "config.json")
+    config = json.loads(path.read_text())
+    for package in config["versions"]:
+        config["versions"][package] = platform.python_version() if package == "python" else version(package)
+    path.write_text(json.dumps(config))
+    table = Path("sweep/table.csv").read_text()
+    assert "1 of 1 runs are finished" in command("sweep grid.toml --out sweep").out
+    assert Path("sweep/table.csv").read_text() == table
+
+
+@pytest.mark.parametrize("name", SURFACE["calls"])
+def test_every_call_takes_the_same_arguments(name):
+    """In the listing, `=` marks an argument that may be left out, `*` the start of keywords, and `**` settings."""
+    function, words = pkgutil.resolve_name(name), SURFACE["calls"][name].split()
+    signature = inspect.signature(function)
+    itself = ["self"] * ("self" in signature.parameters)
+    named = [*itself, *(word for word in words if not word.startswith("*"))]
+    positional = [word.rstrip("=") for word in [*itself, *words[: words.index("*") if "*" in words else None]]]
+    positional = [word for word in positional if word != "**"]
+    assert list(signature.bind_partial(*positional).arguments) == positional
+    signature.bind(**{word.rstrip("="): None for word in named})
+    signature.bind(**{word: None for word in named if not word.endswith("=")})
+
+
+@pytest.mark.parametrize("name", SURFACE["settings"])
+def test_every_setting_takes_the_same_values(name, written):
+    make = {
+        "LAPO": LAPO,
+        "EBVAE": EBVAE,
+        "Trajectories.load": lambda **options: Trajectories.load(written / "frames.npz", **options),
+        "LatentPPO": lambda **settings: LatentPPO("MlpPolicy", "CartPole-v1", _init_setup_model=False, **settings),
+        "LatentPPO.from_pretrained": lambda **settings: LatentPPO.from_pretrained(
+            LAPO.load(written / "kl_penalty"), "CartPole-v1", **settings
+        ),
+    }[name]
+    for setting, values in SURFACE["settings"][name].items():
+        for value in values:
+            made = make(**{setting: value})
+            if name in ("LAPO", "EBVAE"):
+                assert getattr(made.settings, setting) == value
+
+
+@pytest.mark.skipif(not (find_spec("envpool") or find_spec("procgen")), reason="needs a Procgen back end")
+@pytest.mark.parametrize("make", [make_procgen, ProcgenVecEnv])
+def test_procgen_takes_the_same_settings(make):
+    with closing(make("maze", 1, **SURFACE["procgen"])) as games:
+        assert games.num_envs == 1
+
+
+def test_every_attribute_is_there(written):
+    examples = {
+        "Trajectories": Trajectories.load(written / "encoded" / "data"),
+        "LAPO": LAPO.load(written / "kl_penalty"),
+        "EBVAE": EBVAE.load(written / "encoder"),
+        "evaluate": evaluate(load_agent(written / "encoded"), "LatentActions/PointMass-v0", 2),
+    }
+    for kind, names in SURFACE["attributes"].items():
+        assert [name for name in names if not hasattr(examples[kind], name)] == []
+    assert issubclass(pkgutil.resolve_name("latent_actions:InputError"), ValueError)
+
+
+@pytest.mark.parametrize("name", SURFACE["commands"])
+def test_every_flag_and_choice_still_parses(name, command):
+    """The inputs are missing, so a line that parses ends with status 1, and one that does not with 2."""
+    flags = SURFACE["commands"][name]
+    for turn in range(max(map(len, flags.values()))):
+        chosen = {flag: values[turn % len(values)] for flag, values in flags.items()}
+        line = " ".join(f"{flag} {value}" if flag.startswith("--") else value for flag, value in chosen.items())
+        command(f"{name} {line}", 1)
+    command(f"{name} {line} --no-such-flag", 2)
