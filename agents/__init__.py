@@ -7,6 +7,7 @@ from latent_actions.runtime.lazy import lazy_exports
 if TYPE_CHECKING:
     from latent_actions.agents.evaluation.playing import evaluate
     from latent_actions.agents.methods.grounding import ground
+    from latent_actions.agents.reports.page import report
     from latent_actions.agents.sb3.checkpoints import load_agent, load_demonstrator
     from latent_actions.agents.sb3.encoders import EncoderExtractor, VecEncodeObservation
     from latent_actions.agents.sb3.policy import LatentPolicy
@@ -25,6 +26,7 @@ __all__ = [
     "ground",
     "load_agent",
     "load_demonstrator",
+    "report",
     "sweep",
     "wrap_env",
 ]
@@ -39,6 +41,7 @@ _HOMES = {
     "ground": "methods.grounding",
     "load_agent": "sb3.checkpoints",
     "load_demonstrator": "sb3.checkpoints",
+    "report": "reports.page",
     "sweep": "sweeps.running",
     "wrap_env": "wrappers.adapters",
 }

@@ -53,7 +53,7 @@ def git_url(source, monkeypatch):
 
 
 def test_the_wheel_holds_every_module_under_one_name(wheel, source):
-    expected = {"latent_actions/py.typed"}
+    expected = {"latent_actions/py.typed", "latent_actions/agents/reports/style.css"}
     for folder in ("latent_actions", *LINKED):
         prefix = "" if folder == "latent_actions" else "latent_actions/"
         expected |= {prefix + file.relative_to(source).as_posix() for file in (source / folder).rglob("*.py")}

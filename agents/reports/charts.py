@@ -1,13 +1,17 @@
-"""Small SVG charts. They stay sharp at any width, and cost milliseconds where a plotting library takes seconds."""
+"""Small SVG charts, styled by the page.
+
+Every `train` ends in a page of about a dozen. With matplotlib, that would take ten times as long as the whole page
+does now, and its SVG repeats only if the global `rcParams` are changed.
+"""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from latent_actions.agents.reports.markup import Html, joined, number, tag
+from latent_actions.agents.reports.markup import Html, number, tag
 
 COLOURS = (
     *("#2f6db5", "#d97726", "#2f9468", "#c2455a", "#7d5fb8", "#8a6240", "#d078b5", "#2ba3b8"),
@@ -25,8 +29,9 @@ def swatch(index: int, *label: Any) -> Html:
     return tag("span", tag("span.swatch", style=f"background:{colour(index)}"), *label)
 
 
-def legend(labels: Iterable[Any]) -> Html:
-    return tag("p.legend", (swatch(index, label) for index, label in enumerate(labels)))
+def legend(labels: Iterable[tuple[int, Any]]) -> Html:
+    """Each label follows the index of its colour."""
+    return tag("p.legend", (swatch(index, label) for index, label in labels))
 
 
 @dataclass(frozen=True)
@@ -42,8 +47,9 @@ class Axis:
         margin = 0.04 * (high - low) if high - low > 1e-6 * abs(high) else 0.1 * abs(high) or 1.0
         return cls(low - margin, high + margin)
 
-    def share(self, value: Any) -> Any:
-        return (value - self.low) / (self.high - self.low)
+    def position(self, value: float, start: float = 0, end: float = 1) -> float:
+        """Where `value` lies if the axis is drawn from `start` to `end`."""
+        return start + (end - start) * (value - self.low) / (self.high - self.low)
 
     def ticks(self) -> list[tuple[float, str]]:
         """Round values, with their labels."""
@@ -58,78 +64,46 @@ class Axis:
         return [(value, number(value / unit, decimals) + suffix * bool(value)) for value in values]
 
 
-@dataclass(frozen=True)
-class _Plane:
-    x: Axis
-    y: Axis
-    height: int
-
-    @classmethod
-    def around(cls, groups: Sequence[np.ndarray], height: int) -> "_Plane":
-        points = np.concatenate([group.reshape(-1, 2) for group in groups])
-        return cls(Axis.around(points[:, 0]), Axis.around(points[:, 1]), height)
-
-    def across(self, value: Any) -> Any:
-        return LEFT + self.x.share(value) * (WIDTH - LEFT - RIGHT)
-
-    def down(self, value: Any) -> Any:
-        return self.height - BOTTOM - self.y.share(value) * (self.height - TOP - BOTTOM)
-
-    def places(self, points: np.ndarray) -> list[str]:
-        return [f"{self.across(x):.1f} {self.down(y):.1f}" for x, y in points[np.isfinite(points).all(1)]]
-
-    def drawn(self, marks: Iterable[Html], x_label: str, y_label: str, description: str) -> Html:
-        floor, parts = self.height - BOTTOM, []
-        for value, text in self.x.ticks():
-            parts.append(tag("path.grid", d=f"M{self.across(value):.1f} {TOP}V{floor}"))
-            parts.append(tag("text", text, x=self.across(value), y=floor + 14, text_anchor="middle"))
-        for value, text in self.y.ticks():
-            parts.append(tag("path.grid", d=f"M{LEFT} {self.down(value):.1f}H{WIDTH - RIGHT}"))
-            parts.append(tag("text", text, x=LEFT - 5, y=self.down(value) + 4, text_anchor="end"))
-        parts.append(tag("text", x_label, x=(WIDTH + LEFT) / 2, y=self.height - 4, text_anchor="middle"))
-        parts.append(tag("text", y_label, transform=f"translate(4 {floor / 2}) rotate(-90)", text_anchor="middle"))
-        return tag("svg.chart", parts, marks, viewBox=f"0 0 {WIDTH} {self.height}", role="img", aria_label=description)
-
-
-def lines(series: Sequence[np.ndarray], x_label: str, description: str) -> Html:
-    """One line through each (N, 2) array. A long one is averaged over short stretches."""
-    series = [
-        np.array([part.mean(0) for part in np.array_split(line, MOST_POINTS)]) if len(line) > MOST_POINTS else line
-        for line in series
-    ]
-    plane = _Plane.around(series, 190)
-    marks = (
-        _stroke("M" + "L".join(places) + "h0", index, 1.5 if len(places) > 1 else 6)
-        for index, line in enumerate(series)
-        if (places := plane.places(line))
-    )
-    return plane.drawn(marks, x_label, "", description)
+def lines(series: Mapping[int, np.ndarray], x_label: str, description: str) -> Html:
+    """A line through each (N, 2) array, by the index of its colour. A long one is averaged over short stretches."""
+    strokes = []
+    for index, line in series.items():
+        points = np.array([part.mean(0) for part in np.array_split(line, min(len(line), MOST_POINTS))])
+        strokes.append((index, points[None], 1.5 if np.isfinite(points).all(1).sum() > 1 else 6))
+    return _chart(strokes, x_label, "", description, height=190)
 
 
 def scatter(groups: Sequence[np.ndarray], x_label: str, y_label: str, description: str) -> Html:
-    """One colour for each (N, 2) array of points."""
-    plane = _Plane.around(groups, 260)
-    marks = (_dots(plane, points, index) for index, points in enumerate(groups))
-    return plane.drawn(marks, x_label, y_label, description)
+    """One colour for each (N, 2) array of points. In an (N, 2, 2) one, a line leads from a start to each point."""
+    strokes = []
+    for index, group in enumerate(groups):
+        if group.ndim == 3:
+            strokes += [(index, group, 1.0), (index, group[:, 1:], 3.5)]
+        else:
+            strokes.append((index, group[:, None], 3.5))
+    return _chart(strokes, x_label, y_label, description, height=260)
 
 
-def moves(groups: Sequence[np.ndarray], x_label: str, y_label: str, description: str) -> Html:
-    """One colour for each (N, 2, 2) array of starts and ends. A dot marks the end."""
-    plane = _Plane.around(groups, 260)
-    marks = (
-        joined(
-            _stroke("".join("M" + "L".join(plane.places(pair)) for pair in pairs), index, 1),
-            _dots(plane, pairs[:, 1], index),
-        )
-        for index, pairs in enumerate(groups)
-    )
-    return plane.drawn(marks, x_label, y_label, description)
+def _chart(
+    strokes: Sequence[tuple[int, np.ndarray, float]], x_label: str, y_label: str, description: str, height: int
+) -> Html:
+    """A stroke is the index of a colour, (paths, points, 2) values and a width. A path of one point is a dot."""
+    x, y = map(Axis.around, np.concatenate([paths.reshape(-1, 2) for _, paths, _ in strokes]).T)
+    right, floor, parts = WIDTH - RIGHT, height - BOTTOM, []
 
+    def outline(path: np.ndarray) -> str:
+        finite = path[np.isfinite(path).all(1)]
+        corners = "L".join(f"{x.position(a, LEFT, right):.1f} {y.position(b, floor, TOP):.1f}" for a, b in finite)
+        return corners and f"M{corners}h0"
 
-def _dots(plane: _Plane, points: np.ndarray, index: int) -> Html:
-    return _stroke("".join(f"M{place}h0" for place in plane.places(points)), index, 3.5)
-
-
-def _stroke(path: str, index: int, width: float) -> Html:
-    ends = {"stroke_linecap": "round", "stroke_linejoin": "round"}
-    return tag("path", d=path, fill="none", stroke=colour(index), stroke_width=width, opacity=0.8, **ends)
+    for value, text in x.ticks():
+        across = x.position(value, LEFT, right)
+        parts += [tag("path.grid", d=f"M{across:.1f} {TOP}V{floor}"), tag("text", text, x=across, y=floor + 14)]
+    for value, text in y.ticks():
+        down = y.position(value, floor, TOP)
+        parts += [tag("path.grid", d=f"M{LEFT} {down:.1f}H{right}"), tag("text.end", text, x=LEFT - 5, y=down + 4)]
+    parts.append(tag("text", x_label, x=(WIDTH + LEFT) / 2, y=height - 4))
+    parts.append(tag("text", y_label, transform=f"translate(4 {floor / 2}) rotate(-90)"))
+    for index, paths, width in strokes:
+        parts.append(tag("path.series", d="".join(map(outline, paths)), stroke=colour(index), stroke_width=width))
+    return tag("svg.chart", parts, viewBox=f"0 0 {WIDTH} {height}", role="img", aria_label=description)

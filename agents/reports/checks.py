@@ -4,20 +4,14 @@ import shlex
 
 from latent_actions.agents.reports.markup import Html, joined, note, tag
 from latent_actions.agents.reports.subject import Missing, Subject
-from latent_actions.identifiability.checks import Measurements
-from latent_actions.identifiability.diagnosis import UNKNOWABLE, Diagnosis
+from latent_actions.identifiability.diagnosis import UNKNOWABLE
 from latent_actions.identifiability.findings import Finding
-
-
-def stored_diagnosis(subject: Subject) -> Diagnosis | None:
-    stored = subject.run.metrics.get("actions", {}).get("diagnosis")
-    return Diagnosis(Measurements(**stored)) if stored else None
 
 
 def checks(subject: Subject) -> Html:
     subject.require_codes()
     command = shlex.join(["latent-actions", "diagnose", str(subject.path)])
-    if (diagnosis := stored_diagnosis(subject)) is None:
+    if (diagnosis := subject.diagnosis) is None:
         data = " --data RECORDINGS" * (subject.kind == "model")
         raise Missing(f"No diagnosis is stored here. To print one, run: {command}{data}")
     return joined(

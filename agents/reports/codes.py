@@ -44,7 +44,7 @@ def _of_images(found: Transitions) -> Html:
         )
         return tag("div.tiles", figure(tag("b", "the state"), picture(now, "The state")), tiles)
 
-    places = np.arange(len(found.rows))[:IMAGE_STATES]
+    indices = np.arange(len(found.rows))[:IMAGE_STATES]
     return joined(
         tag("h3", EXAMPLES_TITLE),
         note(
@@ -54,30 +54,31 @@ def _of_images(found: Transitions) -> Html:
         map(examples, found.shown),
         tag("h3", SAME_STATE_TITLE),
         note("The frame that the forward model predicts, above its difference from the state."),
-        map(under_every_code, found.observed(places)[0], found.predicted(places)),
+        map(under_every_code, found.observed(indices)[0], found.predicted(indices)),
     )
 
 
 def _of_vectors(found: Transitions) -> Html:
-    places = np.arange(len(found.rows))[:PLOTTED]
-    (before, after), predicted = found.observed(places), found.predicted(places)
+    indices = np.arange(len(found.rows))[:PLOTTED]
+    (before, after), predicted = found.observed(indices), found.predicted(indices)
     # Most of a step may be drift, which hides what the codes add to it.
     effects = after - (predicted.mean(1) if len(found.shown) > 1 else before)
     usual = np.abs(after - before).mean(0) + 1e-12
     dimensions = np.argsort(-predicted.std(1).mean(0) / usual, kind="stable")[:MOST_DIMENSIONS]
     pair = np.sort(np.resize(dimensions, 2))
     x, y = (f"dimension {dimension}" for dimension in pair)
-    members = [found.codes[places] == code for code in found.shown]
+    members = [found.codes[indices] == code for code in found.shown]
     steps = np.stack([before, after], 1)[:MOVES, :, pair]
-    moves = charts.moves([steps[chosen[:MOVES]] for chosen in members], x, y, "Transitions, by code")
-    far = _far_out(effects[:, pair])
+    moves = charts.scatter([steps[chosen[:MOVES]] for chosen in members], x, y, "Transitions, by code")
+    far = _outliers(effects[:, pair])
     changes = charts.scatter([effects[chosen & ~far][:, pair] for chosen in members], x, y, "Changes, by code")
     left_out = bool(far.any()) and note(f"Off the chart: {far.sum()} of {len(far)}.")
+    labels = (joined(f"code {code} ", tag("small", f"{found.share(code):.1%}")) for code in found.shown)
     beyond = "Their change, less the mean prediction of all codes" if len(found.shown) > 1 else "Their change"
     return joined(
         tag("h3", EXAMPLES_TITLE),
         before.shape[1] > 2 and note(f"In the two of {before.shape[1]} dimensions on which the codes differ most."),
-        charts.legend(joined(f"code {code} ", tag("small", f"{found.share(code):.1%}")) for code in found.shown),
+        charts.legend(enumerate(labels)),
         tag(
             "div.panels.large", figure("From a state to the next, at the dot", moves), figure(beyond, changes, left_out)
         ),
@@ -87,7 +88,7 @@ def _of_vectors(found: Transitions) -> Html:
     )
 
 
-def _far_out(points: np.ndarray) -> np.ndarray:
+def _outliers(points: np.ndarray) -> np.ndarray:
     """A few collisions would otherwise squeeze all other points into one."""
     low, high = np.percentile(points, [2, 98], axis=0)
     return ((points < low - (high - low)) | (points > high + (high - low))).any(1)

@@ -2,10 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 
 from latent_actions.agents.reports import charts
-from latent_actions.agents.reports.checks import stored_diagnosis
 from latent_actions.agents.reports.command import flat_settings, words
 from latent_actions.agents.reports.curves import PPO_RETURN
 from latent_actions.agents.reports.film import film
@@ -18,14 +16,12 @@ from latent_actions.agents.reports.verdict import facts, sentence
 from latent_actions.agents.runs.folder import LOGS
 from latent_actions.agents.runs.results import latest
 
-Group = list[tuple[int, Subject]]
-"""Runs, each with its place on the page, which gives it its colour."""
 AMONG_FACTS = ("env", "env_kwargs", "method", "seed")
 
 
 def ranking(subjects: Sequence[Subject]) -> Html:
     groups = _by_environment(subjects)
-    measured = [subject for group in groups.values() for _, subject in group]
+    measured = [subject for group in groups.values() for subject in group]
     if len(measured) < 2:
         text = f"{'Only one' if measured else 'None'} of these has returns, so they are not ranked."
     elif len(groups) > 1:
@@ -48,15 +44,15 @@ def returns(subjects: Sequence[Subject]) -> Html:
     parts = []
     for title, group in groups.items():
         references, agents, listed = [], [], []
-        for index, subject in group:
+        for subject in group:
             for name, result in subject.results.items():
                 player = title_of(name, subject)
                 if result.is_agent:
-                    agents.append((f"{subject.name}, {player}", result, index))
+                    agents.append((f"{subject.name}, {player}", result, subject.colour))
                 elif (name, result.stored) not in listed:
                     listed.append((name, result.stored))
-                    shared = all(result.stored in other.run.metrics["returns"].values() for _, other in group)
-                    references.append((player if shared else f"{player} ({subject.name})", result, index))
+                    shared = all(result.stored in other.run.metrics["returns"].values() for other in group)
+                    references.append((player if shared else f"{player} ({subject.name})", result, subject.colour))
         parts += [tag("h3", title), returns_table(references + agents), note(procgen_note(agents[0][1]))]
     lacking = ", ".join(subject.name for subject in subjects if not subject.results)
     return joined(
@@ -77,29 +73,29 @@ def differences(subjects: Sequence[Subject]) -> Html:
         if len({json.dumps(flags[name]) for flags in settings if name in flags}) > 1:
             cells = (tag("td", "–" if f.get(name) in (None, []) else " ".join(words(f[name]))) for f in settings)
             rows.append(row(tag("code", f"--{name.replace('_', '-')}"), cells))
-    headings = (charts.swatch(index, subject.name) for index, subject in enumerate(subjects))
-    return joined(table(["", *headings], rows, "words"), note("Flags are listed only where they differ."))
+    return joined(table(["", *map(_label, subjects)], rows, "words"), note("Flags are listed only where they differ."))
 
 
 def films(subjects: Sequence[Subject]) -> Html:
-    runs = [(index, subject) for index, subject in enumerate(subjects) if subject.kind == "run"]
-    if not runs:
+    if not (runs := [subject for subject in subjects if subject.kind == "run"]):
         raise Missing("None of these is a run with an agent.")
-    return tag("div.panels", (figure(charts.swatch(i, s.name), or_why_not(film, replace(s))) for i, s in runs))
+    return tag("div.panels", (figure(_label(run), or_why_not(film, run)) for run in runs))
 
 
 def fine_tuning(subjects: Sequence[Subject]) -> Html:
     figures = []
     for title, group in _by_environment(subjects).items():
-        logs = {index: scalars(subject.path / LOGS / "finetune") for index, subject in group}
+        logs = {subject.colour: scalars(subject.path / LOGS / "finetune") for subject in group}
         if lines := {index: logged[PPO_RETURN] for index, logged in logs.items() if PPO_RETURN in logged}:
-            empty = next(iter(lines.values()))[:0]
-            chart = charts.lines([lines.get(index, empty) for index in range(len(subjects))], "steps of PPO", title)
-            names = tag("p.legend", (charts.swatch(index, subjects[index].name) for index in lines))
-            figures.append(figure(f"{title}: return in training", chart, names))
+            names = charts.legend((index, subjects[index].name) for index in lines)
+            figures.append(figure(f"{title}: return in training", charts.lines(lines, "steps of PPO", title), names))
     if not figures:
         raise Missing("None of the evaluated runs has logs of fine-tuning.")
     return tag("div.panels.large", figures)
+
+
+def _label(subject: Subject) -> Html:
+    return charts.swatch(subject.colour, subject.name)
 
 
 def _summary(subject: Subject) -> dict[str, str]:
@@ -110,18 +106,18 @@ def _summary(subject: Subject) -> dict[str, str]:
         found |= {"Return": f"{mean} over {counted(result.stored['episodes'], 'episode')}", "Used": cost_of(result)}
     else:
         found["State"] = sentence(subject)
-    if diagnosis := stored_diagnosis(subject):
+    if diagnosis := subject.diagnosis:
         codes = counted(diagnosis.measurements.codes_in_use, "code")
         found["Diagnosis"] = f"{codes}, {counted(len(diagnosis.warnings), 'warning')}"
     return found
 
 
-def _by_environment(subjects: Sequence[Subject]) -> dict[str, Group]:
-    groups: dict[str, Group] = {}
-    for index, subject in enumerate(subjects):
+def _by_environment(subjects: Sequence[Subject]) -> dict[str, list[Subject]]:
+    groups: dict[str, list[Subject]] = {}
+    for subject in subjects:
         if subject.results:
             settings = subject.run.settings
             options = settings["env_kwargs"] | {"test_levels": settings.get("test_levels")}
             given = (f"{name} {value}" for name, value in sorted(options.items()) if value is not None)
-            groups.setdefault(", ".join([settings["env"], *given]), []).append((index, subject))
+            groups.setdefault(", ".join([settings["env"], *given]), []).append(subject)
     return groups

@@ -50,20 +50,17 @@ def _phases(folder: Path) -> Html | None:
         if index in lines:
             points = np.concatenate([lines[index], points + np.array([lines[index][-1, 0] + 1, 0])])
         lines[index] = points
-    if not panels:
-        return None
     figures = []
     for title, lines in panels.items():
-        series = [lines.get(index, np.zeros((0, 2))) for index in range(max(lines) + 1)]
-        restarts = len(series) > 1 and charts.legend(f"restart {index + 1}" for index in range(len(series)))
-        figures.append(figure(title, charts.lines(series, "gradient steps", title), restarts))
-    return tag("div.panels", figures)
+        restarts = max(lines) > 0 and charts.legend((index, f"restart {index + 1}") for index in sorted(lines))
+        figures.append(figure(title, charts.lines(lines, "gradient steps", title), restarts))
+    return tag("div.panels", figures) if figures else None
 
 
 def _ppo(folder: Path) -> Html | None:
     logged = scalars(folder)
     figures = [
-        figure(title, charts.lines([logged[name]], "steps of PPO", title))
+        figure(title, charts.lines({0: logged[name]}, "steps of PPO", title))
         for name, title in PPO_TAGS.items()
         if name in logged
     ]

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from latent_actions.agents.reports import charts
 from latent_actions.agents.reports.markup import Html, figure, joined, note, number, tag
@@ -11,7 +10,6 @@ from latent_actions.agents.reports.pictures import picture, rgb, strip
 from latent_actions.agents.reports.subject import Missing, Subject
 from latent_actions.ebvae.anchors import in_order
 from latent_actions.ebvae.model import WEAK
-from latent_actions.training import Trainer
 
 VECTORS, IMAGES = 150, 40
 """Points for each environment."""
@@ -23,7 +21,8 @@ def codes_by_environment(subject: Subject) -> Html:
     try:
         groups, source = _recorded(subject), "The codes of recorded observations."
     except Missing as absence:
-        groups, source = _drawn(subject), f"These are draws from the encoder's priors, not observations. {absence}"
+        groups = _from_priors(subject)
+        source = f"These are draws from the encoder's priors, not observations. {absence}"
     labels = list(groups)[: len(charts.COLOURS)]
     size, figures = min(encoder.latent_dim, MOST_DIMENSIONS), []
     for first in range(0, size, 2):
@@ -36,7 +35,7 @@ def codes_by_environment(subject: Subject) -> Html:
         figures.append(charts.scatter(points, *axes, "Codes, by environment"))
     return joined(
         note(source, len(groups) > len(labels) and f" Shown are {len(labels)} of {len(groups)} environments."),
-        charts.legend(f"environment {c}" + " (anchor)" * (c in encoder.anchor_environments) for c in labels),
+        charts.legend(enumerate(f"environment {c}" + " (anchor)" * (c in encoder.anchor_environments) for c in labels)),
         tag("div.panels.large", figures),
         _cut(encoder.latent_dim),
         _separation(encoder.separation) if encoder.anchor_environments else None,
@@ -44,7 +43,7 @@ def codes_by_environment(subject: Subject) -> Html:
 
 
 def traversals(subject: Subject) -> Html:
-    encoder, codes = subject.encoder, np.concatenate(list(_drawn(subject).values()))
+    encoder, codes = subject.encoder, np.concatenate(list(_from_priors(subject).values()))
     figures, images = [], encoder.preprocessing.image_size is not None
     centre = np.median(codes, 0)
     for dimension in range(min(encoder.latent_dim, MOST_DIMENSIONS)):
@@ -58,14 +57,15 @@ def traversals(subject: Subject) -> Html:
             figures.append(tag("div.traversal", figure(title, picture(strip([rgb(f) for f in decoded]), title))))
         else:
             entries = decoded.reshape(len(values), -1).T[:MOST_LINES]
-            figures.append(figure(title, charts.lines([np.column_stack([values, e]) for e in entries], "code", title)))
+            series = {index: np.column_stack([values, entry]) for index, entry in enumerate(entries)}
+            figures.append(figure(title, charts.lines(series, "code", title)))
     explanation = note("What the encoder's decoder makes of one dimension, with the others held at their medians.")
     if images:
         return joined(explanation, figures, _cut(encoder.latent_dim))
     size = encoder.preprocessing.frame_shape[0]
     return joined(
         explanation,
-        charts.legend(f"entry {entry}" for entry in range(min(size, MOST_LINES))),
+        charts.legend((entry, f"entry {entry}") for entry in range(min(size, MOST_LINES))),
         tag("div.panels", figures),
         size > MOST_LINES and note(f"Shown are the first {MOST_LINES} of an observation's {size} entries."),
         _cut(encoder.latent_dim),
@@ -85,12 +85,11 @@ def _recorded(subject: Subject) -> dict[Any, np.ndarray]:
     return groups
 
 
-@torch.no_grad()
-def _drawn(subject: Subject) -> dict[Any, np.ndarray]:
-    encoder = subject.encoder
-    with Trainer(subject.seed, encoder.device).seeded("report"):
-        sample = encoder._learned.model.priors.sample
-        return {c: sample(torch.full((VECTORS,), place)).numpy() for place, c in enumerate(encoder.environments)}
+def _from_priors(subject: Subject) -> dict[Any, np.ndarray]:
+    encoder, rng = subject.encoder, subject.rng()
+    return {
+        label: encoder.sample_codes(label, VECTORS, seed=int(rng.integers(2**31))) for label in encoder.environments
+    }
 
 
 def _separation(separation: np.ndarray) -> Html:

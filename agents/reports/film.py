@@ -4,10 +4,10 @@ from itertools import groupby
 
 import numpy as np
 
-from latent_actions.agents.reports.charts import colour, swatch
+from latent_actions.agents.reports.charts import colour, legend
 from latent_actions.agents.reports.markup import Html, counted, joined, note, number, tag
 from latent_actions.agents.reports.pictures import picture
-from latent_actions.agents.reports.playing import Play, play
+from latent_actions.agents.reports.rollout import Rollout, roll_out
 from latent_actions.agents.reports.subject import Missing, Subject
 
 
@@ -16,20 +16,21 @@ def film(subject: Subject) -> Html:
         raise Missing("There is no agent to play yet.")
     if not subject.run.settings["env"]:
         raise Missing("The run has no environment to play in.")
-    played = play(subject.run, subject.seed)
+    played = roll_out(subject.run, subject.seed)
     steps, reward = counted(len(played.actions), "step"), number(played.total_reward)
     whole = f"One unseen episode: {steps}, with a return of {reward}."
     start = f"The first {steps} of an unseen episode, with a return of {reward} so far."
     instead = "These are the agent's observations" if played.frames else "There is no film"
     return joined(
         _player(played),
-        tag("p.legend", (swatch(action, subject.action_name(action)) for action in sorted(set(played.actions)))),
+        legend((action, subject.action_name(action)) for action in sorted(set(played.actions))),
         note(whole if played.ended else start, " The strip shows the action at each step."),
-        bool(played.undrawn) and tag("p.missing", f"{instead}, as the environment drew no frames. {played.undrawn}"),
+        played.render_error
+        and tag("p.missing", f"{instead}, as the environment drew no frames. {played.render_error}"),
     )
 
 
-def _player(played: Play) -> Html:
+def _player(played: Rollout) -> Html:
     bars, step = [], 0
     for action, repeats in groupby(played.actions):
         length = len(list(repeats))

@@ -25,7 +25,7 @@ def joined(*children: Any) -> Html:
 
 
 def tag(element: str, /, *children: Any, **attributes: Any) -> Html:
-    """`element` may end in classes, as in "p.note". In attributes, `text_anchor` stands for text-anchor."""
+    """`element` may end in classes, as in "p.note". In attributes, `aria_label` stands for aria-label."""
     name, *classes = element.split(".")
     attributes["class"] = " ".join(classes) or None
     written = "".join(

@@ -18,10 +18,10 @@ from latent_actions.agents.reports.film import film
 from latent_actions.agents.reports.markup import Html, joined, tag
 from latent_actions.agents.reports.parts import Undrawn, or_why_not
 from latent_actions.agents.reports.returns import returns
-from latent_actions.agents.reports.style import STYLE
 from latent_actions.agents.reports.subject import Subject
 from latent_actions.agents.reports.verdict import verdict
-from latent_actions.errors import InputError
+from latent_actions.agents.runs.folder import REPORT
+from latent_actions.errors import InputError, require_at_least
 from latent_actions.storage.files import replacing
 
 Parts = Mapping[str, Callable[[Any], Html]]
@@ -39,6 +39,29 @@ POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 """Whatever the page may hold, the browser runs no script and fetches nothing."""
 SIGNATURE = re.compile(r'"Content-Security-Policy".* · latent-actions</title>'.encode(), re.DOTALL)
 """In the head of every report that any release has written."""
+
+
+def report(
+    *sources: str | Path,
+    out: str | Path | None = None,
+    data: str | Path | None = None,
+    seed: int = 0,
+    force: bool = False,
+) -> Path:
+    """Do what `latent-actions report` does, whose flags these are, and return the page's path."""
+    folders, recordings = [Path(source) for source in sources], None if data is None else Path(data)
+    require_at_least(0, seed=seed)
+    if not folders:
+        raise InputError("There is nothing to report on; give a run folder.")
+    if len({folder.resolve() for folder in folders}) < len(folders):
+        raise InputError("A run was given twice; give each once.")
+    path = Path(out or (folders[0] / REPORT if len(folders) == 1 else "comparison.html"))
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise InputError(f"The report {path} would be an HTML file; give a file name that ends in .html.")
+    if recordings and not recordings.exists():
+        raise InputError(f"There are no recordings at {data}; check the path.")
+    write_report([Subject.open(folder, seed, recordings) for folder in folders], path, force=force)
+    return path
 
 
 def is_report(path: Path) -> bool:
@@ -68,7 +91,7 @@ def write_report(subjects: Sequence[Subject], path: Path, *, force: bool = False
         tag("meta", http_equiv="Content-Security-Policy", content=POLICY),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("title", f"{title} · latent-actions"),
-        tag("style", Html(STYLE)),
+        tag("style", Html(Path(__file__).with_name("style.css").read_text(encoding="utf-8"))),
     )
     page = tag("html", head, tag("body", tag("main", tag("h1", title), body)), lang="en")
     with replacing(path) as file:
@@ -82,7 +105,7 @@ def _of_one(subject: Subject) -> tuple[str, Html]:
 
 def _of_several(subjects: Sequence[Subject]) -> tuple[str, Html]:
     paths = [subject.path.resolve() for subject in subjects]
-    named = [replace(subject, name=_shortest_name(subject.path.resolve(), paths)) for subject in subjects]
+    named = [replace(subject, name=_shortest_name(paths[i], paths), colour=i) for i, subject in enumerate(subjects)]
     parts = {**OF_SEVERAL, "Each in full": lambda subjects: joined(map(_folded, subjects))}
     body = joined(or_why_not(comparison.ranking, named), _contents(parts), _sections(parts, named))
     return f"{len(named)} runs side by side", body

@@ -66,7 +66,7 @@ def returns_table(entries: Sequence[tuple[str, Result, int]]) -> Html:
     extras = {name: values for name, values in extras.items() if any(value is not None for value in values)}
 
     def at(value: float) -> str:
-        return f"{axis.share(value):.1%}"
+        return f"{axis.position(value):.1%}"
 
     def plot(result: Result, index: int) -> Html:
         ink, middle = colour(index) if result.is_agent else GREY, {"y1": "50%", "y2": "50%"}
@@ -75,13 +75,13 @@ def returns_table(entries: Sequence[tuple[str, Result, int]]) -> Html:
         bar = tag("line", x1=at(low), x2=at(high), stroke=ink, stroke_width=2, **middle)
         return tag("svg", grid, bar, tag("circle", cx=at(result.mean), cy="50%", r=4, fill=ink), aria_hidden="true")
 
-    def cells(place: int, name: str, result: Result, index: int) -> Html:
-        others = (tag("td", "–" if (value := values[place]) is None else number(value)) for values in extras.values())
+    def cells(line: int, name: str, result: Result, index: int) -> Html:
+        others = (tag("td", "–" if (value := values[line]) is None else number(value)) for values in extras.values())
         return row(
             joined(tag("span", name), tag("small", cost_of(result))),
             [tag("td", plot(result, index)), tag("td", number(result.mean), tag("small", margin_of(result))), others],
         )
 
-    ticks = (tag("text", text, x=at(value), y="65%", text_anchor="middle") for value, text in axis.ticks())
-    rows = (cells(place, *entry) for place, entry in enumerate(entries))
+    ticks = (tag("text", text, x=at(value), y="65%") for value, text in axis.ticks())
+    rows = (cells(line, *entry) for line, entry in enumerate(entries))
     return table(["", tag("svg", ticks, aria_hidden="true"), "return", *extras], rows, "returns")

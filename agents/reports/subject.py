@@ -18,6 +18,8 @@ from latent_actions.data import Trajectories
 from latent_actions.ebvae import model as encoders
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.errors import InputError
+from latent_actions.identifiability.checks import Measurements
+from latent_actions.identifiability.diagnosis import Diagnosis
 from latent_actions.lapo import model as models
 from latent_actions.storage.files import read_manifest
 from latent_actions.storage.resuming import Unfinished
@@ -46,6 +48,7 @@ class Subject:
         config: The manifest of an encoder or a model.
         seed: Picks the examples and the episode that are shown.
         data: Recordings to show in place of the folder's own.
+        colour: The index of its colour on a page of several.
     """
 
     path: Path
@@ -55,6 +58,7 @@ class Subject:
     config: dict[str, Any]
     seed: int = 0
     data: Trajectories | Path | None = None
+    colour: int = 0
 
     @classmethod
     def open(cls, path: Path, seed: int = 0, data: Trajectories | Path | None = None) -> "Subject":
@@ -80,6 +84,11 @@ class Subject:
     @cached_property
     def results(self) -> dict[str, Result]:
         return results_of(self.run.metrics)
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis | None:
+        stored = self.run.metrics.get("actions", {}).get("diagnosis")
+        return Diagnosis(Measurements(**stored)) if stored else None
 
     def action_name(self, index: int) -> str:
         names = self.run.settings.get("reading", {}).get("action_names", ())

@@ -2,7 +2,6 @@
 
 import json
 
-from latent_actions.agents.reports.checks import stored_diagnosis
 from latent_actions.agents.reports.markup import Html, counted, joined, number, tag
 from latent_actions.agents.reports.returns import cost_of
 from latent_actions.agents.reports.subject import METHODS, Subject
@@ -11,13 +10,11 @@ from latent_actions.ebvae.model import WEAK
 
 
 def verdict(subject: Subject) -> Html:
-    remarks = []
-    if subject.kind == "run":
-        results = subject.results
-        if "fine-tuned" in results and results["decoded"].exceeds(results["fine-tuned"]):
-            remarks.append(tag("p.warning", f"Fine-tuning lowered the return, from {number(results['decoded'].mean)}."))
-        if diagnosis := stored_diagnosis(subject):
-            remarks.append(tag("p.warning" if diagnosis.warnings else "p", diagnosis.verdict))
+    remarks, results = [], subject.results
+    if results and results["decoded"].exceeds(latest(results)):
+        remarks.append(tag("p.warning", f"Fine-tuning lowered the return, from {number(results['decoded'].mean)}."))
+    if diagnosis := subject.diagnosis:
+        remarks.append(tag("p.warning" if diagnosis.warnings else "p", diagnosis.verdict))
     listed = (tag("div", tag("dt", name), tag("dd", value)) for name, value in facts(subject).items())
     return joined(tag("p.verdict", sentence(subject)), remarks, tag("dl", listed))
 

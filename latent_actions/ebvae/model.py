@@ -195,6 +195,14 @@ class EBVAE:
         with Trainer(seed, self.device).seeded("sample"), torch.no_grad():
             return self._observe(self._learned.model.priors.sample(places), noise=noise)
 
+    def sample_codes(self, environment: Label, count: int = 1, *, seed: int = 0) -> np.ndarray:
+        """(count, latent_dim) the codes that `sample` decodes."""
+        require_at_least(1, count=count)
+        require_at_least(0, seed=seed)
+        indices = torch.full((count,), place_of(environment, self.environments), device=self.device)
+        with Trainer(seed, self.device).seeded("sample"), torch.no_grad():
+            return self._learned.model.priors.sample(indices).cpu().numpy()
+
     def intervene(self, observations: Any, values: Mapping[int, Any]) -> np.ndarray:
         """What would have been observed had the code's dimensions, the keys of `values`, been set to those."""
         codes = self.encode(observations)

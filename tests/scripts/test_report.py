@@ -15,8 +15,8 @@ import torch
 from PIL import Image
 from stable_baselines3 import PPO
 
-from latent_actions import EBVAE, LAPO, Trajectories
-from latent_actions.agents.reports import decoding
+from latent_actions import EBVAE, LAPO, Trajectories, agents
+from latent_actions.agents.reports import charts, decoding
 from latent_actions.agents.reports.logs import scalars
 from latent_actions.agents.reports.pictures import differences
 from latent_actions.agents.reports.subject import Subject
@@ -37,6 +37,17 @@ def text(markup):
     return " ".join(unescape(re.sub(r"<[^>]*>", " ", markup)).split())
 
 
+def cells(markup):
+    """Each table as {row's heading: {column's heading: text}}, with ASCII minus signs."""
+    tables = []
+    for table in re.findall(r"<table.*?</table>", markup.replace("−", "-"), re.DOTALL):
+        rows = (re.findall(r"<t[hd][ >].*?</t[hd]>", row) for row in re.findall(r"<tr>.*?</tr>", table))
+        (_, *columns), *body = ([text(cell) for cell in row] for row in rows)
+        tables.append({heading: dict(zip(columns, row, strict=True)) for heading, *row in body})
+        assert len(tables[-1]) == len(body)
+    return tables
+
+
 class Page:
     def __init__(self, path, whole=True):
         self.html = Path(path).read_text(encoding="utf-8")
@@ -46,6 +57,9 @@ class Page:
 
     def __getitem__(self, title):
         return text(self.parts[title])
+
+    def tables(self, title):
+        return cells(self.parts[title])
 
     def pictures(self, title):
         encoded = re.findall(r'src="data:image/png;base64,([^"]*)"', self.parts[title])
@@ -88,9 +102,10 @@ def test_train_leaves_a_page_of_what_it_measured(finished_run):
         *("Diagnosis", "Learning curves", "Reproduce it"),
     ]
     assert 'class="missing' not in page.html
-    for result in metrics["returns"].values():
-        shown = f"{result['mean']:.2f} ± {result['interval'][1] - result['mean']:.2f}"
-        assert shown in page["Returns"].replace("−", "-")
+    (table,) = page.tables("Returns")
+    assert [heading.split()[0] for heading in table] == list(metrics["returns"])
+    for row, result in zip(table.values(), metrics["returns"].values(), strict=True):
+        assert row["return"] == f"{result['mean']:.2f} ± {result['interval'][1] - result['mean']:.2f}"
     assert f"{metrics['finetune']['environment_steps']:,} environment steps" in page.verdict
     assert metrics["actions"]["verdict"] in page["Diagnosis"]
     assert all(title in page["Learning curves"] for title in ("Latent actions", "policy: loss", "return in training"))
@@ -117,6 +132,8 @@ def test_the_verdict_claims_only_what_the_intervals_show(means, words, run, repo
     with_returns(run, random=means[0], demonstrator=means[1], decoded=18, **{"fine-tuned": means[2]})
     page = report(run)
     assert words in page.verdict
+    normalised = [row.get("normalised") for row in page.tables("Returns")[0].values()]
+    assert normalised == (["0.00", "1.00", "0.90", f"{means[2] / 20:.2f}"] if means[1] else [None] * 4)
     assert ("Fine-tuning lowered the return" in page.html) == (means[2] < 16)
 
 
@@ -156,11 +173,11 @@ def test_a_stored_run_shows_what_its_codes_really_do(report):
     codes = model.label(data)
     for action in (0, 1):
         code = np.bincount(codes[data.actions == action]).argmax()
-        decoded, recorded = re.findall(rf"code {code} (\S+) (\S+)", page["Codes and actions"])
-        assert {decoded[action], recorded[action]} <= {"99%", "100%"}
+        decoded, recorded = (table[f"code {code}"][str(action)] for table in page.tables("Codes and actions"))
+        assert {decoded, recorded} <= {"99%", "100%"}
         # CartPole's second action pushes the cart to the right.
-        changes = re.search(rf"code {code} \S+ ([+−]\S+)", page["What each code does"].split("the state")[1])
-        assert float(changes[1].replace("−", "-")) == pytest.approx((-0.195, 0.195)[action], abs=0.01)
+        (changes,) = page.tables("What each code does")
+        assert float(changes[f"code {code}"]["1"]) == pytest.approx((-0.195, 0.195)[action], abs=0.01)
 
 
 def test_an_image_models_examples_are_recorded_transitions_of_their_code(report):
@@ -181,14 +198,16 @@ def test_an_image_models_examples_are_recorded_transitions_of_their_code(report)
     ("options", "verdict", "part", "words"),
     [
         ("--until data", "stop after its data stage", "What each code does", "not learned its latent actions"),
-        ("--until policy", "stop after its policy stage", "Codes and actions", "not been decoded"),
+        ("--until policy --labels 32 --force", "stop after its policy stage", "Codes and actions", "not been decoded"),
         ("--method bc --labels 32", "32 labels and no environment steps", "Latent actions", "cloning the labels"),
         ("--method ppo", "no labels and 1,024 environment steps", "Returns", "untrained"),
-        ("--decoder features --labels 32", "32 labels", "Codes and actions", "no code-to-action table"),
+        ("--decoder features --labels 32 --force", "32 labels", "Codes and actions", "no code-to-action table"),
         ("--latent vq --history 2 --future 2", "the agent returns", "Codes and actions", "decoder is a network"),
     ],
 )
-def test_every_kind_of_run_says_what_it_lacks(options, verdict, part, words, command, training):
+def test_every_kind_of_run_says_what_it_lacks(options, verdict, part, words, command, training, request):
+    if "--force" in options:
+        request.getfixturevalue("run")  # Its first stages need not be trained again.
     assert "run/report.html" in command(f"{training} --finetune-steps 0 {options} --out run").out
     page = Page("run/report.html")
     assert verdict in page.verdict
@@ -259,7 +278,8 @@ def test_a_procgen_run_has_its_score_levels_and_frames(command, brief):
     command(f"train {game} --steps 40 {brief} --policy-steps 1 --method bc-all --out run")
     page = Page("run/report.html")
     assert "easy test levels of maze" in page["Returns"]
-    assert f"{read('run', 'metrics')['returns']['decoded']['score']:.2f}" in page["Returns"].replace("−", "-")
+    shown = [row["score"] for row in page.tables("Returns")[0].values()]
+    assert shown == [f"{result['score']:.2f}" for result in read("run", "metrics")["returns"].values()]
     assert page.pictures("The agent playing")[0].shape[1:] == (64, 3)
     assert "--test-levels 3" in page.command
     subject = Subject.open(Path("run"))
@@ -278,8 +298,8 @@ def test_a_small_change_is_shown_close_up_and_a_wide_one_whole():
 
 def test_actions_that_no_code_stands_for_get_no_column(finished_run):
     shares = {0: np.array([0.0, 0.9, 0.0, 0.1]), 1: np.array([0.001, 0.0, 0.0, 0.999])}
-    shown = text(decoding._table(Subject.open(finished_run), shares))
-    assert shown.startswith("action 1 3 code 0 90% 10% code 1 · 100%")
+    shown = decoding._table(Subject.open(finished_run), shares)
+    assert cells(shown) == [{"code 0": {"1": "90%", "3": "10%"}, "code 1": {"1": "·", "3": "100%"}}]
     assert "2 other actions" in shown
 
 
@@ -318,14 +338,38 @@ def test_runs_are_ranked_only_in_the_same_environment(command, run, report):
     command("report run elsewhere/run")
     page = Page("comparison.html")
     assert page.verdict == f"The highest return is 12.00, from elsewhere/run, before 9.00 from {run.parent.name}/run."
-    assert page["Returns"].count("random play 0.00") == 1
-    assert re.findall(r"--\S+ \S+ \S+", page["Side by side"]) == ["--beta 0.01 0.5"]
+    first, second = f"{run.parent.name}/run", "elsewhere/run"
+    shown = [
+        (re.split(r" (?:no|\d+) label", name)[0], row["return"]) for name, row in page.tables("Returns")[0].items()
+    ]
+    assert shown == [
+        ("random play", "0.00 ± 1.00"),
+        *((f"{first}, decoded", "5.00 ± 1.00"), (f"{first}, fine-tuned", "9.00 ± 1.00")),
+        *((f"{second}, decoded", "5.00 ± 1.00"), (f"{second}, fine-tuned", "12.00 ± 1.00")),
+    ]
+    flags = {name: row for name, row in page.tables("Side by side")[0].items() if name.startswith("--")}
+    assert flags == {"--beta": {first: "0.01", second: "0.5"}}
     assert len(page.pictures("The agents playing")) == page.html.count("<details>") == 2
     with_returns(other, random=0, decoded=5, **{"fine-tuned": 10})
     assert "their intervals overlap" in report(run, other).verdict
     config["settings"]["env_kwargs"] = {"max_episode_steps": 5}
     Path(other, "config.json").write_text(json.dumps(config))
     assert "not ranked" in report(run, other).verdict
+
+
+def test_python_writes_the_commands_page(run, report):
+    path = agents.report("run", seed=1, out="python.html")
+    assert path == Path("python.html")
+    assert Page(path).html == report("run", "--seed", 1).html
+    assert agents.report(run) == run / "report.html"
+
+
+def test_a_chart_puts_its_points_at_their_ticks_and_skips_what_is_not_finite():
+    chart = charts.lines({1: np.array([[0, 0], [5, np.nan], [10, 4]])}, "steps", "A line")
+    across = {label: x for x, label in re.findall(r'<path d="M(\S+) \d+V[^>]*></path><text[^>]*>([^<]*)', chart)}
+    down = {label: y for y, label in re.findall(r'<path d="M\d+ (\S+)H[^>]*></path><text[^>]*>([^<]*)', chart)}
+    assert f'd="M{across["0"]} {down["0"]}L{across["10"]} {down["4"]}h0" stroke="{charts.colour(1)}"' in chart
+    assert float(down["4"]) < float(down["0"]) and float(across["0"]) < float(across["10"])
 
 
 def test_a_log_that_was_resumed_and_cut_short_is_read(tmp_path):

@@ -31,11 +31,11 @@ MOST_SECONDS = 3.0
 
 
 @dataclass
-class Play:
+class Rollout:
     """
     Attributes:
         actions: Zero-based.
-        undrawn: Why the environment gave no frames.
+        render_error: Why the environment gave no frames.
     """
 
     actions: list[int] = field(default_factory=list)
@@ -43,11 +43,11 @@ class Play:
     seconds_a_frame: float = 0.0
     total_reward: float = 0.0
     ended: bool = False
-    undrawn: str = ""
+    render_error: str = ""
 
 
 @contextmanager
-def _without_a_screen() -> Iterator[None]:
+def _headless() -> Iterator[None]:
     """Gymnasium's own environments draw with SDL, which otherwise looks for a display and prints errors."""
     chosen = "SDL_VIDEODRIVER" in os.environ
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
@@ -58,34 +58,34 @@ def _without_a_screen() -> Iterator[None]:
             os.environ.pop("SDL_VIDEODRIVER", None)
 
 
-@_without_a_screen()
-def play(run: RunFolder, episode: int) -> Play:
+@_headless()
+def roll_out(run: RunFolder, episode: int) -> Rollout:
     """The latest agent, on the seed of its evaluation's `episode`."""
     actor, name = actor_of(run.path), run.settings["env"]
     settings = unseen_settings(name, run.settings["env_kwargs"], run.settings.get("test_levels"))
     seed = FIRST_EVALUATION_SEED + (run.settings["seed"] * SEEDS_APART + episode) % FIRST_EVALUATION_SEED
     greedy = not run.samples(actor.config.preprocessing)
 
-    def played(settings: dict[str, Any], start: Play) -> Play:
+    def played(settings: dict[str, Any], start: Rollout) -> Rollout:
         env = make_env_for(actor.config.preprocessing, name, settings)
         with closing(env), Trainer(seed, torch.device("cpu")).seeded("film"):
             return _play(actor, prepared_for(actor, env), seed, greedy, start)
 
     try:
-        return played(settings | {"render_mode": "rgb_array"}, Play())
+        return played(settings | {"render_mode": "rgb_array"}, Rollout())
     except Exception as error:  # Whatever is wrong with more than drawing is raised again below.
-        undrawn = cause(error)
-    return played(settings, Play(undrawn=undrawn))
+        render_error = cause(error)
+    return played(settings, Rollout(render_error=render_error))
 
 
-def _play(actor: Actor, env: gym.Env, seed: int, greedy: bool, played: Play) -> Play:
+def _play(actor: Actor, env: gym.Env, seed: int, greedy: bool, played: Rollout) -> Rollout:
     rate = (env.metadata.get("render_fps") or 30) / actor.config.preprocessing.capture.action_repeat
     stride = min(4, math.ceil(rate / MOST_FRAMES_A_SECOND))
     played.seconds_a_frame = stride / rate
     observation, state = env.reset(seed=seed)[0], None
 
     def film() -> None:
-        if not played.undrawn:
+        if not played.render_error:
             played.frames.append(_shrunk(env.render()))
         elif is_image(np.shape(observation)) and np.asarray(observation).dtype == np.uint8:
             played.frames.append(_shrunk(observation))
