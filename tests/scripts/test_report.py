@@ -157,8 +157,8 @@ def test_the_command_keeps_what_an_earlier_command_settled(command, brief, repor
 
 def test_the_command_repeats_mixed_precision(command, training, report):
     assert "--mixed-precision" not in report(STORED / "run").command
-    command(f"{training} --until actions --mixed-precision --out run")
-    command(f"{training} --until policy --out run")
+    command(f"{training} --dynamics free-form --until actions --mixed-precision --out run")
+    command(f"{training} --dynamics free-form --until policy --out run")
     assert "--mixed-precision" in Page("run/report.html").command
     collect(POINT_MASS, 400, environments=range(3)).save("data")
     command("train-encoder --data data --steps 4 --width 8 --mixed-precision --out e")
@@ -275,7 +275,7 @@ def test_a_page_that_cannot_be_written_does_not_fail_the_run(command, training, 
 
 def test_a_procgen_run_has_its_score_levels_and_frames(command, brief):
     game = "--env LatentActions/Procgen-maze-v0 --env-kwargs '{\"max_episode_steps\": 4}' --test-levels 3"
-    command(f"train {game} --steps 40 {brief} --policy-steps 1 --method bc-all --out run")
+    command(f"train {game} --steps 40 {brief} --policy-steps 1 --network impala --method bc-all --out run")
     page = Page("run/report.html")
     assert "easy test levels of maze" in page["Returns"]
     shown = [row["score"] for row in page.tables("Returns")[0].values()]
