@@ -54,6 +54,7 @@ def printed():
 def _run(place, function, arguments):
     os.environ.update({name: str(value) for name, value in place.items()})
     sys.stdout = sys.stderr = Path(f"printed-{place['RANK']}").open("w", buffering=1)  # noqa: SIM115
+    os.dup2(sys.stderr.fileno(), 2)  # What torch prints from C++.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     atexit._clear()
     try:

@@ -162,6 +162,7 @@ def test_the_phases_of_the_mixture_and_the_sprite_have_one_process_s_gradients_a
     assert launch(compare_each_phase) == [0, 0], printed()
     assert all(name in printed() for name in ("drift", "round 7", "sheets", "objective"))
     assert all(name in printed() for name in ("detector", "further", "layer 1", "pushes", "effects", "policy"))
+    assert "strides" not in printed() and "find_unused_parameters" not in printed()
 
 
 def signal_at(step, number):

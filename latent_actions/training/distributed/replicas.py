@@ -1,5 +1,6 @@
 """One rank's copy of a phase, kept in step with the others."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -87,6 +88,8 @@ class Replica:
                 find_unused_parameters=True,
             )
         frozen.requires_grad_(False)
+        # A channels-last 1x1 convolution sets this off, by the strides of its axes of length one.
+        warnings.filterwarnings("ignore", "Grad strides do not match")
         parallel.register_comm_hook(self.group, _sum_gradients)
         return parallel
 
@@ -116,6 +119,8 @@ class _Loss(nn.Module):
     def __init__(self, parameters: Sequence[nn.Parameter]) -> None:
         super().__init__()
         self.trained = nn.ParameterList(parameters)
+        # DDP prints a paragraph on every rank if it looks for unused parameters and finds none.
+        self.unused = nn.Parameter(parameters[0].new_zeros(1))
 
     def forward(self, loss: Callable[[], Tensor]) -> Tensor:
         return loss()
