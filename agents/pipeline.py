@@ -6,10 +6,12 @@ import warnings
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from latent_actions.agents.reports.page import remove_report, write_report
 from latent_actions.agents.reports.parts import cause
 from latent_actions.agents.reports.subject import Subject
+from latent_actions.agents.runs.fingerprints import first_difference
 from latent_actions.agents.runs.folder import DATA, EXPORT, REPORT, RunFolder, planned
 from latent_actions.agents.runs.measuring import measure_returns, played
 from latent_actions.agents.runs.settings import RunSettings
@@ -18,11 +20,39 @@ from latent_actions.agents.runs.staleness import furthest_agent, stale_stages, t
 from latent_actions.data import Trajectories
 from latent_actions.errors import InputError
 from latent_actions.runtime.ranks import rank
+from latent_actions.storage.files import PathLike
 from latent_actions.storage.locks import locked
+from latent_actions.training import Trainer, resolve_device
 from latent_actions.training.distributed.rank_zero import broadcast_tasks, rank_zero_only
+from latent_actions.training.trainer import Callback
 
 
 def train(
+    *,
+    out: PathLike,
+    device: str = "auto",
+    force: bool = False,
+    progress: bool = False,
+    mixed_precision: bool = False,
+    callback: Callback | None = None,
+    **settings: Any,
+) -> RunFolder:
+    """Do what `latent-actions train` does. The same call again resumes, and a later stage extends the run.
+
+    Args:
+        out: The run folder.
+        force: Redo the stages in `out` that were made from other settings or data.
+        callback: Called with a `TrainingStep` after every gradient step before fine-tuning.
+        **settings: The command's other flags, such as `env`, `data`, `labels`, `dynamics` and `learning_rate`.
+
+    Returns:
+        The run, with its `path`, its `settings`, its finished `stages` and its `metrics`.
+    """
+    options: dict[str, Any] = {"force": force, "progress": progress, "mixed_precision": mixed_precision}
+    return train_run(RunSettings.of(settings), Path(out), device=device, callback=callback, **options)
+
+
+def train_run(
     settings: RunSettings,
     out: Path,
     *,
@@ -30,20 +60,22 @@ def train(
     force: bool = False,
     progress: bool = False,
     mixed_precision: bool = False,
+    callback: Callback | None = None,
 ) -> RunFolder:
-    """Run what `out` lacks, from its checkpoints on. Work from other settings or data is redone only with `force`."""
+    """Run what `out` lacks, from its checkpoints on."""
+    trainer = Trainer(settings.seed, resolve_device(device), None, progress, mixed_precision, callback)
     if rank():
         stages = None
         for stage in broadcast_tasks():
             if stages is None:  # Not before the first call, by which the first rank has saved its recordings.
-                stages = Stages(settings, out, device, progress, mixed_precision)
+                stages = Stages(settings, out, trainer)
                 stages.take_up(stages.given or Trajectories.load(out / DATA))
             stages.learn(stage)
         return RunFolder.open_or_new(out)
     with rank_zero_only():
         RunFolder.open_or_new(out)  # Not even a lock is put in a folder that is not ours.
         with locked(out):
-            stages = Stages(settings, out, device, progress, mixed_precision)
+            stages = Stages(settings, out, trainer)
             _bring_up_to_date(stages, settings.steps, force)
             _report(out, stages.given)
             return stages.folder
@@ -54,9 +86,10 @@ def _bring_up_to_date(stages: Stages, asked_steps: int | None, force: bool) -> N
     settings, folder = stages.settings, stages.folder
     stale = stale_stages(folder, settings, stages.fingerprints)
     if stale and not force:
+        difference = first_difference(folder.resolved, stages.resolved)
         raise InputError(
-            f"{folder.path} holds a different run, whose stages {', '.join(stale)} do not match these "
-            "settings and data; choose another --out, or add --force to redo them."
+            f"{folder.path} holds a different run, whose stages {', '.join(stale)} do not match these settings and "
+            f"data{f' ({difference})' if difference else ''}; choose another --out, or add --force to redo them."
         )
     stored = folder.to_store(json.loads(json.dumps(asdict(settings) | {"steps": asked_steps}, default=os.path.abspath)))
     folder.require_writable(stored)
@@ -64,7 +97,7 @@ def _bring_up_to_date(stages: Stages, asked_steps: int | None, force: bool) -> N
 
     # Before anything is replaced: these two find a wrong environment and wrong data.
     random_play = played("random", settings) if settings.env and not evaluated else None
-    if settings.method != "ppo":
+    if "data" in stages.method.stages:
         stages.take_up(stages.recordings(afresh="data" in stale))
 
     if not evaluated:

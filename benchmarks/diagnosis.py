@@ -67,7 +67,7 @@ def record(case: Case, steps: int, seed: int) -> Trajectories:
 
 def run(case: Case, seed: int, device: str) -> Row:
     data, test = record(case, STEPS, seed), record(case, 3000, 1000 + seed)
-    model = LAPO(seed=seed, device=device, **SHORT | case[3]).learn_actions(data.split(seed=seed)[0])
+    model = LAPO(seed=seed, device=device, **SHORT | case[3]).learn_actions(data.split(seed=seed)[0], hold_out=False)
     return {
         "case": " ".join(str(part) for part in case if part != {}),
         "measurements": asdict(diagnose(model, data.without_actions()).measurements),

@@ -45,7 +45,7 @@ def run(
         scores["elbo"] = encoder.elbo(test.observations, test.environments)
         if "flow_layers" in settings:
             scores["likelihood"] = encoder.elbo(test.observations, test.environments, draws=DRAWS)
-            scores["parameters"] = sum(p.numel() for p in encoder._learned.model.parameters())
+            scores["parameters"] = sum(p.numel() for p in encoder.learned.model.parameters())
         scores["spread"] = float(codes[-1][test.environments == 0].std(0).mean())
         runs.append(scores | {"cpu_seconds": seconds, "separation": float(encoder.separation[-1])})
     pairs = [agreement(*pair) for pair in combinations(codes, 2)]

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,14 @@ from stable_baselines3 import PPO
 
 from benchmarks.harness import Row, main, table
 from latent_actions.agents import evaluate
+from latent_actions.agents.actors import actor_of
 from latent_actions.agents.evaluation.returns import Evaluation, normalised
-from latent_actions.agents.pipeline import train
-from latent_actions.agents.runs.finetuning import finetune, training_env
-from latent_actions.agents.runs.settings import Method, RunSettings
+from latent_actions.agents.pipeline import train_run
+from latent_actions.agents.runs.finetuning import COPIES, finetune
+from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.sb3.checkpoints import read_agent
 from latent_actions.agents.sb3.presets import ppo_options
-from latent_actions.agents.wrappers.adapters import actor_of
+from latent_actions.agents.wrappers.adapters import training_env
 from latent_actions.envs import collect
 from latent_actions.envs.demonstrators import Demonstrator, Infos
 from latent_actions.envs.scripted import point_mass_demonstrator
@@ -31,7 +33,7 @@ TASKS: dict[str, tuple[str, int, int | None]] = {
     "Acrobot": ("Acrobot-v1", 30_000, None),
     "PointMass": (POINT_MASS, 30_000, 32),
 }
-BASELINES: dict[Method, str] = {
+BASELINES: dict[str, str] = {
     "bc": "cloning, same labels",
     "idm": "IDM, same labels",
     "bc-all": "cloning, all labels",
@@ -64,26 +66,28 @@ FLAWS = {"CartPole, leaning": ("CartPole-v1", _lean), "PointMass, veering": (POI
 
 def _curve(run: Path, env: str, seed: int, device: str) -> list[Row]:
     """Fine-tune as `train` does, stopping to evaluate."""
-    curve, start = [], np.array(evaluate(actor_of(run).to(device), env, seed=seed).returns)
+    curve, start = [], np.array(evaluate(actor_of(run).to(device), env, deterministic=True, seed=seed).returns)
     options = ppo_options(actor_of(run).config.network)
-    with training_env(actor_of(run), env, {}) as copies:
+    with closing(training_env(actor_of(run), env, {}, COPIES)) as copies:
         agent = read_agent(run / "decoded", copies, device=device, seed=seed, **options)
         for steps in (*CHECKPOINTS, RunSettings.finetune_steps):
             finetune(agent, steps, None, progress=False)
-            result = evaluate(agent, env, seed=seed)
+            result = evaluate(agent, env, deterministic=True, seed=seed)
             gain = Evaluation(tuple(result.returns - start), result.lengths)
             curve.append({"steps": agent.num_timesteps, **result.summary(), "gain": gain.summary()})
     return curve
 
 
-def run(task: str, method: Method, seed: int, device: str) -> Row:
+def run(task: str, method: str, seed: int, device: str) -> Row:
     env, steps, labels = TASKS[task]
     options: dict[str, Any] = {"finetune_steps": SCRATCH_STEPS if method == "ppo" else 0, "acting": "greedy"}
     if method in ("lapo", "bc", "idm"):
         options["labels"] = labels if method == "lapo" else labels or RunSettings.explore_steps
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder)
-        row = train(RunSettings(env=env, steps=steps, method=method, seed=seed, **options), out, device=device).metrics
+        row = train_run(
+            RunSettings(env=env, steps=steps, method=method, seed=seed, **options), out, device=device
+        ).metrics
         return row["returns"] | ({"curve": _curve(out, env, seed, device)} if method == "lapo" else {})
 
 
@@ -93,7 +97,7 @@ def run_flawed(name: str, seed: int, device: str) -> Row:
         data, out = Path(folder, "data"), Path(folder, "run")
         collect(env, 30_000, policy=Demonstrator(flaw), seed=seed).save(data)
         settings = RunSettings(env=env, data=data, labels=32, finetune_steps=0, seed=seed)
-        return train(settings, out, device=device).metrics["returns"] | {
+        return train_run(settings, out, device=device).metrics["returns"] | {
             "demonstrator": evaluate(Demonstrator(flaw), env, seed=seed).summary(),
             "curve": _curve(out, env, seed, device),
         }
@@ -144,7 +148,7 @@ def report(rows: dict[str, Row]) -> str:
 
 
 if __name__ == "__main__":
-    methods: list[Method] = ["lapo", *BASELINES]
+    methods: list[str] = ["lapo", *BASELINES]
     jobs = {f"{t}/{m}/{s}": partial(run, t, m, s) for m in methods for t in TASKS for s in SEEDS}
     jobs["MountainCar/stock PPO/0"] = partial(run_stock_ppo, 0)
     main("end_to_end", jobs | {f"{n}/lapo/{s}": partial(run_flawed, n, s) for n in FLAWS for s in SEEDS}, report)

@@ -9,20 +9,16 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import torch
 
 from benchmarks.harness import Job, Row, main, table
-from benchmarks.scoring import ceilings, scores_of
+from benchmarks.scoring import baseline, ceilings, scores_of
 from latent_actions import LAPO, Trajectories, diagnose
 from latent_actions.agents import evaluate
 from latent_actions.agents.evaluation.returns import normalised
-from latent_actions.agents.methods import baselines
 from latent_actions.envs import collect
 from latent_actions.envs.point_mass import moves
 from latent_actions.envs.scripted import point_mass_demonstrator
 from latent_actions.envs.sensor import Sensor
-from latent_actions.lapo.settings import Settings
-from latent_actions.training import Trainer
 
 ENV, STEPS = "LatentActions/PointMass-v0", 30_000
 APART = [(0, 1, 2), (3, 4)]
@@ -64,7 +60,7 @@ def run(
     policy = point_mass_demonstrator((env or {}).get("transition", "smooth"), territories)
     record = partial(collect, ENV, policy=policy, epsilon=epsilon, env_kwargs=env)
     data, test = record(STEPS, seed=0), record(6000, seed=1000)
-    model = LAPO(device=device, restarts=1, **settings).learn_actions(data.split()[0])
+    model = LAPO(device=device, restarts=1, **settings).learn_actions(data.split()[0], hold_out=False)
     measurements = asdict(diagnose(model, data.without_actions()).measurements)
     beside = ceilings(data, test, device, 1000) if "dynamics" in settings else {}  # Once for each dataset.
     return {"measurements": measurements, **asdict(scores_of(model, test)), **beside}
@@ -73,7 +69,7 @@ def run(
 def jumps(encoder: str, seed: int, device: str) -> Row:
     """Walk straight between two typical hidden states, applying one action all along, and count changes of code."""
     model = LAPO(seed=seed, device=device, restarts=1, **ENCODERS[encoder])
-    model.learn_actions(collect(ENV, STEPS, seed=seed))
+    model.learn_actions(collect(ENV, STEPS, seed=seed), hold_out=False)
     rng, paths, points = np.random.default_rng(0), 200, 50
     hidden = np.linspace(*rng.normal(size=(2, paths, 4)), points, axis=1).reshape(-1, 4)
     actions = (np.arange(paths) % 5).repeat(points)
@@ -85,21 +81,18 @@ def jumps(encoder: str, seed: int, device: str) -> Row:
 
 
 def returns(method: str, device: str) -> Row:
-    data, space, trainer = collect(ENV, STEPS), gym.spaces.Discrete(5), Trainer(0, torch.device(device))
+    data, space = collect(ENV, STEPS), gym.spaces.Discrete(5)
     low, high = (evaluate(agent, ENV).mean for agent in ("random", point_mass_demonstrator()))
-    model = LAPO(device=device).learn(data) if method == "LAPO" else None
+    model = LAPO(device=device).learn(data, hold_out=False) if method == "LAPO" else None
     row: Row = {}
     for count in LABELS:
         labelled = data.keep_labels(count)
         for name in HEADS if model else [method]:
             agent: Any
             if model:
-                agent = model.learn_decoder(labelled, action_space=space, **HEADS[name])
-            elif method == "cloning":
-                agent = baselines.clone(trainer, labelled, space, Settings(), None)
+                agent = model.learn_decoder(labelled, action_space=space, **{"head": "code"} | HEADS[name])
             else:
-                videos = data.without_actions()
-                agent = baselines.clone_through_inverse_model(trainer, videos, labelled, space, Settings(), None)
+                agent = baseline("bc" if method == "cloning" else "idm", LAPO(device=device), data, labelled)
             row.setdefault(name, []).append(normalised(evaluate(agent, ENV).mean, low, high))
     return row
 

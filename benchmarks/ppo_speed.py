@@ -20,7 +20,7 @@ from benchmarks.procgen_stages import after_stage_1, after_stage_2, training_par
 from latent_actions import LAPO
 from latent_actions.agents import LatentPPO, ProcgenVecEnv
 from latent_actions.agents.runs.finetuning import PROCGEN_COPIES
-from latent_actions.nn.layers import Trunk
+from latent_actions.nn.trunks import Trunk
 
 GAME, ROLLOUTS = "miner", 3
 SHARED = ("n_steps", "batch_size", "n_epochs", "learning_rate", "gamma", "gae_lambda", "ent_coef", "device", "seed")
@@ -51,7 +51,7 @@ def plain_ppo(like: LatentPPO, env: VecEnv) -> PPO:
 def rates(model: LAPO, device: str) -> Row:
     with ExitStack() as stack:
         envs = [stack.enter_context(closing(ProcgenVecEnv(GAME, PROCGEN_COPIES))) for _ in range(3)]
-        # The warm-up and the refitting end after a few rollouts. The pull lasts, and so it is paid for here.
+        # The warm-up and the refitting end after a few rollouts. The KL penalty lasts, and so it is paid for here.
         settings = {"preset": "procgen", "critic_warmup_steps": 0, "refit_steps": 0, "seed": 0, "device": device}
         frozen, unfrozen = (
             LatentPPO.from_pretrained(model, env, policy_kwargs={"freeze_trunk": freeze}, **settings)
@@ -74,8 +74,8 @@ def run(network: Literal["auto", "centred", "impala"], device: str) -> Row:
     else:  # How well it plays has no bearing on its speed.
         model = after_stage_1(GAME, 0, device)[0]
         model.settings = replace(model.settings, network=network, policy_steps=20)
-        model.learn_policy(data.split(0.05)[1])
-    return rates(model.learn_decoder(data.keep_labels(LABELS, seed=0)), device)
+        model.learn_policy(data.split(0.05)[1], hold_out=False)
+    return rates(model.learn_decoder(data.keep_labels(LABELS, seed=0), head="code"), device)
 
 
 def report(rows: dict[str, Row]) -> str:

@@ -25,8 +25,10 @@ from latent_actions.envs.procgen.demonstrators import SCRIPTS
 from latent_actions.envs.procgen.games import GAMES
 from latent_actions.identifiability.labelled import explored_in
 from latent_actions.identifiability.scores import accuracies, codes_in_use
-from latent_actions.lapo.decoders.base import TableDecoder
-from latent_actions.lapo.decoders.selection import Labels, fit_head
+from latent_actions.lapo.decoders import DECODERS
+from latent_actions.lapo.decoders.selection import fit_decoder
+from latent_actions.lapo.demonstrations import Labels
+from latent_actions.lapo.dynamics.base import Inference
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.training import Trainer
@@ -59,38 +61,35 @@ def baselines(game: str, device: str) -> Row:
     }
     for name, (labelled, steps, inverse) in cases.items():
         start, settings = time.process_time(), Settings(history=2, policy_steps=steps)
-        network, _ = supervised(trainer, labelled, spaces.Discrete(ACTIONS), settings, inverse=inverse)
+        network = supervised(
+            trainer, Labels.of(labelled, spaces.Discrete(ACTIONS), trainer.device), settings, inverse=inverse
+        )
         row[name] = {"seconds": time.process_time() - start} | scored(test, partial(network.outputs, frames))
     return row
 
 
 def latent(game: str, seed: int, settings: dict[str, Any], device: str) -> Row:
     data, test, start = recordings(game), recordings(game, test=True), time.process_time()
-    model = LAPO(seed=seed, device=device, **settings).learn_actions(data)
+    model = LAPO(seed=seed, device=device, **settings).learn_actions(data, hold_out=False)
     guess = by_head(model, data, test)
     row: Row = {"training_seconds": time.process_time() - start, "head": scored(test, guess)}
-    if model.settings.categorical:
+    if (actions := model.require_dynamics("the benchmark")).categorical:
         model.save(model_path(game, seed))
-        row["table"] = scored(test, by_table(model, data, test))
-        actions = model._action_model("the benchmark")
+        row["table"] = scored(test, by_head(model, data, test, "table"))
         codes = actions.inferred(test, lambda found: found.codes, np.arange(0, len(test), 12))
         row["codes"] = len(codes_in_use(codes.cpu().numpy()))
         row["measurements"] = asdict(diagnose(model, data.without_actions()).measurements)
     return row
 
 
-def by_head(model: LAPO, data: Trajectories, test: Trajectories) -> Guess:
-    actions = model._action_model("the benchmark")
-    head = fit_head(model._trainer, actions, _labels(model, data))
-    return partial(actions.inferred, test, lambda found: head(found.features, found.latent))
+def by_head(model: LAPO, data: Trajectories, test: Trajectories, name: str = "features") -> Guess:
+    actions = model.require_dynamics("the benchmark")
+    decoder = fit_decoder(model.trainer, DECODERS[name], actions, None, _labels(model, data))
 
+    def guess(found: Inference) -> torch.Tensor:
+        return decoder(found.features[:, : decoder.n_features], found.latent[:, None])[:, 0]
 
-def by_table(model: LAPO, data: Trajectories, test: Trajectories) -> Guess:
-    actions, labels = model._action_model("the benchmark"), _labels(model, data)
-    latents = actions.inferred(data, lambda found: found.latent, labels.rows)
-    decoder = TableDecoder(latents.shape[1], ACTIONS).to(model.device)
-    decoder.learn(model._trainer, latents, latents, labels.actions)
-    return partial(actions.inferred, test, lambda found: found.latent @ decoder.logits, features=False)
+    return partial(actions.inferred, test, guess, features=bool(decoder.n_features))
 
 
 def _labels(model: LAPO, data: Trajectories) -> Labels:

@@ -16,21 +16,21 @@ from stable_baselines3.common.vec_env import VecNormalize
 from benchmarks.harness import Job, Row, main, table
 from benchmarks.procgen_data import CACHE, LABELS
 from benchmarks.procgen_stages import Seconds, after_stage_1, after_stage_2, once, training_part
+from benchmarks.scoring import baseline
 from latent_actions import LAPO
 from latent_actions.agents import LatentPPO, ProcgenVecEnv, evaluate, ground
+from latent_actions.agents.actors import actor_of
 from latent_actions.agents.evaluation.returns import normalised
 from latent_actions.agents.evaluation.scorecard import interquartile_mean
-from latent_actions.agents.methods import baselines
-from latent_actions.agents.runs.finetuning import PROCGEN_COPIES, finetune, training_env
+from latent_actions.agents.runs.finetuning import PROCGEN_COPIES, finetune
 from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.sb3.checkpoints import read_agent, save_agent
 from latent_actions.agents.sb3.presets import PROCGEN_ROLLOUT, ppo_options, ppo_settings
-from latent_actions.agents.wrappers.adapters import actor_of
+from latent_actions.agents.wrappers.adapters import training_env
 from latent_actions.envs import make_procgen
 from latent_actions.envs.procgen.demonstrators import SCRIPTS
 from latent_actions.envs.procgen.games import id_of
 from latent_actions.envs.scripted import scripted_demonstrator
-from latent_actions.training import Trainer
 
 EPISODES, OWN_STEPS, ROLLOUT = 256, 50_000, PROCGEN_COPIES * PROCGEN_ROLLOUT
 SEEDS = {"bigfish": 3}
@@ -49,7 +49,7 @@ def references(game: str, device: str) -> Row:
 
 def fine_tuned(model: LAPO, game: str, steps: int, start: Any = None) -> LatentPPO:
     options = ppo_options(actor_of(model).config.network) | {"device": model.device, "seed": model.seed + steps}
-    with training_env(actor_of(model), id_of(game), {}) as env:
+    with closing(training_env(actor_of(model), id_of(game), {}, PROCGEN_COPIES)) as env:
         agent = read_agent(start, env, **options) if start else LatentPPO.from_pretrained(model, env, **options)
         finetune(agent, steps, None, progress=False)
     return agent
@@ -71,7 +71,7 @@ def default_run(game: str, seed: int, device: str) -> tuple[LAPO, Any, Seconds]:
 def lapo(game: str, seed: int, device: str) -> Row:
     model, agent, seconds = default_run(game, seed, device)
     returns = {"decoded": played(model, game), "fine-tuned": played(read_agent(agent, None, device=device), game)}
-    return returns | {"stages": seconds, "decoder": "features" if model._head else "code"}
+    return returns | {"stages": seconds, "decoder": "features" if model.labeller else "code"}
 
 
 def without_labels(game: str, device: str) -> Row:
@@ -92,13 +92,9 @@ def curve(game: str, device: str) -> Row:
 
 
 def cloning(game: str, method: str, device: str) -> Row:
-    """With the same network as ours, which takes the player's place from the same stage 1."""
+    """With the same network as ours, which takes the player's position from the same stage 1."""
     model, data = after_stage_1(game, 0, device)[0], training_part(game, 0)[0]
-    trainer, labelled = Trainer(0, model.device), data if method == "bc-all" else data.keep_labels(LABELS)
-    shared = data.action_space, model.settings, model._action_model("the benchmark")
-    if method == "idm":
-        return played(baselines.clone_through_inverse_model(trainer, data.without_actions(), labelled, *shared), game)
-    return played(baselines.clone(trainer, labelled, *shared), game)
+    return played(baseline(method, model, data, data if method == "bc-all" else data.keep_labels(LABELS)), game)
 
 
 def from_scratch(game: str, device: str) -> Row:

@@ -19,7 +19,7 @@ OUT = Path(__file__).parents[1] / "docs" / "images" / "procgen-codes.png"
 
 @torch.no_grad()
 def draw(game: str, axes: np.ndarray) -> None:
-    model = LAPO.load(model_path(game, 0), device="cpu")._action_model("the figure")
+    model = LAPO.load(model_path(game, 0), device="cpu").dynamics
     networks, frames = model.networks, model.windows(recordings(game, test=True))
     window = frames[frames.sample(1, np.random.default_rng(0))]
     frame, centre = window[:, CURRENT], networks.track(Clips.of(window)).positions[0, :, CURRENT].round().long()
@@ -27,7 +27,7 @@ def draw(game: str, axes: np.ndarray) -> None:
     layer = paste(torch.zeros_like(frame[:, :1]), centre, (layer / layer.max()).sqrt())
     count = min(CODES, int(networks.codes.count))
     past = window[:, : model.history]
-    changes = model.predict(past, torch.eye(model.latent_size)[None, :count])[0]
+    changes = model.step(past, torch.eye(model.latent_size)[None, :count])[0]
     predicted = crop(
         model.units.future(past.expand(count, -1, -1, -1, -1), changes)[:, 0], centre.expand(count, 2), ZOOM
     )

@@ -21,13 +21,17 @@ def training_part(game: str, seed: int) -> tuple[Trajectories, Seconds]:
 
 def after_stage_1(game: str, seed: int, device: str) -> tuple[LAPO, Seconds]:
     (data, seconds), path = training_part(game, seed), CACHE / game / f"actions-{seed}"
-    seconds["actions"] = once(path, lambda path: LAPO(seed=seed, device=device).learn_actions(data).save(path))
+    seconds["actions"] = once(
+        path, lambda path: LAPO(seed=seed, device=device).learn_actions(data, hold_out=False).save(path)
+    )
     return LAPO.load(path, device=device), seconds
 
 
 def after_stage_2(game: str, seed: int, device: str) -> tuple[LAPO, Seconds]:
     (model, seconds), path = after_stage_1(game, seed, device), CACHE / game / f"policy-{seed}"
-    seconds["policy"] = once(path, lambda path: model.learn_policy(training_part(game, seed)[0]).save(path))
+    seconds["policy"] = once(
+        path, lambda path: model.learn_policy(training_part(game, seed)[0], hold_out=False).save(path)
+    )
     return LAPO.load(path, device=device), seconds
 
 

@@ -37,7 +37,7 @@ def record(name: str, steps: int, seed: int) -> Trajectories:
 def run(name: str, seed: int, device: str) -> Row:
     training, test = record(name, STEPS, seed), record(name, TEST_STEPS, 1000 + seed)
     start = time.perf_counter()
-    model = LAPO(seed=seed, device=device).learn_actions(training)
+    model = LAPO(seed=seed, device=device).learn_actions(training, hold_out=False)
     row = {"stage_1_seconds": time.perf_counter() - start, "actions": int(test.actions.max()) + 1}
     steps = IMAGE_CEILING_STEPS if len(test.observation_shape) == 3 else None
     return row | asdict(scores_of(model, test)) | (ceilings(training, test, device, steps) if seed == 0 else {})

@@ -24,6 +24,9 @@ from benchmarks.harness import Row, main, table
 from benchmarks.turns import Program, in_turns
 from latent_actions import LAPO, Trajectories
 from latent_actions.envs.procgen.games import id_of
+from latent_actions.lapo.demonstrations import one_of
+from latent_actions.lapo.dynamics.sprite.model import TrackedDemonstrations
+from latent_actions.lapo.policies.behaviour_cloning import clone_as_set, states_of
 from latent_actions.runtime.memory import keep_freed_memory
 from latent_actions.scripts import collect, convert
 
@@ -45,24 +48,31 @@ def conversion(folder: Path, device: str) -> float:
 
 def stage_1(folder: Path, device: str) -> dict[str, float]:
     model = LAPO(device=device, restarts=1, action_steps=ACTION_STEPS, policy_steps=POLICY_STEPS)
-    steps = _step_seconds(partial(model.learn_actions, Trajectories.load(folder / "data")))
+    steps = _step_seconds(partial(model.learn_actions, Trajectories.load(folder / "data"), hold_out=False))
     model.save(folder / "model")
     return steps
 
 
 def labelling(folder: Path, device: str) -> float:
     """The first half of `learn_policy`."""
-    actions, start = _shared_model(folder, device)._action_model("labelling"), time.process_time()
-    read = actions.inferred_with_places(Trajectories.load(folder / "data"), lambda found: found.codes, features=False)
+    model, start, data = _shared_model(folder, device), time.process_time(), Trajectories.load(folder / "data")
+    shown = model.require_dynamics("labelling").latent_demonstrations(
+        data, states_of(data, model.settings, model.device)
+    )
     seconds = time.process_time() - start
-    torch.save((*read, actions.latent_size), folder / "labels.pt")
+    torch.save((shown.actions, shown.positions), folder / "labels.pt")
     return seconds / int(folder.name)
 
 
 def stage_2(folder: Path, device: str) -> dict[str, float]:
     """The second half."""
-    clone, data = _shared_model(folder, device)._clone, Trajectories.load(folder / "data")
-    return _step_seconds(partial(clone, "policy", data, *torch.load(folder / "labels.pt", weights_only=True)))
+    model, data = _shared_model(folder, device), Trajectories.load(folder / "data")
+    states, (codes, positions) = (
+        states_of(data, model.settings, model.device),
+        torch.load(folder / "labels.pt", weights_only=True),
+    )
+    shown = TrackedDemonstrations(states, states.rows, codes, one_of(model.settings.n_codes), positions)
+    return _step_seconds(partial(clone_as_set, model.trainer, "policy", shown, model.settings, model.dynamics))
 
 
 TASKS = {

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import Row, main, table
-from benchmarks.procgen_actions import REPEATED, by_table, scored
+from benchmarks.procgen_actions import REPEATED, by_head, scored
 from benchmarks.procgen_agents import played
 from benchmarks.procgen_data import CACHE, LABELS, recordings
 from benchmarks.procgen_stages import training_part
@@ -27,16 +27,17 @@ PROGRAM = """
 import signal, sys, time, torch
 from pathlib import Path
 from latent_actions import LAPO, Trajectories
-from latent_actions.runtime.memory import keep_freed_memory
+from latent_actions.scripts.shell import keep_freed_memory
 
 assert Path(sys.modules["latent_actions"].__file__).resolve().is_relative_to(Path.cwd())
 torch.set_num_threads(1)
 keep_freed_memory()
 data, model = Trajectories.load(sys.argv[1]).split(seed=0)[0], LAPO(seed=0, device=sys.argv[3])
 signal.raise_signal(signal.SIGSTOP)
+options = {"hold_out": False} if "hold_out" in LAPO.learn.__annotations__ else {}
 for stage in ("actions", "policy"):
     start, path = time.process_time(), Path(sys.argv[2], f"{stage}-0")
-    getattr(model, f"learn_{stage}")(data).save(path)
+    getattr(model, f"learn_{stage}")(data, **options).save(path)
     path.with_suffix(".json").write_text(str(time.process_time() - start))
 """
 
@@ -58,8 +59,8 @@ def run(game: str, device: str) -> Row:
 def _measured(folder: Path, game: str, data: Trajectories, device: str) -> Row:
     model, test = LAPO.load(folder / "policy-0", device=device), recordings(game, test=True)
     row = {stage: json.loads((folder / f"{stage}-0.json").read_text()) for stage in STAGES}
-    row["accuracy"] = scored(test, by_table(model, data, test))["accuracy"]
-    return row | {"return": played(model.learn_decoder(data.keep_labels(LABELS)), game)}
+    row["accuracy"] = scored(test, by_head(model, data, test, "table"))["accuracy"]
+    return row | {"return": played(model.learn_decoder(data.keep_labels(LABELS), head="code"), game)}
 
 
 def report(rows: dict[str, Row]) -> str:

@@ -17,7 +17,7 @@ from benchmarks.harness import RESULTS, Row, main, table
 from benchmarks.procgen_actions import REPEATED, by_head, scored
 from benchmarks.procgen_data import recordings
 from latent_actions import LAPO
-from latent_actions.lapo.dynamics.free_form import published
+from latent_actions.lapo.dynamics.free_form.published import PublishedModel
 from latent_actions.nn.frames import Frames
 from latent_actions.training import Schedule, Trainer
 
@@ -78,19 +78,24 @@ def run(game: str, device: str) -> Row:
     ceiling = json.loads((RESULTS / "procgen_actions.json").read_text())[f"{game}/baselines"]["every label"]["accuracy"]
     row: Row = {"ceiling": ceiling, "matrix_rate": matrix_rate(), "ladder": []}
     for steps in LADDER:
-        start, model = time.process_time(), LAPO(device=device, action_steps=steps).learn_actions(data)
+        start, model = time.process_time(), LAPO(device=device, action_steps=steps).learn_actions(data, hold_out=False)
         guess, seconds = by_head(model, data, test), time.process_time() - start
         row["ladder"].append({"steps": steps, "seconds": seconds} | scored(test, guess))
         if row["ladder"][-1]["accuracy"] >= SHARE * ceiling:
             break
     with accounting(operations=True) as phases:
-        start, model = time.process_time(), LAPO(device=device, policy_steps=POLICY_STEPS).learn_actions(data)
+        start, model = (
+            time.process_time(),
+            LAPO(device=device, policy_steps=POLICY_STEPS).learn_actions(data, hold_out=False),
+        )
         row["transitions_a_second"] = sum(p["rows"] for p in phases.values()) / (time.process_time() - start)
         row["stage 1"] = dict(sum(phases.values(), Counter()))
-        model.learn_policy(data)
+        model.learn_policy(data, hold_out=False)
         row["stage 2"] = dict(phases["policy"])
     with accounting(operations=False) as phases:
-        model = LAPO(device=device, preset="published", action_steps=PUBLISHED_STEPS).learn_actions(data)
+        model = LAPO(device=device, preset="published", action_steps=PUBLISHED_STEPS).learn_actions(
+            data, hold_out=False
+        )
     row["published"] = dict(sum(phases.values(), Counter()))
     row["published"] |= scored(test, by_head(model, data, test), PUBLISHED_SCORED)
     return row
@@ -98,6 +103,7 @@ def run(game: str, device: str) -> Row:
 
 def report(rows: dict[str, Row]) -> str:
     def against_published(game: str, row: Row) -> list[str]:
+        published = PublishedModel.image_schedule
         theirs, reached = row["published"], row["ladder"][-1]
         rate = theirs["rows"] / theirs["seconds"]
 
@@ -113,7 +119,7 @@ def report(rows: dict[str, Row]) -> str:
             f"{SHARE * row['ceiling']:.2f}",
             time_to(reached),
             time_to(theirs),
-            f"{published.STEPS * published.BATCH / rate / 86_400:.0f}",
+            f"{published.steps * published.batch_size / rate / 86_400:.0f}",
         ]
 
     def steps(game: str, row: Row, stage: str) -> list[str]:

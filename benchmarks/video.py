@@ -57,7 +57,7 @@ def recovery(zoom: int | None, device: str) -> Row:
     training, test, compression = collect(FORAGE, STEPS, seed=SEED), collect(FORAGE, TEST_STEPS, seed=1000 + SEED), 1.0
     if zoom:
         (training, compression), (test, _) = through_h264(training, zoom), through_h264(test, zoom)
-    model = LAPO(seed=SEED, device=device).learn_actions(training)
+    model = LAPO(seed=SEED, device=device).learn_actions(training, hold_out=False)
     return asdict(scores_of(model, test)) | {"compression": compression}
 
 

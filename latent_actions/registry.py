@@ -20,41 +20,51 @@ class Registry(Generic[T]):
 
     Args:
         built_in: Our own, as `module:Class`. They are imported on first use, so that `--help` needs no torch.
+        reserved: Words, such as "auto", that stand for a choice among them.
         accepts: What counts as an implementation, where that is not a subclass.
     """
 
-    def __init__(self, kind: str, built_in: Mapping[str, str], accepts: Callable[[Any], bool] | None = None) -> None:
-        self.kind, self.built_in = kind, built_in
+    def __init__(
+        self,
+        kind: str,
+        built_in: Mapping[str, str],
+        reserved: tuple[str, ...] = (),
+        accepts: Callable[[Any], bool] | None = None,
+    ) -> None:
+        self.kind, self.built_in, self.reserved = kind, built_in, reserved
         self._accepts = accepts or (lambda part: isinstance(part, type) and getattr(part, "registry", None) is self)
         self._known: dict[str, T] = {}
         self._aliases: dict[str, str] = {}
 
     def name_of(self, part: str | T) -> str:
         """The name to store, which means the same in another process: a word of ours, or `module:Class`."""
+        if isinstance(part, str) and part in self.reserved:
+            return part
         if isinstance(part, str):
             name = self._aliases.get(part, part)
             if name not in self.built_in and not all(name.partition(":")):
-                raise InputError(
-                    f"There is no {self.kind} {part!r}; use one of {(*self.built_in, *self._aliases)}, or module:Class."
-                )
+                choices = "".join(f"{choice!r}, " for choice in (*self.reserved, *self.built_in, *self._aliases))
+                raise InputError(f"There is no {self.kind} {part!r}; give {choices}{'or ' * bool(choices)}module:name.")
             return name
         if not self._accepts(part):
             raise InputError(f"{part!r} is not a {self.kind}; see docs/extending.md for what one is made from.")
         path = _path_of(part)
+        # Lambdas, local classes and callable objects share their names with their likes.
+        while ("<" in path or not hasattr(part, "__qualname__")) and self._known.get(path, part) is not part:
+            path += "'"
         self._known[path] = part
         return next((name for name, ours in self.built_in.items() if ours == path), path)
 
     def add(self, name: str, part: T) -> None:
-        if name in self.built_in or name == "auto":
+        if name in (*self.reserved, *self.built_in):
             raise InputError(f"The name {name!r} is taken by a built-in {self.kind}; choose another.")
         self._aliases[name] = self.name_of(part)
 
-    def load(self, name: str) -> T:
-        """`self[name]`, importing its module if need be."""
-        path = self.name_of(name)
-        if path not in self.built_in and path not in self._known:
-            import_module(path.partition(":")[0])
-        return self[path]
+    def load(self, name: str | None) -> None:
+        """Import the module behind a `name_of` that the user gave, if it has one."""
+        if name and ":" in name and name not in self._known:
+            import_module(name.partition(":")[0])
+            self[name]  # It refuses a name that the module lacks.
 
     def __getitem__(self, name: str) -> T:
         if isinstance(name, str) and (path := self._aliases.get(name, name)) in self._known:
@@ -78,6 +88,9 @@ class Registry(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         """Those that were registered, the latest first, and then ours."""
         return (self[name] for name in (*reversed(self._aliases), *self.built_in))
+
+
+LOSSES: Registry[Any] = Registry("loss function", {}, accepts=callable)
 
 
 def register(name: str) -> Callable[[type[T]], type[T]]:

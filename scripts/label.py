@@ -42,7 +42,7 @@ class Command:
             raise InputError(f"{self.out} {found}; choose another --out, or add --force to replace it.")
         model = LAPO.load(self.source, device=self.device)
         data = read_for(self.source, model, self.data, **asdict(self.reading))
-        codes, actions = (model.label(data), None) if model.action_space is None else model._codes_and_actions(data)
+        codes, actions = (model.label(data), None) if model.action_space is None else model.codes_and_actions(data)
         write_labels(self.out, data, codes, actions)
         print(f"{len(data):,} transitions → {self.out}")
 

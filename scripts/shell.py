@@ -1,5 +1,6 @@
 """What every command shares: parsing, signals, errors as one sentence, and warnings without source lines."""
 
+import argparse
 import io
 import json
 import re
@@ -15,9 +16,12 @@ import tyro
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
 
 from latent_actions.errors import InputError
+from latent_actions.registry import import_module
 from latent_actions.runtime.interrupts import Stopped, stopping_on_signals
 from latent_actions.runtime.memory import keep_freed_memory
 from latent_actions.runtime.ranks import RankLost, rank
+
+IMPORTING = "--import MODULE first imports a module of yours, such as one whose classes a stored run names."
 
 
 class Command(Protocol):
@@ -29,7 +33,7 @@ def execute(command: type[Command], arguments: Sequence[str] | None = None, prog
     try:
         with stopping_on_signals(), _quiet_log_writer(), warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            parsed = _parse(command, arguments, program)
+            parsed = _parse(command, _after_imports(arguments), program)
             keep_freed_memory()
             parsed.run()
     except (InputError, RankLost) as error:
@@ -70,6 +74,16 @@ def _quiet_log_writer() -> Iterator[None]:
         threading.excepthook = report
 
 
+def _after_imports(arguments: Sequence[str] | None) -> list[str]:
+    """Follow --import first, as the names that a module registers may be among the other arguments."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--import", dest="modules", action="append", default=[])
+    imports, rest = parser.parse_known_args(arguments)
+    for module in imports.modules:
+        import_module(module)
+    return rest
+
+
 def _parse(command: type[Command], arguments: Sequence[str] | None, program: str | None) -> Command:
     """tyro catches a setting's `InputError` and boxes it as a parsing error, so it is taken back out."""
     registry = ConstructorRegistry()
@@ -77,7 +91,14 @@ def _parse(command: type[Command], arguments: Sequence[str] | None, program: str
     options = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
     try:
         with redirect_stderr(io.StringIO()) as complaint:
-            return tyro.cli(command, args=arguments, prog=program, config=options, registry=registry)
+            return tyro.cli(
+                command,
+                args=arguments,
+                prog=program,
+                description=f"{command.__doc__} {IMPORTING}",
+                config=options,
+                registry=registry,
+            )
     except SystemExit as stop:
         cause = stop.__context__
         while cause is not None and not isinstance(cause, InputError):

@@ -23,11 +23,11 @@ class Command(RunSettings):
     """Redo the stages in --out that were made from other settings or data."""
 
     def run(self) -> None:
-        from latent_actions.agents.pipeline import train
+        from latent_actions.agents.pipeline import train_run
         from latent_actions.agents.reports.summary import print_summary
 
         settings = RunSettings(**{field.name: getattr(self, field.name) for field in fields(RunSettings)})
-        run = train(
+        run = train_run(
             settings,
             self.out,
             device=self.device,

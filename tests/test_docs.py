@@ -104,7 +104,7 @@ def toy_sizes(monkeypatch):
 
     limit(import_module("latent_actions.envs"), "collect", steps=at_most(400))
     limit(import_module("latent_actions.agents.methods.grounding"), "ground", steps=at_most(32))
-    limit(import_module("latent_actions.agents.evaluation.playing"), "evaluate", episodes=at_most(2))
+    limit(import_module("latent_actions.agents.evaluation.evaluate"), "evaluate", episodes=at_most(2))
     limit(LAPO, "__init__", settings=brief)
     limit(Trainer, "fit", schedule=lambda schedule: replace(schedule, steps=min(schedule.steps, 2)))
     limit(OnPolicyAlgorithm, "_setup_model", self=with_short_rollouts)

@@ -36,10 +36,10 @@ def restored(layout, folder):
 
 @torch.no_grad()
 def outputs(model):
-    actions = model._action_model("test")
+    actions = model.dynamics
     window = actions.windows(recordings())[np.arange(1, 3)]
     found = actions.infer(window)
-    parts = found.features[:, :20], actions.error(window, found.latent), model._actor(window[:, 1:2])[0]
+    parts = found.features[:, :20], actions.error(window, found.latent), model.actor(window[:, 1:2])
     return [float(f"{value:.5g}") for part in parts for value in part.flatten().tolist()]
 
 

@@ -7,20 +7,22 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from latent_actions.agents.sb3.extractor import takes_source
-from latent_actions.agents.wrappers.adapters import require_observations
+from latent_actions.agents.wrappers.adapters import require_name, require_observations
 from latent_actions.agents.wrappers.capturing import captured, make_env_for, needs_wrapper
+from latent_actions.agents.wrappers.layouts import takes_source
 from latent_actions.agents.wrappers.procgen import ProcgenVecEnv, batched_game
 from latent_actions.data import Episode, Trajectories
 from latent_actions.data.preprocessing import Preprocessing
-from latent_actions.data.trajectories import require_discrete
 from latent_actions.envs.collection import training_seed
 from latent_actions.envs.demonstrators import Infos
 from latent_actions.envs.factory import make_vector_env
 from latent_actions.envs.recorder import Choice, as_array, as_vector, record
 from latent_actions.errors import InputError, require_at_least
+from latent_actions.lapo.decoders import DECODERS
+from latent_actions.lapo.decoders.base import Decoder
+from latent_actions.lapo.decoders.selection import decoder_class
 from latent_actions.lapo.model import LAPO
-from latent_actions.lapo.settings import Head
+from latent_actions.spaces import action_spec
 
 EXPLORATION = 0.5
 STEPS_PER_PROCGEN_COPY, MOST_PROCGEN_COPIES = 32, 32
@@ -31,9 +33,10 @@ def ground(
     env: str | gym.Env | gym.vector.VectorEnv | ProcgenVecEnv,
     steps: int = 256,
     *,
-    head: Head = "code",
+    head: str | type[Decoder] = "auto",
     videos: Trajectories | None = None,
     seed: int | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
 ) -> LAPO:
     """Fit `model`'s decoder on exactly `steps` steps of its own in `env`, and return the model.
 
@@ -42,19 +45,21 @@ def ground(
     frame skip, each of the `steps` repeats its action for as long as a recorded transition lasted.
 
     Args:
-        head, videos: As in `LAPO.learn_decoder`. The heads "features" and "auto" need `videos`.
+        head, videos: As in `LAPO.learn_decoder`.
         seed: By default the model's.
+        env_kwargs: Settings for an environment given by name.
     """
     require_at_least(1, steps=steps)
-    model._latent_policy("ground")
-    clones = head in ("auto", "features")
-    if clones and videos is None:
-        raise InputError(f"The head {head!r} may label the recordings and clone them; give them as `videos`.")
-    env = env._vector if isinstance(env, ProcgenVecEnv) else env
+    require_name(env, env_kwargs=env_kwargs)
+    preprocessing, head = model.require_policy("ground").preprocessing, DECODERS.name_of(head)
+    DECODERS.load(head)
+    relabels = decoder_class(head, model.require_dynamics("ground").categorical).conditions_on == "transition"
+    if relabels and videos is None and model.recordings is None:
+        raise InputError(f"The head {head!r} labels the recordings and clones them; give them as `videos`.")
+    env = env.vector if isinstance(env, ProcgenVecEnv) else env
     if not isinstance(env, str | gym.Env | gym.vector.VectorEnv):
         raise InputError(f"ground cannot act in a {type(env).__name__}; give a Gymnasium environment or its id.")
     rng = np.random.default_rng([model.seed if seed is None else seed, steps])
-    preprocessing = model.preprocessing
     if isinstance(env, gym.vector.VectorEnv):
         seen = env.single_observation_space
         keyed = preprocessing.capture.keys and isinstance(seen, gym.spaces.Dict)
@@ -63,16 +68,20 @@ def ground(
                 "The model needs rendered or resized frames, repeated actions or chosen keys, which cannot be added "
                 "to a vector environment; give a single one, or its id."
             )
-    with closing(grounding_env(preprocessing, env, steps)) if isinstance(env, str) else nullcontext(env) as opened:
+    with (
+        closing(grounding_env(preprocessing, env, steps, env_kwargs))
+        if isinstance(env, str)
+        else nullcontext(env) as opened
+    ):
         vector = as_vector(captured(preprocessing, opened) if isinstance(opened, gym.Env) else opened)
-        space, observation_space = require_discrete(vector.single_action_space), vector.single_observation_space
+        spec, observation_space = action_spec(vector.single_action_space), vector.single_observation_space
         require_observations(preprocessing, observation_space)
         queue: list[int] = []
         state = None
 
         def try_everything(observations: Sequence[Any], infos: Infos, starts: np.ndarray) -> Choice:
             while len(queue) < len(starts):
-                queue.extend(rng.permutation(space.n))
+                queue.extend(spec.covering(rng))
             return np.array([queue.pop(0) for _ in starts]), np.ones(len(starts), bool)
 
         def follow(observations: Sequence[Any], infos: Infos, starts: np.ndarray) -> Choice:
@@ -80,16 +89,17 @@ def ground(
             batch = np.stack([as_array(observation_space, observation) for observation in observations])
             chosen, state = model.predict(batch, state, starts, deterministic=True)
             explored = rng.random(len(starts)) < EXPLORATION
-            return np.where(explored, try_everything(observations, infos, starts)[0], chosen - space.start), explored
+            return np.where(explored, try_everything(observations, infos, starts)[0], spec.from_env(chosen)), explored
 
-        first = min(steps, max(steps // 2, int(space.n)))
+        first = min(steps, max(steps // 2, spec.size))
         episodes: list[Episode] = []
         for actor, count in ((try_everything, first), (follow, steps - first)):
             if count:
                 episodes += record(vector, actor, count, training_seed(rng))
-                own = Trajectories(episodes, action_space=space)
+                own = Trajectories(episodes, action_space=spec.space)
                 # Cloning is slow, so it waits for the last of the steps.
-                model.learn_decoder(own, head="code" if clones and len(own) < steps else head, videos=videos)
+                waits = (relabels or head == "auto") and len(own) < steps
+                model.learn_decoder(own, head="code" if waits else head, videos=videos)
     return model
 
 

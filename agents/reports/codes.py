@@ -32,7 +32,7 @@ def _of_images(found: Transitions) -> Html:
         return rgb((255 * np.nan_to_num(frame).clip(0, 1)).round().astype(np.uint8).transpose(1, 2, 0))
 
     def examples(code: int) -> Html:
-        pairs = zip(*(map(pixels, part) for part in found.observed(found.places(code)[:EXAMPLES])), strict=True)
+        pairs = zip(*(map(pixels, part) for part in found.observed(found.of_code(code)[:EXAMPLES])), strict=True)
         strips = (picture(strip([a, b, *differences(a, [b])]), f"A transition with code {code}") for a, b in pairs)
         return tag("div.examples", tag("div", f"code {code}", tag("small", f"{found.share(code):.1%}")), strips)
 

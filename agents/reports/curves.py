@@ -26,7 +26,7 @@ def curves(subject: Subject) -> Html:
         stages = {
             "Latent actions": _phases(logs / "actions"),
             "Latent policy": _phases(logs / "policy"),
-            "Decoder" if subject.method == "lapo" else "Baseline": _phases(logs / "decoder"),
+            "Decoder" if subject.has_codes else "Baseline": _phases(logs / "decoder"),
             "PPO": _ppo(logs / "finetune"),
         }
     if not any(stages.values()):

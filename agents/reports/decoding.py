@@ -11,6 +11,7 @@ from latent_actions.agents.reports.parts import or_why_not
 from latent_actions.agents.reports.subject import Missing, Subject
 from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor
+from latent_actions.spaces import action_spec
 from latent_actions.training.trainer import in_batches
 
 PER_CODE = 16
@@ -29,17 +30,17 @@ def decoding(subject: Subject) -> Html:
 
 @torch.no_grad()
 def _decoded(subject: Subject) -> Html:
-    actor = subject.model._actor
+    actor = subject.model.actor
     if actor is None or (subject.kind == "run" and "decoder" not in subject.run.stages):
         raise Missing("The codes have not been decoded yet. That takes labels, or steps in an environment.")
     tuned = " It is shown as it was before fine-tuning." * ("finetune" in subject.run.stages)
-    if actor.config.decoder in ("mlp", "state"):
+    if actor.decoder is None:
+        raise Missing("This agent does not act through the codes, so it has no code-to-action table.")
+    if actor.decoder.n_features or not actor.config.categorical:
         explanation = (
             f"The decoder is a network, so these are its mean probabilities on each code's transitions.{tuned}"
         )
         return joined(note(explanation), _table(subject, _averaged(subject, actor)))
-    if actor.decoder is None or actor.config.decoder != "table":
-        raise Missing("This agent does not act through the codes, so it has no code-to-action table.")
     size = actor.config.latent_size
     probabilities = actor.decoder(torch.zeros(1, 0), torch.eye(size)[None])[0].exp().numpy()
     try:
@@ -53,13 +54,13 @@ def _decoded(subject: Subject) -> Html:
 def _averaged(subject: Subject, actor: Actor) -> dict[int, np.ndarray]:
     found = subject.transitions
 
-    def decode(places: np.ndarray) -> Tensor:
+    def decode(indices: np.ndarray) -> Tensor:
         assert actor.decoder is not None
-        past = found.frames[found.rows[places]][:, : found.model.history]
-        features = actor.policy.trunk(past[:, -actor.config.seen.history :])
-        return actor.decoder(features, found.latents[places, None])[:, 0].exp()
+        past = found.frames.around(found.rows[indices], np.arange(1 - actor.config.seen.history, 1))
+        features = actor.policy.trunk(past)[:, : actor.decoder.n_features]
+        return actor.decoder(features, found.latents[indices, None])[:, 0].exp()
 
-    return {code: in_batches(decode, found.places(code)[:PER_CODE], PER_CODE).mean(0).numpy() for code in found.shown}
+    return {code: in_batches(decode, found.of_code(code)[:PER_CODE], PER_CODE).mean(0).numpy() for code in found.shown}
 
 
 def _recorded(subject: Subject) -> Html:
@@ -68,7 +69,7 @@ def _recorded(subject: Subject) -> Html:
     if not (total := sum(map(len, known.values()))):
         raise Missing("These transitions carry no true actions to compare the codes with.")
     space = subject.model.action_space or subject.recordings.action_space
-    size = max(int(space.n) if space else 0, found.actions.max() + 1)
+    size = max(action_spec(space).size if space else 0, found.actions.max() + 1)
     shares = {code: np.bincount(seen, minlength=size) / len(seen) for code, seen in known.items() if len(seen)}
     return joined(
         note(f"Each action's share of a code's transitions, from {counted(total, 'recorded action')}."),

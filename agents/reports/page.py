@@ -132,7 +132,7 @@ def _parts(subject: Subject) -> Parts:
     if subject.kind == "model":
         return {**OF_CODES, "Reproduce it": command}
     # A baseline says once that it has no codes.
-    of_codes = OF_CODES if subject.method == "lapo" else {"Latent actions": codes}
+    of_codes = OF_CODES if subject.has_codes else {"Latent actions": codes}
     of_run = {**OF_AGENT, **of_codes} if subject.kind == "run" else {}
     return {**of_run, "Learning curves": curves, **(OF_ENCODER if subject.has_encoder else {}), "Reproduce it": command}
 

@@ -8,13 +8,12 @@ from latent_actions.agents.reports.subject import Missing, Subject
 from latent_actions.agents.runs.results import Result, latest
 
 GREY = "#7b838c"
-BEFORE_PPO = {"lapo": "decoded", "ppo": "untrained"}
 INTERVALS = "Bars are 95% intervals of the mean over episodes, and say nothing of other training seeds."
 
 
 def title_of(name: str, subject: Subject) -> str:
     """For the result that is stored under `name`."""
-    return {"random": "random play", "decoded": BEFORE_PPO.get(subject.method, "cloned")}.get(name, name)
+    return {"random": "random play", "decoded": subject.method.agent_name}.get(name, name)
 
 
 def cost_of(result: Result) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from latent_actions.agents.evaluation.playing import SEEDS_APART, prepared_for
+from latent_actions.agents.evaluation.evaluate import SEEDS_APART, prepared_for
 from latent_actions.agents.reports.parts import cause
 from latent_actions.agents.reports.pictures import rgb
 from latent_actions.agents.runs.folder import RunFolder
@@ -94,8 +94,8 @@ def _play(actor: Actor, env: gym.Env, seed: int, greedy: bool, played: Rollout) 
     deadline = time.monotonic() + MOST_SECONDS
     for step in range(1, stride * MOST_FRAMES + 1):
         action, state = actor.predict(observation, state, deterministic=greedy)
-        observation, reward, terminated, truncated, _ = env.step(int(action))
-        played.actions.append(int(action) - actor.config.first_action)
+        observation, reward, terminated, truncated, _ = env.step(action if action.ndim else int(action))
+        played.actions.append(int(actor.config.actions.from_env(action)))
         played.total_reward += float(reward)
         played.ended = bool(terminated or truncated)
         if step % stride == 0 or played.ended:

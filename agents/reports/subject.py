@@ -9,11 +9,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from latent_actions.agents.methods import METHODS
+from latent_actions.agents.methods.base import Method
 from latent_actions.agents.reports.origin import read_origin
 from latent_actions.agents.reports.transitions import Transitions, held_out_transitions
 from latent_actions.agents.runs.folder import CONFIG, DATA, ENCODER, RunFolder
 from latent_actions.agents.runs.results import Result, results_of
-from latent_actions.agents.runs.staleness import given_fingerprint
+from latent_actions.agents.runs.staleness import has_changed
 from latent_actions.data import Trajectories
 from latent_actions.ebvae import model as encoders
 from latent_actions.envs.procgen.games import game_of
@@ -26,13 +28,6 @@ from latent_actions.storage.resuming import Unfinished
 
 Kind = Literal["run", "encoder", "model", "begun"]
 """A folder is "begun" if it holds checkpoints and nothing else."""
-METHODS = {
-    "lapo": "latent actions",
-    "bc": "cloning the labels",
-    "bc-all": "cloning every true action",
-    "idm": "cloning through an inverse model",
-    "ppo": "PPO from scratch",
-}
 PROCGEN_KEYS = ("↙", "←", "↖", "↓", "stay", "↑", "↘", "→", "↗", *"DAWSQE")
 
 
@@ -69,8 +64,16 @@ class Subject:
         return cls(path, path.resolve().name, kind, run, config, seed, data)
 
     @property
-    def method(self) -> str:
-        return self.run.settings.get("method", "lapo")
+    def method(self) -> type[Method]:
+        return METHODS[self.run.settings.get("method", "lapo")]
+
+    @property
+    def method_title(self) -> str:
+        return self.method.title or METHODS.name_of(self.method)
+
+    @property
+    def has_codes(self) -> bool:
+        return "actions" in self.method.stages
 
     @property
     def has_encoder(self) -> bool:
@@ -101,8 +104,8 @@ class Subject:
         return np.random.default_rng(self.seed)
 
     def require_codes(self) -> None:
-        if self.method != "lapo":
-            raise Missing(f"This baseline, {METHODS[self.method]}, has no latent actions.")
+        if not self.has_codes:
+            raise Missing(f"This baseline, {self.method_title}, has no latent actions.")
         if self.kind == "run" and "actions" not in self.run.stages:
             raise Missing("The run has not learned its latent actions yet.")
 
@@ -133,8 +136,7 @@ class Subject:
         if not (path := Path(given or self.path / DATA)).exists():
             raise Missing(f"The recordings are no longer at {path}; give them with --data.")
         data = Trajectories.load(path, **reading)
-        stored = self.run.stages.get("data")
-        if given and stored and stored != given_fingerprint(data, self.origin["seed"]):
+        if given and has_changed(self.run, data, self.origin["seed"]):
             raise Missing(f"{path} has changed since the run learned from it; to use it anyway, give it as --data.")
         return data
 

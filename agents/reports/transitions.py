@@ -9,7 +9,7 @@ from torch import Tensor
 from latent_actions.data import Trajectories
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.identifiability.scores import IN_USE
-from latent_actions.lapo.dynamics.base import ActionModel
+from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.model import LAPO
 from latent_actions.nn.frames import Frames
 
@@ -21,14 +21,14 @@ MOST_CODES = 16
 class Transitions:
     """
     Attributes:
-        rows: (N,) into `frames`. Methods take places in this array.
+        rows: (N,) into `frames`. Methods take indices in this array.
         codes: (N,).
         latents: (N, L).
         actions: (N,) the true ones, -1 where they are unknown.
         shown: The codes that the page has room for, commonest first.
     """
 
-    model: ActionModel
+    model: LatentActionModel
     frames: Frames
     rows: np.ndarray
     codes: np.ndarray
@@ -36,24 +36,24 @@ class Transitions:
     actions: np.ndarray
     shown: list[int]
 
-    def places(self, code: int) -> np.ndarray:
+    def of_code(self, code: int) -> np.ndarray:
         return np.flatnonzero(self.codes == code)
 
     def share(self, code: int) -> float:
         return float(np.mean(self.codes == code))
 
-    def observed(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def observed(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The current frames, and the last that the code explains."""
-        window = self.frames[self.rows[places]].numpy()
+        window = self.frames[self.rows[indices]].numpy()
         return window[:, self.model.history - 1], window[:, -1]
 
     @torch.no_grad()
-    def predicted(self, places: np.ndarray) -> np.ndarray:
+    def predicted(self, indices: np.ndarray) -> np.ndarray:
         """(B, shown, *frame_shape) the last frame under every code. A vector latent's code stands for its mean."""
         model = self.model
-        past = self.frames[self.rows[places]][:, : model.history]
-        latents = (self.latents[self.places(code)].mean(0).expand(len(past), 1, -1) for code in self.shown)
-        return np.stack([model.units.future(past, model.predict(past, one)[:, 0])[:, -1].numpy() for one in latents], 1)
+        past = self.frames[self.rows[indices]][:, : model.history]
+        latents = (self.latents[self.of_code(code)].mean(0).expand(len(past), -1) for code in self.shown)
+        return np.stack([model.imagine(past, one)[:, -1].numpy() for one in latents], 1)
 
 
 def held_out_transitions(
@@ -63,7 +63,8 @@ def held_out_transitions(
     count = MOST_VECTORS if data.preprocessing.image_size is None else MOST_IMAGES
     if encoder is not None:
         held_out = encoder.encode_episodes(_some_episodes(held_out, 2 * count, rng))
-    actions, frames = model._action_model("report"), model._frames(held_out, "report")
+    actions = model.require_dynamics("report")
+    frames = actions.windows(held_out)
     rows = rng.permutation(frames.sample(count, rng))
     found, latents = actions.codes_and_latents(frames, rows)
     codes = found.numpy()

@@ -4,7 +4,7 @@ import json
 
 from latent_actions.agents.reports.markup import Html, counted, joined, number, tag
 from latent_actions.agents.reports.returns import cost_of
-from latent_actions.agents.reports.subject import METHODS, Subject
+from latent_actions.agents.reports.subject import Subject
 from latent_actions.agents.runs.results import latest
 from latent_actions.ebvae.model import WEAK
 
@@ -37,7 +37,7 @@ def facts(subject: Subject) -> dict[str, str]:
         found = {
             "Environment": settings["env"],
             "Its settings": settings["env_kwargs"] and json.dumps(settings["env_kwargs"], ensure_ascii=False),
-            "Method": METHODS[subject.method] + ", on an encoder" * bool(settings.get("encoder")),
+            "Method": subject.method_title + ", on an encoder" * bool(settings.get("encoder")),
             "Recordings": transitions and counted(transitions, "transition"),
             "Seed": str(settings["seed"]),
             "Finished stages": ", ".join(subject.run.stages) or "none",

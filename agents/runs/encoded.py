@@ -1,47 +1,21 @@
 """Runs that learn on an encoder's codes, and whose agents carry that encoder inside."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import torch
 
+from latent_actions.agents.actors import with_encoder
 from latent_actions.agents.runs.folder import encoder_of
 from latent_actions.agents.sb3.checkpoints import build_agent
 from latent_actions.agents.sb3.policy import LatentPolicy
 from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Trajectories
-from latent_actions.data.capture import Capture
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.ebvae.wrappers import EncodeObservation
 from latent_actions.errors import InputError
-from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.model import LAPO
-
-
-def with_encoder(actor: Actor, encoder: EBVAE, capture: Capture | None = None) -> Actor:
-    """A copy of an actor that learned on codes, which takes observations and has `encoder` in place of any other.
-
-    Args:
-        capture: How the observations are taken from an environment. By default, as the encoder's were.
-    """
-    config, learned = actor.config, encoder._learned
-    if config.seen.observation_shape != (encoder.latent_dim,):
-        raise InputError(
-            f"The agent learned on inputs of shape {config.seen.observation_shape} and this encoder's codes have "
-            f"{encoder.latent_dim} dimensions; give an agent that was trained with an encoder of that size."
-        )
-    capture = capture or replace(
-        encoder.preprocessing.capture, action_repeat=config.preprocessing.capture.action_repeat
-    )
-    preprocessing = replace(encoder.preprocessing, history=config.preprocessing.history, capture=capture)
-    with torch.random.fork_rng([]):
-        joined = Actor(replace(config, preprocessing=preprocessing, encoder=asdict(learned.settings)))
-    weights = {name: tensor for name, tensor in actor.state_dict().items() if not name.startswith("encoder.")}
-    joined.load_state_dict(weights | learned.model.encoder.state_dict(prefix="encoder."))
-    return joined
 
 
 def swapped(agent: Any, path: Path, env: str, env_kwargs: Mapping[str, Any]) -> tuple[Any, str | gym.Env]:

@@ -1,23 +1,18 @@
 """A run's PPO stage."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
-from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
 from latent_actions.agents.sb3.checkpoints import save_agent
 from latent_actions.agents.sb3.ppo import LatentPPO
-from latent_actions.agents.sb3.presets import ppo_options, ppo_settings
-from latent_actions.agents.wrappers.adapters import wrap_env
-from latent_actions.agents.wrappers.capturing import make_env_for
-from latent_actions.agents.wrappers.procgen import ProcgenVecEnv, batched_game
-from latent_actions.lapo.actor import Actor
+from latent_actions.agents.sb3.presets import ppo_settings, preset_for
+from latent_actions.agents.wrappers.procgen import batched_game
+from latent_actions.lapo.actor import ActorConfig
 from latent_actions.runtime.interrupts import stop_deferred, stop_requested
 from latent_actions.runtime.progress import progress_bar
 from latent_actions.storage.resuming import current_checkpoints
@@ -30,20 +25,13 @@ CHECKPOINT = "agent"
 """The agent's folder among the stage's checkpoints."""
 
 
-def rollout_size(actor: Actor, env: str, preset: str) -> int:
-    copies = PROCGEN_COPIES if batched_game(actor.config.preprocessing, env) else COPIES
-    return copies * ppo_settings(ppo_options(actor.config.network, preset)["preset"], copies)["n_steps"]
+def copies_for(actor: ActorConfig, env: str) -> int:
+    return PROCGEN_COPIES if batched_game(actor.preprocessing, env) else COPIES
 
 
-@contextmanager
-def training_env(actor: Actor, env: str, env_kwargs: Mapping[str, Any]) -> Iterator[VecEnv]:
-    def make() -> gym.Env:
-        return wrap_env(actor, make_env_for(actor.config.preprocessing, env, env_kwargs))
-
-    game = batched_game(actor.config.preprocessing, env)
-    copies = ProcgenVecEnv(game, PROCGEN_COPIES, **env_kwargs) if game else VecMonitor(DummyVecEnv([make] * COPIES))
-    with closing(copies):
-        yield copies
+def rollout_size(actor: ActorConfig, env: str, preset: str) -> int:
+    copies = copies_for(actor, env)
+    return copies * ppo_settings(preset_for(actor.network, preset), copies)["n_steps"]
 
 
 class _Watch(BaseCallback):

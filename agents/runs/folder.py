@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from latent_actions import __version__
+from latent_actions.agents.methods import METHODS
 from latent_actions.agents.runs.settings import STAGES, Stage
 from latent_actions.data import store
 from latent_actions.data.preprocessing import Preprocessing
@@ -51,6 +52,7 @@ class RunFolder:
     Attributes:
         settings: As JSON.
         stages: For each finished stage, the fingerprint of its settings and inputs.
+        resolved: For each finished stage, the settings behind its fingerprint, with the defaults filled in.
         metrics: What has been measured so far.
         discarding: Stages that are forgotten and whose files may still be there.
         outputs: Those of `OUTPUTS` that are the run's own. Any other is the user's, whatever it holds.
@@ -64,15 +66,19 @@ class RunFolder:
     discarding: list[Stage] = field(default_factory=list)
     outputs: set[str] = field(default_factory=set)
     versions: dict[str, str] = field(default_factory=dict)
+    resolved: dict[Stage, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
         config = read_manifest(path / CONFIG, "run", FORMAT_VERSION)
         with reading(path / CONFIG):
             run = cls(path, config["settings"], config["stages"], versions=config.get("versions", {}))
+            run.resolved = config.get("resolved", {})
             run.discarding = [stage for stage in STAGES if stage in config.get("discarding", ())]
-            begun = [*run.stages, *run.discarding, *planned(run.settings)]
-            run.outputs = set(config.get("outputs", _outputs(run.settings, begun)))
+            if "outputs" in config:
+                run.outputs = set(config["outputs"])
+            else:
+                run.outputs = _outputs(run.settings, [*run.stages, *run.discarding, *planned(run.settings)])
         if (path / METRICS).exists():
             with reading(path / METRICS):
                 run.metrics = json.loads((path / METRICS).read_bytes())
@@ -198,8 +204,8 @@ class RunFolder:
         if name != EXPORT or "decoder" not in self.stages:
             self.outputs.remove(name)
 
-    def finish(self, stage: Stage, stage_fingerprint: str) -> None:
-        self.stages[stage] = stage_fingerprint
+    def finish(self, stage: Stage, stage_fingerprint: str, resolved: dict[str, Any]) -> None:
+        self.stages[stage], self.resolved[stage] = stage_fingerprint, resolved
         self.save()
         self.unfinished.discard(stage)
 
@@ -211,6 +217,7 @@ class RunFolder:
         self.versions = _versions(self.settings)
         config: dict[str, Any] = {"settings": self.settings, "stages": self.stages, "versions": self.versions}
         config["outputs"] = sorted(self.outputs)
+        config["resolved"] = {stage: self.resolved[stage] for stage in self.stages if stage in self.resolved}
         if self.discarding:
             config["discarding"] = self.discarding
         write_manifest(self.path / CONFIG, "run", FORMAT_VERSION, config)
@@ -228,15 +235,13 @@ class RunFolder:
 
 
 def planned(settings: dict[str, Any]) -> list[Stage]:
-    method, env = settings["method"], settings["env"]
-    skipped = {
-        "data": method == "ppo",
-        "actions": method != "lapo",
-        "policy": method != "lapo",
-        "decoder": not (env or settings["labels"] or settings["labelled"] or method == "bc-all"),
-        "finetune": not (env and settings["finetune_steps"]),
+    method, env = METHODS[settings["method"]], settings["env"]
+    possible = {
+        "decoder": env or settings["labels"] or settings["labelled"] or method.labels == "all",
+        "finetune": env and settings["finetune_steps"],
     }
-    return [stage for stage in STAGES[: STAGES.index(settings["until"]) + 1] if not skipped[stage]]
+    asked = STAGES[: STAGES.index(settings["until"]) + 1]
+    return [stage for stage in asked if stage in method.stages and possible.get(stage, True)]
 
 
 def encoder_of(path: Path) -> Path | None:

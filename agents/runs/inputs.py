@@ -9,7 +9,9 @@ from typing import Any
 
 from gymnasium import spaces
 
+from latent_actions.agents.methods import METHODS
 from latent_actions.agents.runs.folder import DATA, RunFolder, encoder_of
+from latent_actions.agents.runs.migration import old_recording_fingerprint
 from latent_actions.agents.runs.recording import recording_fingerprint
 from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.wrappers.adapters import require_observations
@@ -17,14 +19,17 @@ from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Trajectories
 from latent_actions.data.episode import is_image
 from latent_actions.data.options import is_label_file
+from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.data.readers.labels import Labels
-from latent_actions.data.trajectories import labels_of, require_discrete
+from latent_actions.data.trajectories import labels_of
 from latent_actions.ebvae.model import EBVAE
+from latent_actions.envs import collect
 from latent_actions.envs.factory import make_env
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.envs.procgen.options import TEST_LEVELS
 from latent_actions.errors import InputError
-from latent_actions.lapo.model import learnable_parts
+from latent_actions.lapo.dynamics.selection import require_enough, validation_split
+from latent_actions.spaces import ActionSpec, action_spec
 
 STEPS, IMAGE_STEPS, IMAGE_BYTES = 30_000, 120_000, 1_500_000_000
 """A policy needs more recordings of images than of vectors, and they have to fit on a laptop's disk."""
@@ -41,7 +46,7 @@ def read_inputs(settings: RunSettings) -> tuple[Trajectories | None, Trajectorie
     names, space = settings.reading.action_names, given.action_space
     if settings.env is not None:
         with closing(make_env(settings.env, settings.env_kwargs)) as env:
-            space = require_discrete(env.action_space)
+            space = env.action_space
             if not names and env.has_wrapper_attr("get_action_meanings"):
                 names = tuple(env.get_wrapper_attr("get_action_meanings")())
     labels = Labels(settings.labelled, names)
@@ -58,12 +63,28 @@ def settled(settings: RunSettings, folder: RunFolder) -> RunSettings:
     if settings.steps or settings.data or settings.env is None:
         return settings
     begun = {folder.stages.get("data"), *folder.unfinished.fingerprints("data")}
-    if recording_fingerprint(settings.env, STEPS, settings, settings.seed) in begun:
+    if begun & {
+        recording_fingerprint(settings.env, STEPS, settings, settings.seed),
+        old_recording_fingerprint(settings, STEPS),
+    }:
         return replace(settings, steps=STEPS)
     with closing(make_env(settings.env, settings.env_kwargs)) as env:
         shape = env.observation_space.shape or ()
     fitting = IMAGE_BYTES // math.prod(shape) if is_image(shape) else 0
     return replace(settings, steps=min(max(STEPS, fitting), IMAGE_STEPS))
+
+
+def spaces_of(
+    settings: RunSettings, given: Trajectories | None, labelled: Trajectories | None, encoder: EBVAE | None
+) -> tuple[Preprocessing, ActionSpec | None]:
+    """What the stages will see and how they will act, which is known before anything is recorded."""
+    sample, space = given, (given and given.action_space) or (labelled.action_space if labelled else None)
+    if settings.env is not None:
+        with closing(make_env(settings.env, settings.env_kwargs)) as env:
+            sample, space = given or collect(env, 1, epsilon=1), env.action_space
+    assert sample is not None
+    seen = Preprocessing((encoder.latent_dim,)) if encoder else sample.preprocessing
+    return seen, None if space is None else action_spec(space)
 
 
 @dataclass
@@ -91,8 +112,9 @@ class RunInputs:
                 require_observations(preprocessing, seen.observation_space)
                 seen.reset(seed=self.settings.seed)  # Frames that cannot be drawn or cropped show only now.
                 self.action_space = env.action_space
-        if self.settings.method == "lapo":
-            learnable_parts(self.training, self.settings.lapo, self.settings.seed)
+        if "actions" in METHODS[self.settings.method].stages:
+            require_enough(self.training)
+            validation_split(self.training, self.settings.lapo, self.settings.seed)
         if self.labelled is not None:
             labels_of(self.labelled, self.action_space)
 
@@ -103,7 +125,7 @@ class RunInputs:
     @cached_property
     def labelled(self) -> Trajectories | None:
         """The only true actions that this run may train on."""
-        if self.settings.method == "bc-all":
+        if METHODS[self.settings.method].labels == "all":
             return self.training
         if self.settings.labels:
             return self.training.keep_labels(self.settings.labels, seed=self.settings.seed)

@@ -3,13 +3,14 @@
 from contextlib import closing
 from typing import Any
 
-from latent_actions.agents.evaluation.playing import evaluate
+from latent_actions.agents.evaluation.evaluate import evaluate
 from latent_actions.agents.evaluation.returns import Evaluation
 from latent_actions.agents.runs.folder import AGENTS, LOGS
+from latent_actions.agents.runs.loading import load_demonstrator
 from latent_actions.agents.runs.results import STAGE_OF
 from latent_actions.agents.runs.settings import RunSettings, unseen_settings
 from latent_actions.agents.runs.stages import Stages
-from latent_actions.agents.sb3.checkpoints import actor_config, load_demonstrator, read_agent
+from latent_actions.agents.sb3.checkpoints import actor_config, read_agent
 from latent_actions.envs.demonstrators import Demonstrator
 from latent_actions.envs.factory import make_env
 from latent_actions.envs.scripted import scripted_demonstrator

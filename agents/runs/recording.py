@@ -1,28 +1,43 @@
 """Collecting as the command line describes it."""
 
+from dataclasses import asdict
+from typing import Any
+
 from latent_actions.agents.runs.folder import CONFIG, RunFolder
 from latent_actions.agents.runs.settings import Recording
 from latent_actions.data import Trajectories
 from latent_actions.envs import collect
+from latent_actions.envs.demonstrators import Noise
 from latent_actions.storage.files import file_digest
-from latent_actions.storage.resuming import fingerprint
+from latent_actions.storage.resuming import as_stored, fingerprint
 
 
-def recording_fingerprint(env: str | None, steps: int, recording: Recording, seed: int) -> str:
-    """A hash of all that `record` depends on. A demonstrator counts by its contents, wherever it is kept."""
-    r, policy = recording, recording.policy
+def resolved_recording(env: str | None, steps: int | None, recording: Recording, seed: int) -> dict[str, Any]:
+    """All that `record` depends on. A demonstrator counts by its contents, wherever it is kept."""
+    policy = recording.policy
     if policy is not None and policy.is_dir():
         policy = RunFolder.open(policy).latest_agent() / CONFIG  # It names the weights by their checksum.
     elif policy is not None and not policy.exists():
         policy = policy.with_name(policy.name + ".zip")
-    demonstrator = policy and policy.is_file() and file_digest(policy)
-    return fingerprint(env, r.env_kwargs, steps, demonstrator, r.epsilon, r.temperature, r.environments, seed)
+    return {
+        "env": env,
+        "env_kwargs": recording.env_kwargs,
+        "steps": steps,
+        "policy": policy and policy.is_file() and file_digest(policy),
+        **asdict(Noise.of(recording.epsilon, recording.temperature)),
+        "environments": recording.environments,
+        "seed": seed,
+    }
+
+
+def recording_fingerprint(env: str | None, steps: int, recording: Recording, seed: int) -> str:
+    return fingerprint(as_stored(resolved_recording(env, steps, recording, seed)))
 
 
 def record(env: str, steps: int, recording: Recording, seed: int, progress: bool) -> Trajectories:
     demonstrator = None
     if recording.policy is not None:
-        from latent_actions.agents.sb3.checkpoints import load_demonstrator  # Only a checkpoint needs torch.
+        from latent_actions.agents.runs.loading import load_demonstrator  # Only a checkpoint needs torch.
 
         demonstrator = load_demonstrator(recording.policy)
     return collect(

@@ -1,17 +1,18 @@
 """Everything that decides a training run. The command line is built from these classes, so they import no NumPy."""
 
-from dataclasses import dataclass, field
+import difflib
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from latent_actions.agents.sb3.presets import Preset
+from latent_actions.agents.methods import METHODS
 from latent_actions.data.options import ReadOptions, is_label_file
-from latent_actions.errors import InputError, require_at_least
-from latent_actions.lapo.settings import Head, Settings
+from latent_actions.errors import InputError, require_at_least, require_choices
+from latent_actions.lapo.decoders import DECODERS
+from latent_actions.lapo.settings import Settings
 
 Stage = Literal["data", "actions", "policy", "decoder", "finetune"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
-Method = Literal["lapo", "bc", "bc-all", "idm", "ppo"]
 Difficulty = Literal["easy", "hard", "extreme", "memory"]
 
 
@@ -75,9 +76,9 @@ class RunSettings(Recording):
     """A dataset, or anything that `convert` reads. Without one the demonstrator is recorded."""
     steps: int | None = None
     """How many transitions to record when there is no --data: 30,000, or up to 120,000 of small images."""
-    method: Method = "lapo"
-    """lapo, or a baseline. bc: clone the labels. bc-all: clone every true action. idm: train an inverse model on
-    the labels, label the recordings with it and clone those. ppo: PPO from scratch."""
+    method: str = "lapo"
+    """lapo, a baseline, or your own as module:Class. bc: behaviour cloning on the labels. bc-all: the same on every
+    true action. idm: the same on what a supervised inverse dynamics model reads. ppo: PPO from scratch."""
     labels: int | None = None
     """Use the true actions of this many training transitions, drawn uniformly."""
     labelled: Path | None = None
@@ -86,15 +87,16 @@ class RunSettings(Recording):
     """An encoder from train-encoder. Every stage learns on its codes, and the agent carries it inside."""
     explore_steps: int = 256
     """With no labels, ground the codes with this many steps in the environment."""
-    decoder: Head = "auto"
-    """Decode the latent action alone, or with the state; or label the recordings from the inverse model's
-    features and clone those labels, which keeps what the codes lose. auto: code, unless features does much better."""
+    decoder: str = "auto"
+    """code: decode the latent action alone. state: with the state. features: label the recordings from the inverse
+    dynamics model's features and clone those labels, which keeps what the codes lose. auto: code, unless features
+    does much better. Or your own as module:Class."""
     finetune_policy: bool = False
     """After decoding, also clone the labels with the whole policy."""
     finetune_steps: int = 50_000
     """Steps of PPO; 0 for none."""
-    ppo_preset: Literal["auto"] | Preset = "auto"
-    """PPO's settings. auto: procgen for a policy that looks out from the player, and otherwise cautious."""
+    ppo_preset: Literal["auto", "cautious", "procgen"] = "auto"
+    """PPO's settings. auto: those that suit the backbone, which is procgen for player and otherwise cautious."""
     until: Stage = "finetune"
     """The last stage to run."""
     episodes: int = 100
@@ -112,6 +114,11 @@ class RunSettings(Recording):
         from latent_actions.envs.procgen.games import game_of
         from latent_actions.envs.procgen.levels import training_levels
 
+        require_choices(self)
+        object.__setattr__(self, "method", METHODS.name_of(self.method))
+        object.__setattr__(self, "decoder", DECODERS.name_of(self.decoder))
+        self.import_parts()
+        method = METHODS[self.method]
         require_at_least(0, finetune_steps=self.finetune_steps, seed=self.seed)
         require_at_least(
             1, steps=self.steps, labels=self.labels, explore_steps=self.explore_steps, episodes=self.episodes
@@ -119,8 +126,10 @@ class RunSettings(Recording):
         self._fold_procgen_flags(self.env, self.test_levels)
         if game := game_of(self.env):
             training_levels(game, self.env_kwargs)
-        if self.env is None and (self.data is None or self.method == "ppo"):
+        if self.env is None and (self.data is None or "data" not in method.stages):
             raise InputError("There is no environment to act in; give --env (or --data, to learn from recordings).")
+        if not isinstance(self.env, str | None):
+            raise InputError("A run makes its own copies of the environment; give its id or module:factory.")
         if self.labels and self.labelled:
             raise InputError("Both --labels and --labelled were given; choose one source of labels.")
         if self.data and (self.policy or self.environments or (self.epsilon, self.temperature) != (None, None)):
@@ -132,10 +141,28 @@ class RunSettings(Recording):
             raise InputError("--crop, --resize, --keys and the frame options say how to read --data; give --data too.")
         if self.data is None and self.labelled and is_label_file(self.labelled):
             raise InputError(f"{self.labelled} holds labels without their recordings; give those as --data.")
-        if self.method in ("bc", "idm") and not self.has_labels:
+        if method.labels == "needed" and not self.has_labels:
             raise InputError(f"The {self.method} baseline learns from labels; give --labels or --labelled.")
         if self.finetune_policy and not self.has_labels:
             raise InputError("--finetune-policy clones the labels; give --labels or --labelled.")
+
+    @classmethod
+    def of(cls, flat: dict[str, Any]) -> "RunSettings":
+        """From values named as the flags are. A path may be given as text."""
+        groups: dict[Any, dict[str, Any]] = {kind: {} for kind in (ReadOptions, Settings, cls)}
+        known = {f.name: (kind, f.type) for kind in groups for f in fields(kind) if f.type not in groups}
+        for name, value in flat.items():
+            if name not in known:
+                close = "".join(f"did you mean {match}? " for match in difflib.get_close_matches(name, known, 1))
+                raise InputError(f"There is no setting {name!r}; {close}`latent-actions train --help` lists them.")
+            kind, hint = known[name]
+            groups[kind][name] = Path(value) if value is not None and hint == Path | None else value
+        return cls(**groups[cls], reading=ReadOptions(**groups[ReadOptions]), lapo=Settings(**groups[Settings]))
+
+    def import_parts(self) -> None:
+        METHODS.load(self.method)
+        DECODERS.load(self.decoder)
+        self.lapo.import_parts()
 
     @property
     def has_labels(self) -> bool:

@@ -68,7 +68,7 @@ class EncoderExtractor(BaseFeaturesExtractor):
     @classmethod
     def policy_kwargs(cls, encoder: EBVAE | PathLike, *, trainable: bool = False) -> dict[str, Any]:
         """For any algorithm's `policy_kwargs`. A `trainable` copy moves with the agent, and is then not identified."""
-        learned = as_encoder(encoder)._learned
+        learned = as_encoder(encoder).learned
         network = learned.model.encoder
         weights = serialised(network.state_dict())
         return {

@@ -1,7 +1,6 @@
 """From whatever layout Stable-Baselines3 hands over to the frames that our networks take."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -9,63 +8,9 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor
 
+from latent_actions.agents.wrappers.layouts import mismatch, takes_source, unstacker
 from latent_actions.data.preprocessing import Preprocessing
-from latent_actions.envs.demonstrators import described
-from latent_actions.envs.recorder import flat_size
-from latent_actions.errors import InputError
 from latent_actions.nn.frames import resize
-
-Unstack = Callable[[Tensor], Tensor]
-
-
-def unstacker(space: spaces.Space, shape: tuple[int, ...], history: int) -> Unstack | None:
-    """A function from a batch in `space` to (B, history, *shape), or None if the space holds something else."""
-    if not isinstance(space, spaces.Box):
-        fits = history == 1 and shape == (flat_size(space),)
-        return (lambda batch: batch.reshape(len(batch), 1, -1)) if fits else None
-    # VecFrameStack joins frames along the last axis, or the first for images that are channels first.
-    for plain in (shape, shape[:-1]) if shape[-1] == 1 and len(shape) > 1 else (shape,):
-        if (space.shape or (1,)) == (*plain[:-1], history * plain[-1]):
-            return lambda batch: batch.reshape(len(batch), -1, history, plain[-1]).transpose(1, 2)
-    if len(shape) == 3 and space.shape == (history * shape[2], *shape[:2]):
-        return lambda batch: batch.unflatten(1, (history, -1)).permute(0, 1, 3, 4, 2)
-    return None
-
-
-def takes_source(space: spaces.Space, preprocessing: Preprocessing, history: int) -> bool:
-    """Whether `space` is what the recordings were taken from, and the policy can choose keys, crop and resize."""
-    capture = preprocessing.capture
-    if isinstance(space, spaces.Dict):
-        plain = all(isinstance(part, spaces.Box | spaces.Discrete) for part in space.values())
-        chosen = {key: part for key in capture.keys if isinstance(part := space.spaces.get(key), spaces.Box)}
-        if not (plain and history == 1 and chosen and len(chosen) == len(capture.keys)):
-            return False
-        blank = {key: np.zeros((1, *part.shape)) for key, part in chosen.items()}
-        return capture.observe(blank).shape[1:] == preprocessing.observation_shape
-    if capture.source_shape in (None, preprocessing.observation_shape):
-        return False
-    return unstacker(space, capture.source_shape or (), history) is not None
-
-
-def mismatch(space: spaces.Space, preprocessing: Preprocessing) -> InputError:
-    if preprocessing.history > 1 and unstacker(space, preprocessing.observation_shape, 1):
-        return InputError(f"The policy sees {preprocessing.history} frames at a time; use wrap_env(model, env).")
-    recorded = preprocessing.capture.source_shape or preprocessing.observation_shape
-    cure = "use an environment that matches the recordings, with the same settings and wrappers"
-    parts = space.spaces if isinstance(space, spaces.Dict) and not preprocessing.capture.keys else {}
-    if key := next((key for key, part in parts.items() if part.shape == recorded), None):
-        cure += f", or if they hold its entry {key!r}, name their array `obs/{key}`"
-    return InputError(
-        f"The environment's observations are {described(space)} and the recordings' are {recorded}; {cure}."
-    )
-
-
-def native_space(preprocessing: Preprocessing) -> spaces.Box:
-    """The observation space of an agent that has been given no environment."""
-    *leading, last = preprocessing.observation_shape
-    if preprocessing.image_size is None:
-        return spaces.Box(-np.inf, np.inf, (*leading, preprocessing.history * last), np.float32)
-    return spaces.Box(0, 255, (preprocessing.history * last, *leading), np.uint8)
 
 
 class FramesExtractor(BaseFeaturesExtractor):

@@ -1,4 +1,4 @@
-"""Updating on what the fixed part of an image trunk gave while acting, so that it runs once for each step."""
+"""Updating on what the fixed part of a backbone gave while acting, so that it runs once for each step."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -8,33 +8,27 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.buffers import RolloutBuffer
-from torch import Tensor, nn
+from torch import Tensor
 
 from latent_actions.agents.sb3.policy import LatentPolicy, Recalled
-from latent_actions.lapo.policies.player.trunk import PlayerTrunk
-from latent_actions.nn.layers import VectorTrunk
 from latent_actions.training.trainer import in_batches
 
 BATCH = 64
 
 
-class Replay:
-    """One rollout on images. Its step `t` of copy `c` is the row `t * n_envs + c`."""
+class FeatureCache:
+    """One rollout. Its step `t` of copy `c` is the row `t * n_envs + c`."""
 
     def __init__(self, policy: LatentPolicy, buffer: RolloutBuffer) -> None:
         self.policy, self.buffer = policy, buffer
         self._trunk = trunk = policy.actor.policy.trunk
-        self._fixed: nn.Module | None = None
-        if not any(parameter.requires_grad for parameter in trunk.parameters()):
-            self._fixed = trunk
-        elif isinstance(trunk, PlayerTrunk):
-            self._fixed = trunk.finder
+        self._fixed = trunk.frozen_part if any(parameter.requires_grad for parameter in trunk.parameters()) else trunk
         self._noted: Tensor | None = None
 
     @classmethod
-    def of(cls, policy: LatentPolicy, buffer: RolloutBuffer) -> "Replay | None":
+    def of(cls, policy: LatentPolicy, buffer: RolloutBuffer) -> "FeatureCache | None":
         """None where the trunk costs too little for this to pay."""
-        costly = not isinstance(policy.actor.policy.trunk, VectorTrunk)
+        costly = policy.actor.policy.trunk.caches_features
         return cls(policy, buffer) if costly and isinstance(policy.observation_space, spaces.Box) else None
 
     @property
@@ -84,4 +78,4 @@ class Replay:
             return Recalled(rows, features=self.features[rows])
         stored = self.buffer.observations[np.divmod(rows.cpu().numpy(), self.buffer.n_envs)]
         frames = self.policy.frames(self.buffer.to_torch(stored, copy=False))
-        return Recalled(rows, frames, places=None if self._noted is None else self._noted[rows])
+        return Recalled(rows, frames, frozen=None if self._noted is None else self._noted[rows])

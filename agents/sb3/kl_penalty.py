@@ -1,4 +1,4 @@
-"""A pull towards the cloned policy, added to PPO's loss from outside it."""
+"""A KL penalty for leaving the cloned policy, added to PPO's loss from outside it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,21 +11,21 @@ from latent_actions.agents.sb3.policy import ActorCritic
 
 
 @contextmanager
-def pulled(networks: ActorCritic, cloned: Callable[[Any], Tensor], strength: float) -> Iterator[list[Tensor]]:
-    """Add `strength` · the batch's mean KL(cloned ‖ networks) to any loss on the logits, and list those means.
+def kl_penalty(networks: ActorCritic, cloned: Callable[[Any], Tensor], coefficient: float) -> Iterator[list[Tensor]]:
+    """Add `coefficient` · the batch's mean KL(cloned ‖ networks) to any loss on the logits, and list those means.
 
     `cloned` gives the logits for what `networks` is given.
     """
     divergences: list[Tensor] = []
 
-    def pull(_: nn.Module, inputs: tuple[Any], outputs: tuple[Tensor, Tensor]) -> None:
+    def penalise(_: nn.Module, inputs: tuple[Any], outputs: tuple[Tensor, Tensor]) -> None:
         logits = outputs[0]
         if not logits.requires_grad:
             return
         with torch.no_grad():
             wanted, actual = cloned(*inputs).log_softmax(1), logits.log_softmax(1)
             divergences.append((wanted.exp() * (wanted - actual)).sum(1).mean())
-        logits.register_hook(lambda gradient: gradient + strength * (actual.exp() - wanted.exp()) / len(logits))
+        logits.register_hook(lambda gradient: gradient + coefficient * (actual.exp() - wanted.exp()) / len(logits))
 
-    with networks.register_forward_hook(pull):
+    with networks.register_forward_hook(penalise):
         yield divergences

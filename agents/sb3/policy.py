@@ -1,6 +1,6 @@
 """The decoded policy as a Stable-Baselines3 actor-critic policy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
@@ -13,13 +13,12 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import GymEnv, PyTorchObs, Schedule
 from torch import Tensor, nn
 
+from latent_actions.agents.actors import actor_of, new_actor
 from latent_actions.agents.sb3.extractor import FramesExtractor
-from latent_actions.agents.wrappers.adapters import actor_of, require_same_actions, wrap_env
-from latent_actions.agents.wrappers.capturing import make_env_for
+from latent_actions.agents.wrappers.adapters import require_same_actions, training_env
 from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor, ActorConfig
-from latent_actions.lapo.policies.player.trunk import PlayerTrunk
-from latent_actions.nn.layers import VectorTrunk, mlp, zeroed
+from latent_actions.nn.layers import mlp, zeroed
 
 Algorithm = TypeVar("Algorithm", bound=OnPolicyAlgorithm)
 CRITIC_WIDTH = 128
@@ -29,12 +28,12 @@ CPU_BATCH = 128
 
 @dataclass(frozen=True)
 class Recalled:
-    """(B,) rows of a rollout: a frozen trunk's `features`, or else their frames and any `places` of the player."""
+    """(B,) rows of a rollout: a frozen trunk's `features`, or else their frames and what any frozen part gave."""
 
     rows: Tensor
     frames: Tensor | None = None
     features: Tensor | None = None
-    places: Tensor | None = None
+    frozen: Tensor | None = None
 
 
 class ActorCritic(nn.Module):
@@ -51,22 +50,23 @@ class ActorCritic(nn.Module):
 
     def __init__(self, config: ActorConfig) -> None:
         super().__init__()
-        self.actor = Actor(config)
+        self.actor = new_actor(config)
         trunk = self.actor.policy.trunk
-        self.adjustment = zeroed(nn.Linear(trunk.size, config.n_actions))
+        self.adjustment = zeroed(nn.Linear(trunk.size, config.actions.size))
         self.sharpening = nn.Parameter(torch.tensor(0.0))
-        self.critic = mlp(trunk.inputs.size if isinstance(trunk, VectorTrunk) else trunk.size, CRITIC_WIDTH, 1)
+        self.critic = mlp(trunk.critic_size, CRITIC_WIDTH, 1)
         zeroed(self.critic[-1])
         self.register_buffer("value_mean", torch.tensor(0.0))
         self.register_buffer("value_scale", torch.tensor(1.0))
 
     def forward(self, frames: Tensor | Recalled) -> tuple[Tensor, Tensor]:
         trunk = self.actor.policy.trunk
-        if isinstance(trunk, VectorTrunk):
-            seen = trunk.inputs(self.actor.encoded(cast(Tensor, frames)))
-            return self._logits(trunk.layers(seen)), self._value(seen)
-        features = self._features(frames)
-        return self._logits(features), self._value(features.detach())
+        if isinstance(frames, Tensor):
+            features, seen = trunk.with_critic_inputs(self.actor.encoded(frames))
+        else:
+            features = self._features(frames)
+            seen = features.detach()
+        return self._logits(features), self._value(seen)
 
     def forward_actor(self, frames: Tensor | Recalled) -> Tensor:
         return self._logits(self._features(frames))
@@ -80,13 +80,13 @@ class ActorCritic(nn.Module):
             return trunk(self.actor.encoded(given))
         if given.frames is None:
             return cast(Tensor, given.features)
-        if given.places is not None and isinstance(trunk, PlayerTrunk):
-            return trunk(given.frames, given.places)
+        if given.frozen is not None:
+            return trunk(self.actor.encoded(given.frames), given.frozen)
         parts = given.frames.split(CPU_BATCH) if given.frames.is_cpu else [given.frames]
         return torch.cat([self._features(part) for part in parts])
 
     def _logits(self, features: Tensor) -> Tensor:
-        return self.sharpening.exp() * self.actor.log_probabilities(features) + self.adjustment(features)
+        return self.sharpening.exp() * self.actor.outputs(features) + self.adjustment(features)
 
     def _value(self, seen: Tensor) -> Tensor:
         return self.value_mean + self.value_scale * self.critic(seen)
@@ -139,13 +139,25 @@ class LatentPolicy(ActorCriticPolicy):
         )
 
     @classmethod
-    def into(cls, algorithm: type[Algorithm], model: Any, env: GymEnv | str, **kwargs: Any) -> Algorithm:
-        """Build an on-policy `algorithm`, such as PPO or A2C, whose policy is a copy of the decoded `model`'s."""
+    def into(
+        cls,
+        algorithm: type[Algorithm],
+        model: Any,
+        env: GymEnv | str,
+        *,
+        env_kwargs: Mapping[str, Any] | None = None,
+        n_envs: int = 1,
+        **kwargs: Any,
+    ) -> Algorithm:
+        """Build an on-policy `algorithm`, such as PPO or A2C, whose policy is a copy of the decoded `model`'s.
+
+        Args:
+            env_kwargs, n_envs: The settings of an `env` that is given by name, and how many copies of it to make.
+        """
         if not issubclass(algorithm, OnPolicyAlgorithm):
             raise InputError(f"{algorithm.__name__} is not an on-policy algorithm; use one such as PPO or A2C.")
         actor = actor_of(model)
-        env = make_env_for(actor.config.preprocessing, env) if isinstance(env, str) else env
-        env = wrap_env(actor, env)  # type: ignore[type-var]
+        env = training_env(actor, env, env_kwargs, n_envs)
         policy_kwargs = {**(kwargs.pop("policy_kwargs", None) or {}), "config": actor.config.to_json()}
         agent = algorithm(cls, env, policy_kwargs=policy_kwargs, **kwargs)
         assert isinstance(agent.policy, cls)

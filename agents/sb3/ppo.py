@@ -1,7 +1,7 @@
 """PPO that starts from a decoded policy and does not lose it."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -14,22 +14,37 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
-from latent_actions.agents.sb3.feature_cache import Replay
-from latent_actions.agents.sb3.kl_penalty import pulled
+from latent_actions.agents.actors import actor_of, model_of
+from latent_actions.agents.sb3.feature_cache import FeatureCache
+from latent_actions.agents.sb3.kl_penalty import kl_penalty
 from latent_actions.agents.sb3.policy import ActorCritic, LatentPolicy
-from latent_actions.agents.sb3.presets import ROLLOUT, Preset, ppo_settings
+from latent_actions.agents.sb3.presets import ROLLOUT, ppo_settings, preset_for
 from latent_actions.agents.sb3.refitting import own_steps
-from latent_actions.agents.wrappers.adapters import model_of, refuse_normalised_observations
+from latent_actions.agents.wrappers.adapters import refuse_normalised_observations
 from latent_actions.errors import require_at_least
-from latent_actions.lapo.dynamics.base import ActionModel
+from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.storage.resuming import checkpointing
+from latent_actions.storage.weights import load_optimizer, optimizer_tensors, prefixed, take_prefixed
 from latent_actions.training import Trainer
 from latent_actions.training.divergence import diverged, is_sound
 
 CRITIC_RATE, SHARPENING_RATE = 3.0, 20.0
 """As multiples of the learning rate."""
-LEAST_BOLDNESS = 0.02
+LEAST_LR_SCALE = 0.02
 CONFIRMED, DOUBTED = 1.75, 0.75
+OLD_NAMES = {"pull": "kl_coef", "pull_steps": "kl_decay_steps", "_boldness": "_lr_scale"}
+"""Programs and checkpoints may still use these."""
+STORED_COUNTERS = {
+    "num_timesteps": "num_timesteps",
+    "critic_steps": "_critic_steps",
+    "boldness": "_lr_scale",
+    "n_updates": "_n_updates",
+}
+STORED_NETWORKS = {"before_update": "_before_update", "cloned": "_cloned"}
+
+
+def _alias(name: str) -> property:
+    return property(lambda self: getattr(self, name), lambda self, value: setattr(self, name, value))
 
 
 class LatentPPO(PPO):
@@ -42,13 +57,14 @@ class LatentPPO(PPO):
             doubles when a fresh rollout confirms the last update, and halves when it does not. Near an optimum
             PPO's updates are mostly noise, and this keeps them small.
         normalise_rewards: Divide the rewards by the running deviation of the returns, as `VecNormalize` does.
-        pull: The weight in the loss of the KL divergence from the policy as it was after the warm-up.
-        pull_steps: The pull fades to nothing over this many steps.
-        refit_steps: For this many steps, refit the decoder on each rollout. It needs the inverse model, which
+        kl_coef: The weight in the loss of the KL divergence from the policy as it was after the warm-up.
+        kl_decay_steps: The KL penalty fades to nothing over this many steps.
+        refit_steps: For this many steps, refit the decoder on each rollout. It needs the inverse dynamics model, which
             `from_pretrained` takes from a `LAPO` or a run folder.
     """
 
     policy: LatentPolicy
+    pull, pull_steps = _alias("kl_coef"), _alias("kl_decay_steps")
 
     def __init__(
         self,
@@ -56,56 +72,103 @@ class LatentPPO(PPO):
         critic_warmup_steps: int = 2 * ROLLOUT,
         cautious: bool = True,
         normalise_rewards: bool = False,
-        pull: float = 0.0,
-        pull_steps: int = 200_000,
+        kl_coef: float = 0.0,
+        kl_decay_steps: int = 200_000,
         refit_steps: int = 0,
         **kwargs: Any,
     ) -> None:
-        require_at_least(0, pull=pull, refit_steps=refit_steps)
-        require_at_least(1, pull_steps=pull_steps)
+        kl_coef, kl_decay_steps = kwargs.pop("pull", kl_coef), kwargs.pop("pull_steps", kl_decay_steps)
+        require_at_least(0, kl_coef=kl_coef, refit_steps=refit_steps)
+        require_at_least(1, kl_decay_steps=kl_decay_steps)
         self.normalise_rewards, self.refit_steps = normalise_rewards, refit_steps
-        self.pull, self.pull_steps = pull, pull_steps
+        self.kl_coef, self.kl_decay_steps = kl_coef, kl_decay_steps
         self.critic_warmup_steps, self.cautious = critic_warmup_steps, cautious
-        self._critic_steps, self._boldness = 0, LEAST_BOLDNESS
+        self._critic_steps, self._lr_scale = 0, LEAST_LR_SCALE
         self._before_update: ActorCritic | None = None
         self._cloned: ActorCritic | None = None
-        self._inverse_model: ActionModel | None = None
-        self._replay: Replay | None = None
+        self._inverse_model: LatentActionModel | None = None
+        self._cache: FeatureCache | None = None
         self._returns_seen = RunningMeanStd()
         self._normaliser: VecNormalize | None = None
         super().__init__(*args, **kwargs)
 
     @classmethod
     def from_pretrained(
-        cls, model: Any, env: GymEnv | str, *, preset: Preset = "cautious", **ppo_kwargs: Any
+        cls,
+        model: Any,
+        env: GymEnv | str,
+        *,
+        preset: str = "auto",
+        env_kwargs: Mapping[str, Any] | None = None,
+        n_envs: int = 1,
+        **ppo_kwargs: Any,
     ) -> "LatentPPO":
-        """Copy the policy of a decoded `LAPO` into a new agent, with the `preset`'s settings where none are given."""
+        """Copy the policy of a decoded `LAPO` into a new agent, with the `preset`'s settings where none are given.
+
+        Args:
+            preset: "cautious" or "procgen". By default, the one that suits the policy's backbone.
+            env_kwargs, n_envs: The settings of an `env` that is given by name, and how many copies of it to make.
+        """
+        actor = actor_of(model)
         given = ppo_kwargs.get("policy_kwargs") or {}
-        defaults = ppo_settings(preset, getattr(env, "num_envs", 1), given.get("freeze_trunk", True))
-        policy_kwargs = defaults.get("policy_kwargs", {}) | given
-        agent = LatentPolicy.into(cls, model, env, **defaults | ppo_kwargs | {"policy_kwargs": policy_kwargs})
-        agent._refit_with(model)
+        defaults = ppo_settings(
+            preset_for(actor.config.network, preset), getattr(env, "num_envs", n_envs), given.get("freeze_trunk", True)
+        )
+        options = defaults | ppo_kwargs | {"policy_kwargs": defaults.get("policy_kwargs", {}) | given}
+        agent = LatentPolicy.into(cls, actor, env, env_kwargs=env_kwargs, n_envs=n_envs, **options)
+        agent.refit_with(model)
         return agent
 
-    def _refit_with(self, source: Any) -> None:
+    def refit_with(self, source: Any) -> None:
+        """Take the inverse dynamics model that `refit_steps` needs from `source`, if that holds one."""
         if self.refit_steps and self.policy.actor.decoder is not None and (model := model_of(source)):
-            self._inverse_model = copy.deepcopy(model._action_model("refit_steps")).to(self.device)
+            self._inverse_model = copy.deepcopy(model.require_dynamics("refit_steps")).to(self.device)
+
+    def training_state(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+        """The networks, and all else that the next update depends on, as JSON and tensors."""
+        counters = {key: getattr(self, name) for key, name in STORED_COUNTERS.items()}
+        if self.normalise_rewards:
+            counters["returns_seen"] = {name: float(value) for name, value in vars(self._returns_seen).items()}
+        tensors = self.policy.mlp_extractor.state_dict() | prefixed(
+            "optimizer", optimizer_tensors(self.policy.optimizer)
+        )
+        for key, name in STORED_NETWORKS.items():
+            if networks := getattr(self, name):
+                tensors |= prefixed(key, networks.state_dict())
+        return counters, tensors
+
+    def load_training_state(self, counters: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
+        load_optimizer(self.policy.optimizer, take_prefixed("optimizer", tensors))
+        for key, name in STORED_NETWORKS.items():
+            if earlier := take_prefixed(key, tensors):
+                setattr(self, name, copy.deepcopy(self.policy.mlp_extractor))
+                getattr(self, name).load_state_dict(earlier)
+        self.policy.mlp_extractor.load_state_dict(tensors)
+        for key in STORED_COUNTERS.keys() & counters.keys():
+            setattr(self, STORED_COUNTERS[key], counters[key])
+        for name, value in counters.get("returns_seen", {}).items():
+            setattr(self._returns_seen, name, np.float64(value))
+
+    def _setup_model(self) -> None:
+        for old in OLD_NAMES.keys() & vars(self).keys():  # `load` has just put a checkpoint's attributes there.
+            setattr(self, OLD_NAMES[old], vars(self).pop(old))
+        super()._setup_model()
 
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
     ) -> bool:
         refuse_normalised_observations(env)
-        self._replay = Replay.of(self.policy, rollout_buffer)
-        with self._replay.noting() if self._replay else nullcontext():
+        self._cache = FeatureCache.of(self.policy, rollout_buffer)
+        with self._cache.noting() if self._cache else nullcontext():
             return super().collect_rollouts(self._normalised(env), callback, rollout_buffer, n_rollout_steps)
 
     def train(self) -> None:
-        buffer, own, replay, self._replay = self.rollout_buffer, None, self._replay, None
+        buffer, own, cache, self._cache = self.rollout_buffer, None, self._cache, None
         if self._inverse_model and self._critic_steps < self.refit_steps:
-            own = own_steps(self.policy, self._inverse_model, buffer, replay.features if replay else None)
+            own = own_steps(self.policy, self._inverse_model, buffer, cache.features if cache else None)
         try:
-            with replay.recalling() if replay else nullcontext(buffer) as self.rollout_buffer:
-                self._update(replay)
+            with cache.recalling() if cache else nullcontext(buffer) as self.rollout_buffer:
+                self._update(cache)
         finally:
             self.rollout_buffer = buffer
         # Only now, so that the policy that was updated is the one that acted.
@@ -124,7 +187,7 @@ class LatentPPO(PPO):
         self._normaliser.ret_rms = self._returns_seen
         return self._normaliser
 
-    def _update(self, replay: Replay | None) -> None:
+    def _update(self, cache: FeatureCache | None) -> None:
         networks, returns = self.policy.mlp_extractor, self.rollout_buffer.returns
         if self._critic_steps == 0 and self.critic_warmup_steps:
             networks.value_mean.fill_(float(returns.mean()))
@@ -136,18 +199,23 @@ class LatentPPO(PPO):
         elif self.cautious and self._critic_steps < 2 * self.critic_warmup_steps:
             held = actor
         elif self.cautious:
-            self._adapt_boldness()
-        with self._critic_in_its_own_units(), _without_gradients(held), self._stopping_at_nan(), self._pulled(replay):
+            self._adapt_lr_scale()
+        with (
+            self._critic_in_its_own_units(),
+            _without_gradients(held),
+            self._stopping_at_nan(),
+            self._kl_penalty(cache),
+        ):
             super().train()
         self._critic_steps += returns.size
 
-    def _adapt_boldness(self) -> None:
+    def _adapt_lr_scale(self) -> None:
         if self._before_update is not None:
             evidence = self._evidence_for_last_update(self._before_update)
             factor = 2.0 if evidence > CONFIRMED else 0.5 if evidence < DOUBTED else 1.0
-            self._boldness = float(np.clip(self._boldness * factor, LEAST_BOLDNESS, 1))
+            self._lr_scale = float(np.clip(self._lr_scale * factor, LEAST_LR_SCALE, 1))
             self.logger.record("train/evidence", evidence)
-        self.logger.record("train/boldness", self._boldness)
+        self.logger.record("train/lr_scale", self._lr_scale)
         self._before_update = copy.deepcopy(self.policy.mlp_extractor)
 
     @torch.no_grad()
@@ -166,32 +234,25 @@ class LatentPPO(PPO):
     def _update_learning_rate(self, optimizers: Any) -> None:
         super()._update_learning_rate(optimizers)
         if self.cautious:
-            rates = (self._boldness, CRITIC_RATE, SHARPENING_RATE)
+            rates = (self._lr_scale, CRITIC_RATE, SHARPENING_RATE)
             for group, rate in zip(self.policy.optimizer.param_groups, rates, strict=True):
                 group["lr"] *= rate
 
     def _excluded_save_params(self) -> list[str]:
-        return [
-            *super()._excluded_save_params(),
-            "_before_update",
-            "_cloned",
-            "_inverse_model",
-            "_replay",
-            "_normaliser",
-        ]
+        return [*super()._excluded_save_params(), *STORED_NETWORKS.values(), "_inverse_model", "_cache", "_normaliser"]
 
     @contextmanager
-    def _pulled(self, replay: Replay | None) -> Iterator[None]:
-        strength = self.pull * (1 - self._critic_steps / self.pull_steps)
-        if strength <= 0 or self._critic_steps < self.critic_warmup_steps:
+    def _kl_penalty(self, cache: FeatureCache | None) -> Iterator[None]:
+        coefficient = self.kl_coef * (1 - self._critic_steps / self.kl_decay_steps)
+        if coefficient <= 0 or self._critic_steps < self.critic_warmup_steps:
             self._cloned = None
             yield
             return
         self._cloned = self._cloned or copy.deepcopy(self.policy.mlp_extractor)
-        cloned = replay.once(self._cloned.forward_actor) if replay else self._cloned.forward_actor
-        with pulled(self.policy.mlp_extractor, cloned, strength) as divergences:
+        cloned = cache.once(self._cloned.forward_actor) if cache else self._cloned.forward_actor
+        with kl_penalty(self.policy.mlp_extractor, cloned, coefficient) as divergences:
             yield
-        self.logger.record("train/pull", strength)
+        self.logger.record("train/kl_coef", coefficient)
         if divergences:
             self.logger.record("train/divergence_from_cloned", torch.stack(divergences).mean().item())
 

@@ -3,6 +3,7 @@
 from typing import Any, Literal, get_args
 
 from latent_actions.errors import InputError
+from latent_actions.lapo.policies import BACKBONES
 
 Preset = Literal["cautious", "procgen"]
 ROLLOUT = 2048
@@ -18,7 +19,7 @@ FROM_SCRATCH = {
     "cautious": False,
 }
 """Stable-Baselines3's own defaults: a policy that knows nothing has nothing to lose."""
-NOTHING_TO_KEEP = {"critic_warmup_steps": 0, "pull": 0.0, "refit_steps": 0, "policy_kwargs": {"freeze_trunk": False}}
+NOTHING_TO_KEEP = {"critic_warmup_steps": 0, "kl_coef": 0.0, "refit_steps": 0, "policy_kwargs": {"freeze_trunk": False}}
 
 
 def ppo_settings(preset: Preset, copies: int, frozen: bool = True) -> dict[str, Any]:
@@ -45,16 +46,19 @@ def ppo_settings(preset: Preset, copies: int, frozen: bool = True) -> dict[str, 
         "ent_coef": 0.01,
         "normalise_rewards": True,
         "cautious": False,
-        "pull": 0.03,
+        "kl_coef": 0.03,
         "refit_steps": 16_384,
         "policy_kwargs": {"freeze_trunk": frozen},
     }
 
 
+def preset_for(network: str, preset: str) -> Any:
+    return BACKBONES[network].ppo_preset if preset == "auto" else preset
+
+
 def ppo_options(network: str, preset: str = "auto", from_scratch: bool = False) -> dict[str, Any]:
     """What a run passes to `LatentPPO.from_pretrained`, for a policy with this `network`."""
-    if preset == "auto":
-        preset = "procgen" if network == "player" else "cautious"
+    preset = preset_for(network, preset)
     if not from_scratch:
         return {"preset": preset}
-    return FROM_SCRATCH if preset == "cautious" else {"preset": preset, **NOTHING_TO_KEEP}
+    return {"preset": preset} | (FROM_SCRATCH if preset == "cautious" else NOTHING_TO_KEEP)

@@ -1,4 +1,4 @@
-"""Refitting the decoder on a rollout: the agent knows its actions, and the inverse model says what they did."""
+"""Refitting the decoder on a rollout: the agent knows its actions, and stage 1 says what they did."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from stable_baselines3.common.buffers import RolloutBuffer
 from torch import Tensor
 
 from latent_actions.agents.sb3.policy import LatentPolicy
-from latent_actions.lapo.dynamics.base import ActionModel
+from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.training.trainer import in_batches
 
 MOST_STEPS, BATCH = 1024, 64
@@ -27,7 +27,9 @@ class OwnSteps:
     actions: Tensor
 
 
-def own_steps(policy: LatentPolicy, model: ActionModel, buffer: RolloutBuffer, noted: Tensor | None) -> OwnSteps | None:
+def own_steps(
+    policy: LatentPolicy, model: LatentActionModel, buffer: RolloutBuffer, noted: Tensor | None
+) -> OwnSteps | None:
     """Some of the steps in a full `buffer` whose whole window lies within one episode.
 
     `noted` holds the trunk's features for every step, if they were kept while acting.
@@ -52,7 +54,7 @@ def own_steps(policy: LatentPolicy, model: ActionModel, buffer: RolloutBuffer, n
 
     now = model.history - 1
     steps = firsts[chosen] + now, copies[chosen]
-    if actor.config.decoder != "state":
+    if not (actor.decoder and actor.decoder.n_features):
         features = torch.empty(len(chosen), 0, device=buffer.device)
     elif noted is not None:
         features = noted.unflatten(0, (buffer.buffer_size, buffer.n_envs))[steps]

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 
+from latent_actions.agents.methods import METHODS
 from latent_actions.agents.runs.recording import record, recording_fingerprint
 from latent_actions.agents.sweeps.grid import Cell, blaming
 from latent_actions.envs.factory import make_env
@@ -23,7 +24,7 @@ def check(cells: Sequence[Cell], grid: str) -> None:
             if settings.env is None:
                 continue
             # A checkpoint as the demonstrator would load torch, which is left to the jobs.
-            scripted = not (settings.data or settings.policy or settings.method == "ppo")
+            scripted = not (settings.data or settings.policy or "data" not in METHODS[settings.method].stages)
             key = fingerprint(settings.env, settings.env_kwargs)
             if (key := recording_fingerprint(settings.env, 1, settings, 0) if scripted else key) in tried:
                 continue

@@ -101,8 +101,8 @@ def _train(
 
 
 def _job(settings: RunSettings, out: Path, device: str, force: bool) -> None:
-    from latent_actions.agents.pipeline import train  # Only the jobs load torch.
+    from latent_actions.agents.pipeline import train_run  # Only the jobs load torch.
     from latent_actions.agents.reports.summary import print_summary
 
     keep_freed_memory()
-    print_summary(train(settings, out, device=device, force=force, progress=True))
+    print_summary(train_run(settings, out, device=device, force=force, progress=True))

@@ -1,21 +1,22 @@
 """Giving an agent the environment in the form that it expects."""
 
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
-from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack, VecMonitor, unwrap_vec_normalize
 
-from latent_actions.agents.sb3.extractor import mismatch, takes_source, unstacker
-from latent_actions.agents.wrappers.capturing import MARK, captured, needs_wrapper
+from latent_actions.agents.actors import actor_of, preprocessing_of
+from latent_actions.agents.wrappers.capturing import MARK, captured, make_env_for, needs_wrapper
+from latent_actions.agents.wrappers.layouts import mismatch, takes_source, unstacker
+from latent_actions.agents.wrappers.procgen import ProcgenVecEnv, batched_game
 from latent_actions.data.preprocessing import Preprocessing
-from latent_actions.data.trajectories import require_discrete
-from latent_actions.errors import InputError
-from latent_actions.lapo.actor import Actor, ActorConfig
-from latent_actions.lapo.model import LAPO
+from latent_actions.errors import InputError, require_at_least
+from latent_actions.lapo.actor import ActorConfig
+from latent_actions.spaces import action_spec
 
 Env = TypeVar("Env", gym.Env, VecEnv)
 
@@ -33,11 +34,11 @@ def wrap_env(run: Any, env: Env) -> Env:
     """
     config = actor_of(run).config
     require_same_actions(config, env.action_space)
-    preprocessing = config.preprocessing
+    preprocessing, actions = config.preprocessing, action_spec(env.action_space)
     shape, history = preprocessing.observation_shape, preprocessing.history
     if isinstance(env, VecEnv):
         refuse_normalised_observations(env)
-        if require_discrete(env.action_space).start:
+        if actions.space != actions.stored_space:
             raise InputError("Stable-Baselines3 counts actions from zero; apply wrap_env to each copy in the VecEnv.")
         return _wrap_vec_env(preprocessing, env)
     if not isinstance(env, gym.Env):
@@ -50,9 +51,33 @@ def wrap_env(run: Any, env: Env) -> Env:
         if not unstacker(env.observation_space, shape, history):
             require_observations(preprocessing, env.observation_space)
             env = _stacked(env, history)
-    if start := require_discrete(env.action_space).start:
-        env = gym.wrappers.TransformAction(env, lambda action: action + start, spaces.Discrete(config.n_actions))
+    if actions.space != actions.stored_space:
+        env = gym.wrappers.TransformAction(env, actions.to_env, actions.stored_space)
     return env
+
+
+def training_env(agent: Any, env: Any, env_kwargs: Mapping[str, Any] | None = None, n_envs: int = 1) -> Any:
+    """`wrap_env` around an environment, or around `n_envs` copies of one that is given by name."""
+    require_at_least(1, n_envs=n_envs)
+    require_name(env, env_kwargs=env_kwargs, n_envs=n_envs > 1)
+    if not isinstance(env, str):
+        return wrap_env(agent, env)
+    preprocessing = preprocessing_of(agent)
+
+    def make() -> gym.Env:
+        return wrap_env(agent, make_env_for(preprocessing, env, env_kwargs))
+
+    if n_envs == 1:
+        return make()
+    if game := batched_game(preprocessing, env):
+        return wrap_env(agent, ProcgenVecEnv(game, n_envs, **env_kwargs or {}))
+    return VecMonitor(DummyVecEnv([make] * n_envs))
+
+
+def require_name(env: Any, **options: Any) -> None:
+    """Refuse `options` that only making an environment could follow."""
+    if not isinstance(env, str) and (given := [name for name, value in options.items() if value]):
+        raise InputError(f"`{given[0]}` configures a new environment; give its id, not an instance.")
 
 
 def _wrap_vec_env(preprocessing: Preprocessing, env: VecEnv) -> VecEnv:
@@ -71,28 +96,6 @@ def _wrap_vec_env(preprocessing: Preprocessing, env: VecEnv) -> VecEnv:
     return VecFrameStack(env, history)
 
 
-def actor_of(source: Any) -> Actor:
-    """The decoded policy inside a `LAPO`, a run folder, a `LatentPolicy` or an algorithm that has one."""
-    if isinstance(source, str | Path):
-        from latent_actions.agents.sb3.checkpoints import load_agent  # It builds agents, which need this module.
-
-        saved_model = any(Path(source).glob("weights-*"))
-        source = LAPO.load(source, device="cpu") if saved_model else load_agent(source, device="cpu")
-    if isinstance(source, LAPO):
-        return source._decoded("An agent")
-    actor = source if isinstance(source, Actor) else getattr(getattr(source, "policy", source), "actor", None)
-    if not isinstance(actor, Actor):
-        raise InputError(f"A {type(source).__name__} holds no latent policy; give a LAPO model or a run folder.")
-    return actor
-
-
-def model_of(source: Any) -> LAPO | None:
-    """The `LAPO` that `source` is or holds, if any."""
-    if isinstance(source, str | Path) and (any(Path(source).glob("weights-*")) or Path(source, "lapo").is_dir()):
-        return LAPO.load(source, device="cpu")
-    return source if isinstance(source, LAPO) else None
-
-
 def as_recorded(env: gym.Env) -> gym.Env:
     """`env` with its observations as `collect` stores them."""
     return env if isinstance(env.observation_space, spaces.Box) else gym.wrappers.FlattenObservation(env)
@@ -105,9 +108,9 @@ def require_observations(preprocessing: Preprocessing, space: spaces.Space) -> N
 
 
 def require_same_actions(config: ActorConfig, space: spaces.Space) -> None:
-    if require_discrete(space).n != config.n_actions:
+    if action_spec(space).stored_space != config.actions.stored_space:
         raise InputError(
-            f"The environment has the actions {space} and the model was decoded for {config.n_actions}; "
+            f"The environment has the actions {space} and the model was decoded for {config.actions.size}; "
             "decode it again with this environment's action_space."
         )
 

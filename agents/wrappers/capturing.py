@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from latent_actions.agents.sb3.extractor import mismatch, takes_source, unstacker
+from latent_actions.agents.wrappers.layouts import mismatch, takes_source, unstacker
 from latent_actions.data.capture import Capture, entry, same_proportions
 from latent_actions.data.episode import as_observations, is_image
 from latent_actions.data.preprocessing import Preprocessing

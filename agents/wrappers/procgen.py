@@ -25,14 +25,14 @@ class ProcgenVecEnv(VecEnv):
     """
 
     def __init__(self, game: str, num_envs: int, **settings: Any) -> None:
-        self._vector = vector = ProcgenVectorEnv(game, num_envs, **settings)
+        self.vector = vector = ProcgenVectorEnv(game, num_envs, **settings)
         super().__init__(vector.num_envs, vector.single_observation_space, vector.single_action_space)
         self.metadata = dict(METADATA)
         self._returns, self._lengths = np.zeros(num_envs), np.zeros(num_envs, int)
         self._began = time.monotonic()
 
     def reset(self) -> np.ndarray:
-        frames, infos = self._vector.reset(seed=self._seeds[0])
+        frames, infos = self.vector.reset(seed=self._seeds[0])
         self._reset_seeds()
         self._reset_options()
         self._returns[:], self._lengths[:] = 0, 0
@@ -43,7 +43,7 @@ class ProcgenVecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        frames, rewards, terminated, truncated, batch = self._vector.step(self._actions)
+        frames, rewards, terminated, truncated, batch = self.vector.step(self._actions)
         self._returns += rewards
         self._lengths += 1
         ended, infos = terminated | truncated, _unbatched(batch)
@@ -61,19 +61,19 @@ class ProcgenVecEnv(VecEnv):
         return frames, rewards, ended, infos
 
     def get_images(self) -> Sequence[np.ndarray | None]:
-        return self._vector.render() or [None] * self.num_envs
+        return self.vector.render() or [None] * self.num_envs
 
     def close(self) -> None:
-        self._vector.close()
+        self.vector.close()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         name = f"single_{attr_name}" if attr_name in ("observation_space", "action_space") else attr_name
-        return [getattr(self._vector, name) for _ in self._get_indices(indices)]
+        return [getattr(self.vector, name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         if set(self._get_indices(indices)) != set(range(self.num_envs)):
             raise InputError(f"Procgen's copies share their attributes; set {attr_name} for all of them.")
-        setattr(self._vector, attr_name, value)
+        setattr(self.vector, attr_name, value)
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
         if method_name != "render":

@@ -1,13 +1,6 @@
 """Recordings: in memory, on disk, and as windows for training. Needs numpy only."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from latent_actions.runtime.lazy import lazy_exports
-
-if TYPE_CHECKING:
-    from latent_actions.data.episode import Episode
-    from latent_actions.data.trajectories import Trajectories
-
-__all__ = ["Episode", "Trajectories"]
-
-__getattr__, __dir__ = lazy_exports(__name__, {"Episode": "episode", "Trajectories": "trajectories"})
+# The names are listed in __init__.pyi and imported on first use, so that `--help` loads no NumPy.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

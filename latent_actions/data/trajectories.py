@@ -1,8 +1,9 @@
 """A dataset of episodes."""
 
 import hashlib
+import json
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -166,14 +167,14 @@ class Trajectories:
 
 
 def digest(data: Trajectories) -> str:
-    """A hash of all that training can see: the observations, actions and levels of each episode."""
+    """A hash of all that training can see: the observations, actions and levels of each episode, and the capture."""
     summary = hashlib.sha256(data.actions.tobytes())
     for episode in data.episodes:
-        summary.update(repr((episode.observations.shape, episode.level)).encode())
+        summary.update(json.dumps([episode.observations.shape, str(episode.level)]).encode())
         for block in blocks(episode.observations):
             summary.update(np.ascontiguousarray(block).data)
-    if data.capture != Capture():
-        summary.update(repr(data.capture).encode())
+    capture = {name: value for name, value in asdict(data.capture).items() if value is not None}
+    summary.update(json.dumps(capture, sort_keys=True).encode())
     return summary.hexdigest()[:16]
 
 

@@ -1,12 +1,6 @@
 """State encoders that come out the same every time they are trained."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from latent_actions.runtime.lazy import lazy_exports
-
-if TYPE_CHECKING:
-    from latent_actions.ebvae.wrappers import EncodeObservation, VectorEncodeObservation
-
-__all__ = ["EncodeObservation", "VectorEncodeObservation"]
-
-__getattr__, __dir__ = lazy_exports(__name__, dict.fromkeys(__all__, "wrappers"))
+# The names are listed in __init__.pyi and imported on first use, so that `--help` loads no torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -21,13 +21,14 @@ from latent_actions.ebvae.generative import GenerativeModel, Layout
 from latent_actions.ebvae.samples import Samples, as_inputs, batch_size, place_of
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.errors import InputError, require_at_least
-from latent_actions.lapo.actor import as_batch
+from latent_actions.nn.frames import as_batch
+from latent_actions.registry import LOSSES
 from latent_actions.storage.files import PathLike, reading
 from latent_actions.storage.weights import load_module, save_module
 from latent_actions.training import Trainer, resolve_device
 from latent_actions.training.distributed.process_group import data_parallel
 from latent_actions.training.distributed.rank_zero import write_on_rank_zero
-from latent_actions.training.trainer import in_batches
+from latent_actions.training.trainer import Callback, in_batches
 
 FORMAT_VERSION = 1
 FEWEST_OBSERVATIONS = 32
@@ -36,7 +37,7 @@ WEAK = 0.5
 
 
 @dataclass
-class _Learned:
+class Learned:
     model: GenerativeModel
     settings: EncoderSettings
     layout: Layout
@@ -55,6 +56,7 @@ class EBVAE:
         progress: Show progress bars.
         tensorboard_log: A folder for TensorBoard logs.
         mixed_precision: Train wide convolutions in bfloat16.
+        callback: Called with a `TrainingStep` after every gradient step.
         **settings: The fields of `latent_actions.ebvae.settings.EncoderSettings`, such as `family` and `prior`.
     """
 
@@ -68,6 +70,7 @@ class EBVAE:
         progress: bool = False,
         tensorboard_log: PathLike | None = None,
         mixed_precision: bool = False,
+        callback: Callback | None = None,
         **settings: Any,
     ) -> None:
         require_at_least(0, seed=seed)
@@ -79,8 +82,9 @@ class EBVAE:
             raise InputError(f"The {self.settings.prior} prior has no anchors; leave them out, or use prior 'ebvae'.")
         if self.settings.other_priors == "family" and self.anchors.kind != "estimated":
             raise InputError("other_priors 'family' is learned together with estimated anchors; use those, or 'free'.")
-        self._trainer = Trainer(int(seed), resolve_device(device), tensorboard_log, progress, mixed_precision)
-        self._state: _Learned | None = None
+        self._trainer = Trainer(int(seed), resolve_device(device), tensorboard_log, progress, mixed_precision, callback)
+        LOSSES.load(self.settings.extra_loss)
+        self._state: Learned | None = None
 
     @property
     def device(self) -> torch.device:
@@ -88,27 +92,27 @@ class EBVAE:
 
     @property
     def latent_dim(self) -> int:
-        return self.settings.latent_dim or self._learned.settings.size
+        return self.settings.latent_dim or self.learned.settings.size
 
     @property
     def preprocessing(self) -> Preprocessing:
         """How observations reach the networks."""
-        return self._learned.model.encoder.preprocessing
+        return self.learned.model.encoder.preprocessing
 
     @property
     def environments(self) -> tuple[Label, ...]:
         """Every environment that has a prior, the anchors first."""
-        return tuple(self._learned.environments)
+        return tuple(self.learned.environments)
 
     @property
     def anchor_environments(self) -> tuple[Label, ...]:
         """The anchors, in the order that fixes the codes."""
-        return self.environments[: self._learned.layout.n_anchors]
+        return self.environments[: self.learned.layout.n_anchors]
 
     @property
     def separation(self) -> np.ndarray:
         """(K,) by how many deviations the anchors' held-out codes differ along each principal direction."""
-        return np.array(self._learned.separation)
+        return np.array(self.learned.separation)
 
     @data_parallel()
     def learn(self, observations: Any, environments: Any = None) -> "EBVAE":
@@ -129,7 +133,7 @@ class EBVAE:
         layout = Layout(
             n_anchors, n_family, len(labels) - n_family, settings.prior == "vae" or embedding.means is not None
         )
-        with self._trainer as trainer:
+        with settings.applied_to(self._trainer) as trainer:
             training, held_out = samples.split(trainer.rng("encoder/split"))
             with trainer.seeded("encoder/weights"):
                 model = GenerativeModel(samples.preprocessing, settings, layout).to(self.device)
@@ -137,7 +141,7 @@ class EBVAE:
         codes = in_batches(lambda rows: model.encoder(samples[rows]), held_out, samples.batch_size).cpu().numpy()
         moments = Moments.of([codes[samples.environments[held_out] == place] for place in range(n_family)])
         separation = observed_spans(moments, settings.family)
-        self._state = _Learned(model, settings, layout, labels, separation.tolist())
+        self._state = Learned(model, settings, layout, labels, separation.tolist())
         if anchored and separation[-1] < WEAK:
             warnings.warn(
                 f"The environments are too alike to pin down {(separation < WEAK).sum()} of {len(separation)} "
@@ -149,7 +153,7 @@ class EBVAE:
 
     def add_environment(self, observations: Any, environment: Label) -> "EBVAE":
         """Fit a free prior to a new environment's observations. No code changes."""
-        learned, (label,) = self._learned, as_labels([environment])
+        learned, (label,) = self.learned, as_labels([environment])
         if label in learned.environments:
             raise InputError(f"The environment {label!r} already has a prior; give the new one another label.")
         samples = self._counted(self._samples(observations, label))
@@ -162,7 +166,7 @@ class EBVAE:
 
     def encode(self, observations: Any) -> np.ndarray:
         """(N, latent_dim) base codes h⁻¹(x), the identified ones; (latent_dim,) for a single observation."""
-        encoder = self._learned.model.encoder
+        encoder = self.learned.model.encoder
         batch, single = as_batch(encoder.preprocessing.adapt(observations), encoder.preprocessing)
         if not len(batch):
             return np.zeros((0, self.latent_dim), np.float32)
@@ -193,7 +197,7 @@ class EBVAE:
         require_at_least(0, seed=seed)
         places = torch.full((count,), place_of(environment, self.environments), device=self.device)
         with Trainer(seed, self.device).seeded("sample"), torch.no_grad():
-            return self._observe(self._learned.model.priors.sample(places), noise=noise)
+            return self._observe(self.learned.model.priors.sample(places), noise=noise)
 
     def sample_codes(self, environment: Label, count: int = 1, *, seed: int = 0) -> np.ndarray:
         """(count, latent_dim) the codes that `sample` decodes."""
@@ -201,7 +205,7 @@ class EBVAE:
         require_at_least(0, seed=seed)
         indices = torch.full((count,), place_of(environment, self.environments), device=self.device)
         with Trainer(seed, self.device).seeded("sample"), torch.no_grad():
-            return self._learned.model.priors.sample(indices).cpu().numpy()
+            return self.learned.model.priors.sample(indices).cpu().numpy()
 
     def intervene(self, observations: Any, values: Mapping[int, Any]) -> np.ndarray:
         """What would have been observed had the code's dimensions, the keys of `values`, been set to those."""
@@ -221,7 +225,7 @@ class EBVAE:
         With more `draws` it is the importance-weighted bound, which tends to the log-likelihood itself.
         """
         require_at_least(1, draws=draws)
-        model, samples = self._learned.model, self._samples(observations, environments)
+        model, samples = self.learned.model, self._samples(observations, environments)
         samples.renumber(self.environments)
 
         def bound(rows: np.ndarray) -> Tensor:
@@ -235,7 +239,7 @@ class EBVAE:
 
     def save(self, path: PathLike) -> None:
         """Write the whole model to a folder."""
-        learned = self._learned
+        learned = self.learned
         config = {
             "seed": self._trainer.seed,
             "settings": asdict(learned.settings),
@@ -253,15 +257,19 @@ class EBVAE:
     def load(cls, path: PathLike, *, device: str | torch.device = "auto") -> "EBVAE":
         config, weights = load_module(Path(path), "encoder", FORMAT_VERSION)
         with reading(Path(path)), torch.random.fork_rng([]):
-            loaded = cls(anchors=Anchors(**config["anchors"]), seed=config["seed"], device=device, **config["settings"])
+            settings = EncoderSettings(**config["settings"])
+            # The constructor would import the module of an extra loss.
+            inert: dict[str, Any] = asdict(settings) | {"extra_loss": None}
+            loaded = cls(anchors=Anchors(**config["anchors"]), seed=config["seed"], device=device, **inert)
+            loaded.settings = settings
             layout = Layout(**config["layout"])
             model = GenerativeModel(Preprocessing.from_json(config["preprocessing"]), loaded.settings, layout)
             model.to(loaded.device).eval().load_state_dict(weights)
-            loaded._state = _Learned(model, loaded.settings, layout, config["environments"], config["separation"])
+            loaded._state = Learned(model, loaded.settings, layout, config["environments"], config["separation"])
         return loaded
 
     @property
-    def _learned(self) -> _Learned:
+    def learned(self) -> Learned:
         if self._state is None:
             raise InputError("The encoder has not been trained; call learn first, or EBVAE.load.")
         return self._state
@@ -282,7 +290,7 @@ class EBVAE:
         return samples
 
     def _observe(self, codes: Tensor, *, noise: bool) -> np.ndarray:
-        encoder, decoder = self._learned.model.encoder, self._learned.model.decoder
+        encoder, decoder = self.learned.model.encoder, self.learned.model.decoder
         shape = encoder.preprocessing.observation_shape
 
         def observe(rows: np.ndarray) -> Tensor:

@@ -10,7 +10,7 @@ from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.ebvae.flow import Flow
 from latent_actions.ebvae.priors import standard_log_density
 from latent_actions.ebvae.settings import EncoderSettings
-from latent_actions.nn.frames import Standardise
+from latent_actions.nn.inputs import Standardise
 from latent_actions.nn.layers import mlp, patches, zeroed
 
 PATCH, CHANNELS = 4, 32

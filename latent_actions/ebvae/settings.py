@@ -1,15 +1,16 @@
 """Everything that can be chosen about an EB-VAE, but for its anchors."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args, get_type_hints
+from typing import Literal
 
-from latent_actions.errors import InputError, require_at_least
+from latent_actions.errors import require_at_least
+from latent_actions.training.settings import TrainingSettings
 
 Family = Literal["means", "variances", "both"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class EncoderSettings:
+class EncoderSettings(TrainingSettings):
     """How an encoder is learned."""
 
     latent_dim: int | None = None
@@ -34,10 +35,7 @@ class EncoderSettings:
     """Gradient steps on the ELBO; the warm start takes a fixed share more. By default, what suits the observations."""
 
     def __post_init__(self) -> None:
-        for name, hint in get_type_hints(EncoderSettings).items():
-            choices = [choice for choice in get_args(hint) if isinstance(choice, str)]
-            if choices and getattr(self, name) not in choices:
-                raise InputError(f"{name} is {getattr(self, name)!r}; use one of {tuple(choices)}.")
+        super().__post_init__()
         require_at_least(1, latent_dim=self.latent_dim, width=self.width, steps=self.steps)
         require_at_least(0, flow_layers=self.flow_layers, contrast=self.contrast)
 

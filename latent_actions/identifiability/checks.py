@@ -8,11 +8,12 @@ from scipy import sparse
 from torch import Tensor
 
 from latent_actions.identifiability.scores import codes_in_use
-from latent_actions.lapo.dynamics.base import ActionModel
-from latent_actions.lapo.dynamics.mixture.regrouping import overlap
-from latent_actions.lapo.dynamics.mixture.search import without_flags
-from latent_actions.lapo.policies.base import fit_predictor
-from latent_actions.nn.frames import Frames, VectorInputs
+from latent_actions.lapo.demonstrations import Demonstrations, one_of
+from latent_actions.lapo.dynamics.base import LatentActionModel
+from latent_actions.lapo.objectives import overlap
+from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning
+from latent_actions.nn.frames import Frames
+from latent_actions.nn.inputs import VectorInputs, without_flags
 from latent_actions.training import Trainer
 
 MOST_CODES = 24
@@ -54,7 +55,7 @@ class Measurements:
     unexplained: float | None
 
 
-def measure(model: ActionModel, trainer: Trainer, training: Frames, held_out: Frames) -> Measurements:
+def measure(model: LatentActionModel, trainer: Trainer, training: Frames, held_out: Frames) -> Measurements:
     """Fit what is needed on `training`, and measure on `held_out`."""
     vectors, rng = model.preprocessing.image_size is None, trainer.rng("diagnosis")
     rows = training.sample(30_000 if vectors else 8_000, rng)
@@ -66,9 +67,8 @@ def measure(model: ActionModel, trainer: Trainer, training: Frames, held_out: Fr
     prototypes = torch.stack([latents[codes == code].mean(0) for code in compared])
     ranks = _ranks(codes, compared)
     steps = min(1200, len(rows) // 10) if vectors else len(rows) // 20
-    prior_model = fit_predictor(
-        trainer, "diagnosis/state only", training, rows, ranks, len(compared) + 1, steps=max(1, steps)
-    )
+    shown = Demonstrations(training, rows, ranks, one_of(len(compared) + 1))
+    prior_model = behaviour_cloning(trainer, "diagnosis/state only", shown, steps=max(1, steps))
 
     test = held_out.sample(3000 if vectors else 256, rng)
     window, logits = held_out[test], prior_model.outputs(held_out, test)
@@ -100,7 +100,7 @@ def measure(model: ActionModel, trainer: Trainer, training: Frames, held_out: Fr
 
 
 def _ranks(codes: Tensor, compared: Tensor) -> Tensor:
-    """Each code's place among those `compared`, or one past the last."""
+    """Each code's index among those `compared`, or one past the last."""
     matches = codes[:, None] == compared
     return torch.where(matches.any(1), matches.float().argmax(1), len(compared))
 
@@ -131,9 +131,8 @@ def _worst_pair(astray: Tensor, ranks: Tensor) -> float:
 
 
 @torch.no_grad()
-def _read_back(model: ActionModel, past: Tensor, latents: Tensor, codes: Tensor) -> float:
-    changes = (model.predict(past, latent.expand(len(past), 1, -1))[:, 0] for latent in latents)
-    imagined = (torch.cat([past, model.units.future(past, change)], 1) for change in changes)
+def _read_back(model: LatentActionModel, past: Tensor, latents: Tensor, codes: Tensor) -> float:
+    imagined = (torch.cat([past, model.imagine(past, latent.expand(len(past), -1))], 1) for latent in latents)
     recognised = [model.infer(window).codes == code for window, code in zip(imagined, codes, strict=True)]
     return torch.stack(recognised).float().mean().item()
 

@@ -63,18 +63,17 @@ class Diagnosis:
 
 
 def diagnose(model: LAPO | Trajectories, videos: Trajectories | None = None, **options: Any) -> Diagnosis:
-    """Check a model's latent actions on the held-out tenth of `videos`. Any known actions add the scores.
+    """Check a model's latent actions on the tenth of `videos` that `learn` held out. Known actions add the scores.
 
     `diagnose(videos)` first learns latent actions on the other nine tenths, with `LAPO(**options)`.
     """
     if isinstance(model, Trajectories) and videos is None:
-        videos, model = model, LAPO(**options)
-        model.learn_actions(videos.split(seed=model.seed)[0])
+        videos, model = model, LAPO(**options).learn_actions(model)
     elif not isinstance(model, LAPO) or not isinstance(videos, Trajectories) or options:
         raise InputError("These arguments cannot be diagnosed; call diagnose(model, videos) or diagnose(videos).")
-    actions = model._action_model("diagnose")
-    training, held_out = (model._frames(part, "diagnose") for part in videos.without_actions().split(seed=model.seed))
-    with model._trainer as trainer, threads_for(model.preprocessing):
+    actions = model.require_dynamics("diagnose")
+    training, held_out = (actions.windows(part) for part in videos.without_actions().split(seed=model.seed))
+    with model.trainer as trainer, threads_for(model.preprocessing):
         return Diagnosis(measure(actions, trainer, training, held_out), compare(actions, trainer, videos))
 
 

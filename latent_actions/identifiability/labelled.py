@@ -8,10 +8,12 @@ from torch.nn import functional as F
 
 from latent_actions.data import Trajectories
 from latent_actions.identifiability.scores import Scores, accuracies, codes_in_use, score
-from latent_actions.lapo.dynamics.base import ActionModel
-from latent_actions.lapo.policies.base import fit_predictor
+from latent_actions.lapo.demonstrations import Demonstrations, one_of
+from latent_actions.lapo.dynamics.base import LatentActionModel
+from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning
 from latent_actions.nn.clustering import k_means
-from latent_actions.nn.frames import Frames, Standardise
+from latent_actions.nn.frames import Frames
+from latent_actions.nn.inputs import Standardise
 from latent_actions.training import Trainer
 from latent_actions.training.trainer import in_batches, sample_rows
 
@@ -42,7 +44,7 @@ class Comparison:
     entanglement: np.ndarray
 
 
-def compare(model: ActionModel, trainer: Trainer, data: Trajectories) -> Comparison | None:
+def compare(model: LatentActionModel, trainer: Trainer, data: Trajectories) -> Comparison | None:
     """None where the data has next to no labels."""
     training, held_out = data.split(seed=trainer.seed)
     plenty = min((part.actions >= 0).sum() for part in (training, held_out)) >= ENOUGH_HELD_OUT
@@ -67,7 +69,7 @@ def compare(model: ActionModel, trainer: Trainer, data: Trajectories) -> Compari
     return Comparison(scores, len(rows), *state_only, used, table, entanglement)
 
 
-def scored_codes(model: ActionModel, data: Trajectories, rows: np.ndarray) -> tuple[np.ndarray, Scores]:
+def scored_codes(model: LatentActionModel, data: Trajectories, rows: np.ndarray) -> tuple[np.ndarray, Scores]:
     """The codes of `rows`, whose actions must be known, and their scores."""
     found = model.inferred(data, lambda each: torch.stack([each.codes.double(), each.confidence.double()], 1), rows)
     codes, confidence = found.cpu().numpy().T
@@ -85,9 +87,9 @@ def _guess_from_state(trainer: Trainer, training: Trajectories, frames: Frames, 
     known = np.flatnonzero(training.actions >= 0)
     targets = torch.as_tensor(training.actions[known], device=trainer.device)
     source = Frames(training, frames.preprocessing, trainer.device)
-    name, n_actions = "diagnosis/state only, true actions", int(targets.max()) + 1
-    predictor = fit_predictor(trainer, name, source, known, targets, n_actions, steps=min(1500, len(known) // 5))
-    return predictor.outputs(frames, rows).argmax(1).cpu().numpy()
+    shown = Demonstrations(source, known, targets, one_of(int(targets.max()) + 1))
+    policy = behaviour_cloning(trainer, "diagnosis/state only, true actions", shown, steps=min(1500, len(known) // 5))
+    return policy.outputs(frames, rows).argmax(1).cpu().numpy()
 
 
 def _regions(frames: Frames, rows: np.ndarray, trainer: Trainer) -> np.ndarray:

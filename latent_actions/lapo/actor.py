@@ -1,22 +1,19 @@
 """A policy over real actions: a latent policy with its decoder, or a plain cloned one."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from latent_actions.data.episode import as_observations
 from latent_actions.data.preprocessing import Preprocessing
-from latent_actions.ebvae.networks import Encoder
-from latent_actions.ebvae.settings import EncoderSettings
-from latent_actions.errors import InputError
-from latent_actions.lapo.decoders.base import DecoderKind, decoder_for
-from latent_actions.lapo.policies.base import Network, Predictor
-from latent_actions.nn.frames import Frames, to_tensor
+from latent_actions.lapo.decoders import DECODERS
+from latent_actions.lapo.decoders.base import Decoder
+from latent_actions.lapo.demonstrations import Labels
+from latent_actions.lapo.policies.base import Policy, plain_network
+from latent_actions.nn.frames import Frames, as_batch, to_tensor
+from latent_actions.spaces import ActionSpec, stored_spec
 from latent_actions.training import Schedule, Trainer
 
 FINE_TUNING = Schedule(200, 64, 1e-4)
@@ -24,17 +21,17 @@ FINE_TUNING = Schedule(200, 64, 1e-4)
 
 @dataclass(frozen=True)
 class ActorConfig:
-    """All that is needed to rebuild an `Actor`. With no decoder, the policy's outputs are the actions' logits."""
+    """All that is needed to rebuild an `Actor`. With no decoder, the policy's outputs are those of `actions`."""
 
     preprocessing: Preprocessing
-    n_actions: int
-    first_action: int
+    actions: ActionSpec
     latent_size: int
     categorical: bool = True
-    decoder: DecoderKind | None = None
+    decoder: str | None = None
+    network: str = "auto"
+    width: int | None = None
     encoder: dict[str, Any] | None = None
-    """The settings of a frozen EB-VAE encoder that each frame passes through first."""
-    network: Network = "auto"
+    """The settings of a frozen encoder that each frame passes through first."""
 
     @property
     def seen(self) -> Preprocessing:
@@ -43,33 +40,46 @@ class ActorConfig:
             return self.preprocessing
         return Preprocessing((self.encoder["latent_dim"],), self.preprocessing.history)
 
-    @property
-    def action_space(self) -> spaces.Discrete:
-        return spaces.Discrete(self.n_actions, start=self.first_action)
-
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return vars(self) | {"preprocessing": asdict(self.preprocessing), "actions": self.actions.to_json()}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "ActorConfig":
-        fields: dict[str, Any] = {**content, "preprocessing": Preprocessing.from_json(content["preprocessing"])}
-        return cls(**fields)
+        fields: dict[str, Any] = content | {"preprocessing": Preprocessing.from_json(content["preprocessing"])}
+        actions = fields.pop("actions", None) or {"n": fields.pop("n_actions"), "start": fields.pop("first_action")}
+        config = cls(actions=stored_spec(actions), **fields)
+        return replace(config, network=plain_network(config.seen)) if config.network == "auto" else config
 
 
 class Actor(nn.Module):
-    """π(a | x) = Σ over â of π(â | x) σ(a | â); for a vector latent, σ(a | the policy's vector)."""
+    """π(a | x) = Σ over â of π(â | x) σ(a | â); for a vector latent, σ(a | the policy's vector).
 
-    def __init__(self, config: ActorConfig, policy: Predictor | None = None) -> None:
+    A `policy` or `decoder` that is not given is built from the `config`, to be filled with stored weights.
+    """
+
+    def __init__(
+        self,
+        config: ActorConfig,
+        policy: Policy | None = None,
+        decoder: Decoder | None = None,
+        encoder: nn.Module | None = None,
+    ) -> None:
         super().__init__()
-        self.config = config
-        self.policy = policy or Predictor(config.seen, config.latent_size, network=config.network)
-        self.encoder = None
-        if config.encoder is not None:
-            self.encoder = Encoder(config.preprocessing, EncoderSettings(**config.encoder)).requires_grad_(False)
-        self.decoder = config.decoder and decoder_for(
-            config.decoder, config.latent_size, config.n_actions, self.policy.trunk.size
-        )
+        self.policy = policy or Policy(config.seen, config.latent_size, config.network, config.width)
+        self.config, self.encoder = config, encoder
+        if config.decoder and not decoder:
+            kind = DECODERS[config.decoder]
+            decoder = kind(config.latent_size, self.policy.trunk.size * (kind.conditions_on == "state"), config.actions)
+        self.decoder = decoder
         self.train(False)
+
+    @classmethod
+    def of(
+        cls, policy: Policy, actions: ActionSpec, decoder: Decoder | None = None, categorical: bool = True
+    ) -> "Actor":
+        name, size = DECODERS.name_of(type(decoder)) if decoder else None, policy.head.out_features
+        config = ActorConfig(policy.preprocessing, actions, size, categorical, name, policy.network, policy.width)
+        return cls(config, policy, decoder)
 
     def train(self, mode: bool = True) -> "Actor":
         """Stay in evaluation mode: with batch statistics, the policy that is updated is not the one that acted."""
@@ -78,27 +88,28 @@ class Actor(nn.Module):
     def encoded(self, frames: Tensor) -> Tensor:
         return frames if self.encoder is None else self.encoder(frames.flatten(0, 1)).unflatten(0, frames.shape[:2])
 
-    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, history, *frame_shape) → (B, actions) log-probabilities, and the (B, F) features behind them."""
-        features = self.policy.trunk(self.encoded(frames))
-        return self.log_probabilities(features), features
+    def forward(self, frames: Tensor) -> Tensor:
+        """(B, history, *frame_shape) → (B, actions.size) normalised outputs, such as log-probabilities."""
+        return self.outputs(self.policy.trunk(self.encoded(frames)))
 
-    def log_probabilities(self, features: Tensor) -> Tensor:
-        outputs = self.policy.head(features)
+    def outputs(self, features: Tensor) -> Tensor:
+        latent, actions = self.policy.head(features), self.config.actions
         if self.decoder is None:
-            return outputs.log_softmax(1)
+            return actions.normalised(latent)
+        state = features[:, : self.decoder.n_features]
         if not self.config.categorical:
-            return self.decoder(features, outputs[:, None])[:, 0]
+            return self.decoder(state, latent[:, None])[:, 0]
         codes = torch.eye(self.config.latent_size, device=features.device).expand(len(features), -1, -1)
-        return (outputs.log_softmax(1)[..., None] + self.decoder(features, codes)).logsumexp(1)
+        return actions.mixture(latent.log_softmax(1), self.decoder(state, codes))
 
-    def fine_tune(self, trainer: Trainer, frames: Frames, rows: np.ndarray, actions: Tensor) -> None:
-        """Clone the labelled actions, starting from the present weights."""
+    def fine_tune(self, trainer: Trainer, labels: Labels) -> None:
+        """Behaviour cloning on the labels, starting from the present weights."""
+        frames = Frames(labels.data, self.config.preprocessing, trainer.device)
 
         def loss(batch: np.ndarray) -> dict[str, Tensor]:
-            return {"loss": F.nll_loss(self(frames.past(rows[batch]))[0], actions[batch])}
+            return {"loss": labels.spec.loss(self(frames.past(labels.rows[batch])), labels.actions[batch])}
 
-        trainer.fit("decoder/policy", self, loss, np.arange(len(rows)), FINE_TUNING)
+        trainer.fit("decoder/policy", self, loss, np.arange(len(labels.rows)), FINE_TUNING)
 
     @torch.no_grad()
     def predict(
@@ -115,31 +126,9 @@ class Actor(nn.Module):
         if state is not None and preprocessing.history > 1:
             ongoing = np.ones(len(frames), bool) if episode_start is None else ~np.asarray(episode_start, bool).ravel()
             frames[ongoing, :-1] = state[0][ongoing]
-        log_probabilities = self(to_tensor(frames, preprocessing, self.policy.head.weight.device))[0]
-        indices = log_probabilities.argmax(1) if deterministic else log_probabilities.exp().multinomial(1)[:, 0]
-        actions = indices.cpu().numpy() + self.config.first_action
+        outputs = self(to_tensor(frames, preprocessing, self.policy.head.weight.device))
+        distribution = self.config.actions.distribution(outputs)
+        actions = self.config.actions.to_env(
+            (distribution.mode if deterministic else distribution.sample()).cpu().numpy()
+        )
         return actions.squeeze(0) if single else actions, (frames[:, 1:],) if preprocessing.history > 1 else None
-
-
-def cloned(policy: Predictor, preprocessing: Preprocessing, space: spaces.Discrete) -> Actor:
-    """An actor whose `policy` gives the logits of the real actions."""
-    count = int(space.n)
-    return Actor(ActorConfig(preprocessing, count, int(space.start), count, network=policy.network), policy)
-
-
-def as_batch(observation: Any, preprocessing: Preprocessing) -> tuple[np.ndarray, bool]:
-    """Observations as the data holds them, and whether only one was given."""
-    array, shape = np.asarray(observation), preprocessing.observation_shape
-    if array.dtype.kind in "biuf":
-        # An image may come channels first or without its one channel, and a vector of one as a scalar.
-        forms = [shape, *([shape[:-1]] if shape[-1] == 1 else [])]
-        forms += [(shape[2], *shape[:2])] if len(shape) == 3 else []
-        for form in forms:
-            for single, batch in ((True, array[None]), (False, array)):
-                if batch.ndim and batch.shape[1:] == form:
-                    batch = batch.transpose(0, 2, 3, 1) if form != shape and len(form) == 3 else batch
-                    return as_observations(batch.reshape(len(batch), *shape)), single
-    raise InputError(
-        f"The observation has shape {array.shape} and the model learned from shape {shape}; use an environment "
-        "that matches the recordings, under FlattenObservation if its observations are not arrays."
-    )

@@ -1,9 +1,10 @@
 """`LAPO`: the front to the three stages."""
 
-from dataclasses import asdict
-from operator import attrgetter
+import copy
+import warnings
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,25 +14,26 @@ from torch import Tensor, nn
 from latent_actions.data import Trajectories
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.errors import InputError, require_at_least
-from latent_actions.lapo.actor import Actor, ActorConfig, cloned
-from latent_actions.lapo.decoders import selection as decoding
-from latent_actions.lapo.decoders.gaussian_process import FeatureHead
-from latent_actions.lapo.dynamics import selection as actions
-from latent_actions.lapo.dynamics.base import ActionModel
-from latent_actions.lapo.policies.base import Predictor, network_of
-from latent_actions.lapo.policies.behaviour_cloning import clone
-from latent_actions.lapo.settings import Head, Settings
+from latent_actions.lapo.actor import Actor, ActorConfig
+from latent_actions.lapo.decoders import DECODERS
+from latent_actions.lapo.decoders.base import Decoder
+from latent_actions.lapo.decoders.selection import better_than_table, decoder_class, fit_decoder
+from latent_actions.lapo.demonstrations import Demonstrations, Labels
+from latent_actions.lapo.dynamics import DYNAMICS
+from latent_actions.lapo.dynamics.base import LatentActionModel
+from latent_actions.lapo.dynamics.selection import learn_actions, model_class, require_enough
+from latent_actions.lapo.policies.base import Policy
+from latent_actions.lapo.policies.behaviour_cloning import clone_as_set, network_for, states_of
+from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.storage.files import PathLike, reading
 from latent_actions.storage.weights import load_module, save_module
 from latent_actions.training import Trainer, resolve_device
 from latent_actions.training.distributed.process_group import data_parallel
 from latent_actions.training.distributed.rank_zero import write_on_rank_zero
-from latent_actions.training.threads import threads_for
+from latent_actions.training.trainer import Callback, in_batches
 
 FORMAT_VERSION = 1
-HELD_OUT = 0.05
-FEWEST_TRANSITIONS = 32
 
 
 class LAPO:
@@ -43,7 +45,9 @@ class LAPO:
         progress: Show progress bars.
         tensorboard_log: A folder for TensorBoard logs.
         mixed_precision: Train wide convolutions in bfloat16.
-        **settings: The fields of `latent_actions.lapo.settings.Settings`, such as `latent`, `n_codes`, `history`.
+        callback: Called with a `TrainingStep` after every gradient step.
+        **settings: The fields of `latent_actions.lapo.settings.Settings`, such as `dynamics`, `n_codes`, `history`
+            and `learning_rate`.
     """
 
     def __init__(
@@ -54,55 +58,72 @@ class LAPO:
         progress: bool = False,
         tensorboard_log: PathLike | None = None,
         mixed_precision: bool = False,
+        callback: Callback | None = None,
         **settings: Any,
     ) -> None:
         require_at_least(0, seed=seed)
         self.settings = Settings(**settings)
-        self._trainer = Trainer(int(seed), resolve_device(device), tensorboard_log, progress, mixed_precision)
-        self._actions: ActionModel | None = None
-        self._policy: Predictor | None = None
-        self._actor: Actor | None = None
-        self._head: FeatureHead | None = None
+        self.settings.import_parts()
+        self.trainer = Trainer(int(seed), resolve_device(device), tensorboard_log, progress, mixed_precision, callback)
+        self.dynamics: LatentActionModel | None = None
+        self.latent_policy: Policy | None = None
+        self.actor: Actor | None = None
+        self.labeller: Decoder | None = None
+        """A decoder that labelled the recordings for the actor, which has none of its own."""
+        self.recordings: Trajectories | None = None
+        """Those that stage 2 learned from, without actions. They are not saved."""
 
     @property
     def seed(self) -> int:
-        return self._trainer.seed
+        return self.trainer.seed
 
     @property
     def device(self) -> torch.device:
-        return self._trainer.device
+        return self.trainer.device
 
     @property
-    def action_space(self) -> spaces.Discrete | None:
+    def action_space(self) -> spaces.Space | None:
         """The real actions, once there is a decoder."""
-        return None if self._actor is None else self._actor.config.action_space
+        return None if self.actor is None else self.actor.config.actions.space
 
     @property
     def preprocessing(self) -> Preprocessing:
         """How observations become network inputs, as the recordings settled it."""
-        return self._action_model("preprocessing").preprocessing
+        return self.require_dynamics("preprocessing").preprocessing
 
-    def learn(self, videos: Trajectories) -> "LAPO":
+    def learn(self, videos: Trajectories, *, labelled: Trajectories | None = None, hold_out: bool = True) -> "LAPO":
         """Stages 1 and 2."""
-        return self.learn_actions(videos).learn_policy(videos)
+        return self.learn_actions(videos, labelled=labelled, hold_out=hold_out).learn_policy(videos, hold_out=hold_out)
 
     @data_parallel()
-    def learn_actions(self, videos: Trajectories) -> "LAPO":
-        """Stage 1: the inverse and forward models. Discards any later stage, as its codes no longer apply."""
-        parts = learnable_parts(videos, self.settings, self.seed)
-        preprocessing = Preprocessing.for_observations(videos.observation_shape, self.settings.history, videos.capture)
-        with self._trainer as trainer:
-            self._actions = actions.learn_actions(trainer, parts, preprocessing, self.settings)
-        self._policy = self._actor = self._head = None
+    def learn_actions(
+        self, videos: Trajectories, *, labelled: Trajectories | None = None, hold_out: bool = True
+    ) -> "LAPO":
+        """Stage 1: the inverse and forward dynamics models. Discards any later stage, as its codes no longer apply.
+
+        Args:
+            videos: Any actions in them are not seen.
+            labelled: Recordings with some known actions, for a dynamics model that `uses_labels`.
+            hold_out: Leave out the tenth of `videos` on which `diagnose` measures, as `train` does.
+        """
+        require_enough(_checked(videos))
+        kind = model_class(videos.preprocessing, self.settings)
+        network_for(videos.preprocessing, self.settings, kind)  # One that does not suit is refused before any training.
+        if labelled is not None and not kind.uses_labels:
+            raise InputError(
+                f"The {DYNAMICS.name_of(kind)} dynamics model takes no labels; give them to learn_decoder."
+            )
+        labels = None if labelled is None else Labels.of(_checked(labelled), None, self.device)
+        self.dynamics = learn_actions(self.trainer, self._training(videos, hold_out), self.settings, labels)
+        self.latent_policy = self.actor = self.labeller = self.recordings = None
         return self
 
     @data_parallel()
-    def learn_policy(self, videos: Trajectories) -> "LAPO":
-        """Stage 2: clone the most likely codes, or regress a vector latent. Discards any decoder."""
-        model, target = self._action_model("learn_policy"), "codes" if self.settings.categorical else "latent"
-        read = model.inferred_with_places(_checked(videos), attrgetter(target), features=False)
-        self._policy = self._clone("policy", videos, *read, model.latent_size)
-        self._actor = self._head = None
+    def learn_policy(self, videos: Trajectories, *, hold_out: bool = True) -> "LAPO":
+        """Stage 2: behaviour cloning on the most likely codes, or on a vector latent. Discards any decoder."""
+        model, videos = self.require_dynamics("learn_policy"), self._training(videos, hold_out)
+        self.latent_policy = self._clone("policy", model.latent_demonstrations(videos, self._states(videos)))
+        self.actor, self.labeller, self.recordings = None, None, videos
         return self
 
     def learn_decoder(
@@ -110,7 +131,7 @@ class LAPO:
         labelled: Trajectories,
         *,
         action_space: spaces.Space | None = None,
-        head: Head = "code",
+        head: str | type[Decoder] = "auto",
         finetune_policy: bool = False,
         videos: Trajectories | None = None,
     ) -> "LAPO":
@@ -119,48 +140,68 @@ class LAPO:
         Args:
             action_space: By default the data's own or, failing that, as many actions as the labels show.
             head: "code" is σ(â). "state" is σ(x, â), which copes with codes whose meaning depends on the state.
-                "features" keeps what the code loses: it is fitted on the inverse model's features, labels `videos`,
-                and clones those labels. It needs no stage 2, and starts from the latent policy if there is one.
-                "auto" is "code", unless "features" guesses left-out labels much better.
+                "features" keeps what the code loses: it is fitted on the inverse dynamics model's features, labels
+                `videos`, and clones those labels. It needs no stage 2, and starts from the latent policy if there is
+                one. "auto" is "code", unless "features" guesses left-out labels much better. Or a `Decoder`.
             finetune_policy: Then also clone the labels, which must be the demonstrator's, with a copy of the policy.
-            videos: The recordings that "features" labels and clones. By default, all of `labelled`.
+            videos: The recordings that "features" labels and clones. By default those of stage 2 or, in a model that
+                was loaded, all of `labelled`.
         """
-        model = self._action_model("learn_decoder")
+        model, head = self.require_dynamics("learn_decoder"), DECODERS.name_of(head)
         model.preprocessing.require_shape(_checked(labelled).observation_shape, "This data")
-        if head not in get_args(Head):
-            raise InputError(f"head is {head!r}; use 'auto', 'code', 'state' or 'features'.")
-        policy = self._policy if head == "features" else self._latent_policy("learn_decoder")
-        labels, fitted = decoding.Labels.of(labelled, action_space, self.device), None
-        with self._trainer as trainer:
-            if head in ("auto", "features"):
-                fitted = (decoding.head_if_better if head == "auto" else decoding.fit_head)(trainer, model, labels)
-            if fitted:
-                videos = labelled if videos is None else _checked(videos)
-                read = decoding.read_by_head(model, fitted, videos)
-                policy = self._clone("decoder/cloning", videos, *read, int(labels.space.n), policy)
-                actor = cloned(policy, model.preprocessing, labels.space)
-            else:
-                assert policy is not None
-                actor = decoding.fit_decoder(trainer, model, policy, labels, with_state=head == "state")
-            if finetune_policy:
-                actor.fine_tune(
-                    trainer, Frames(labelled, model.preprocessing, self.device), labels.rows, labels.actions
+        DECODERS.load(head)
+        kind = decoder_class(head, model.categorical)
+        policy = self.latent_policy if kind.conditions_on == "transition" else self.require_policy("learn_decoder")
+        labels = Labels.of(labelled, action_space, self.device)
+        labels.warn_of_unseen_actions()
+        videos = self.recordings if videos is None else _checked(videos)
+        with self.trainer as trainer:
+            decoder = better_than_table(trainer, model, labels) if head == "auto" else None
+            if decoder and videos is None and len(labels.rows) == len(labelled):
+                warnings.warn(
+                    "The head 'features' would do much better; give the recordings as `videos`.", stacklevel=2
                 )
-        self._actor, self._head = actor, fitted
+                decoder = None
+            decoder = decoder or fit_decoder(trainer, kind, model, policy, labels)
+            if decoder.conditions_on == "transition":
+                actor = Actor.of(self._clone_labels_of(decoder, videos or labelled), labels.spec)
+            else:
+                actor = Actor.of(
+                    copy.deepcopy(self.require_policy("learn_decoder")), labels.spec, decoder, model.categorical
+                )
+            if finetune_policy:
+                actor.fine_tune(trainer, labels)
+        self.actor, self.labeller = actor, None if actor.decoder else decoder
         return self
 
     def label(self, videos: Trajectories) -> np.ndarray:
         """(len(videos),) the integer code of every transition, in episode order."""
-        model = self._action_model("label")
+        model = self.require_dynamics("label")
         return model.inferred(_checked(videos), lambda found: found.codes, features=False).cpu().numpy()
 
     def embed(self, videos: Trajectories) -> np.ndarray:
         """(len(videos), d) continuous features of every transition, in episode order."""
-        return self._action_model("embed").inferred(_checked(videos), lambda found: found.features).cpu().numpy()
+        return self.require_dynamics("embed").inferred(_checked(videos), lambda found: found.features).cpu().numpy()
 
     def infer_actions(self, videos: Trajectories) -> np.ndarray:
         """(len(videos),) the real action that most likely caused every transition, in episode order."""
-        return self._codes_and_actions(videos)[1] + self._decoded("infer_actions").config.first_action
+        return self.require_actor("infer_actions").config.actions.to_env(self.codes_and_actions(videos)[1])
+
+    def codes_and_actions(self, videos: Trajectories) -> tuple[np.ndarray, np.ndarray]:
+        """`label` and `infer_actions` from one pass. The actions are in their stored form."""
+        model, actor = self.require_dynamics("infer_actions"), self.require_actor("infer_actions")
+        frames, states = model.windows(_checked(videos)), Frames(videos, actor.config.seen, self.device)
+        decoder, codes = self.labeller or actor.decoder, []
+        assert decoder is not None
+
+        def decode(rows: np.ndarray) -> Tensor:
+            found = model.read(frames, rows, features=decoder.conditions_on == "transition")
+            codes.append(found.codes)
+            features = actor.policy.trunk(states.past(rows)) if decoder.conditions_on == "state" else found.features
+            return decoder.most_likely(features, found.latent)
+
+        actions = in_batches(decode, frames.rows, frames.batch_size)
+        return torch.cat(codes).cpu().numpy(), actions.cpu().numpy()
 
     def predict(
         self,
@@ -170,20 +211,21 @@ class LAPO:
         deterministic: bool = False,
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         """The action for one observation or a batch, and the `state` to pass next time, as in Stable-Baselines3."""
-        return self._decoded("predict").predict(observation, state, episode_start, deterministic)
+        return self.require_actor("predict").predict(observation, state, episode_start, deterministic)
 
     def save(self, path: PathLike) -> None:
         """Write the stages learned so far to a folder."""
-        model = self._action_model("save")
+        model, policy = self.require_dynamics("save"), self.latent_policy
         config = {
             "seed": self.seed,
             "settings": asdict(self.settings),
             "preprocessing": asdict(model.preprocessing),
-            "action_model": next(name for name, kind in actions.MODELS.items() if type(model) is kind),
-            "policy": self._policy is not None,
-            "policy_network": self._policy and self._policy.network,
-            "actor": self._actor and self._actor.config.to_json(),
-            "head_features": self._head and self._head.n_features,
+            "action_model": DYNAMICS.name_of(type(model)),
+            "policy": policy is not None,
+            "policy_network": policy and policy.network,
+            "actor": self.actor and self.actor.config.to_json(),
+            "head": self.labeller and DECODERS.name_of(type(self.labeller)),
+            "head_features": self.labeller and self.labeller.n_features,
         }
         write_on_rank_zero(Path(path), lambda: save_module(Path(path), "model", FORMAT_VERSION, config, self._stages()))
 
@@ -196,8 +238,9 @@ class LAPO:
         progress: bool = False,
         tensorboard_log: PathLike | None = None,
         mixed_precision: bool = False,
+        callback: Callback | None = None,
     ) -> "LAPO":
-        """Open a saved model, or the one in a run folder."""
+        """Open a saved model, or the one in a run folder. Import the module of any part of your own first."""
         folder = Path(path, "lapo") if Path(path, "lapo").is_dir() else Path(path)
         if Path(path, "metrics.json").exists() and not Path(path, "lapo").exists():
             raise InputError(f"The run {path} has no latent actions yet; train it further, with the method lapo.")
@@ -209,85 +252,64 @@ class LAPO:
                 progress=progress,
                 tensorboard_log=tensorboard_log,
                 mixed_precision=mixed_precision,
-                **config["settings"],
+                callback=callback,
             )
-            preprocessing = Preprocessing.from_json(config["preprocessing"])
-            model._actions = actions.MODELS[config["action_model"]](preprocessing, model.settings)
-            if config["policy"]:
-                network = config.get("policy_network") or network_of(model.settings)
-                model._policy = Predictor(preprocessing, model._actions.latent_size, network=network)
-            if config["actor"]:
-                model._actor = Actor(ActorConfig.from_json(config["actor"]))
-                if config.get("head_features"):
-                    sizes = config["head_features"], model._actions.latent_size, model._actor.config.n_actions
-                    model._head = FeatureHead(*sizes)
+            # Not through the constructor, which would import what they name.
+            model.settings = Settings(**config["settings"])
+            model._build_stages(config)
             model._stages().to(model.device).eval().load_state_dict(weights)
         return model
 
-    def _clone(
-        self,
-        name: str,
-        videos: Trajectories,
-        targets: Tensor,
-        places: Tensor | None,
-        n_outputs: int,
-        start: Predictor | None = None,
-    ) -> Predictor:
-        states, settings = Frames(videos, self.preprocessing, self.device), self.settings
-        with self._trainer as trainer, threads_for(self.preprocessing):
-            return clone(
-                trainer,
-                name,
-                states,
-                states.rows,
-                targets,
-                n_outputs,
-                settings,
-                self._actions,
-                places=places,
-                start=start,
-            )
+    def require_dynamics(self, caller: str) -> LatentActionModel:
+        if self.dynamics is None:
+            raise InputError(f"{caller} needs latent actions and there are none yet; call learn_actions first.")
+        return self.dynamics
 
-    def _codes_and_actions(self, videos: Trajectories) -> np.ndarray:
-        """(2, len(videos)) from one pass. The actions are zero-based."""
-        model, actor = self._action_model("infer_actions"), self._decoded("infer_actions")
-        return decoding.codes_and_actions(model, actor, self._head, _checked(videos)).T.cpu().numpy()
+    def require_policy(self, caller: str) -> Policy:
+        self.require_dynamics(caller)
+        if self.latent_policy is None:
+            raise InputError(f"{caller} needs a latent policy and there is none yet; call learn_policy first.")
+        return self.latent_policy
+
+    def require_actor(self, caller: str) -> Actor:
+        if self.actor is None:
+            self.require_policy(caller)
+            raise InputError(f"{caller} needs a decoder and there is none yet; call learn_decoder or ground first.")
+        return self.actor
+
+    def _training(self, videos: Trajectories, hold_out: bool) -> Trajectories:
+        videos = _checked(videos).without_actions()
+        return videos.split(seed=self.seed)[0] if hold_out else videos
+
+    def _states(self, videos: Trajectories) -> Frames:
+        return states_of(videos, self.settings, self.device, like=self.preprocessing)
+
+    def _clone(self, name: str, shown: Demonstrations, start: Policy | None = None) -> Policy:
+        return clone_as_set(self.trainer, name, shown, self.settings, self.dynamics, start=start)
+
+    def _clone_labels_of(self, decoder: Decoder, videos: Trajectories) -> Policy:
+        shown = self.require_dynamics("learn_decoder").relabel(
+            videos, self._states(videos), lambda found: decoder.most_likely(found.features, found.latent), decoder.spec
+        )
+        return self._clone("decoder/cloning", shown, self.latent_policy)
+
+    def _build_stages(self, config: dict[str, Any]) -> None:
+        preprocessing, own = Preprocessing.from_json(config["preprocessing"]), self.settings.for_policy()
+        self.dynamics = model = DYNAMICS[config["action_model"]](preprocessing, self.settings)
+        if config["policy"]:
+            network = config.get("policy_network") or ("published" if own.preset == "published" else own.network)
+            self.latent_policy = Policy(
+                replace(preprocessing, history=own.history), model.latent_size, network, own.width
+            )
+        if config["actor"]:
+            self.actor = Actor(ActorConfig.from_json(config["actor"]))
+            if config.get("head_features"):
+                kind = DECODERS[config.get("head", "features")]
+                self.labeller = kind(model.latent_size, config["head_features"], self.actor.config.actions)
 
     def _stages(self) -> nn.Module:
-        stages = {"actions": self._actions, "policy": self._policy, "actor": self._actor, "head": self._head}
+        stages = {"actions": self.dynamics, "policy": self.latent_policy, "actor": self.actor, "head": self.labeller}
         return nn.ModuleDict({name: stage for name, stage in stages.items() if stage is not None})
-
-    def _action_model(self, caller: str) -> ActionModel:
-        if self._actions is None:
-            raise InputError(f"{caller} needs latent actions and there are none yet; call learn_actions first.")
-        return self._actions
-
-    def _latent_policy(self, caller: str) -> Predictor:
-        self._action_model(caller)
-        if self._policy is None:
-            raise InputError(f"{caller} needs a latent policy and there is none yet; call learn_policy first.")
-        return self._policy
-
-    def _decoded(self, caller: str) -> Actor:
-        if self._actor is None:
-            self._latent_policy(caller)
-            raise InputError(f"{caller} needs a decoder and there is none yet; call learn_decoder or ground first.")
-        return self._actor
-
-    def _frames(self, data: Trajectories, caller: str) -> Frames:
-        """The windows that the action model takes."""
-        return self._action_model(caller).windows(_checked(data))
-
-
-def learnable_parts(videos: Trajectories, settings: Settings, seed: int) -> tuple[Trajectories, Trajectories]:
-    """Stage 1's training and held-out data, without actions. Refuses data that it could not learn from."""
-    if len(_checked(videos)) < FEWEST_TRANSITIONS:
-        raise InputError(f"The data has {len(videos)} transitions; record at least {FEWEST_TRANSITIONS}.")
-    actions.model_name(Preprocessing.for_observations(videos.observation_shape), settings)
-    parts = videos.without_actions().split(HELD_OUT, seed=seed)
-    if any(max(map(len, part.episodes)) < settings.future for part in parts):
-        raise InputError(f"Too few episodes have {settings.future} steps; lower `future`, or record longer ones.")
-    return parts
 
 
 def _checked(data: Trajectories) -> Trajectories:

@@ -34,3 +34,9 @@ def problem_1(error: Tensor, logits: Tensor, beta: float) -> Tensor:
 def perplexity(logits: Tensor) -> Tensor:
     """The effective number of codes that a batch uses."""
     return torch.special.entr(logits.softmax(-1).mean(0)).sum().exp()
+
+
+def overlap(prior: Tensor) -> Tensor:
+    """(K, K) the probability mass that p(x | j) and p(x | k) share, from (N, K) samples of π(· | x)."""
+    densities = prior / (prior.sum(0) + 1e-12)
+    return torch.minimum(densities[:, :, None], densities[:, None]).sum(0)

@@ -1,22 +1,24 @@
 """Everything that can be chosen about a LAPO model."""
 
-from dataclasses import dataclass
-from typing import Literal, get_args, get_type_hints
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from latent_actions.errors import InputError, require_at_least
-
-Head = Literal["auto", "code", "state", "features"]
-"""What stage 3 decodes."""
+from latent_actions.errors import InputError, require_at_least, require_positive
+from latent_actions.lapo.dynamics import DYNAMICS
+from latent_actions.lapo.policies import BACKBONES
+from latent_actions.registry import LOSSES
+from latent_actions.training.settings import TrainingSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
-    """How latent actions and the latent policy are learned."""
+class Settings(TrainingSettings):
+    """How latent actions and the latent policy are learned. A setting that names a class also takes the class."""
 
     latent: Literal["categorical", "vq", "continuous"] = "categorical"
-    """The kind of latent action: Problem (1)'s, the original LAPO's quantised vector, or an unquantised one."""
-    dynamics: Literal["auto", "mixture", "sprite", "layers", "free-form"] = "auto"
-    """auto: a categorical latent gets "mixture" on vectors and "sprite" on images; all else gets "free-form"."""
+    """The kind of latent action: Problem (1)'s, the original LAPO's VQ-VAE, or an unquantised vector."""
+    dynamics: str = "auto"
+    """Stage 1's model: mixture, sprite, layers, free-form, or your own as module:Class. auto: a categorical latent
+    gets mixture on vectors and sprite on images; all else gets free-form."""
     n_codes: int = 16
     """The most codes to use; the number of actions need not be known. For vq, the size of each codebook."""
     beta: float = 0.01
@@ -32,36 +34,56 @@ class Settings:
     future: int = 1
     """How many frames ahead a latent action explains."""
     restarts: int = 3
-    """Stage 1 is run up to this often, and the held-out objective picks one run."""
+    """Stage 1 is run up to this often, and the validation loss picks one run."""
     action_steps: int | None = None
     """Gradient steps for each restart of stage 1. By default, what suits the dynamics model."""
     policy_steps: int | None = None
     """Gradient steps for stage 2. By default, what suits the observations."""
-    network: Literal["auto", "centred", "impala"] = "auto"
-    """The policy's network for images. auto looks out from the player that "sprite" found, and is otherwise
-    centred, which looks out from a spot that it learns."""
+    network: str = "auto"
+    """The policy's backbone: mlp, player, centred, impala, or your own as module:Class. auto: mlp on vectors; on
+    images player, which looks out from the player that sprite found, or else centred."""
     preset: Literal["default", "published"] = "default"
     """published: the original LAPO's networks, latent and schedules for images, which take hours on a GPU."""
+    width: int | None = None
+    """The width of the fully connected hidden layers of stages 1 and 2. By default 128, or 256 on images."""
+    policy_history: int | None = None
+    """In place of `history`, for the policy alone."""
+    policy_learning_rate: float | None = None
+    """In place of `learning_rate`, for the policy alone."""
+    policy_batch_size: int | None = None
+    """In place of `batch_size`, for the policy alone."""
+    policy_width: int | None = None
+    """In place of `width`, for the policy alone."""
 
-    @property
-    def categorical(self) -> bool:
-        return self.latent == "categorical" and self.preset == "default"
+    def for_policy(self) -> "Settings":
+        """With the policy's own values in place of those that it shares with stage 1."""
+        own = {name: getattr(self, f"policy_{name}") for name in ("history", "learning_rate", "batch_size", "width")}
+        return replace(self, **{name: value for name, value in own.items() if value is not None})
+
+    def import_parts(self) -> None:
+        """Only for settings that the user gave: stored ones must not be able to run code."""
+        DYNAMICS.load(self.dynamics)
+        BACKBONES.load(self.network)
+        LOSSES.load(self.extra_loss)
 
     def __post_init__(self) -> None:
-        for name in ("latent", "dynamics", "estimator", "network", "preset"):
-            choices = get_args(get_type_hints(Settings)[name])
-            if getattr(self, name) not in choices:
-                raise InputError(f"{name} is {getattr(self, name)!r}; use one of {choices}.")
+        super().__post_init__()
+        object.__setattr__(self, "dynamics", DYNAMICS.name_of(self.dynamics))
+        object.__setattr__(self, "network", BACKBONES.name_of(self.network))
         counts = ("latent_size", "codebooks", "history", "future", "restarts", "action_steps", "policy_steps")
-        require_at_least(1, **{name: getattr(self, name) for name in counts})
-        require_at_least(2, n_codes=self.n_codes)
+        sizes = ("width", "policy_history", "policy_width")
+        require_at_least(1, **{name: getattr(self, name) for name in (*counts, *sizes)})
+        require_at_least(2, n_codes=self.n_codes, policy_batch_size=self.policy_batch_size)
         require_at_least(0, beta=self.beta)
+        require_positive(policy_learning_rate=self.policy_learning_rate)
         fixed = ("latent", "dynamics", "n_codes", "latent_size", "codebooks", "restarts", "network")
         changed = [name for name in fixed if getattr(self, name) != getattr(Settings, name)]
         if self.preset == "published" and changed:
             raise InputError(f"The published preset fixes {' and '.join(changed)}; leave out one or the other.")
-        if self.latent != "categorical" and self.dynamics not in ("auto", "free-form"):
-            raise InputError(f"The {self.dynamics} dynamics model needs a categorical latent; use dynamics 'auto'.")
+        if self.latent != "categorical" and self.dynamics not in ("auto", "free-form", self.latent):
+            raise InputError(
+                f"The {self.dynamics} dynamics model has a latent of its own; leave latent at 'categorical'."
+            )
         if self.latent == "vq" and self.latent_size % self.codebooks:
             raise InputError(f"latent_size is {self.latent_size}; give a multiple of the {self.codebooks} codebooks.")
         if self.latent == "vq" and self.n_codes**self.codebooks >= 2**63:

@@ -1,20 +1,21 @@
 """Observations as tensors: (batch, frames, D) for vectors, and (batch, frames, C, H, W) in 0–1 for images."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from latent_actions.data import Trajectories
+from latent_actions.data.episode import as_observations
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.data.windows import Windows
 from latent_actions.errors import InputError
 from latent_actions.training.trainer import sample_rows
 from latent_actions.training.transfers import upload
 
-CLIP = 20.0
 MOST_VALUES = 2**25
 
 
@@ -76,44 +77,19 @@ class Frames:
         return to_tensor(frames[:, None], self.preprocessing, self.device)[:, 0], upload(indices, self.device)
 
 
-class Standardise(nn.Module):
-    """Zero mean and unit variance in each dimension. Constant dimensions become zero."""
-
-    mean: Tensor
-    scale: Tensor
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("scale", torch.ones(size))
-
-    def fit(self, values: Tensor) -> None:
-        deviation, mean = torch.std_mean(values.double(), 0, correction=0)
-        self.mean.copy_(mean)
-        self.scale.copy_(torch.where(deviation > 1e-7 * mean.abs() + 1e-30, deviation, 1))
-
-    def forward(self, values: Tensor) -> Tensor:
-        return ((values - self.mean) / self.scale).clamp(-CLIP, CLIP)
-
-
-def relative_to(frames: Tensor, current: int) -> Tensor:
-    """The same frames with the `current` one subtracted from all the others, which are mostly just like it."""
-    if frames.shape[1] == 1:
-        return frames
-    now = frames[:, current : current + 1]
-    return torch.cat([frames[:, :current] - now, now, frames[:, current + 1 :] - now], 1)
-
-
-class VectorInputs(nn.Module):
-    """(B, frames, D) → (B, frames · D): the current frame and the others' differences from it, standardised."""
-
-    def __init__(self, preprocessing: Preprocessing, n_frames: int) -> None:
-        super().__init__()
-        self.current, self.size = preprocessing.history - 1, n_frames * preprocessing.frame_shape[0]
-        self.standardise = Standardise(self.size)
-
-    def fit(self, frames: Tensor) -> None:
-        self.standardise.fit(relative_to(frames, self.current).flatten(1))
-
-    def forward(self, frames: Tensor) -> Tensor:
-        return self.standardise(relative_to(frames, self.current).flatten(1))
+def as_batch(observation: Any, preprocessing: Preprocessing) -> tuple[np.ndarray, bool]:
+    """Observations as the data holds them, and whether only one was given."""
+    array, shape = np.asarray(observation), preprocessing.observation_shape
+    if array.dtype.kind in "biuf":
+        # An image may come channels first or without its one channel, and a vector of one as a scalar.
+        forms = [shape, *([shape[:-1]] if shape[-1] == 1 else [])]
+        forms += [(shape[2], *shape[:2])] if len(shape) == 3 else []
+        for form in forms:
+            for single, batch in ((True, array[None]), (False, array)):
+                if batch.ndim and batch.shape[1:] == form:
+                    batch = batch.transpose(0, 2, 3, 1) if form != shape and len(form) == 3 else batch
+                    return as_observations(batch.reshape(len(batch), *shape)), single
+    raise InputError(
+        f"The observation has shape {array.shape} and the model learned from shape {shape}; use an environment "
+        "that matches the recordings, under FlattenObservation if its observations are not arrays."
+    )

@@ -1,1 +1,1 @@
-"""The process itself: signals, progress bars, its rank, and lazy imports."""
+"""The process itself: signals, progress bars, and its rank."""

@@ -34,6 +34,11 @@ def fingerprint(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
+def as_stored(values: dict[str, Any]) -> dict[str, Any]:
+    """Settings as JSON, without those that are not set."""
+    return json.loads(json.dumps({name: value for name, value in values.items() if value is not None}, default=str))
+
+
 @dataclass
 class Checkpoints:
     """The checkpoints of one task, each a folder in `folder`. Nothing is made until one is saved."""

@@ -1,7 +1,6 @@
 """The one training loop. Models supply losses."""
 
-from latent_actions.training.devices import resolve_device
-from latent_actions.training.schedules import Schedule
-from latent_actions.training.trainer import Trainer
+import lazy_loader
 
-__all__ = ["Schedule", "Trainer", "resolve_device"]
+# The names are listed in __init__.pyi and imported on first use, so that `--help` loads no torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,8 +5,8 @@ from stable_baselines3 import A2C, DQN, PPO
 
 from latent_actions import InputError
 from latent_actions.agents import load_agent, load_demonstrator
+from latent_actions.agents.actors import actor_of
 from latent_actions.agents.sb3.checkpoints import build_agent, read_agent, save_agent
-from latent_actions.agents.wrappers.adapters import actor_of
 from latent_actions.envs import collect
 
 
@@ -30,11 +30,11 @@ def test_a_checkpoint_is_a_demonstrator(algorithm, options, frames_of, tmp_path)
 def test_a_stored_agent_makes_the_same_next_update(cart_pole_model, tmp_path):
     options = {"n_steps": 64, "batch_size": 32, "critic_warmup_steps": 64, "device": "cpu", "seed": 0}
     agent = build_agent(actor_of(cart_pole_model), "CartPole-v1", **options).learn(256)
-    agent._boldness = 0.32
+    agent._lr_scale = 0.32
     save_agent(agent, tmp_path)
     stored = read_agent(tmp_path, "CartPole-v1", **options)
     for each in (agent, stored):
         each.set_random_seed(1)
         each.learn(64)
-    assert stored._boldness == agent._boldness != 0.32
+    assert stored._lr_scale == agent._lr_scale != 0.32
     torch.testing.assert_close(stored.policy.state_dict(), agent.policy.state_dict(), rtol=0, atol=0)

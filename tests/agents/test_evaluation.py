@@ -3,7 +3,7 @@ import pytest
 from stable_baselines3.common.env_util import make_vec_env
 
 from latent_actions.agents import evaluate
-from latent_actions.agents.evaluation.playing import Evaluation
+from latent_actions.agents.evaluation.evaluate import Evaluation
 
 POINT_MASS = "LatentActions/PointMass-v0"
 

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from latent_actions import LAPO, InputError, Trajectories
 from latent_actions.agents import LatentPolicy, LatentPPO
-from latent_actions.agents.wrappers.adapters import actor_of
+from latent_actions.agents.actors import actor_of
 from latent_actions.nn.frames import to_tensor
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"

@@ -9,7 +9,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from latent_actions import InputError, Trajectories
 from latent_actions.agents import LatentPPO
 from latent_actions.agents.sb3.checkpoints import read_agent, save_agent
-from latent_actions.agents.sb3.kl_penalty import pulled
+from latent_actions.agents.sb3.kl_penalty import kl_penalty
 from latent_actions.agents.sb3.refitting import own_steps
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
@@ -34,37 +34,37 @@ def test_the_procgen_preset_has_the_benchmarks_settings(cart_pole_model):
         LatentPPO.from_pretrained(cart_pole_model, "CartPole-v1", preset="atari")
 
 
-def test_replayed_features_give_the_same_update_without_running_the_trunk(forage_model, monkeypatch):
+def test_cached_features_give_the_same_update_without_running_the_trunk(forage_model, monkeypatch):
     def update():
         agent = LatentPPO.from_pretrained(forage_model, make_vec_env(FORAGE, 2, seed=0), refit_steps=0, **BRIEF)
         frames = []
         agent.policy.actor.policy.trunk.register_forward_hook(lambda _, inputs, __: frames.append(len(inputs[0])))
         return agent.learn(64).policy.state_dict(), sum(frames), agent.rollout_buffer.observations.dtype
 
-    replayed, few, stored = update()
-    monkeypatch.setattr("latent_actions.agents.sb3.feature_cache.VectorTrunk", torch.nn.Module)
+    cached, few, stored = update()
+    monkeypatch.setattr("latent_actions.Backbone.caches_features", False)
     plain, many, _ = update()
-    torch.testing.assert_close(replayed, plain, atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(cached, plain, atol=1e-4, rtol=1e-3)
     assert few < 72 and many > 4 * 64 and stored == np.uint8
 
 
 def test_an_unfrozen_trunk_finds_the_player_and_asks_the_cloned_policy_once_a_step(forage_model, monkeypatch):
     def update():
-        options = BRIEF | {"refit_steps": 0, "pull": 3.0, "learning_rate": 1e-2}
+        options = BRIEF | {"refit_steps": 0, "kl_coef": 3.0, "learning_rate": 1e-2}
         networks = {"freeze_trunk": False, "optimizer_class": torch.optim.SGD}  # Adam would magnify rounding.
         agent = LatentPPO.from_pretrained(
             forage_model, make_vec_env(FORAGE, 2, seed=0), policy_kwargs=networks, **options
         )
         trunk, found, summarised = agent.policy.actor.policy.trunk, [], []
         # The cloned policy is copied with these hooks.
-        trunk.finder.register_forward_hook(lambda _, __, places: found.append(len(places)))
+        trunk.finder.register_forward_hook(lambda _, __, positions: found.append(len(positions)))
         trunk.summary.register_forward_hook(lambda _, __, features: summarised.append(len(features)))
         return agent.learn(64).policy.state_dict(), sum(found), sum(summarised)
 
-    replayed, found, summarised = update()
-    monkeypatch.setattr("latent_actions.agents.sb3.feature_cache.VectorTrunk", torch.nn.Module)
+    cached, found, summarised = update()
+    monkeypatch.setattr("latent_actions.Backbone.caches_features", False)
     plain, *counts = update()
-    torch.testing.assert_close(replayed, plain, atol=1e-6, rtol=1e-4)
+    torch.testing.assert_close(cached, plain, atol=1e-6, rtol=1e-4)
     assert (found, summarised, counts) == (2 + 64, 2 + 5 * 64, [2 + 7 * 64] * 2)
 
 
@@ -94,29 +94,29 @@ def test_refitting_runs_the_trunk_only_for_features_that_it_needs_and_lacks(head
     agent.train = lambda: None
     given, calls = (agent.learn(32).policy, agent._inverse_model, agent.rollout_buffer), []
     with agent.policy.actor.policy.trunk.register_forward_hook(lambda *_: calls.append(1)):
-        own = own_steps(*given, agent._replay.features)
+        own = own_steps(*given, agent._cache.features)
     assert len(calls) == runs
     torch.testing.assert_close(vars(own), vars(own_steps(*given, None)), atol=1e-4, rtol=1e-4)
 
 
-def test_the_pull_is_the_gradient_of_the_divergence(cart_pole_model):
+def test_the_kl_penalty_is_the_gradient_of_the_divergence(cart_pole_model):
     cloned, networks = (LatentPPO.from_pretrained(cart_pole_model, "CartPole-v1").policy.mlp_extractor for _ in "ab")
     frames, bias = torch.randn(8, 1, 4), networks.adjustment.bias
     bias.data[0] = 1.0
     divergence = torch.distributions.kl_divergence(
         *(torch.distributions.Categorical(logits=one.forward_actor(frames)) for one in (cloned, networks))
     ).mean()
-    with pulled(networks, cloned.forward_actor, 0.5) as logged:
+    with kl_penalty(networks, cloned.forward_actor, 0.5) as logged:
         (found,) = torch.autograd.grad(0 * networks(frames)[0].sum(), bias)
     torch.testing.assert_close((found, logged[0]), (0.5 * torch.autograd.grad(divergence, bias)[0], divergence))
 
 
-def test_the_pull_holds_the_policy_until_it_has_faded(point_mass_model, point_mass, frames_of):
+def test_the_kl_penalty_holds_the_policy_until_it_has_faded(point_mass_model, point_mass, frames_of):
     def chance_of_the_paid_action(agent):
         frames = agent.policy.obs_to_tensor(frames_of(point_mass)[::50])[0]
         return agent.policy.get_distribution(frames).distribution.probs[:, 4].mean().item()
 
-    options = BRIEF | {"learning_rate": 3e-3, "gamma": 0.1, "refit_steps": 0, "pull": 30.0, "pull_steps": 512}
+    options = BRIEF | {"learning_rate": 3e-3, "gamma": 0.1, "refit_steps": 0, "kl_coef": 30.0, "kl_decay_steps": 512}
     agent = LatentPPO.from_pretrained(point_mass_model, paying(1.0), **options)
     start = chance_of_the_paid_action(agent)
     assert chance_of_the_paid_action(agent.learn(384)) == pytest.approx(start, abs=0.05)
@@ -152,8 +152,8 @@ def test_a_checkpoint_keeps_the_cloned_policy_and_the_scale_of_the_rewards(point
         assert other.learn(32, reset_num_timesteps=False).num_timesteps == 96
 
 
-def test_a_history_of_images_is_refitted_on_and_replayed(barely_trained, forage):
+def test_a_history_of_images_is_refitted_on_and_cached(barely_trained, forage):
     videos = Trajectories(forage.episodes[:3], action_space=forage.action_space)
     model = barely_trained(videos, history=2, action_steps=2, policy_steps=2).learn_decoder(videos)
     agent = LatentPPO.from_pretrained(model, FORAGE, **BRIEF | {"learning_rate": 0.0})
-    assert not torch.equal(agent.learn(64).policy.actor.decoder.logits, model._actor.decoder.logits)
+    assert not torch.equal(agent.learn(64).policy.actor.decoder.logits, model.actor.decoder.logits)

@@ -1,3 +1,4 @@
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from latent_actions import InputError, Trajectories
 from latent_actions.agents import LatentPPO, ProcgenVecEnv, evaluate, ground
 from latent_actions.agents.evaluation.returns import ProcgenEvaluation
 from latent_actions.agents.evaluation.scorecard import Entry, aggregates, interquartile_mean
-from latent_actions.agents.runs.finetuning import training_env
+from latent_actions.agents.wrappers.adapters import training_env
 from latent_actions.data.capture import Capture
 from latent_actions.envs import collect, make_procgen
 from latent_actions.envs.procgen.options import TEST_LEVELS
@@ -68,7 +69,7 @@ def test_an_agent_trains_in_it_and_raw_returns_are_reported(model):
     assert len(agent.ep_info_buffer) >= 4
     returns, lengths = evaluate_policy(agent, agent.env, 4, return_episode_rewards=True)
     assert set(returns) <= {0, 10} and max(lengths) == 5
-    with training_env(agent.policy.actor, MAZE, {"num_levels": 1}) as copies:
+    with closing(training_env(agent.policy.actor, MAZE, {"num_levels": 1}, 16)) as copies:
         copies.reset()
         assert isinstance(copies, ProcgenVecEnv) and {info["level"] for info in copies.reset_infos} == {0}
 

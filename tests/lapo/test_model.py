@@ -13,7 +13,6 @@ from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.envs import collect
 from latent_actions.envs.scripted import scripted_demonstrator
 from latent_actions.lapo.dynamics.free_form.published import PublishedModel
-from latent_actions.lapo.policies.base import IMAGE_SCHEDULES
 from latent_actions.lapo.settings import Settings
 from latent_actions.training import Schedule
 
@@ -40,7 +39,7 @@ def few(name):
 
 @pytest.fixture(scope="module")
 def learn(barely_trained):
-    return lambda data, **settings: barely_trained(data, action_steps=3, policy_steps=2, **settings)
+    return lambda data, **settings: barely_trained(data, action_steps=3, policy_steps=2, batch_size=2, **settings)
 
 
 def accuracy_on_random_steps(model, data):
@@ -101,12 +100,10 @@ def test_a_seed_alone_decides_the_model_and_global_randomness_is_left_alone(few,
 
 
 @pytest.mark.parametrize("settings", [{"dynamics": "layers"}, {"network": "impala"}, {"preset": "published"}], ids=str)
-def test_the_other_image_models_reach_an_agent_through_a_file(settings, frames_of, tmp_path, monkeypatch):
-    monkeypatch.setattr("latent_actions.lapo.dynamics.free_form.published.BATCH", 2)
-    monkeypatch.setitem(IMAGE_SCHEDULES, "published", replace(IMAGE_SCHEDULES["published"], batch_size=2))
+def test_the_other_image_models_reach_an_agent_through_a_file(settings, frames_of, tmp_path):
     data = collect(FORAGE, 40, epsilon=1)
     data = Trajectories(replace(e, observations=e.observations[:, :20, :16]) for e in data.episodes)
-    model = LAPO(device="cpu", action_steps=2, policy_steps=2, **settings).learn(data).learn_decoder(data)
+    model = LAPO(device="cpu", action_steps=2, policy_steps=2, batch_size=2, **settings).learn(data).learn_decoder(data)
     model.save(tmp_path)
     loaded = LAPO.load(tmp_path, device="cpu")
     np.testing.assert_array_equal(loaded.embed(data), model.embed(data))
@@ -124,7 +121,7 @@ def test_the_features_need_no_latent_policy_and_can_be_grounded(cart_pole_model,
     cart_pole_model.save(tmp_path)
     model = ground(LAPO.load(tmp_path), "CartPole-v1", 64, head="features", videos=cart_pole.without_actions())
     assert accuracy_on_random_steps(model, cart_pole) > 0.9
-    model._policy = None
+    model.latent_policy = None
     model.learn_decoder(cart_pole.keep_labels(600), head="features").save(tmp_path)
     assert evaluate(LAPO.load(tmp_path), "CartPole-v1", 2).mean > 200
 

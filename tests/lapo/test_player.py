@@ -48,19 +48,19 @@ def test_the_policy_learns_where_to_go_and_sheds_the_demonstrators_noise(model, 
 def test_both_policies_come_back_from_a_file(model, frames_of, tmp_path):
     model.save(tmp_path)
     loaded, frames = LAPO.load(tmp_path, device="cpu"), frames_of(chase(10, 2, 0))
-    assert loaded._policy.network == "player"
+    assert loaded.latent_policy.network == "player"
     np.testing.assert_array_equal(*(one.predict(frames, deterministic=True)[0] for one in (loaded, model)))
 
 
 def test_the_centred_network_can_be_asked_for(barely_trained, tmp_path):
     barely_trained(chase(20, 0, 0.3), network="centred", action_steps=1, policy_steps=1).save(tmp_path)
-    assert type(LAPO.load(tmp_path)._policy.trunk).__name__ == "CentredTrunk"
+    assert type(LAPO.load(tmp_path).latent_policy.trunk).__name__ == "CentredBackbone"
 
 
 def test_the_players_surroundings_meet_the_cells_alike_wherever_it_is():
-    scene, places = torch.rand(1, 2, 24, 28), torch.tensor([[9, 10], [12, 13], [14, 19]])
-    images = torch.cat([scene.roll(tuple((place - places[0]).tolist()), (2, 3)) for place in places])
-    grid = Grid.at(places, 24, 28)
+    scene, positions = torch.rand(1, 2, 24, 28), torch.tensor([[9, 10], [12, 13], [14, 19]])
+    images = torch.cat([scene.roll(tuple((position - positions[0]).tolist()), (2, 3)) for position in positions])
+    grid = Grid.at(positions, 24, 28)
     blocks = F.pixel_unshuffle(grid.aligned(images), 4)[:, :, 1:, 1:].permute(0, 2, 3, 1)
     for cells in (blocks, grid.insides(images[:, :1])):
         near, inside = grid.around(cells, 3)
@@ -82,7 +82,7 @@ def test_auto_decodes_the_features_only_where_the_codes_lose_much(model, tmp_pat
     model.save(tmp_path)
     model = LAPO.load(tmp_path, device="cpu")
     model.settings = replace(model.settings, policy_steps=2)
-    assert model.learn_decoder(data.keep_labels(128), head="auto")._head is None
-    model._actions.networks.codes.count.fill_(1)
+    assert model.learn_decoder(data.keep_labels(128), head="auto").labeller is None
+    model.dynamics.networks.codes.count.fill_(1)
     model.learn_decoder(data.keep_labels(128), head="auto")
     assert (model.infer_actions(data) == data.actions).mean() > 0.9

@@ -24,7 +24,7 @@ def regrouped(centres):
         mixture.prior.weight.zero_()
         mixture.prior.bias.zero_()
     regroup(mixture, state, change, settled=True, split=True)
-    return sorted(mixture.sheets(state).mean(0)[:, 0].tolist())
+    return sorted(mixture.experts(state).mean(0)[:, 0].tolist())
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_the_quantiser_follows_its_inputs_and_revives_dead_entries():
 def test_restarts_end_once_most_of_them_agree(found, runs, cart_pole_model, cart_pole, monkeypatch):
     begun = []
 
-    def learn(model, trainer, name, frames, restart):
+    def learn(model, trainer, name, frames, restart, labels):
         begun.append(restart)
         model.load_state_dict(known.state_dict())
         mixture = model.mixture
@@ -85,8 +85,8 @@ def test_restarts_end_once_most_of_them_agree(found, runs, cart_pole_model, cart
             mixture.count.fill_(1)
         zeroed(model.correction[-1])
 
-    known = cart_pole_model._actions
-    monkeypatch.setattr(MixtureModel, "learn", learn)
+    known = cart_pole_model.dynamics
+    monkeypatch.setattr(MixtureModel, "fit", learn)
     monkeypatch.setattr(MixtureModel, "finish", lambda *_: None)
     LAPO(device="cpu", restarts=len(found), n_codes=6).learn_actions(cart_pole)
     assert len(begun) == runs

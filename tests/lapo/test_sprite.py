@@ -65,7 +65,7 @@ def test_the_features_decode_too_and_survive_a_file(model, games, tmp_path):
 
 
 def test_the_inferred_code_predicts_the_next_frame_best(model, games):
-    window, actions = model._frames(games[1], "test")[np.arange(64)], model._action_model("test")
+    window, actions = model.dynamics.windows(games[1])[np.arange(64)], model.dynamics
     with torch.no_grad():
         errors, codes = actions.errors(window)[:, : int(actions.networks.codes.count)], actions.infer(window).codes
     assert (errors.argmin(1) == codes).float().mean() > 0.8
@@ -109,7 +109,7 @@ def test_overlapping_clips_share_the_work():
 
 
 def test_sharing_frames_and_leaving_out_features_change_no_code(model, games):
-    frames, actions, rows = model._frames(games[1], "test"), model._action_model("test"), np.arange(100)
+    frames, actions, rows = model.dynamics.windows(games[1]), model.dynamics, np.arange(100)
     with torch.no_grad():
         plain, shared, brief = (
             actions.infer(frames[rows]),

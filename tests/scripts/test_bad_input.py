@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from latent_actions.agents.evaluation import playing as evaluation
+from latent_actions.agents.evaluation import episodes
 
 ENDLESS = """
 import gymnasium
@@ -73,7 +73,7 @@ def inputs(run, tmp_path):
     ],
 )
 def test_train_refuses_before_it_writes(options, cause, out, refusal, brief, monkeypatch):
-    monkeypatch.setattr(evaluation, "LONGEST_EPISODE", 300)
+    monkeypatch.setattr(episodes, "LONGEST_EPISODE", 300)
     assert cause in refusal(f"train {brief} {options} --out {out}")
     assert not Path("new").exists()
 
@@ -100,7 +100,7 @@ def test_train_refuses_before_it_writes(options, cause, out, refusal, brief, mon
     ],
 )
 def test_other_mistakes(line, cause, refusal, monkeypatch):
-    monkeypatch.setattr(evaluation, "LONGEST_EPISODE", 300)
+    monkeypatch.setattr(episodes, "LONGEST_EPISODE", 300)
     assert cause in refusal(line)
 
 

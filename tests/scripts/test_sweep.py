@@ -138,7 +138,7 @@ def test_an_adopted_job_does_not_vouch_for_data_that_changed_after_it_began(comm
         (ENV + "seed = 1\naxes.seed = [2]", "both fixed and an axis"),
         (ENV + "n_codes = 4\nlapo.n_codes = 5", "given twice"),
         (ENV + "steps = true", "steps is true; give a whole number"),
-        (ENV + "[variants.a]\nmethod = 'BC'", '[variants.a]: method is "BC"; give one of "lapo"'),
+        (ENV + "[variants.a]\nmethod = 'BC'", "grid.toml, a: There is no method 'BC'; give 'lapo'"),
         (ENV + "[[variants]]\nseed = 1", "[variants.cloning]"),
         (ENV + "axes.method = ['lapo', 'bc']", "method=bc: The bc baseline learns from labels"),
         (ENV + "axes.epsilon = [0.1, 3]", "epsilon=3.0"),

@@ -100,8 +100,8 @@ def learn_everything(rank, out):
         model = LAPO(**brief | settings, tensorboard_log=f"{out}/logs/{name}").learn(data)
         model.save(f"{out}/{name}")
         found[name] = torch.tensor(LAPO.load(f"{out}/{name}").embed(data))
-        frames = model._frames(data, "test").past(np.arange(32))[:, -1:]
-        found[f"{name} policy"] = model._policy(frames).detach()
+        frames = model.dynamics.windows(data).past(np.arange(32))[:, -1:]
+        found[f"{name} policy"] = model.latent_policy(frames).detach()
     encoder = EBVAE(2, steps=24, width=16, device="cpu").learn(vectors)
     found["encoder"] = torch.tensor(encoder.encode(vectors.episodes[0].observations))
     if rank == 0:

@@ -1,11 +1,13 @@
-"""From an inverse model's continuous features to real actions, with few labels."""
+"""From an inverse dynamics model's continuous features to real actions, with few labels."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from latent_actions.nn.frames import Standardise
+from latent_actions.lapo.decoders.base import Decoder
+from latent_actions.nn.inputs import Standardise
+from latent_actions.spaces import ActionSpec
 from latent_actions.training import Schedule, Trainer
 
 SUPPORT = 512
@@ -14,29 +16,32 @@ FAR = 4.0
 """Features are cut off at this many deviations."""
 
 
-class FeatureHead(nn.Module):
+class GaussianProcessDecoder(Decoder):
     """Gaussian-process regression on one-hot actions, which weighs each feature by what it tells about them.
 
     The kernel adds two radial terms, each with its own relevance for every feature, to one for sharing a latent.
     So a code passes its labels to all of its transitions, and the features tell apart what the code has joined.
     """
 
+    conditions_on = "transition"
     support: Tensor
     weights: Tensor
 
-    def __init__(self, n_features: int, latent_size: int, n_actions: int) -> None:
-        super().__init__()
-        self.n_features, self.standardise = n_features, Standardise(n_features)
+    def __init__(self, latent_size: int, n_features: int, spec: ActionSpec) -> None:
+        super().__init__(latent_size, n_features, spec)
+        self.standardise = Standardise(n_features)
         self.log_relevance = nn.Parameter(torch.zeros(2, n_features))
         self.log_variances = nn.Parameter(torch.tensor([-4.0, -4.0, -4.0, -3.5]))
         self.register_buffer("support", torch.zeros(SUPPORT, n_features + latent_size))
-        self.register_buffer("weights", torch.zeros(SUPPORT, n_actions))
+        self.register_buffer("weights", torch.zeros(SUPPORT, spec.size))
 
     def forward(self, features: Tensor, latents: Tensor) -> Tensor:
-        """(B, actions) scores, which estimate the probabilities."""
-        return self._kernel(self._points(features, latents), self.support) @ self.weights
+        estimates = [
+            self._kernel(self._points(features, one), self.support) @ self.weights for one in latents.unbind(1)
+        ]
+        return torch.stack(estimates, 1).clamp(min=1e-6).log().log_softmax(2)
 
-    def learn(self, trainer: Trainer, features: Tensor, latents: Tensor, actions: Tensor) -> None:
+    def fit(self, trainer: Trainer, features: Tensor, latents: Tensor, actions: Tensor, power: float = 1) -> None:
         self.standardise.fit(features)
         points, targets = self._points(features, latents), F.one_hot(actions, self.weights.shape[1]).float()
         chosen = trainer.rng("head").permutation(len(points))[:SUPPORT]

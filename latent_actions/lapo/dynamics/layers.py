@@ -7,8 +7,8 @@ from torch.fft import irfft2, rfft2
 from torch.nn import functional as F
 
 from latent_actions.data.preprocessing import Preprocessing
-from latent_actions.lapo.dynamics.base import UNUSED, ActionModel, Inference, padded
-from latent_actions.lapo.dynamics.mixture.regrouping import RARE
+from latent_actions.lapo.demonstrations import Labels
+from latent_actions.lapo.dynamics.base import RARE, UNUSED, Inference, LatentActionModel, padded
 from latent_actions.lapo.objectives import squared_error
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
@@ -18,12 +18,12 @@ from latent_actions.training.trainer import in_batches
 from latent_actions.training.transfers import on_host
 
 LAYERS, WIDTH = 4, 24
-STEPS, BATCH = 300, 16
+BATCH = 16
 SURVEY_ROWS = 1500
 SOFTNESS = 0.1
 
 
-class LayersModel(ActionModel):
+class LayersModel(LatentActionModel):
     """g(x, â) = x + (the action's layer moved by â's displacement) - (that layer where it is).
 
     The warm start lets every layer move freely, so that other moving things get layers of their own. The action's
@@ -31,6 +31,8 @@ class LayersModel(ActionModel):
     common displacements become the codes. Displacements wrap around the frame.
     """
 
+    needs = "images and one future frame"
+    image_schedule = Schedule(300, BATCH, 8e-3)
     shifts: Tensor
     layer: Tensor
     count: Tensor
@@ -39,8 +41,7 @@ class LayersModel(ActionModel):
     def __init__(self, preprocessing: Preprocessing, settings: Settings) -> None:
         super().__init__(preprocessing, settings)
         assert preprocessing.image_size is not None
-        self.steps, self.size = settings.action_steps or STEPS, preprocessing.image_size
-        self.channels = preprocessing.frame_shape[0]
+        self.size, self.channels = preprocessing.image_size, preprocessing.frame_shape[0]
         self.stem = nn.Conv2d(4 * self.channels, WIDTH, 3, padding=1)
         self.block = nn.Conv2d(WIDTH, WIDTH, 3, padding=1)
         # For each layer: paint and a mask, for the four pixels of a cell.
@@ -55,14 +56,18 @@ class LayersModel(ActionModel):
         self.register_buffer("count", torch.tensor(1))
         self.register_buffer("displacements", torch.zeros(settings.n_codes, dtype=torch.long))
 
-    def learn(self, trainer: Trainer, name: str, frames: Frames, restart: int) -> None:
+    @classmethod
+    def suits(cls, preprocessing: Preprocessing, settings: Settings) -> bool:
+        return preprocessing.image_size is not None and settings.future == 1
+
+    def fit(self, trainer: Trainer, name: str, frames: Frames, restart: int, labels: Labels | None = None) -> None:
         rng = trainer.rng(name)
         self.units.fit(frames.typical(rng))
 
         def loss(rows: np.ndarray) -> dict[str, Tensor]:
             return {"loss": self._free_movement_error(frames[rows]).mean()}
 
-        trainer.fit(f"{name}/layers", self, loss, frames.training_rows, Schedule(self.steps, BATCH, 8e-3))
+        trainer.fit(f"{name}/layers", self, loss, frames.training_rows, self.schedule)
         surprise, moves = self._survey(frames, frames.sample(SURVEY_ROWS, rng))
         self.layer.copy_(surprise.argmax())
         shares = F.one_hot(moves[:, self.layer], len(self.shifts)).float().mean(0)
@@ -72,9 +77,9 @@ class LayersModel(ActionModel):
         trainer.log(name, {"codes": int(self.count)})
 
     def finish(self, trainer: Trainer, name: str, frames: Frames) -> None:
-        self.minimise_objective(trainer, f"{name}/objective", frames, Schedule(self.steps, BATCH, 3e-3))
+        self.minimise_objective(trainer, f"{name}/objective", frames, Schedule(self.schedule.steps, BATCH, 3e-3))
 
-    def held_out_score(self, frames: Frames, rows: np.ndarray) -> float:
+    def validation_loss(self, frames: Frames, rows: np.ndarray) -> float:
         """Squared error would favour a layer that follows the largest moving thing, whether it is steered or not."""
         return -self._survey(frames, rows[:SURVEY_ROWS])[0][self.layer].item()
 
@@ -87,14 +92,14 @@ class LayersModel(ActionModel):
         logits = self.log_sharpness.exp() * matches[:, live] + self.code_biases[: len(live)]
         return Inference.categorical(padded(logits, self.latent_size, UNUSED), matches)
 
-    def predict(self, past: Tensor, latents: Tensor) -> Tensor:
+    def step(self, past: Tensor, latents: Tensor) -> Tensor:
         count = on_host(self.count)
         weights = latents[..., :count] @ F.one_hot(self.displacements[:count], len(self.shifts)).float()
         return irfft2(self._spectra(past, self.layer[None]) * self._movement(weights), self.size).flatten(2)
 
     def errors(self, window: Tensor) -> Tensor:
         live = torch.eye(self.latent_size, device=window.device)[: on_host(self.count)].expand(len(window), -1, -1)
-        errors = squared_error(self.predict(window[:, : self.history], live), self.units.change(window))
+        errors = squared_error(self.step(window[:, : self.history], live), self.units.change(window))
         return padded(errors, self.latent_size, 0)
 
     def _spectra(self, past: Tensor, layers: Tensor | slice) -> Tensor:

@@ -1,10 +1,10 @@
-"""The units in which forward models predict: the change from the current frame, with a mean square near 1."""
+"""The units in which forward dynamics models predict: the change from the current frame, with a mean square near 1."""
 
 import torch
 from torch import Tensor, nn
 
 from latent_actions.data.preprocessing import Preprocessing
-from latent_actions.nn.frames import Standardise
+from latent_actions.nn.inputs import Standardise
 
 
 class Units(nn.Module):

@@ -1,43 +1,118 @@
-"""Cloning with the network that the settings call for. Stages 2 and 3 and the baselines all come through here."""
+"""Behaviour cloning. Stages 2 and 3, the baselines and the diagnosis all come through here."""
 
-import numpy as np
-from torch import Tensor
+from dataclasses import replace
 
+import torch
+
+from latent_actions.data import Trajectories
 from latent_actions.data.preprocessing import Preprocessing
-from latent_actions.lapo.dynamics.base import ActionModel
-from latent_actions.lapo.dynamics.selection import model_name
-from latent_actions.lapo.dynamics.sprite.model import SpriteModel
-from latent_actions.lapo.policies.base import Predictor, fit_predictor, network_of
-from latent_actions.lapo.policies.player.fitting import fit_player_policy
+from latent_actions.errors import InputError
+from latent_actions.lapo.demonstrations import Demonstrations
+from latent_actions.lapo.dynamics.base import LatentActionModel
+from latent_actions.lapo.dynamics.selection import model_class
+from latent_actions.lapo.policies import BACKBONES
+from latent_actions.lapo.policies.base import Policy, plain_network
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.training import Trainer
+from latent_actions.training.threads import threads_for
+
+# A small dataset is not passed over more often than this, unless that would leave very few steps.
+MOST_EPOCHS, FEWEST_STEPS = 60, 400
 
 
-def needs_player(preprocessing: Preprocessing, settings: Settings) -> bool:
-    """Whether the policy looks out from the player, whom stage 1 must then have found."""
-    images = preprocessing.image_size is not None
-    return images and settings.network == "auto" and model_name(preprocessing, settings) == "sprite"
+def network_for(preprocessing: Preprocessing, settings: Settings, dynamics: type[LatentActionModel]) -> str:
+    """The backbone that was asked for, or else the one that stage 1's model suggests."""
+    name = settings.network if settings.network != "auto" else dynamics.backbone or plain_network(preprocessing)
+    if not (kind := BACKBONES[name]).suits(preprocessing):
+        raise InputError(f"The {name} network needs {kind.needs}; use network 'auto'.")
+    if kind.needs_dynamics and (dynamics.backbone is None or BACKBONES[dynamics.backbone] is not kind):
+        raise InputError(f"The {name} network builds on another dynamics model; use network 'auto'.")
+    return BACKBONES.name_of(name)
 
 
-def clone(
+def standalone_network(preprocessing: Preprocessing, settings: Settings) -> str:
+    """The backbone where there is no stage 1 to build on."""
+    name = network_for(preprocessing, settings, model_class(preprocessing, settings))
+    return plain_network(preprocessing) if BACKBONES[name].needs_dynamics else name
+
+
+def states_of(
+    videos: Trajectories,
+    settings: Settings,
+    device: torch.device,
+    *,
+    like: Preprocessing | None = None,
+    inverse: bool = False,
+) -> Frames:
+    """What a policy sees, or an `inverse` dynamics model, through the preprocessing of `videos` or one `like` it."""
+    preprocessing = replace(
+        like or videos.preprocessing, history=(settings if inverse else settings.for_policy()).history
+    )
+    return Frames(videos, preprocessing, device, settings.future)
+
+
+def clone_as_set(
     trainer: Trainer,
     name: str,
-    frames: Frames,
-    rows: np.ndarray,
-    targets: Tensor,
-    n_outputs: int,
+    shown: Demonstrations,
     settings: Settings,
-    model: ActionModel | None,
+    dynamics: LatentActionModel | None,
     *,
-    places: Tensor | None = None,
-    start: Predictor | None = None,
-) -> Predictor:
-    """A policy that gives `targets` in these `rows`. `model` is stage 1's, and `places` where it saw the player."""
-    steps, network = settings.policy_steps, start.network if start else network_of(settings)
-    from_player = start.network == "player" if start else settings.network == "auto"
-    if from_player and isinstance(model, SpriteModel):
-        return fit_player_policy(
-            trainer, name, frames, rows, targets, n_outputs, model.networks, places=places, steps=steps, start=start
+    start: Policy | None = None,
+    inverse: bool = False,
+) -> Policy:
+    """`behaviour_cloning` with the policy's `settings`."""
+    preprocessing, own = shown.frames.preprocessing, settings.for_policy()
+    if start:
+        network = start.network
+    elif dynamics:
+        network = network_for(preprocessing, settings, type(dynamics))
+    else:
+        network = standalone_network(preprocessing, settings)
+    with own.applied_to(trainer) as trainer, threads_for(preprocessing):
+        return behaviour_cloning(
+            trainer,
+            name,
+            shown,
+            network,
+            steps=own.policy_steps,
+            width=own.width,
+            dynamics=dynamics,
+            start=start,
+            inverse=inverse,
         )
-    return fit_predictor(trainer, name, frames, rows, targets, n_outputs, steps=steps, network=network, start=start)
+
+
+def behaviour_cloning(
+    trainer: Trainer,
+    name: str,
+    shown: Demonstrations,
+    network: str = "auto",
+    *,
+    steps: int | None = None,
+    width: int | None = None,
+    dynamics: LatentActionModel | None = None,
+    start: Policy | None = None,
+    inverse: bool = False,
+) -> Policy:
+    """A new policy that acts as `shown`.
+
+    Args:
+        dynamics: Stage 1's model, for a backbone that builds on it.
+        start: A policy whose backbone's weights it starts from.
+        inverse: Let it see the next frames too, which makes it a supervised inverse dynamics model.
+    """
+    frames, future = shown.frames, shown.frames.windows.future * inverse
+    with trainer.seeded(f"{name}/weights"):
+        policy = Policy(frames.preprocessing, shown.outputs.size, network, width, future).to(trainer.device)
+    policy.trunk.fit(frames.typical(trainer.rng(name))[:, : frames.preprocessing.history + future])
+    if start is not None:
+        policy.trunk.load_state_dict(start.trunk.state_dict())
+    usual = trainer.scheduled(policy.trunk.schedule)
+    steps = steps or min(usual.steps, max(FEWEST_STEPS, MOST_EPOCHS * len(shown.rows) // usual.batch_size))
+    policy.trunk.clone(policy, trainer, name, shown, replace(usual, steps=steps), dynamics)
+    with torch.no_grad():
+        for parameter in policy.head.parameters():
+            parameter.mul_(policy.trunk.inverse_temperature)
+    return policy

@@ -5,14 +5,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from latent_actions.data.preprocessing import Preprocessing
-from latent_actions.lapo.dynamics.free_form.model import QuantisedModel
-from latent_actions.lapo.dynamics.free_form.vq_vae import Quantiser
-from latent_actions.nn.impala import ImpalaTrunk, Residual
-from latent_actions.nn.layers import Trunk, normalised_convolution
+from latent_actions.lapo.dynamics.free_form.vq_vae import Quantiser, VQVAEModel
+from latent_actions.lapo.settings import Settings
+from latent_actions.nn.impala import Residual, WideImpalaTrunk
+from latent_actions.nn.layers import normalised_convolution
+from latent_actions.nn.trunks import Trunk
 from latent_actions.training import Schedule
 
 LATENT_SIZE, BASE = 128, 24
-STEPS, BATCH, RATE = 50_000, 128, 3e-4
 
 
 class UNet(nn.Module):
@@ -53,19 +53,27 @@ class UNet(nn.Module):
         return self.head(hidden).reshape(*latents.shape[:2], -1)
 
 
-class PublishedModel(QuantisedModel):
-    """A three-frame IMPALA inverse model, four times as wide as usual, and a U-Net forward model."""
+class PublishedModel(VQVAEModel):
+    """A three-frame IMPALA, four times as wide as usual, as inverse dynamics model, and a U-Net as forward one."""
 
-    least_history = 2
+    backbone, needs = "published", "images"
+    least_history, most_restarts = 2, 1
+    image_schedule = Schedule(50_000, 128, 3e-4)
 
-    def _latent_size(self) -> int:
+    @classmethod
+    def suits(cls, preprocessing: Preprocessing, settings: Settings) -> bool:
+        return preprocessing.image_size is not None
+
+    @classmethod
+    def latent_size_for(cls, settings: Settings) -> int:
         return LATENT_SIZE
 
-    def _networks(self) -> tuple[Trunk, nn.Linear, nn.Module, Schedule]:
-        trunk = ImpalaTrunk(self.preprocessing, self.history + self.settings.future, scale=4)
+    def _trunk_class(self) -> type[Trunk]:
+        return WideImpalaTrunk
+
+    def _networks(self) -> tuple[nn.Linear, nn.Module]:
         dynamics = UNet(self.preprocessing, self.history, self.settings.future)
-        schedule = Schedule(self.settings.action_steps or STEPS, BATCH, RATE)
-        return trunk, nn.Linear(trunk.size, LATENT_SIZE), dynamics, schedule
+        return nn.Linear(self.trunk.size, LATENT_SIZE), dynamics
 
     def _quantiser(self) -> Quantiser:
         return Quantiser(LATENT_SIZE, codebooks=2, n_codes=64, slots=4, decay=0.999)

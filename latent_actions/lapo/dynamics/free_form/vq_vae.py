@@ -1,12 +1,16 @@
-"""The vector quantiser of the original LAPO."""
+"""The VQ-VAE of the original LAPO."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.lapo.dynamics.base import Inference
+from latent_actions.lapo.dynamics.free_form.model import FreeFormModel
+from latent_actions.lapo.settings import Settings
 from latent_actions.training.distributed.shards import whole_batch
 
-DECAY = 0.99
+COMMITMENT, DECAY = 0.05, 0.99
 DEAD = 0.01
 """A code is revived when it is used less than this share of an even use."""
 
@@ -31,8 +35,8 @@ class Quantiser(nn.Module):
         codebooks, n_codes, _ = self.entries.shape
         indices = torch.cdist(self._parts(vectors.detach()), self.entries).argmin(2)
         quantised = self.entries.take_along_dim(indices[..., None], 1).transpose(0, 1).reshape(vectors.shape)
-        places = n_codes ** torch.arange(self.slots * codebooks, device=vectors.device)
-        return quantised, (indices.T.reshape(len(vectors), -1) * places).sum(1)
+        digits = n_codes ** torch.arange(self.slots * codebooks, device=vectors.device)
+        return quantised, (indices.T.reshape(len(vectors), -1) * digits).sum(1)
 
     @torch.no_grad()
     def update(self, vectors: Tensor) -> None:
@@ -49,3 +53,37 @@ class Quantiser(nn.Module):
     def _parts(self, vectors: Tensor) -> Tensor:
         """(codebooks, B · slots, the entries' size)."""
         return vectors.reshape(-1, len(self.entries), self.entries.shape[2]).transpose(0, 1)
+
+
+class VQVAEModel(FreeFormModel):
+    """The original LAPO. Later stages see the vector before it is quantised."""
+
+    categorical = False
+
+    def __init__(self, preprocessing: Preprocessing, settings: Settings) -> None:
+        super().__init__(preprocessing, settings)
+        self.quantiser = self._quantiser()
+
+    def _quantiser(self) -> Quantiser:
+        return Quantiser(self.latent_size, self.settings.codebooks, self.settings.n_codes)
+
+    def infer(self, window: Tensor) -> Inference:
+        vector = self.head(self.trunk(window))
+        return Inference(self.quantiser(vector)[1], vector, vector)
+
+    def step(self, past: Tensor, latents: Tensor) -> Tensor:
+        quantised = self.quantiser(latents.flatten(0, 1))[0].view_as(latents)
+        return self.dynamics(past, latents + (quantised - latents).detach())
+
+    def objective(self, window: Tensor) -> dict[str, Tensor]:
+        vector = self.infer(window).latent
+        if self.training:
+            self.quantiser.update(vector)
+        error, commitment = self.error(window, vector), (vector - self.quantiser(vector)[0]).square().mean(1)
+        perplexity = torch.special.entr(F.normalize(self.quantiser.usage, p=1)).sum(1).exp().mean()
+        return {
+            "loss": error + COMMITMENT * commitment,
+            "error": error,
+            "commitment": commitment,
+            "perplexity": perplexity.expand_as(error),
+        }

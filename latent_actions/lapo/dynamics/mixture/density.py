@@ -1,4 +1,4 @@
-"""A density in which each code is a smooth sheet x′ = x + drift(x) + effect(x, â), with heavy-tailed noise."""
+"""A density in which each code is an expert, a smooth map x′ = x + drift(x) + effect(x, â), with heavy-tailed noise."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from latent_actions.training.transfers import on_host
 
 WIDTH, PRIOR_WIDTH = 128, 64
 TAIL = 4.0
-"""Degrees of freedom of the Student noise. Heavy tails keep collisions and flipped flags from bending a sheet."""
+"""Degrees of freedom of the Student noise. Heavy tails keep collisions and flipped flags from bending an expert."""
 EFFECT_RATE = 0.3
 """Slows the state-dependent part of the effects, so that a code keeps one meaning while it is being found."""
 
@@ -45,12 +45,12 @@ class Mixture(nn.Module):
     floor: Tensor
     covariance: Tensor
 
-    def __init__(self, n_state: int, n_change: int, capacity: int) -> None:
+    def __init__(self, n_state: int, n_change: int, capacity: int, width: int | None = None) -> None:
         super().__init__()
-        self.capacity = capacity
-        self.trunk = nn.Sequential(mlp(n_state, WIDTH, WIDTH), nn.SiLU())
-        self.curved, self.linear = zeroed(nn.Linear(WIDTH, n_change)), zeroed(nn.Linear(n_state, n_change))
-        self.slopes = nn.Parameter(torch.zeros(capacity, n_change, WIDTH))
+        self.capacity, width = capacity, width or WIDTH
+        self.trunk = nn.Sequential(mlp(n_state, width, width), nn.SiLU())
+        self.curved, self.linear = zeroed(nn.Linear(width, n_change)), zeroed(nn.Linear(n_state, n_change))
+        self.slopes = nn.Parameter(torch.zeros(capacity, n_change, width))
         self.offsets = nn.Parameter(torch.zeros(capacity, n_change))
         self.prior_trunk = mlp(n_state, PRIOR_WIDTH, PRIOR_WIDTH)[:-1]
         self.prior = nn.Linear(PRIOR_WIDTH, capacity)
@@ -65,10 +65,10 @@ class Mixture(nn.Module):
 
     @torch.no_grad()
     def ignore(self, dimensions: Tensor) -> None:
-        """Make the untrained sheets independent of these dimensions of the state."""
+        """Make the untrained experts independent of these dimensions of the state."""
         next(self.trunk.parameters())[:, dimensions] = 0
 
-    def sheets(self, state: Tensor) -> Tensor:
+    def experts(self, state: Tensor) -> Tensor:
         """(B, K, n) the change under each live code."""
         count, features = on_host(self.count), self.trunk(state)
         varying = (features @ self.slopes[:count].flatten(0, 1).T).unflatten(1, (count, -1))
@@ -83,7 +83,7 @@ class Mixture(nn.Module):
         # The floor bounds the noise from below, so a state can only widen it.
         log_spread = nn.functional.softplus(self.spread(context)[:, 0] - 1)
         whiten = torch.linalg.solve_triangular(root, torch.eye(len(root), device=root.device), upper=False)
-        residuals = (change[:, None] - self.sheets(state)) @ whiten.T * (-log_spread).exp()[:, None, None]
+        residuals = (change[:, None] - self.experts(state)) @ whiten.T * (-log_spread).exp()[:, None, None]
         log_scale = root.diagonal().log().sum() + len(root) * log_spread
         log_noise = -(TAIL + 1) / 2 * torch.log1p(residuals.square() / TAIL).sum(2) - log_scale[:, None]
         return Fit(residuals, log_prior, log_prior + log_noise, log_spread, root)

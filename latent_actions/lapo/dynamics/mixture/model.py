@@ -1,4 +1,4 @@
-"""Stage 1 for vectors: a mixture of sheets as the warm start, then Problem (1)."""
+"""Stage 1 for vectors: a mixture of experts as the warm start, then Problem (1)."""
 
 import numpy as np
 import torch
@@ -6,51 +6,58 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from latent_actions.data.preprocessing import Preprocessing
-from latent_actions.lapo.dynamics.base import UNUSED, ActionModel, Inference, padded
+from latent_actions.lapo.demonstrations import Labels
+from latent_actions.lapo.dynamics.base import UNUSED, Inference, LatentActionModel, padded
 from latent_actions.lapo.dynamics.mixture.density import Mixture
-from latent_actions.lapo.dynamics.mixture.search import BATCH, cost, polish, search
+from latent_actions.lapo.dynamics.mixture.search import BATCH, RATE, cost, polish, search
 from latent_actions.lapo.settings import Settings
-from latent_actions.nn.frames import Frames, VectorInputs
+from latent_actions.nn.frames import Frames
+from latent_actions.nn.inputs import VectorInputs
 from latent_actions.nn.layers import mlp, zeroed
 from latent_actions.training import Schedule, Trainer
 from latent_actions.training.threads import threads_for
 
-STEPS = 2600
 WIDTH = 64
 AGREEMENT = 0.995
 
 
-class MixtureModel(ActionModel):
-    """The forward model is the mixture's sheets. The inverse model is its posterior, plus a learned correction."""
+class MixtureModel(LatentActionModel):
+    """The experts are the forward dynamics model. The inverse one is their posterior, plus a learned correction."""
+
+    needs = "vector observations"
+    vector_schedule = Schedule(2600, BATCH, RATE)
 
     def __init__(self, preprocessing: Preprocessing, settings: Settings) -> None:
         super().__init__(preprocessing, settings)
-        self.steps = settings.action_steps or STEPS
         self.inputs = VectorInputs(preprocessing, self.history)
-        self.mixture = Mixture(self.inputs.size, self.units.size, settings.n_codes)
+        self.mixture = Mixture(self.inputs.size, self.units.size, settings.n_codes, settings.width)
         self.correction = mlp(self.inputs.size + self.units.size + settings.n_codes, WIDTH, settings.n_codes)
         zeroed(self.correction[-1])
 
-    def learn(self, trainer: Trainer, name: str, frames: Frames, restart: int) -> None:
+    @classmethod
+    def suits(cls, preprocessing: Preprocessing, settings: Settings) -> bool:
+        return preprocessing.image_size is None
+
+    def fit(self, trainer: Trainer, name: str, frames: Frames, restart: int, labels: Labels | None = None) -> None:
         window = frames.typical(trainer.rng(name))
         self.inputs.fit(window[:, : self.history])
         self.units.fit(window)
         with threads_for(self.preprocessing):
-            search(self.mixture, trainer, name, *self._standardised(window), steps=self.steps, restart=restart)
+            search(self.mixture, trainer, name, *self._standardised(window), steps=self.schedule.steps, restart=restart)
 
     def finish(self, trainer: Trainer, name: str, frames: Frames) -> None:
         window = frames.typical(trainer.rng(name))
-        # Squared error is at the mercy of collisions and resets, so the sheets get a far lower rate than the rest.
-        schedule = Schedule(max(1, self.steps // 8), BATCH, 2e-3)
+        # Squared error is at the mercy of collisions and resets, so the experts get a far lower rate than the rest.
+        schedule = Schedule(max(1, self.schedule.steps // 8), BATCH, 2e-3)
         with threads_for(self.preprocessing):
-            polish(self.mixture, trainer, name, *self._standardised(window), self.steps)
-            self.minimise_objective(trainer, f"{name}/objective", frames, schedule, gently=self.mixture)
+            polish(self.mixture, trainer, name, *self._standardised(window), self.schedule.steps)
+            self.minimise_objective(trainer, f"{name}/objective", frames, schedule, pretrained=self.mixture)
 
-    def held_out_score(self, frames: Frames, rows: np.ndarray) -> float:
+    def validation_loss(self, frames: Frames, rows: np.ndarray) -> float:
         """The mixture's loss: squared error is ruled by outliers and by noisy dimensions that no action touches."""
         return cost(self.mixture, *self._standardised(frames[rows]))
 
-    def agrees_with(self, other: ActionModel, frames: Frames, rows: np.ndarray) -> bool:
+    def agrees_with(self, other: LatentActionModel, frames: Frames, rows: np.ndarray) -> bool:
         """Both cut the transitions into the same groups. Two that have collapsed to one code prove nothing."""
         if not (isinstance(other, MixtureModel) and 1 < self.mixture.count == other.mixture.count):
             return False
@@ -66,9 +73,9 @@ class MixtureModel(ActionModel):
         features = torch.cat([evidence.exp(), surprise.asinh()], 1)
         return Inference.categorical(evidence + self.correction(torch.cat([state, features], 1)), features)
 
-    def predict(self, past: Tensor, latents: Tensor) -> Tensor:
-        sheets = self.mixture.sheets(self.inputs(past))
-        return latents[..., : sheets.shape[1]] @ sheets
+    def step(self, past: Tensor, latents: Tensor) -> Tensor:
+        experts = self.mixture.experts(self.inputs(past))
+        return latents[..., : experts.shape[1]] @ experts
 
     def _standardised(self, window: Tensor) -> tuple[Tensor, Tensor]:
         return self.inputs(window[:, : self.history]), self.units.change(window)

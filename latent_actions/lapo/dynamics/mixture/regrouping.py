@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from latent_actions.lapo.dynamics.base import RARE
 from latent_actions.lapo.dynamics.mixture.density import TAIL, Mixture
+from latent_actions.lapo.objectives import overlap
 from latent_actions.nn.clustering import dense_centres
 
 # Confusion above which two codes are one action: always; with no valley between them; in different regions.
 COPIES, UNBROKEN, PIECES = 0.3, 0.08, 0.04
 VALLEY, LITTLE_OVERLAP = 0.6, 0.25
-RARE, SMALL, LOCAL = 0.005, 0.05, 0.4
+SMALL, LOCAL = 0.05, 0.4
 MISFIT = 2.0
 
 
@@ -31,7 +33,7 @@ class Groups:
 def regroup(
     mixture: Mixture, state: Tensor, change: Tensor, *, settled: bool, split: bool, strict: bool = False
 ) -> None:
-    """Until the sheets have `settled`, only plain copies are merged. `strict` also drops small codes that fit badly."""
+    """Until the experts have `settled`, only copies are merged. `strict` also drops small codes that fit badly."""
     fit = mixture(state, change)
     best = fit.residuals[torch.arange(len(state)), fit.log_joint.argmax(1)]
     groups = _drop_events(_merge(Groups(fit.log_joint.softmax(1), fit.log_prior.exp(), fit.residuals), settled))
@@ -43,12 +45,6 @@ def regroup(
     order = posterior.sum(0).argsort(descending=True, stable=True)
     trust = (-2 * fit.log_spread).exp() / (TAIL + best.square().sum(1))
     mixture.assign(state, change, posterior[:, order], prior[:, order], trust)
-
-
-def overlap(prior: Tensor) -> Tensor:
-    """(K, K) the probability mass that p(x | j) and p(x | k) share, from (N, K) samples of π(· | x)."""
-    densities = prior / (prior.sum(0) + 1e-12)
-    return torch.minimum(densities[:, :, None], densities[:, None]).sum(0)
 
 
 def confusion(posterior: Tensor, prior: Tensor) -> Tensor:

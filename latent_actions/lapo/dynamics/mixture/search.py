@@ -1,4 +1,4 @@
-"""The warm start for vectors: find the sheets without labels."""
+"""The warm start for vectors: find the experts without labels."""
 
 import copy
 
@@ -13,12 +13,13 @@ from latent_actions.lapo import objectives
 from latent_actions.lapo.dynamics.mixture.density import Mixture
 from latent_actions.lapo.dynamics.mixture.regrouping import regroup
 from latent_actions.nn.clustering import dense_centres, k_means
+from latent_actions.nn.inputs import without_flags
 from latent_actions.training import Schedule, Trainer
 from latent_actions.training.distributed.shards import whole_batch
 from latent_actions.training.transfers import upload
 
 BATCH = 256
-RATE, SLOWER_RATE = 4e-3, 5e-4
+RATE, RETRY_RATE_SCALE = 4e-3, 1 / 8
 NEIGHBOURS, GRAPH_NEIGHBOURS, STRETCH, DIFFUSION_STEPS = 32, 10, 2.0, 100
 DRIFT_SHARE, ROUNDS, SPLITTING_ROUNDS = 0.27, 7, 4
 REGROUP_ROWS = 12_000
@@ -44,7 +45,7 @@ def search(
         if number:
             regroup(mixture, state[sample], change[sample], settled=number > 1, split=number <= SPLITTING_ROUNDS)
         round_steps = max(1, round((1 - DRIFT_SHARE) * steps / ROUNDS))
-        fit_sheets(mixture, trainer, f"{name}/round {number + 1}", state, change, round_steps)
+        fit_experts(mixture, trainer, f"{name}/round {number + 1}", state, change, round_steps)
         rounds.append((cost(mixture, state[sample], change[sample]), copy.deepcopy(mixture.state_dict())))
         trainer.log(name, {"codes": int(mixture.count)}, number)
     # Later rounds have trained for longer, so an earlier one wins only if two real actions have since been joined.
@@ -52,12 +53,13 @@ def search(
 
 
 def polish(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, change: Tensor, steps: int) -> None:
-    """Fit the sheets closely. A spare code may only then be recognised, and goes if that pays."""
-    fit_sheets(mixture, trainer, f"{name}/sheets", state, change, steps)
+    """Fit the experts closely. A spare code may only then be recognised, and goes if that pays."""
+    # A phase's name seeds it, so these two keep an older word for the experts.
+    fit_experts(mixture, trainer, f"{name}/sheets", state, change, steps)
     sample, merged = trainer.rng(f"{name}/polish").permutation(len(state))[:REGROUP_ROWS], copy.deepcopy(mixture)
     regroup(merged, state[sample], change[sample], settled=True, split=False, strict=True)
     if merged.count < mixture.count:
-        fit_sheets(merged, trainer, f"{name}/fewer sheets", state, change, steps)
+        fit_experts(merged, trainer, f"{name}/fewer sheets", state, change, steps)
         if cost(merged, state[sample], change[sample]) < cost(mixture, state[sample], change[sample]):
             mixture.load_state_dict(merged.state_dict())
 
@@ -68,10 +70,10 @@ def cost(mixture: Mixture, state: Tensor, change: Tensor) -> float:
     return PRICE_OF_A_CODE * int(mixture.count) - mixture(state, change).log_joint.logsumexp(1).mean().item()
 
 
-def fit_sheets(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, change: Tensor, steps: int) -> None:
+def fit_experts(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, change: Tensor, steps: int) -> None:
     """Maximise the mixture's likelihood.
 
-    Where sheets lie close together, large steps can shake one onto its neighbour's transitions. A fit that ends worse
+    Where experts lie close together, large steps can shake one onto its neighbour's transitions. A fit that ends worse
     than it began is therefore done again with smaller ones.
     """
 
@@ -83,16 +85,11 @@ def fit_sheets(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, cha
     every = 1 + len(state) // REGROUP_ROWS
     judged = state[::every], change[::every]
     before, start = cost(mixture, *judged), copy.deepcopy(mixture.state_dict())
-    trainer.fit(name, mixture, loss, np.arange(len(state)), Schedule(steps, BATCH, RATE))
+    rows, schedule = np.arange(len(state)), Schedule(steps, BATCH, RATE)
+    trainer.fit(name, mixture, loss, rows, schedule)
     if cost(mixture, *judged) > before:
         mixture.load_state_dict(start)
-        trainer.fit(f"{name}, slower", mixture, loss, np.arange(len(state)), Schedule(steps, BATCH, SLOWER_RATE))
-
-
-def without_flags(state: Tensor) -> Tensor:
-    """Zero the two-valued dimensions, unless all are. A flag would cut the states in two, with no neighbours across."""
-    graded = state.new_tensor([len(column.unique()) > 2 for column in state.T])
-    return state * graded if graded.any() else state
+        trainer.fit(f"{name}, slower", mixture, loss, rows, schedule, rate_scale=RETRY_RATE_SCALE)
 
 
 def nearest_neighbours(points: Tensor, count: int) -> np.ndarray:
@@ -108,7 +105,7 @@ def _fit_drift(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, cha
     switches (the paper's Example 1). Neighbours that took the same action differ by the dynamics alone, and
     under a Cauchy loss the other pairs are outliers.
     """
-    # A drift that saw the flags could jump by a whole action where one flips. The sheets may learn them later.
+    # A drift that saw the flags could jump by a whole action where one flips. The experts may learn them later.
     state = without_flags(state)
     mixture.ignore((state == 0).all(0))
     neighbours = torch.as_tensor(nearest_neighbours(state, NEIGHBOURS + 1), device=state.device)
@@ -144,12 +141,12 @@ def _seed_codes(
     members = F.one_hot(codes, mixture.capacity).float()
     trust = 1 / (1 + ((residuals - residuals.quantile(0.5, 0)) / (3 * mixture.unit)).square().sum(1))
     mixture.assign(state, change, members, members.mean(0).expand_as(members), trust, constant=likeness is None)
-    left = change - mixture.sheets(state)[torch.arange(len(codes)), codes]
+    left = change - mixture.experts(state)[torch.arange(len(codes)), codes]
     mixture.covariance.copy_((1.5 * left.abs().quantile(0.5, 0)).square().diag())
 
 
 def _connected_pieces(state: Tensor, effects: Tensor, likeness: float, count: int, rng: np.random.Generator) -> Tensor:
-    """Cut the transitions' neighbour graph where it is thinnest. A sheet holds together however its effect turns."""
+    """Cut the transitions' neighbour graph where it is thinnest. An expert holds together however its effect turns."""
     neighbours = nearest_neighbours(torch.cat([without_flags(state), STRETCH * effects], 1), GRAPH_NEIGHBOURS)
     size, degree = neighbours.shape
     edges = (np.arange(size).repeat(degree), neighbours.ravel())

@@ -61,9 +61,9 @@ def exactly_one(logits: Tensor, moving: Tensor) -> Tensor:
 
 def crowding(logits: Tensor, moving: Tensor) -> Tensor:
     """(B, candidates) the chance that a candidate lies next to an earlier one, which it should leave alone."""
-    places = (logits + moving).flatten(2).softmax(2)
-    around = F.avg_pool2d(places.detach().view_as(logits), 3, 1, 1, divisor_override=1).flatten(2)
-    return (places @ around.mT).tril(-1).sum(2)
+    presence = (logits + moving).flatten(2).softmax(2)
+    around = F.avg_pool2d(presence.detach().view_as(logits), 3, 1, 1, divisor_override=1).flatten(2)
+    return (presence @ around.mT).tril(-1).sum(2)
 
 
 def continuity(logits: Tensor, moving: Tensor) -> Tensor:

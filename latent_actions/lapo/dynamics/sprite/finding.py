@@ -56,15 +56,15 @@ def choose_layers(networks: SpriteNetworks, sample: Sample) -> None:
     def locate(batch: np.ndarray) -> Tensor:
         return detector.likeliest(networks.detector(sample.current(batch)[0]))
 
-    scores, places = likelihoods(networks, sample), sample.map(locate, SURVEYED)
+    scores, positions = likelihoods(networks, sample), sample.map(locate, SURVEYED)
     best = scores.argmax()
-    apart = (places - places[:, best, None]).abs().amax(2).median(0).values > detector.REACH * detector.CELL
+    apart = (positions - positions[:, best, None]).abs().amax(2).median(0).values > detector.REACH * detector.CELL
     rivals = scores.masked_fill(~apart | (scores < scores[best] - RIVALRY), -torch.inf)
     networks.layers.copy_(torch.stack([best, torch.where(rivals.max().isfinite(), rivals.argmax(), -1)]))
 
 
 def fit_layer(locator: Locator, trainer: Trainer, name: str, sample: Sample, near: Tensor, steps: int) -> None:
-    """Learn which pixels belong to the thing `near` these (N, 2) places."""
+    """Learn which pixels belong to the thing `near` these (N, 2) positions."""
 
     def loss(batch: np.ndarray) -> dict[str, Tensor]:
         frames, foreground = sample.current(batch)

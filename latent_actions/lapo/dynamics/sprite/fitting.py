@@ -27,8 +27,8 @@ def steady_scrolls(networks: SpriteNetworks, sample: Sample) -> Tensor:
     scrolls = sample.map(lambda batch: camera(sample.clips(batch)))
     if camera.axes.any():
         positions = sample.map(lambda batch: networks.track(sample.clips(batch), rival=False).positions[0], SURVEYED)
-        on_screen, places = positions.diff(dim=1), positions[:, CURRENT]
-        roams = places.quantile(0.9, 0) - places.quantile(0.1, 0) > 2 * detector.CELL
+        on_screen, current = positions.diff(dim=1), positions[:, CURRENT]
+        roams = current.quantile(0.9, 0) - current.quantile(0.1, 0) > 2 * detector.CELL
         erratic = scrolls.diff(dim=1)[:, 0].var(0) > ERRATIC * scrolls[:, 1].var(0)
         sharper = spreads(on_screen).amin(1) < spreads(on_screen - scrolls[:SURVEYED]).amin(1)
         camera.drift.copy_(scrolls[:, 1].median(0).values)
@@ -86,11 +86,11 @@ def fit_codes(
         return as_bytes(torch.stack([scene.sprite, scene.ground, patch], 1))
 
     images = sample.map(cut_out)
-    places = Scene.places_of(positions[:, CURRENT], positions[:, -1], scrolls[:, -1])
+    offsets = Scene.offsets_of(positions[:, CURRENT], positions[:, -1], scrolls[:, -1])
 
     def example(batch: np.ndarray | Tensor) -> tuple[Scene, Tensor]:
         sprite, ground, patch = (images[batch] / 255).unbind(1)
-        return Scene(sprite, ground, places[batch]), patch
+        return Scene(sprite, ground, offsets[batch]), patch
 
     def loss(batch: np.ndarray) -> dict[str, Tensor]:
         scene, patch = example(batch)

@@ -1,11 +1,16 @@
 """The sprite model behind the interface of every stage 1 model."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from latent_actions.data import Trajectories
 from latent_actions.data.preprocessing import Preprocessing
-from latent_actions.lapo.dynamics.base import ActionModel, Inference, padded
+from latent_actions.lapo.demonstrations import Demonstrations, Labels, Outputs
+from latent_actions.lapo.dynamics.base import Inference, LatentActionModel, padded
 from latent_actions.lapo.dynamics.sprite import finding, fitting
 from latent_actions.lapo.dynamics.sprite.clips import CURRENT, Clips
 from latent_actions.lapo.dynamics.sprite.networks import SpriteNetworks
@@ -15,26 +20,39 @@ from latent_actions.lapo.dynamics.sprite.sample import Sample, in_runs
 from latent_actions.lapo.objectives import squared_error
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
-from latent_actions.training import Trainer
+from latent_actions.training import Schedule, Trainer
+from latent_actions.training.trainer import in_batches
 
-STEPS = 140
-"""Of each restart. The later phases, and the samples that they learn from, grow in proportion."""
 PATIENCE = 2
-"""They are this many times as long where the player does not stand out early."""
+"""The later phases are this many times as long where the player does not stand out early."""
 CAMERA_ROWS, JUDGED_ROWS, MOST_ROWS = 256, 500, 50_000
 
 
-class SpriteModel(ActionModel):
+@dataclass(frozen=True)
+class TrackedDemonstrations(Demonstrations):
+    """With the player's (N, 2) pixel in each state, which spares the `player` backbone from finding it again."""
+
+    positions: Tensor
+
+
+class SpriteModel(LatentActionModel):
     """g(x, â) = the scene, scrolled, with the player's layer moved by its momentum and â's push, and â's effect."""
 
+    backbone, needs = "player", "images and one future frame"
     least_history = 2
+    image_schedule = Schedule(140, 16, 1.5e-2)
+    """Of each restart. The later phases, and the samples that they learn from, grow in proportion."""
 
     def __init__(self, preprocessing: Preprocessing, settings: Settings) -> None:
         super().__init__(preprocessing, settings)
-        self.steps = settings.action_steps or STEPS
+        self.steps = self.schedule.steps
         self.networks = SpriteNetworks(preprocessing.frame_shape, settings.n_codes)
 
-    def learn(self, trainer: Trainer, name: str, frames: Frames, restart: int) -> None:
+    @classmethod
+    def suits(cls, preprocessing: Preprocessing, settings: Settings) -> bool:
+        return preprocessing.image_size is not None and settings.future == 1
+
+    def fit(self, trainer: Trainer, name: str, frames: Frames, restart: int, labels: Labels | None = None) -> None:
         rows = frames.sample(CAMERA_ROWS, trainer.rng("camera"))
         self.units.fit(frames[rows])
         self.networks.camera.fit(frames.around(rows, np.array([0, 1, 4])))
@@ -42,7 +60,7 @@ class SpriteModel(ActionModel):
         finding.fit_detector(self.networks, trainer, f"{name}/detector", sample, self.steps)
         self.eval()
 
-    def held_out_score(self, frames: Frames, rows: np.ndarray) -> float:
+    def validation_loss(self, frames: Frames, rows: np.ndarray) -> float:
         """Squared error would favour following the largest moving thing, whether it is steered or not."""
         sample = Sample.of(self.networks, frames, rows[:: 1 + len(rows) // JUDGED_ROWS])
         return -finding.likelihoods(self.networks, sample).max().item()
@@ -57,8 +75,8 @@ class SpriteModel(ActionModel):
             finding.fit_detector(networks, trainer, further, sample, 4 * steps, in_pairs=True)
         finding.choose_layers(networks, sample)
         near = sample.map(lambda batch: networks.detect(sample.clips(batch)).transpose(0, 1)).unbind(1)
-        for index, (locator, places) in enumerate(zip(networks.locators, near, strict=False)):
-            finding.fit_layer(locator, trainer, f"{name}/layer {index + 1}", sample, places[:, CURRENT], steps)
+        for index, (locator, rough) in enumerate(zip(networks.locators, near, strict=False)):
+            finding.fit_layer(locator, trainer, f"{name}/layer {index + 1}", sample, rough[:, CURRENT], steps)
         chosen = int(finding.surprises(networks, sample).argmax()) if len(near) > 1 else 0
         if chosen:
             networks.layers.copy_(networks.layers.flip(0))
@@ -69,13 +87,35 @@ class SpriteModel(ActionModel):
         trainer.log(name, {"codes": int(networks.codes.count)})
 
     def infer(self, window: Tensor) -> Inference:
-        return self._infer(Clips.of(window[:, -3:]), features=True)
+        return self._infer(Clips.of(window[:, -3:]), features=True)[0]
 
     def read(self, frames: Frames, rows: np.ndarray, *, features: bool = True) -> Inference:
-        return self._infer(Clips.read(frames, rows), features=features)
+        return self._infer(Clips.read(frames, rows), features=features)[0]
 
-    def _infer(self, clips: Clips, *, features: bool) -> Inference:
-        """The features are the push, the displacement before it, the effect, and the same movements of the rival."""
+    def relabel(
+        self,
+        videos: Trajectories,
+        states: Frames,
+        action: Callable[[Inference], Tensor],
+        outputs: Outputs,
+        *,
+        features: bool = True,
+    ) -> TrackedDemonstrations:
+        frames, positions = self.windows(videos), []
+
+        def read(rows: np.ndarray) -> Tensor:
+            found, position = self._infer(Clips.read(frames, rows), features=features)
+            positions.append(position)
+            return action(found)
+
+        actions = in_batches(read, frames.rows, frames.batch_size)
+        return TrackedDemonstrations(states, states.rows, actions, outputs, torch.cat(positions))
+
+    def _infer(self, clips: Clips, *, features: bool) -> tuple[Inference, Tensor]:
+        """Also the player's (B, 2) pixel before the transition.
+
+        The features are the push, the displacement before it, the effect, and the same movements of the rival.
+        """
         networks = self.networks
         tracks = networks.track(clips, rival=features)
         player, *others = tracks.displacements
@@ -85,10 +125,10 @@ class SpriteModel(ActionModel):
         push = networks.pushes(player)
         rival = others[0] if others else torch.zeros_like(player)
         described = torch.cat([push, player[:, 0], effect, rival[:, 1] - rival[:, 0] / 2, rival[:, 0]], 1)
-        places = tracks.positions[0, :, CURRENT].round().long()
-        return Inference.categorical(networks.codes(push, effect), described, places)
+        position = tracks.positions[0, :, CURRENT].round().long()
+        return Inference.categorical(networks.codes(push, effect), described), position
 
-    def predict(self, past: Tensor, latents: Tensor) -> Tensor:
+    def step(self, past: Tensor, latents: Tensor) -> Tensor:
         networks, frame, clips = self.networks, past[:, -1], Clips.of(past[:, -2:])
         tracks = networks.track(clips, rival=False)
         position, coasting = tracks.positions[0, :, CURRENT], networks.pushes.momentum * tracks.displacements[0, :, 0]
@@ -110,7 +150,7 @@ class SpriteModel(ActionModel):
 
     def errors(self, window: Tensor) -> Tensor:
         live = torch.eye(self.latent_size, device=window.device)[: int(self.networks.codes.count)]
-        predictions = self.predict(window[:, : self.history], live.expand(len(window), -1, -1))
+        predictions = self.step(window[:, : self.history], live.expand(len(window), -1, -1))
         return padded(squared_error(predictions, self.units.change(window)), self.latent_size, 0)
 
     def _sample(self, frames: Frames, count: int, rng: np.random.Generator) -> Sample:

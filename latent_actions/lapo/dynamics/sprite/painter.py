@@ -20,21 +20,21 @@ class Scene:
 
     Attributes:
         sprite, ground: (B, C, PATCH, PATCH) the current frame around the player, and around where it will be.
-        places: (B, 3, 2) from the patch's centre: the sprite in `sprite`, its next position, and its place in `ground`.
+        offsets: (B, 3, 2) from the patch's centre: the sprite in `sprite`, its next position, and the one in `ground`.
     """
 
     sprite: Tensor
     ground: Tensor
-    places: Tensor
+    offsets: Tensor
 
     @classmethod
     def of(cls, clips: Clips, position: Tensor, following: Tensor, scroll: Tensor) -> "Scene":
         sprite = clips.crop(CURRENT, position.round().long(), PATCH)
         ground = clips.crop(CURRENT, (following.round() - scroll.round()).long(), PATCH)
-        return cls(sprite, ground, cls.places_of(position, following, scroll))
+        return cls(sprite, ground, cls.offsets_of(position, following, scroll))
 
     @staticmethod
-    def places_of(position: Tensor, following: Tensor, scroll: Tensor) -> Tensor:
+    def offsets_of(position: Tensor, following: Tensor, scroll: Tensor) -> Tensor:
         left = position + scroll.round() - following.round()
         return torch.stack([position - position.round(), following - following.round(), left], 1)
 
@@ -74,17 +74,17 @@ class Painter(nn.Module):
         return mean, log_deviation - 2
 
     def forward(self, scene: Scene, effect: Tensor) -> Tensor:
-        left = self._spot(scene.places[:, 2], 3.0)
+        left = self._spot(scene.offsets[:, 2], 3.0)
         features = self.stem(patches(torch.cat([2 * scene.sprite - 1, 2 * scene.ground - 1, left], 1), 2))
-        conditions = self.conditions(torch.cat([effect, 3 * scene.places[:, :2].flatten(1)], 1))
+        conditions = self.conditions(torch.cat([effect, 3 * scene.offsets[:, :2].flatten(1)], 1))
         sketch = self.sketch(conditions).view(-1, PATCH // 2, PATCH // 2, WIDTH).permute(0, 3, 1, 2)
         outputs = F.pixel_shuffle(self.decoder(features * (1 + self.scale(conditions)[..., None, None]) + sketch), 2)
-        layer = (4 * outputs[:, :1] + 6 * self._spot(scene.places[:, 1], 3.0) - 3).sigmoid()
+        layer = (4 * outputs[:, :1] + 6 * self._spot(scene.offsets[:, 1], 3.0) - 3).sigmoid()
         return scene.ground.lerp(scene.sprite, layer) + outputs[:, 1:]
 
     def error(self, scene: Scene, effect: Tensor, patch: Tensor) -> Tensor:
         """(B,) the weighted sum of squared errors."""
-        weights = 0.1 + self._spot(scene.places[:, 1], FOCUS)
+        weights = 0.1 + self._spot(scene.offsets[:, 1], FOCUS)
         return (weights * (self(scene, effect) - patch).square()).mean(1).sum((1, 2))
 
     def _spot(self, centres: Tensor, radius: float) -> Tensor:

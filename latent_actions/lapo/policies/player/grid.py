@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from latent_actions.lapo.dynamics.sprite.pixels import view_from, widened
 
@@ -26,9 +25,9 @@ class Grid:
     shift: Tensor
 
     @classmethod
-    def at(cls, places: Tensor, height: int, width: int) -> "Grid":
-        places = torch.stack([places[:, 0].clamp(0, height - 1), places[:, 1].clamp(0, width - 1)], 1)
-        return cls((height // CELL, width // CELL), places // CELL, places % CELL - CELL // 2)
+    def at(cls, positions: Tensor, height: int, width: int) -> "Grid":
+        positions = torch.stack([positions[:, 0].clamp(0, height - 1), positions[:, 1].clamp(0, width - 1)], 1)
+        return cls((height // CELL, width // CELL), positions // CELL, positions % CELL - CELL // 2)
 
     def aligned(self, images: Tensor) -> Tensor:
         """(B, C, H, W) → (B, C, H + 4, W + 4): the pixels of the cells, and half a cell more on every side."""
@@ -41,7 +40,8 @@ class Grid:
 
     def insides(self, images: Tensor) -> Tensor:
         """(B, 1, H, W) → (B, rows, columns, 16): the pixels of every cell."""
-        return F.pixel_unshuffle(view_from(images, self.shift), CELL).permute(0, 2, 3, 1)
+        # Not `pixel_unshuffle`, which leaves an empty batch as it is. A small batch or a rank's shard can have one.
+        return view_from(images, self.shift)[:, 0].unfold(1, CELL, CELL).unfold(2, CELL, CELL).flatten(3)
 
     def offsets(self, axis: int) -> Tensor:
         """(B, rows or columns) how many cells from the player."""

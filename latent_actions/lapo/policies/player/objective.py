@@ -1,25 +1,27 @@
-"""Training a policy with a `PlayerTrunk`."""
+"""The loss of the `player` backbone: behaviour cloning under label noise, and two auxiliary tasks."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from latent_actions.lapo.demonstrations import Demonstrations
+from latent_actions.lapo.dynamics.sprite.model import TrackedDemonstrations
 from latent_actions.lapo.dynamics.sprite.networks import SpriteNetworks
 from latent_actions.lapo.dynamics.sprite.sample import RUN, Sample
-from latent_actions.lapo.policies.base import Predictor, new_predictor, schedule_for
+from latent_actions.lapo.policies.base import Policy
 from latent_actions.lapo.policies.player.grid import CELL, Grid
-from latent_actions.lapo.policies.player.trunk import WIDTH, PlayerTrunk
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.layers import zeroed
-from latent_actions.training import Trainer
+from latent_actions.training import Schedule, Trainer
 from latent_actions.training.schedules import in_turns
 from latent_actions.training.trainer import in_batches
 from latent_actions.training.transfers import upload
 
-SLIPS = 0.2
+LABEL_NOISE = 0.2
 """The share of the demonstrator's actions that may be put down to chance."""
 FOREGROUND_SHARE, FOREGROUND_WEIGHT = 0.25, 30.0
 """How much of a batch has a foreground to predict, and what its squared error counts for."""
@@ -30,82 +32,74 @@ LENGTH_PENALTY, LEAST_WEIGHT = 0.7, 1 / 8
 UNKNOWN = -1
 
 
-class Scaffolding(nn.Module):
+class AuxiliaryHeads(nn.Module):
     """What is learned beside the policy, and dropped afterwards."""
 
-    def __init__(self, n_outputs: int) -> None:
+    def __init__(self, n_outputs: int, cell_width: int, n_features: int) -> None:
         super().__init__()
-        self.slips = nn.Parameter(torch.zeros(n_outputs))
-        self.foreground = zeroed(nn.Linear(WIDTH, CELL**2))
-        self.around = zeroed(nn.Linear(PlayerTrunk.size, len(AROUND) * n_outputs))
+        self.noise_logits = nn.Parameter(torch.zeros(n_outputs))
+        self.foreground = zeroed(nn.Linear(cell_width, CELL**2))
+        self.around = zeroed(nn.Linear(n_features, len(AROUND) * n_outputs))
 
-    def with_slips(self, logits: Tensor) -> Tensor:
+    def with_label_noise(self, logits: Tensor) -> Tensor:
         """log((1 - ε) π(a | x) + ε ν(a)). ν takes up the actions that no state explains, so π need not."""
-        chance = self.slips.log_softmax(0) + math.log(SLIPS)
-        return torch.logaddexp(logits.log_softmax(1) + math.log(1 - SLIPS), chance)
+        chance = self.noise_logits.log_softmax(0) + math.log(LABEL_NOISE)
+        return torch.logaddexp(logits.log_softmax(1) + math.log(1 - LABEL_NOISE), chance)
 
-    def surprise_around(self, features: Tensor, actions: Tensor) -> Tensor:
+    def loss_around(self, features: Tensor, actions: Tensor) -> Tensor:
         """Summed over those of the (B, len(AROUND)) `actions` that are known, and averaged over the rows."""
-        guesses = self.with_slips(self.around(features).view(-1, len(self.slips)))
+        guesses = self.with_label_noise(self.around(features).view(-1, len(self.noise_logits)))
         return F.nll_loss(guesses, actions.flatten(), ignore_index=UNKNOWN, reduction="sum") / len(actions)
 
 
-def fit_player_policy(
+def clone_with_auxiliary_tasks(
+    policy: Policy,
     trainer: Trainer,
     name: str,
-    frames: Frames,
-    rows: np.ndarray,
-    targets: Tensor,
-    n_outputs: int,
+    shown: Demonstrations,
+    schedule: Schedule,
     sprite: SpriteNetworks,
-    *,
-    places: Tensor | None = None,
-    steps: int | None = None,
-    start: Predictor | None = None,
-) -> Predictor:
-    """Classify (len(rows),) integer `targets`. The player's (len(rows), 2) `places` are found if they are not given.
+    cell_width: int,
+) -> None:
+    """Behaviour cloning of codes or discrete actions.
 
     An action says too little about which pixels are things and which are scenery. So the cells must also tell,
     from the frames that the policy sees, what the frames before and after show to be moving. And one noisy
     action says little about a frame, so the features must also tell those of the steps around it.
     """
-    policy = new_predictor(trainer, name, frames, n_outputs, "player", start=start)
-    trunk, schedule = policy.trunk, schedule_for(frames, "player", len(rows), steps)
-    assert isinstance(trunk, PlayerTrunk)
-    trunk.finder.copy(sprite)
-    if places is None:
-        places = in_batches(lambda batch: trunk.finder(frames.past(batch)[:, -1]), rows, frames.batch_size)
-    grids, rng = Grid.at(places, *frames.preprocessing.frame_shape[1:]), trainer.rng(f"{name}/batches")
+    trunk: Any = policy.trunk
+    frames, rows = shown.frames, shown.rows
+    if isinstance(shown, TrackedDemonstrations):
+        positions = shown.positions
+    else:
+        positions = in_batches(lambda batch: trunk.finder(frames.past(batch)[:, -1]), rows, frames.batch_size)
+    grids, rng = Grid.at(positions, *frames.preprocessing.frame_shape[1:]), trainer.rng(f"{name}/batches")
     weights = _balanced(frames, rows)
     surveyed = _surveyed(weights, min(FOREGROUNDS_A_STEP * schedule.steps, MOST_FOREGROUNDS), rng)
     foregrounds = Sample.of(sprite, frames, rows[surveyed]).foregrounds
     weights[surveyed] += max(0, FOREGROUND_SHARE - weights[surveyed].sum()) / (1 - FOREGROUND_SHARE) / len(surveyed)
     foreground_weight = FOREGROUND_WEIGHT * weights.sum() / weights[surveyed].sum()
     slots, indices = _inverse(surveyed, len(rows)), _inverse(rows, len(frames.rows))
-    targets = F.pad(targets, (0, 1), value=UNKNOWN)
-    with trainer.seeded(f"{name}/scaffolding"):
-        scaffolding = Scaffolding(n_outputs).to(trainer.device)
+    targets = F.pad(shown.actions, (0, 1), value=UNKNOWN)
+    with trainer.seeded(f"{name}/auxiliary"):
+        heads = AuxiliaryHeads(shown.outputs.size, cell_width, trunk.size).to(trainer.device)
 
     def loss(batch: np.ndarray) -> dict[str, Tensor]:
         grid, wanted = grids[upload(batch, trainer.device)], targets[batch]
         cells = trunk.cells(frames.past(rows[batch]), grid)
         features = trunk.summarise(cells, grid)
         logits = policy.head(features)
-        surprise = F.nll_loss(scaffolding.with_slips(logits), wanted)
-        around = scaffolding.surprise_around(features, targets[indices[frames.windows.neighbours(rows[batch], AROUND)]])
-        shown = np.flatnonzero(slots[batch] != UNKNOWN)
-        moving = grid[upload(shown, trainer.device)].insides(foregrounds[slots[batch[shown]]] / 255)
-        predicted = scaffolding.foreground(cells.index_select(0, upload(shown, trainer.device)))
+        cloning = F.nll_loss(heads.with_label_noise(logits), wanted)
+        around = heads.loss_around(features, targets[indices[frames.windows.neighbours(rows[batch], AROUND)]])
+        known = np.flatnonzero(slots[batch] != UNKNOWN)
+        moving = grid[upload(known, trainer.device)].insides(foregrounds[slots[batch[known]]] / 255)
+        predicted = heads.foreground(cells.index_select(0, upload(known, trainer.device)))
         error = (predicted - moving).square().mean((1, 2, 3)).sum() / len(batch)
-        total = surprise + AROUND_WEIGHT * around + foreground_weight * error
-        accuracy = (logits.argmax(1) == wanted).float().mean()
-        return {"loss": total, "surprise": surprise, "around": around, "foreground": error, "accuracy": accuracy}
+        total = cloning + AROUND_WEIGHT * around + foreground_weight * error
+        parts = {"cloning": cloning, "around": around, "foreground": error, **shown.outputs.scores(logits, wanted)}
+        return {"loss": total, **parts, "features": features, "outputs": logits, "actions": wanted}
 
-    trainer.fit(name, nn.ModuleList([policy, scaffolding]), loss, in_turns(weights, schedule, rng), schedule)
-    with torch.no_grad():
-        for parameter in policy.head.parameters():
-            parameter.mul_(trunk.sharpness)
-    return policy
+    trainer.fit(name, nn.ModuleList([policy, heads]), loss, in_turns(weights, schedule, rng), schedule)
 
 
 def _balanced(frames: Frames, rows: np.ndarray) -> np.ndarray:
@@ -123,6 +117,6 @@ def _surveyed(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.n
 
 def _inverse(chosen: np.ndarray, size: int) -> np.ndarray:
     """Where in `chosen` each number below `size` is. Any other, and `UNKNOWN` itself, gives `UNKNOWN`."""
-    places = np.full(size + 1, UNKNOWN)
-    places[chosen] = np.arange(len(chosen))
-    return places
+    indices = np.full(size + 1, UNKNOWN)
+    indices[chosen] = np.arange(len(chosen))
+    return indices

@@ -1,15 +1,22 @@
 """The scene as the player sees it."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.lapo.demonstrations import Demonstrations
+from latent_actions.lapo.policies.base import ImageBackbone, Policy
 from latent_actions.lapo.policies.player.finder import Finder
 from latent_actions.lapo.policies.player.grid import CELL, Grid
+from latent_actions.lapo.policies.player.objective import clone_with_auxiliary_tasks
 from latent_actions.lapo.policies.player.routes import distances
-from latent_actions.nn.frames import relative_to
-from latent_actions.nn.layers import Trunk, convolutions, convolve, normalised_convolution
+from latent_actions.nn.inputs import relative_to
+from latent_actions.nn.layers import convolutions, convolve, normalised_convolution
+from latent_actions.training import Schedule, Trainer
+from latent_actions.training.schedules import Trapezoid
 
 WIDTH, NEAR, NEAR_WIDTH, GLANCES, PLACE_WIDTH = 32, 5, 12, 4, 16
 ROUNDS = 3
@@ -17,16 +24,17 @@ FAINT = 7.5e-4
 """Whitening does not amplify patterns of less variance than this."""
 
 
-class PlayerTrunk(Trunk):
+class PlayerBackbone(ImageBackbone):
     """Describes every cell of the frame, then sums up those near the player, the telling ones, and the way to go."""
 
-    size = 256
-    sharpness = 2.0
+    schedule = Trapezoid(1900, 64, 1.5e-2, weight_decay=0.1)
+    needs_dynamics, ppo_preset = True, "procgen"
+    inverse_temperature = 2.0
     """That sheds most of the doubt, and a sampled policy has enough left to get out of a loop, as no greedy one can."""
     whitening: Tensor
 
-    def __init__(self, preprocessing: Preprocessing, n_frames: int) -> None:
-        super().__init__()
+    def __init__(self, preprocessing: Preprocessing, n_frames: int, width: int | None = None) -> None:
+        super().__init__(preprocessing, n_frames, width)
         self.current, n_in = preprocessing.history - 1, CELL**2 * n_frames * preprocessing.frame_shape[0]
         self.finder = Finder(preprocessing.frame_shape)
         self.register_buffer("whitening", torch.eye(n_in))
@@ -58,10 +66,20 @@ class PlayerTrunk(Trunk):
         variances, axes = torch.linalg.eigh(blocks.permute(4, 5, 1, 0, 2, 3).flatten(3).flatten(0, 2).double().cov())
         self.whitening.copy_(axes * (variances + FAINT).rsqrt() @ axes.T)
 
-    def forward(self, frames: Tensor, places: Tensor | None = None) -> Tensor:
-        """`places` saves finding the player again."""
-        grid = Grid.at(self.finder(frames[:, self.current]) if places is None else places, *frames.shape[3:])
+    def forward(self, frames: Tensor, positions: Tensor | None = None) -> Tensor:
+        """`positions` saves finding the player again."""
+        grid = Grid.at(self.finder(frames[:, self.current]) if positions is None else positions, *frames.shape[3:])
         return self.summarise(self.cells(frames, grid), grid)
+
+    @property
+    def frozen_part(self) -> nn.Module:
+        return self.finder
+
+    def clone(
+        self, policy: Policy, trainer: Trainer, name: str, shown: Demonstrations, schedule: Schedule, dynamics: Any
+    ) -> None:
+        self.finder.copy(dynamics.networks)
+        clone_with_auxiliary_tasks(policy, trainer, name, shown, schedule, dynamics.networks, WIDTH)
 
     def cells(self, frames: Tensor, grid: Grid) -> Tensor:
         """(B, rows, columns, WIDTH)."""

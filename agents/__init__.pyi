@@ -1,0 +1,14 @@
+from .evaluation.evaluate import evaluate as evaluate
+from .methods.base import Method as Method
+from .methods.grounding import ground as ground
+from .pipeline import train as train
+from .reports.page import report as report
+from .runs.loading import load_agent as load_agent
+from .runs.loading import load_demonstrator as load_demonstrator
+from .sb3.encoders import EncoderExtractor as EncoderExtractor
+from .sb3.encoders import VecEncodeObservation as VecEncodeObservation
+from .sb3.policy import LatentPolicy as LatentPolicy
+from .sb3.ppo import LatentPPO as LatentPPO
+from .sweeps.running import sweep as sweep
+from .wrappers.adapters import wrap_env as wrap_env
+from .wrappers.procgen import ProcgenVecEnv as ProcgenVecEnv

@@ -1,0 +1,81 @@
+"""Playing whole episodes: one for each seed, or a quota for each copy of a batch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
+
+from latent_actions.agents.evaluation.players import player
+from latent_actions.errors import InputError
+
+LONGEST_EPISODE = 50_000
+
+
+class Played(NamedTuple):
+    total_reward: float
+    length: int
+    level: int
+
+
+def play_seeds(
+    agent: Any, envs: Sequence[gym.Env], seeds: np.ndarray, deterministic: bool, watch: Callable[[], None]
+) -> list[tuple[float, int]]:
+    """The return and length of episodes that all begin together. `watch` is called before each step."""
+    choose = player(agent, envs[0], deterministic, [np.random.default_rng([seed, 1]) for seed in seeds])
+    observations, infos = map(
+        list, zip(*(env.reset(seed=int(s)) for env, s in zip(envs, seeds, strict=False)), strict=True)
+    )
+    returns, lengths, ended = np.zeros(len(seeds)), np.zeros(len(seeds), int), np.zeros(len(seeds), bool)
+    limit = (envs[0].spec and envs[0].spec.max_episode_steps) or 0
+    while len(running := np.flatnonzero(~ended)):
+        require_end(lengths[running], limit)
+        watch()
+        for copy, action in zip(running.tolist(), choose(observations, infos, lengths == 0, running), strict=True):
+            step = envs[copy].step(action if action.ndim else int(action))
+            observations[copy], reward, terminated, truncated, infos[copy] = step
+            returns[copy] += float(reward)
+            lengths[copy] += 1
+            ended[copy] = terminated or truncated
+    return list(zip(returns.tolist(), lengths.tolist(), strict=True))
+
+
+def play_quotas(
+    agent: Any, env: VecEnv, episodes: int, deterministic: bool, seed: int, watch: Callable[[], None]
+) -> list[Played]:
+    """A fixed number of a Procgen game's episodes in each copy, as the first to finish would be the shortest.
+
+    `watch` is called before each step that the first copy counts.
+    """
+    copies = env.num_envs
+    remaining = (episodes + np.arange(copies)[::-1]) // copies
+    played: list[list[Played]] = [[] for _ in range(copies)]
+    returns, lengths, starts = np.zeros(copies), np.zeros(copies, int), np.ones(copies, bool)
+    choose, actions = (
+        player(agent, env, deterministic, [np.random.default_rng([seed, 1])] * copies),
+        np.zeros(copies, int),
+    )
+    env.seed(seed)
+    observations: Any = env.reset()
+    infos = list(env.unwrapped.reset_infos)
+    while len(running := np.flatnonzero(remaining)):
+        if remaining[0]:
+            watch()
+        actions[running] = choose(observations, infos, starts, running)
+        observations, rewards, starts, infos = env.step(actions)
+        returns += rewards
+        lengths += 1
+        for copy in np.flatnonzero(starts & (remaining > 0)).tolist():
+            played[copy].append(Played(float(returns[copy]), int(lengths[copy]), infos[copy]["level"]))
+            returns[copy], lengths[copy], infos[copy] = 0, 0, env.unwrapped.reset_infos[copy]
+            remaining[copy] -= 1
+    return [episode for of_one_copy in played for episode in of_one_copy]
+
+
+def require_end(lengths: np.ndarray, limit: int = 0) -> None:
+    if lengths.max() >= (limit := max(limit, LONGEST_EPISODE)):
+        raise InputError(
+            f"An episode was still running after {limit:,} steps, so it has no return; give the environment a time "
+            "limit, with TimeLimit or --env-kwargs '{\"max_episode_steps\": 1000}'."
+        )

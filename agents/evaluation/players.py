@@ -1,0 +1,88 @@
+"""Any agent, demonstrator or random play, behind one way of asking for actions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from latent_actions.agents.actors import actor_in
+from latent_actions.agents.wrappers.adapters import as_recorded, require_observations, require_same_actions, wrap_env
+from latent_actions.agents.wrappers.capturing import captured
+from latent_actions.agents.wrappers.layouts import takes_source
+from latent_actions.envs.demonstrators import Demonstrator, Infos, as_demonstrator, require_fitting_spaces
+from latent_actions.errors import InputError
+from latent_actions.lapo.actor import Actor
+from latent_actions.lapo.model import LAPO
+from latent_actions.spaces import action_spec
+
+Player = Callable[[Sequence[Any], Infos, np.ndarray, np.ndarray], np.ndarray]
+"""From all the copies' observations, infos and episode starts, and the indices of some, to the actions of those."""
+
+
+def player(agent: Any, env: Any, deterministic: bool, rngs: Sequence[np.random.Generator]) -> Player:
+    """For copies of `env`. Random play draws from each copy's entry in `rngs`."""
+    spec, state = action_spec(env.action_space), None
+
+    def random(observations: Sequence[Any], infos: Infos, starts: np.ndarray, running: np.ndarray) -> np.ndarray:
+        return spec.to_env(np.concatenate([spec.random(rngs[copy], 1) for copy in running]))
+
+    def demonstrate(observations: Sequence[Any], infos: Infos, starts: np.ndarray, running: np.ndarray) -> np.ndarray:
+        preferences = as_demonstrator(agent, spec.space).preferences
+        return spec.to_env(preferences([observations[i] for i in running], [infos[i] for i in running]).argmax(1))
+
+    def predict(observations: Sequence[Any], infos: Infos, starts: np.ndarray, running: np.ndarray) -> np.ndarray:
+        nonlocal state
+        # All copies run at first. An agent that then keeps a state must go on seeing them all.
+        shown = running if state is None else np.arange(len(starts))
+        empty: Any = create_empty_array(env.observation_space, len(shown))
+        batch = concatenate(env.observation_space, [observations[copy] for copy in shown], empty)
+        actions, state = agent.predict(batch, state=state, episode_start=starts[shown], deterministic=deterministic)
+        return np.reshape(actions, (len(shown), *spec.space.shape))[np.isin(shown, running)]
+
+    if isinstance(agent, str) and agent == "random":
+        return random
+    return demonstrate if isinstance(agent, Demonstrator) or not hasattr(agent, "predict") else predict
+
+
+class RepeatingActions:
+    """An actor that holds each action for as long as a recorded transition lasted, where no wrapper can do that."""
+
+    def __init__(self, actor: Actor) -> None:
+        self.actor, self.repeat = actor, actor.config.preprocessing.capture.action_repeat
+        self.age, self.held = np.array(0), np.array(0)
+
+    def predict(self, observation: Any, state: Any, episode_start: np.ndarray, deterministic: bool) -> tuple[Any, Any]:
+        self.age = np.where(episode_start, 0, self.age + 1)
+        actions, new_state = self.actor.predict(observation, state, episode_start, deterministic)
+        if (holding := self.age % self.repeat > 0).any():
+            actions[holding] = self.held[holding]
+            for new, old in zip(new_state or (), state or (), strict=True):
+                new[holding] = old[holding]
+        self.held = actions
+        return actions, new_state
+
+
+def prepared_for(agent: Any, env: gym.Env) -> gym.Env:
+    """`env` as `agent` must see it, once their spaces are known to fit."""
+    if not isinstance(env, gym.Env):
+        raise InputError(f"A {type(env).__name__} cannot be evaluated in; give an id, a gymnasium.Env or a VecEnv.")
+    if (actor := actor_in(agent)) is None:
+        require_fitting_spaces(agent, env.observation_space, env.action_space)
+        return env
+    preprocessing = actor.config.preprocessing
+    if keeps_history(agent):
+        env = captured(preprocessing, env)
+        require_observations(preprocessing, env.observation_space)
+        require_same_actions(actor.config, env.action_space)
+        return as_recorded(env)
+    if not takes_source(agent.observation_space, preprocessing, preprocessing.history):
+        env = captured(preprocessing, env)
+    env = wrap_env(agent, env)
+    return as_recorded(env) if isinstance(agent.observation_space, gym.spaces.Box) else env
+
+
+def keeps_history(agent: Any) -> bool:
+    """Our own `predict` carries earlier frames in its `state`, where a Stable-Baselines3 agent needs `wrap_env`."""
+    return isinstance(agent, LAPO | Actor)

@@ -1,0 +1,101 @@
+"""Runs from before `resolved` was stored. Their fingerprints left the defaults out, so those are frozen here."""
+
+import hashlib
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from latent_actions.agents.runs.fingerprints import Resolved, fingerprints
+from latent_actions.agents.runs.folder import AGENTS, MODEL, RunFolder
+from latent_actions.agents.runs.recording import resolved_recording
+from latent_actions.agents.runs.settings import RunSettings, Stage
+from latent_actions.agents.sb3.checkpoints import actor_config
+from latent_actions.data import Trajectories
+from latent_actions.data.episode import blocks
+from latent_actions.storage.files import read_manifest
+from latent_actions.storage.resuming import fingerprint
+from latent_actions.storage.weights import CONFIG
+
+DEFAULTS = {
+    "latent": "categorical",
+    "dynamics": "auto",
+    "n_codes": 16,
+    "beta": 0.01,
+    "estimator": "exact",
+    "latent_size": 8,
+    "codebooks": 2,
+    "history": 1,
+    "future": 1,
+    "restarts": 3,
+    "network": "auto",
+    "preset": "default",
+}
+CAPTURE = {
+    "source": "observations",
+    "keys": (),
+    "source_shape": None,
+    "crop": None,
+    "size": None,
+    "frame_skip": 1,
+    "action_repeat": 1,
+}
+
+
+def migrate(
+    folder: RunFolder, s: RunSettings, given: Trajectories | None, labelled: Trajectories | None, wanted: Resolved
+) -> None:
+    """Give today's fingerprint to each old stage that is what this request would make. Writes nothing."""
+    if not (stages := [stage for stage in folder.stages if stage not in folder.resolved]):
+        return
+    old, new = _fingerprints(s, given, labelled, wanted), fingerprints(wanted)
+    for stage in stages:
+        if folder.stages[stage] == old[stage] and _made_alike(folder, stage, wanted[stage]):
+            folder.stages[stage], folder.resolved[stage] = new[stage], wanted[stage]
+
+
+def old_recording_fingerprint(s: RunSettings, steps: int | None) -> str:
+    demonstrator = resolved_recording(s.env, steps, s, s.seed)["policy"]
+    return fingerprint(s.env, s.env_kwargs, steps, demonstrator, s.epsilon, s.temperature, s.environments, s.seed)
+
+
+def old_given_fingerprint(given: Trajectories, seed: int) -> str:
+    return fingerprint(_digest(given.without_actions()), seed)
+
+
+def _made_alike(folder: RunFolder, stage: Stage, wanted: dict[str, Any]) -> bool:
+    """What the old fingerprints left out, and the stage's files tell."""
+    if stage == "actions":
+        return read_manifest(folder.path / MODEL / CONFIG, "model", 1)["action_model"] == wanted["dynamics"]
+    if stage == "decoder" and "action_space" in wanted:
+        return actor_config(folder.path / AGENTS[stage]).actions.to_json() == wanted["action_space"]
+    return True
+
+
+def _fingerprints(
+    s: RunSettings, given: Trajectories | None, labelled: Trajectories | None, wanted: Resolved
+) -> dict[Stage, str]:
+    data = old_given_fingerprint(given, s.seed) if given else old_recording_fingerprint(s, s.steps)
+    changed = {name: value for name, value in asdict(s.lapo).items() if value != DEFAULTS.get(name)}
+    changed.pop("policy_steps", None)
+    if s.encoder is not None:
+        changed["encoder"] = wanted["actions"]["encoder"]
+    actions = fingerprint(data, s.method, changed)
+    policy = fingerprint(actions, s.lapo.policy_steps)
+    source: Any = (s.env, s.env_kwargs, s.explore_steps)
+    if "explore_steps" not in wanted["decoder"]:
+        source = (s.labels, labelled and _digest(labelled), wanted["decoder"].get("actions in the data"))
+    decoder = fingerprint(policy, source, s.decoder, s.finetune_policy)
+    finetune = fingerprint(decoder, s.env, s.env_kwargs, *[s.ppo_preset] * (s.ppo_preset != "auto"))
+    return {"data": data, "actions": actions, "policy": policy, "decoder": decoder, "finetune": finetune}
+
+
+def _digest(data: Trajectories) -> str:
+    summary = hashlib.sha256(data.actions.tobytes())
+    for episode in data.episodes:
+        summary.update(repr((episode.observations.shape, episode.level)).encode())
+        for block in blocks(episode.observations):
+            summary.update(np.ascontiguousarray(block).data)
+    if (capture := {name: getattr(data.capture, name) for name in CAPTURE}) != CAPTURE:
+        summary.update(f"Capture({', '.join(f'{name}={value!r}' for name, value in capture.items())})".encode())
+    return summary.hexdigest()[:16]

@@ -1,0 +1,2 @@
+from .episode import Episode as Episode
+from .trajectories import Trajectories as Trajectories

@@ -1,0 +1,2 @@
+from .wrappers import EncodeObservation as EncodeObservation
+from .wrappers import VectorEncodeObservation as VectorEncodeObservation

@@ -1,0 +1,50 @@
+"""σ as a small network."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from latent_actions.lapo.decoders.base import RESERVE, Decoder
+from latent_actions.nn.inputs import Standardise
+from latent_actions.nn.layers import mlp
+from latent_actions.spaces import ActionSpec
+from latent_actions.training import Schedule, Trainer
+
+SCHEDULE = Schedule(500, 128, 5e-3, weight_decay=0.1)
+REFITTING = Schedule(50, 128, 2e-3)
+
+
+class MlpDecoder(Decoder):
+    """σ(a | â) for a vector latent."""
+
+    def __init__(self, latent_size: int, n_features: int, spec: ActionSpec) -> None:
+        super().__init__(latent_size, n_features, spec)
+        self.standardise = Standardise(latent_size)
+        self.layers = mlp(latent_size + n_features, 64, spec.size)
+
+    def forward(self, features: Tensor, latents: Tensor) -> Tensor:
+        state = features[:, None].expand(-1, latents.shape[1], -1)
+        return self.layers(torch.cat([self.standardise(latents), state], 2)).log_softmax(2)
+
+    def fit(self, trainer: Trainer, features: Tensor, latents: Tensor, actions: Tensor, power: float = 1) -> None:
+        self.standardise.fit(latents)
+        self.refit(trainer, features, latents, actions, SCHEDULE)
+
+    def refit(
+        self, trainer: Trainer, features: Tensor, latents: Tensor, actions: Tensor, schedule: Schedule = REFITTING
+    ) -> None:
+        shown = F.one_hot(actions, self.spec.size).float()
+        targets = F.normalize(shown + RESERVE * F.normalize((shown.sum(0) == 0).float(), p=1, dim=0), p=1, dim=1)
+
+        def loss(rows: np.ndarray) -> dict[str, Tensor]:
+            logits = self(features[rows], latents[rows, None])[:, 0]
+            return {"loss": F.cross_entropy(logits, targets[rows], label_smoothing=RESERVE)}
+
+        trainer.fit("decoder", self, loss, np.arange(len(actions)), schedule)
+
+
+class StateDecoder(MlpDecoder):
+    """σ(a | x, â), which copes with codes whose meaning depends on the state."""
+
+    conditions_on = "state"

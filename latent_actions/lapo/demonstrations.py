@@ -1,0 +1,78 @@
+"""What the supervised parts learn from."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+from torch.nn import functional as F
+
+from latent_actions.data import Trajectories
+from latent_actions.data.trajectories import labels_of
+from latent_actions.nn.frames import Frames
+from latent_actions.spaces import ActionSpec, action_spec
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The `rows` of `data` whose action is known, and those `actions` in their stored form."""
+
+    data: Trajectories
+    rows: np.ndarray
+    actions: Tensor
+    spec: ActionSpec
+
+    @classmethod
+    def of(cls, data: Trajectories, action_space: spaces.Space | None, device: torch.device) -> "Labels":
+        rows, known, space = labels_of(data, action_space)
+        return cls(data, rows, torch.as_tensor(known, device=device), action_spec(space))
+
+    def warn_of_unseen_actions(self) -> None:
+        if missing := self.spec.unseen(self.actions.cpu().numpy()):
+            warnings.warn(
+                f"The labels never show action {', '.join(map(str, missing))}; it keeps a small probability, "
+                "so fine-tuning can still find it, but more labels would be better.",
+                stacklevel=3,
+            )
+
+
+class Outputs(Protocol):
+    """What a policy predicts. Real actions and categorical codes have an `ActionSpec`."""
+
+    @property
+    def size(self) -> int: ...
+
+    def loss(self, outputs: Tensor, actions: Tensor) -> Tensor: ...
+
+    def scores(self, outputs: Tensor, actions: Tensor) -> dict[str, Tensor]: ...
+
+
+@dataclass(frozen=True)
+class LatentVectors:
+    """A vector latent is regressed."""
+
+    size: int
+
+    def loss(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        return F.mse_loss(outputs, actions)
+
+    def scores(self, outputs: Tensor, actions: Tensor) -> dict[str, Tensor]:
+        return {}
+
+
+@dataclass(frozen=True)
+class Demonstrations:
+    """In these `rows` of `frames`, the demonstrator took these `actions`, which may be latent or inferred."""
+
+    frames: Frames
+    rows: np.ndarray
+    actions: Tensor
+    outputs: Outputs
+
+
+def one_of(count: int) -> ActionSpec:
+    """For codes and other classes."""
+    return action_spec(spaces.Discrete(count))

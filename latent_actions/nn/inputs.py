@@ -1,0 +1,57 @@
+"""Putting a network's inputs on a common scale."""
+
+import torch
+from torch import Tensor, nn
+
+from latent_actions.data.preprocessing import Preprocessing
+
+CLIP = 20.0
+
+
+class Standardise(nn.Module):
+    """Zero mean and unit variance in each dimension. Constant dimensions become zero."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("scale", torch.ones(size))
+
+    def fit(self, values: Tensor) -> None:
+        deviation, mean = torch.std_mean(values.double(), 0, correction=0)
+        self.mean.copy_(mean)
+        self.scale.copy_(torch.where(deviation > 1e-7 * mean.abs() + 1e-30, deviation, 1))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ((values - self.mean) / self.scale).clamp(-CLIP, CLIP)
+
+
+def relative_to(frames: Tensor, current: int) -> Tensor:
+    """The same frames with the `current` one subtracted from all the others, which are mostly just like it."""
+    if frames.shape[1] == 1:
+        return frames
+    now = frames[:, current : current + 1]
+    return torch.cat([frames[:, :current] - now, now, frames[:, current + 1 :] - now], 1)
+
+
+class VectorInputs(nn.Module):
+    """(B, frames, D) → (B, frames · D): the current frame and the others' differences from it, standardised."""
+
+    def __init__(self, preprocessing: Preprocessing, n_frames: int) -> None:
+        super().__init__()
+        self.current, self.size = preprocessing.history - 1, n_frames * preprocessing.frame_shape[0]
+        self.standardise = Standardise(self.size)
+
+    def fit(self, frames: Tensor) -> None:
+        self.standardise.fit(relative_to(frames, self.current).flatten(1))
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.standardise(relative_to(frames, self.current).flatten(1))
+
+
+def without_flags(state: Tensor) -> Tensor:
+    """Zero the two-valued dimensions, unless all are. A flag would cut the states in two, with no neighbours across."""
+    graded = state.new_tensor([len(column.unique()) > 2 for column in state.T])
+    return state * graded if graded.any() else state
