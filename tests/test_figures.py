@@ -1,53 +1,118 @@
-"""The manual's tables are those that the benchmarks print from their committed results."""
+"""Each figure in the manual's tables is the one that a benchmark's committed results give for its row and column."""
 
+import io
+import json
 import re
 import runpy
-import sys
+from contextlib import redirect_stdout
+from functools import cache
 from pathlib import Path
+from statistics import mean
+from unittest.mock import patch
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-NAMES = sorted(path.stem for path in (ROOT / "benchmarks" / "results").glob("*.json"))
-ENCODERS = ("encoders", "encoder_swap", "encoder_levels")
+RESULTS = ROOT / "benchmarks" / "results"
+EXCERPTED = ("encoders", "encoder_swap", "encoder_levels")
+PRIORS = {"EB-VAE": "ebvae", "iVAE": "ivae", "VAE": "vae"}
 pytestmark = pytest.mark.filterwarnings("ignore:.*found in sys.modules")
 
 
-def rows(text):
-    return [re.sub(r"\s*\|\s*", "|", line) for line in text.splitlines() if line.startswith("|") and "---" not in line]
+def tables(text):
+    """Each table as a list of rows, of which the first holds the headings."""
+    return [
+        [[cell.strip() for cell in line[1:-1].split("|")] for line in block.splitlines() if "---" not in line]
+        for block in re.findall(r"(?:^\|.*\|$\n?)+", text, re.MULTILINE)
+    ]
 
 
-def figures(lines, decimals):
-    return set(re.findall(rf"-?\d+\.\d{{{decimals}}}\b", " ".join(lines)))
+def cells(table):
+    (_, *columns), *rows = table
+    return {(title, column): cell for title, *row in rows for column, cell in zip(columns, row, strict=True)}
 
 
-def rows_of(page):
-    return rows((ROOT / page).read_text(encoding="utf-8"))
+def measured(page):
+    """The page's tables of measurements, which are those with a cell that is a number with decimals."""
+    found = tables((ROOT / page).read_text(encoding="utf-8"))
+    return [cells(table) for table in found if any(re.fullmatch(r"-?\d+\.\d\d+", c) for row in table for c in row)]
 
 
-@pytest.fixture
-def printed(monkeypatch, capsys):
-    def report(name):
-        monkeypatch.syspath_prepend(ROOT)
-        monkeypatch.setattr(sys, "argv", [name, "--report"])
+@cache
+def printed(name):
+    with patch("sys.argv", [name, "--report"]), redirect_stdout(io.StringIO()) as out:
         runpy.run_module(f"benchmarks.{name}", run_name="__main__")
-        return rows(capsys.readouterr().out)
-
-    return report
+    return tables(out.getvalue())
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name not in ENCODERS])
-def test_the_manual_has_every_row_that_a_benchmark_prints(name, printed):
-    manual, expected = {row for page in (ROOT / "docs").glob("*.md") for row in rows_of(page)}, printed(name)
-    assert expected
-    assert [row for row in expected if row not in manual] == []
+@pytest.mark.parametrize("name", sorted({path.stem for path in RESULTS.glob("*.json")} - {*EXCERPTED}))
+def test_the_manual_has_every_table_that_a_benchmark_prints(name):
+    manual = [table for page in (ROOT / "docs").glob("*.md") for table in tables(page.read_text(encoding="utf-8"))]
+    assert printed(name)
+    for table in printed(name):
+        nearest = max(manual, key=lambda other: sum(row in other for row in table))
+        assert nearest == table
 
 
-@pytest.mark.parametrize(
-    ("page", "names", "decimals"),
-    [("docs/encoders.md", ENCODERS, 3), ("README.md", ("end_to_end", "procgen_agents"), 2)],
-)
-def test_an_excerpt_has_no_figure_of_its_own(page, names, decimals, printed):
-    quoted = figures(rows_of(page), decimals)
-    assert quoted
-    assert quoted - figures([row for name in names for row in printed(name)], decimals) == set()
+def test_the_readme_quotes_the_end_to_end_returns():
+    source, quoted = cells(printed("end_to_end")[0]), measured("README.md")[0]
+    rows = {
+        "LAPO": "LAPO, decoded",
+        "cloning on as many labels": "cloning, same labels",
+        "cloning on all labels": "cloning, all labels",
+    }
+    figures = {place: cell for place, cell in quoted.items() if place[0] != "LAPO is given"}
+    assert figures == {(row, env): source[rows[row], env.split()[0]].split("**")[1] for row, env in figures}
+
+
+def test_the_readme_quotes_the_procgen_returns():
+    source, (_, quoted) = cells(printed("procgen_agents")[0]), measured("README.md")
+    columns = {
+        "LAPO, fine-tuned": "fine-tuned",
+        "cloning on all labels": "cloning, all labels",
+        "PPO from scratch, for longer": "PPO",
+    }
+    assert quoted == {(row, game): source[game, columns[row]].split("(")[1].rstrip(")") for row, game in quoted}
+
+
+def encoder_scores():
+    """What `benchmarks.encoders` prints, as the manual words it, and two columns that only its results hold."""
+    scores = cells(printed("encoders")[0])
+    for job, result in json.loads((RESULTS / "encoders.json").read_text()).items():
+        scores[job, "likelihood, 16 draws"] = scores[job, "likelihood"]
+        if float(scores[job, "unaligned R²"]) < 0:
+            scores[job, "unaligned R²"] = "below 0"
+        if "parameters" in result:
+            scores[job, "parameters"] = f"{max(result['parameters']):,}"
+        if "spread" in result:
+            scores[job, "deviation of anchor 0's codes"] = f"{mean(result['spread']):.2f}"
+    return scores
+
+
+def test_the_encoders_page_quotes_its_benchmarks():
+    mixtures, non_gaussian, images, swap, counts, anchors, protocol, levels = measured("docs/encoders.md")
+    scores = encoder_scores()
+
+    def check(quoted, jobs, source=scores):
+        assert quoted == {(row, column): source[jobs[row], column] for row, column in quoted}
+
+    def of(group, priors=PRIORS):
+        return {title: f"{group}/{prior}" for title, prior in priors.items()}
+
+    priors = PRIORS | {"EB-VAE, true anchors": "true anchors"}
+    check(mixtures, {f"d = {d}, {title}": job for d in (2, 5, 10) for title, job in of(f"size {d}", priors).items()})
+    check(non_gaussian, of("non-Gaussian", PRIORS | {"EB-VAE, two flow layers": "flow"}))
+    check(images, of("images"))
+    check(swap, PRIORS, cells(printed("encoder_swap")[0]))
+    assert counts == {(row, n): scores[f"environments {n}/{PRIORS[row]}", "agreement"] for row, n in counts}
+    kinds = {
+        "estimated anchors": "environments 4/ebvae",
+        "canonical anchors": "anchors/canonical",
+        "anchors from metadata": "anchors/metadata",
+        "estimated anchors, one direction barely shifted": "anchors/one weak direction",
+        "true anchors": "anchors/true",
+        "true anchors, printed prior step": "anchors/true, printed step",
+    }
+    check(anchors, kinds)
+    check(protocol, of("protocol", {"EB-VAE, variances": "variances", "iVAE": "ivae", "VAE, two seeds": "vae"}))
+    assert levels == cells(printed("encoder_levels")[0])
