@@ -48,35 +48,21 @@ def train(
     Returns:
         The run, with its `path`, its `settings`, its finished `stages` and its `metrics`.
     """
-    options: dict[str, Any] = {"force": force, "progress": progress, "mixed_precision": mixed_precision}
-    return train_run(RunSettings.of(settings), Path(out), device=device, callback=callback, **options)
-
-
-def train_run(
-    settings: RunSettings,
-    out: Path,
-    *,
-    device: str = "auto",
-    force: bool = False,
-    progress: bool = False,
-    mixed_precision: bool = False,
-    callback: Callback | None = None,
-) -> RunFolder:
-    """Run what `out` lacks, from its checkpoints on."""
-    trainer = Trainer(settings.seed, resolve_device(device), None, progress, mixed_precision, callback)
+    asked, out = RunSettings.of(settings), Path(out)
+    trainer = Trainer(asked.seed, resolve_device(device), None, progress, mixed_precision, callback)
     if rank():
         stages = None
         for stage in broadcast_tasks():
             if stages is None:  # Not before the first call, by which the first rank has saved its recordings.
-                stages = Stages(settings, out, trainer)
+                stages = Stages(asked, out, trainer)
                 stages.take_up(stages.given or Trajectories.load(out / DATA))
             stages.learn(stage)
         return RunFolder.open_or_new(out)
     with rank_zero_only():
         RunFolder.open_or_new(out)  # Not even a lock is put in a folder that is not ours.
         with locked(out):
-            stages = Stages(settings, out, trainer)
-            _bring_up_to_date(stages, settings.steps, force)
+            stages = Stages(asked, out, trainer)
+            _bring_up_to_date(stages, asked.steps, force)
             _report(out, stages.given)
             return stages.folder
 

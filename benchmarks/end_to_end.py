@@ -11,10 +11,9 @@ import numpy as np
 from stable_baselines3 import PPO
 
 from benchmarks.harness import Row, main, table
-from latent_actions.agents import evaluate
+from latent_actions.agents import evaluate, train
 from latent_actions.agents.actors import actor_of
 from latent_actions.agents.evaluation.returns import Evaluation, normalised
-from latent_actions.agents.pipeline import train_run
 from latent_actions.agents.runs.finetuning import COPIES, finetune
 from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.sb3.checkpoints import read_agent
@@ -85,9 +84,7 @@ def run(task: str, method: str, seed: int, device: str) -> Row:
         options["labels"] = labels if method == "lapo" else labels or RunSettings.explore_steps
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder)
-        row = train_run(
-            RunSettings(env=env, steps=steps, method=method, seed=seed, **options), out, device=device
-        ).metrics
+        row = train(env=env, steps=steps, method=method, seed=seed, out=out, device=device, **options).metrics
         return row["returns"] | ({"curve": _curve(out, env, seed, device)} if method == "lapo" else {})
 
 
@@ -96,8 +93,8 @@ def run_flawed(name: str, seed: int, device: str) -> Row:
     with tempfile.TemporaryDirectory() as folder:
         data, out = Path(folder, "data"), Path(folder, "run")
         collect(env, 30_000, policy=Demonstrator(flaw), seed=seed).save(data)
-        settings = RunSettings(env=env, data=data, labels=32, finetune_steps=0, seed=seed)
-        return train_run(settings, out, device=device).metrics["returns"] | {
+        run = train(env=env, data=data, labels=32, finetune_steps=0, seed=seed, out=out, device=device)
+        return run.metrics["returns"] | {
             "demonstrator": evaluate(Demonstrator(flaw), env, seed=seed).summary(),
             "curve": _curve(out, env, seed, device),
         }

@@ -1,7 +1,7 @@
 """`latent-actions train`"""
 
 import sys
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
 from latent_actions.agents.runs.settings import RunSettings
@@ -23,18 +23,10 @@ class Command(RunSettings):
     """Redo the stages in --out that were made from other settings or data."""
 
     def run(self) -> None:
-        from latent_actions.agents.pipeline import train_run
+        from latent_actions.agents import train
         from latent_actions.agents.reports.summary import print_summary
 
-        settings = RunSettings(**{field.name: getattr(self, field.name) for field in fields(RunSettings)})
-        run = train_run(
-            settings,
-            self.out,
-            device=self.device,
-            force=self.force,
-            progress=True,
-            mixed_precision=self.mixed_precision,
-        )
+        run = train(**self.flat(), progress=True)
         if not rank():
             print_summary(run)
 

@@ -8,13 +8,10 @@ from typing import Any
 
 from latent_actions.agents.reports.markup import Html, joined, note, tag
 from latent_actions.agents.reports.subject import Missing, Subject
-from latent_actions.agents.runs.settings import STAGES, RunSettings
+from latent_actions.agents.runs.settings import STAGES, RunSettings, ungrouped
 from latent_actions.data.options import ReadOptions
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.lapo.settings import Settings
-
-GROUPS = ("reading", "lapo")
-"""Nested settings, whose flags have no prefix."""
 
 
 def command(subject: Subject) -> Html:
@@ -46,9 +43,7 @@ def flat_settings(subject: Subject) -> dict[str, Any]:
         stored["mixed_precision"] = any("mixed_precision" in subject.run.metrics.get(stage, {}) for stage in stages)
         if not stored["data"]:
             stored["steps"] = stored["steps"] or subject.run.metrics.get("data", {}).get("transitions")
-    for group in GROUPS:
-        stored |= stored.pop(group, {})
-    return _defaults(subject) | stored
+    return _defaults(subject) | ungrouped(stored)
 
 
 def changed_settings(subject: Subject) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Everything that decides a training run. The command line is built from these classes, so they import no NumPy."""
 
 import difflib
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -117,7 +117,9 @@ class RunSettings(Recording):
         require_choices(self)
         object.__setattr__(self, "method", METHODS.name_of(self.method))
         object.__setattr__(self, "decoder", DECODERS.name_of(self.decoder))
-        self.import_parts()
+        METHODS.load(self.method)
+        DECODERS.load(self.decoder)
+        self.lapo.import_parts()
         method = METHODS[self.method]
         require_at_least(0, finetune_steps=self.finetune_steps, seed=self.seed)
         require_at_least(
@@ -159,11 +161,18 @@ class RunSettings(Recording):
             groups[kind][name] = Path(value) if value is not None and hint == Path | None else value
         return cls(**groups[cls], reading=ReadOptions(**groups[ReadOptions]), lapo=Settings(**groups[Settings]))
 
-    def import_parts(self) -> None:
-        METHODS.load(self.method)
-        DECODERS.load(self.decoder)
-        self.lapo.import_parts()
+    def flat(self) -> dict[str, Any]:
+        """The inverse of `of`."""
+        return ungrouped(asdict(self))
 
     @property
     def has_labels(self) -> bool:
         return bool(self.labels or self.labelled)
+
+
+def ungrouped(settings: dict[str, Any]) -> dict[str, Any]:
+    """Settings that are nested as in a run's config, named as their flags are."""
+    flat = dict(settings)
+    for group in ("reading", "lapo"):
+        flat |= flat.pop(group, {})
+    return flat

@@ -46,7 +46,6 @@ class Stages:
     inputs: RunInputs
 
     def __init__(self, settings: RunSettings, out: Path, trainer: Trainer) -> None:
-        settings.import_parts()  # They may have been sent here from another process.
         self.trainer, self.device, self.method = trainer, trainer.device, METHODS[settings.method]
         self.folder = RunFolder.open_or_new(out)
         self.settings = settings = settled(settings, self.folder)

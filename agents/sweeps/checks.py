@@ -23,7 +23,7 @@ def check(cells: Sequence[Cell], grid: str) -> None:
                     raise InputError(f"{name} is {path}, which does not exist; give a path from the grid's folder.")
             if settings.env is None:
                 continue
-            # A checkpoint as the demonstrator would load torch, which is left to the jobs.
+            # Loading a checkpoint as the demonstrator is slow, and left to the jobs.
             scripted = not (settings.data or settings.policy or "data" not in METHODS[settings.method].stages)
             key = fingerprint(settings.env, settings.env_kwargs)
             if (key := recording_fingerprint(settings.env, 1, settings, 0) if scripted else key) in tried:

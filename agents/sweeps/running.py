@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from latent_actions.agents.pipeline import train
+from latent_actions.agents.reports.summary import print_summary
 from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.sweeps import table
 from latent_actions.agents.sweeps.checks import check
@@ -101,8 +103,5 @@ def _train(
 
 
 def _job(settings: RunSettings, out: Path, device: str, force: bool) -> None:
-    from latent_actions.agents.pipeline import train_run  # Only the jobs load torch.
-    from latent_actions.agents.reports.summary import print_summary
-
     keep_freed_memory()
-    print_summary(train_run(settings, out, device=device, force=force, progress=True))
+    print_summary(train(**settings.flat(), out=out, device=device, force=force, progress=True))

@@ -76,14 +76,13 @@ def converted(name: str, value: Any, folder: Path) -> Any:
     raise InputError(f"{short_name(name)} is {written}; {cure}.")
 
 
-def build(values: Mapping[str, Any], kind: Any = RunSettings) -> Any:
+def build(values: Mapping[str, Any]) -> RunSettings:
     """Settings from values by full name. Not through pydantic, which would wrap the classes' own `InputError`."""
-    given = {name: value for name, value in values.items() if "." not in name}
-    for group in {name.partition(".")[0] for name in values if "." in name}:
-        inner = {name.partition(".")[2]: value for name, value in values.items() if name.startswith(f"{group}.")}
-        hint = get_type_hints(kind)[group]
-        given[group] = build(inner, hint) if is_dataclass(hint) else given.get(group, {}) | inner
-    return kind(**given)
+    flat = {short_name(name): value for name, value in values.items() if name in schema()}
+    for name in (name for name in values if name not in schema()):
+        table, _, key = name.partition(".")
+        flat[table] = flat.get(table, {}) | {key: values[name]}
+    return RunSettings.of(flat)
 
 
 def flattened(stored: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
