@@ -26,7 +26,7 @@ from latent_actions import LAPO, Trajectories
 from latent_actions.envs.procgen.games import id_of
 from latent_actions.lapo.demonstrations import one_of
 from latent_actions.lapo.dynamics.sprite.model import TrackedDemonstrations
-from latent_actions.lapo.policies.behaviour_cloning import clone_as_set, states_of
+from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, states_of
 from latent_actions.runtime.memory import keep_freed_memory
 from latent_actions.scripts import collect, convert
 
@@ -72,7 +72,7 @@ def stage_2(folder: Path, device: str) -> dict[str, float]:
         torch.load(folder / "labels.pt", weights_only=True),
     )
     shown = TrackedDemonstrations(states, states.rows, codes, one_of(model.settings.n_codes), positions)
-    return _step_seconds(partial(clone_as_set, model.trainer, "policy", shown, model.settings, model.dynamics))
+    return _step_seconds(partial(behaviour_cloning, model.trainer, "policy", shown, model.settings, model.dynamics))
 
 
 TASKS = {

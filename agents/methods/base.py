@@ -18,7 +18,7 @@ from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.dynamics.selection import FEWEST_TRANSITIONS, learn_actions, model_class
 from latent_actions.lapo.model import LAPO
 from latent_actions.lapo.policies import BACKBONES
-from latent_actions.lapo.policies.behaviour_cloning import clone_as_set, network_for, states_of
+from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, network_for, states_of
 from latent_actions.spaces import ActionSpec
 
 
@@ -68,7 +68,7 @@ class Method(ABC):
         """Behaviour cloning of `actions` in these `rows`, with the very network and training that LAPO gets."""
         model = self.model
         shown = Demonstrations(states_of(data, model.settings, model.device), rows, actions, spec)
-        return Actor.of(clone_as_set(model.trainer, "cloning", shown, model.settings, self._dynamics()), spec)
+        return Actor.of(behaviour_cloning(model.trainer, "cloning", shown, model.settings, self._dynamics()), spec)
 
     def _dynamics(self) -> LatentActionModel | None:
         """Stage 1, where the backbone builds on it. It sees no action."""

@@ -9,7 +9,7 @@ from latent_actions.envs import collect
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.demonstrations import Demonstrations, Labels
 from latent_actions.lapo.policies.base import Policy
-from latent_actions.lapo.policies.behaviour_cloning import clone_as_set, standalone_network, states_of
+from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, standalone_network, states_of
 from latent_actions.lapo.settings import Settings
 from latent_actions.spaces import action_spec
 from latent_actions.training import Trainer
@@ -70,4 +70,4 @@ def supervised(trainer: Trainer, labels: Labels, settings: Settings, *, inverse:
     """Predict the known actions from the state or, as an `inverse` dynamics model, from the transition."""
     frames = states_of(labels.data, settings, trainer.device, inverse=inverse)
     shown = Demonstrations(frames, labels.rows, labels.actions, labels.spec)
-    return clone_as_set(trainer, "inverse model" if inverse else "cloning", shown, settings, None, inverse=inverse)
+    return behaviour_cloning(trainer, "inverse model" if inverse else "cloning", shown, settings, inverse=inverse)

@@ -23,6 +23,7 @@ from latent_actions.agents.sb3.refitting import own_steps
 from latent_actions.agents.wrappers.adapters import refuse_normalised_observations
 from latent_actions.errors import require_at_least
 from latent_actions.lapo.dynamics.base import LatentActionModel
+from latent_actions.nn.layers import without_gradients
 from latent_actions.storage.resuming import checkpointing
 from latent_actions.storage.weights import load_optimizer, optimizer_tensors, prefixed, take_prefixed
 from latent_actions.training import Trainer
@@ -202,7 +203,7 @@ class LatentPPO(PPO):
             self._adapt_lr_scale()
         with (
             self._critic_in_its_own_units(),
-            _without_gradients(held),
+            without_gradients(held),
             self._stopping_at_nan(),
             self._kl_penalty(cache),
         ):
@@ -278,15 +279,3 @@ class LatentPPO(PPO):
             yield
         finally:
             self.vf_coef = given
-
-
-@contextmanager
-def _without_gradients(parameters: list[torch.nn.Parameter]) -> Iterator[None]:
-    trainable = [parameter for parameter in parameters if parameter.requires_grad]
-    for parameter in trainable:
-        parameter.requires_grad_(False)
-    try:
-        yield
-    finally:
-        for parameter in trainable:
-            parameter.requires_grad_(True)

@@ -1,7 +1,5 @@
 """Algorithm 1, between a warm start and the fixing of the gauge."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +9,11 @@ from torch import Tensor, nn
 from latent_actions.ebvae.anchors import Embedding
 from latent_actions.ebvae.gauge import Affine, Moments, fixed_gauge, onto_anchors
 from latent_actions.ebvae.generative import GenerativeModel, Layout, family_priors
+from latent_actions.ebvae.networks import Encoder
 from latent_actions.ebvae.priors import FreePrior
 from latent_actions.ebvae.samples import Samples
 from latent_actions.ebvae.settings import EncoderSettings
+from latent_actions.nn.layers import without_gradients
 from latent_actions.training import Schedule, Trainer
 from latent_actions.training.distributed.shards import whole_batch
 from latent_actions.training.trainer import in_batches, sample_rows
@@ -27,8 +27,8 @@ IMAGE_CLASSIFIER_SHARE = 0.75
 DECODER_SHARE = 0.1
 ROUND = 4
 """A prior step ends each round of this many steps."""
-FLOW_WAITS = 0.6
-"""The share of the steps before h may bend. Any sooner, it fits the codes as they are and they stop improving."""
+FLOW_FROZEN_SHARE = 0.6
+"""The share of the steps before h may become nonlinear. Any sooner, it fits the codes as they are and they stop improving."""
 COUNTED, COOLING = 20, 0.3
 """Thousands of pixels drown the prior's gradient, so until this last share of the steps they count as this many."""
 NEW_PRIOR = Schedule(400, 256, 2e-2)
@@ -49,7 +49,7 @@ class Fitting:
         self.trainer, self.model, self.samples, self.rows = trainer, model, samples, rows
         self.settings, self.layout = settings, layout
         self.default = VECTORS if samples.preprocessing.image_size is None else IMAGES
-        self.log_counts = torch.bincount(samples.places(rows))[: layout.n_family].log()
+        self.log_counts = torch.bincount(samples.indices(rows))[: layout.n_family].log()
 
     def run(self, embedding: Embedding) -> None:
         model, settings, samples = self.model, self.settings, self.samples
@@ -57,12 +57,12 @@ class Fitting:
         model.encoder.scaling.fit(samples[typical])
         if settings.prior != "vae" and self.layout.n_family > 1:
             self._classify()
-            self._place(embedding)
+            self._align(embedding)
             self._fit_decoder(typical[: samples.batch_size])
         else:
             model.priors.family.assign(embedding.means, embedding.variances)
-        for place, prior in model.priors.free_priors():
-            prior.start_from(self._codes(self.rows[samples.environments[self.rows] == place]))
+        for index, prior in model.priors.free_priors():
+            prior.start_from(self._codes(self.rows[samples.environments[self.rows] == index]))
         self._alternate()
         if settings.prior == "ebvae" and not self.layout.fixed:
             self._fix_gauge()
@@ -79,18 +79,18 @@ class Fitting:
         identity = torch.eye(encoder.size, device=samples.device)
 
         def loss(batch: np.ndarray) -> dict[str, Tensor]:
-            codes, places = encoder.centre(self._scaled(batch)), samples.places(batch)
-            confusion = priors.confusion(codes, places, self.log_counts)
-            residuals = whole_batch(priors.residuals(codes, places))
+            codes, indices = encoder.centre(self._scaled(batch)), samples.indices(batch)
+            cross_entropy = priors.cross_entropy(codes, indices, self.log_counts)
+            residuals = whole_batch(priors.residuals(codes, indices))
             covariance = residuals.T @ residuals / len(residuals)
             misfit = (covariance - identity).square().mean() + residuals.mean(0).square().mean()
-            return {"loss": confusion + misfit, "cross_entropy": confusion}
+            return {"loss": cross_entropy + misfit, "cross_entropy": cross_entropy}
 
         share = max(CLASSIFIER_SHARE[self.settings.family], IMAGE_CLASSIFIER_SHARE * (self.default is IMAGES))
         schedule = self._schedule(share, 1.5)
         self.trainer.fit("encoder/classifier", nn.ModuleList([encoder, priors]), loss, rows, schedule)
 
-    def _place(self, embedding: Embedding) -> None:
+    def _align(self, embedding: Embedding) -> None:
         """Bring the classifier's codes and the family's priors together."""
         moments = self._moments(self._codes(self.rows), self.rows)
         if embedding.means is not None and embedding.variances is not None:
@@ -123,41 +123,37 @@ class Fitting:
         model, settings = self.model, self.settings
         prior_objective = model.printed_bound if settings.prior_step == "printed" else model.expected_log_prior
         of_priors = [*model.priors.parameters(), *model.encoder.flow.parameters()]
-        bending = list(model.encoder.flow.layers.parameters())
+        of_flow_layers = list(model.encoder.flow.layers.parameters())
         of_decoder, schedule = list(model.decoder.parameters()), self._schedule(1, 1)
         taken = 0
 
         def loss(batch: np.ndarray) -> dict[str, Tensor]:
             nonlocal taken
-            scaled, places = self._scaled(batch), self.samples.places(batch)
+            scaled, indices = self._scaled(batch), self.samples.indices(batch)
             # The buffer carries the count through a checkpoint. Reading it at every step would wait for a GPU.
             taken = (taken or int(model.steps_taken)) + 1
             model.steps_taken += 1
             done = taken / schedule.steps
             if taken % ROUND == 0:
-                with _held(of_decoder + bending * (done < FLOW_WAITS)):
-                    objective = prior_objective(scaled, places).mean()
+                with without_gradients(of_decoder + of_flow_layers * (done < FLOW_FROZEN_SHARE)):
+                    objective = prior_objective(scaled, indices).mean()
                 return {"loss": -objective, "prior_objective": objective}
-            with _held(of_priors):
+            with without_gradients(of_priors):
                 tempering = min(1.0, (1 - done) / COOLING)
-                elbo, codes = model.elbo(scaled, places, min(1.0, COUNTED / scaled[0].numel()) ** tempering)
+                elbo, codes = model.elbo(scaled, indices, min(1.0, COUNTED / scaled[0].numel()) ** tempering)
                 total = -elbo.mean()
                 if settings.contrast:
-                    total = total + settings.contrast * model.priors.family.confusion(codes, places, self.log_counts)
+                    total = total + settings.contrast * model.priors.family.cross_entropy(
+                        codes, indices, self.log_counts
+                    )
             return {"loss": total, "elbo": elbo.mean()}
 
         self.trainer.fit("encoder/elbo", model, loss, self.rows, schedule)
 
     def _fix_gauge(self) -> None:
         """One last prior step, in closed form and on all of the data, so that no seed's split shows in the gauge."""
-        encoder, rows = self.model.encoder, self.samples.rows
         with self.trainer.seeded("encoder/gauge"):
-            draws = in_batches(
-                lambda batch: encoder.flow.inverse(encoder.sample(self._scaled(batch))[0])[0],
-                rows,
-                self.samples.batch_size,
-            )
-        moments = self._moments(draws, rows)
+            moments = self._moments(_posterior_draws(self.model.encoder, self.samples), self.samples.rows)
         self._move(moments, fixed_gauge(moments, self.settings.family))
 
     def _move(self, moments: Moments, gauge: Affine) -> None:
@@ -169,8 +165,8 @@ class Fitting:
         family.assign(moved.means if family.learn_means else None, moved.variances if family.learn_variances else None)
 
     def _moments(self, codes: Tensor, rows: np.ndarray) -> Moments:
-        found, places = codes.cpu().numpy(), self.samples.environments[rows]
-        return Moments.of([found[places == place] for place in range(self.layout.n_family)])
+        found, indices = codes.cpu().numpy(), self.samples.environments[rows]
+        return Moments.of([found[indices == index] for index in range(self.layout.n_family)])
 
     def _codes(self, rows: np.ndarray) -> Tensor:
         return in_batches(lambda batch: self.model.encoder(self.samples[batch]), rows, self.samples.batch_size)
@@ -178,34 +174,26 @@ class Fitting:
     def _scaled(self, rows: np.ndarray) -> Tensor:
         return self.model.encoder.scaling(self.samples[rows])
 
-    def _schedule(self, share: float, haste: float) -> Schedule:
+    def _schedule(self, share: float, rate_scale: float) -> Schedule:
         default = self.default
         steps = max(1, round(share * (self.settings.steps or default.steps)))
-        return Schedule(steps, default.batch_size, haste * default.learning_rate, default.weight_decay)
+        return Schedule(steps, default.batch_size, rate_scale * default.learning_rate, default.weight_decay)
 
 
 def fit_new_prior(trainer: Trainer, name: str, model: GenerativeModel, samples: Samples) -> FreePrior:
     """The prior step for one more environment, with all else held still."""
-    encoder = model.encoder
-
-    def draw(rows: np.ndarray) -> Tensor:
-        return encoder.flow.inverse(encoder.sample(encoder.scaling(samples[rows]))[0])[0]
-
     with trainer.seeded(f"{name}/codes"):
-        codes = in_batches(draw, samples.rows, samples.batch_size)
-    prior = FreePrior(encoder.size).to(samples.device)
+        codes = _posterior_draws(model.encoder, samples)
+    prior = FreePrior(model.encoder.size).to(samples.device)
     prior.start_from(codes)
     trainer.fit(name, prior, lambda rows: {"loss": -prior.log_prob(codes[rows]).mean()}, samples.rows, NEW_PRIOR)
     return prior
 
 
-@contextmanager
-def _held(parameters: list[nn.Parameter]) -> Iterator[None]:
-    """What is computed inside gives these no gradient, so the optimiser passes them over."""
-    for parameter in parameters:
-        parameter.requires_grad_(False)
-    try:
-        yield
-    finally:
-        for parameter in parameters:
-            parameter.requires_grad_(True)
+def _posterior_draws(encoder: Encoder, samples: Samples) -> Tensor:
+    """One base code for each observation."""
+    return in_batches(
+        lambda rows: encoder.flow.inverse(encoder.sample(encoder.scaling(samples[rows]))[0])[0],
+        samples.rows,
+        samples.batch_size,
+    )

@@ -32,26 +32,26 @@ class GenerativeModel(nn.Module):
         self.priors = Priors(family_priors(settings, layout.n_family, learned=not layout.fixed), layout.n_free)
         self.register_buffer("steps_taken", torch.tensor(0))
 
-    def elbo(self, scaled: Tensor, places: Tensor, fidelity: float = 1.0) -> tuple[Tensor, Tensor]:
+    def elbo(self, scaled: Tensor, indices: Tensor, likelihood_weight: float = 1.0) -> tuple[Tensor, Tensor]:
         """(B,) one-sample estimates of the terms of Equation 12, and the (B, d) base codes that were drawn.
 
-        A `fidelity` below 1 tempers the likelihood.
+        A `likelihood_weight` below 1 tempers the likelihood.
         """
         latent, log_posterior = self.encoder.sample(scaled)
         base, volume = self.encoder.flow.inverse(latent)
-        log_prior = self.priors.log_prob(base, places) + volume
-        return fidelity * self.decoder.log_prob(scaled, latent) + log_prior - log_posterior, base
+        log_prior = self.priors.log_prob(base, indices) + volume
+        return likelihood_weight * self.decoder.log_prob(scaled, latent) + log_prior - log_posterior, base
 
-    def expected_log_prior(self, scaled: Tensor, places: Tensor) -> Tensor:
+    def expected_log_prior(self, scaled: Tensor, indices: Tensor) -> Tensor:
         """(B,) the one term of the ELBO that the priors can change: empirical Bayes."""
         with torch.no_grad():
             latent = self.encoder.sample(scaled)[0]
         base, volume = self.encoder.flow.inverse(latent)
-        return self.priors.log_prob(base, places) + volume
+        return self.priors.log_prob(base, indices) + volume
 
-    def printed_bound(self, scaled: Tensor, places: Tensor) -> Tensor:
+    def printed_bound(self, scaled: Tensor, indices: Tensor) -> Tensor:
         """(B,) Equation 11. Its x is drawn without regard to y, so a point mass maximises it."""
-        return self.decoder.log_prob(scaled, self.encoder.flow(self.priors.sample(places)))
+        return self.decoder.log_prob(scaled, self.encoder.flow(self.priors.sample(indices)))
 
 
 def family_priors(settings: EncoderSettings, count: int, *, learned: bool) -> FamilyPriors:

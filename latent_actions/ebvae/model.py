@@ -18,16 +18,16 @@ from latent_actions.ebvae.anchors import Anchors, Embedding, Label, as_labels
 from latent_actions.ebvae.fitting import Fitting, fit_new_prior
 from latent_actions.ebvae.gauge import Moments, observed_spans
 from latent_actions.ebvae.generative import GenerativeModel, Layout
-from latent_actions.ebvae.samples import Samples, as_inputs, batch_size, place_of
+from latent_actions.ebvae.samples import Samples, as_inputs, batch_size, index_of
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.nn.frames import as_batch
 from latent_actions.registry import LOSSES
 from latent_actions.storage.files import PathLike, reading
-from latent_actions.storage.weights import load_module, save_module
+from latent_actions.storage.weights import load_module
 from latent_actions.training import Trainer, resolve_device
 from latent_actions.training.distributed.process_group import data_parallel
-from latent_actions.training.distributed.rank_zero import write_on_rank_zero
+from latent_actions.training.distributed.rank_zero import save_on_rank_zero
 from latent_actions.training.trainer import Callback, in_batches
 
 FORMAT_VERSION = 1
@@ -139,7 +139,7 @@ class EBVAE:
                 model = GenerativeModel(samples.preprocessing, settings, layout).to(self.device)
             Fitting(trainer, model, samples, training, settings, layout).run(embedding)
         codes = in_batches(lambda rows: model.encoder(samples[rows]), held_out, samples.batch_size).cpu().numpy()
-        moments = Moments.of([codes[samples.environments[held_out] == place] for place in range(n_family)])
+        moments = Moments.of([codes[samples.environments[held_out] == index] for index in range(n_family)])
         separation = observed_spans(moments, settings.family)
         self._state = Learned(model, settings, layout, labels, separation.tolist())
         if anchored and separation[-1] < WEAK:
@@ -195,15 +195,15 @@ class EBVAE:
         """(count, ...) new observations from one environment's prior."""
         require_at_least(1, count=count)
         require_at_least(0, seed=seed)
-        places = torch.full((count,), place_of(environment, self.environments), device=self.device)
+        indices = torch.full((count,), index_of(environment, self.environments), device=self.device)
         with Trainer(seed, self.device).seeded("sample"), torch.no_grad():
-            return self._observe(self.learned.model.priors.sample(places), noise=noise)
+            return self._observe(self.learned.model.priors.sample(indices), noise=noise)
 
     def sample_codes(self, environment: Label, count: int = 1, *, seed: int = 0) -> np.ndarray:
         """(count, latent_dim) the codes that `sample` decodes."""
         require_at_least(1, count=count)
         require_at_least(0, seed=seed)
-        indices = torch.full((count,), place_of(environment, self.environments), device=self.device)
+        indices = torch.full((count,), index_of(environment, self.environments), device=self.device)
         with Trainer(seed, self.device).seeded("sample"), torch.no_grad():
             return self.learned.model.priors.sample(indices).cpu().numpy()
 
@@ -229,8 +229,8 @@ class EBVAE:
         samples.renumber(self.environments)
 
         def bound(rows: np.ndarray) -> Tensor:
-            scaled, places = model.encoder.scaling(samples[rows]), samples.places(rows)
-            return torch.stack([model.elbo(scaled, places)[0] for _ in range(draws)]).logsumexp(0) - math.log(draws)
+            scaled, indices = model.encoder.scaling(samples[rows]), samples.indices(rows)
+            return torch.stack([model.elbo(scaled, indices)[0] for _ in range(draws)]).logsumexp(0) - math.log(draws)
 
         with Trainer(0, self.device).seeded("elbo"):
             total = in_batches(bound, samples.rows, samples.batch_size).mean()
@@ -249,9 +249,7 @@ class EBVAE:
             "environments": learned.environments,
             "separation": learned.separation,
         }
-        write_on_rank_zero(
-            Path(path), lambda: save_module(Path(path), "encoder", FORMAT_VERSION, config, learned.model)
-        )
+        save_on_rank_zero(Path(path), "encoder", FORMAT_VERSION, config, learned.model)
 
     @classmethod
     def load(cls, path: PathLike, *, device: str | torch.device = "auto") -> "EBVAE":

@@ -39,7 +39,7 @@ class Scaling(Standardise):
         return (values.flatten(1) * self.scale + self.mean).view_as(values)
 
 
-class Skipped(nn.Module):
+class ResidualMlp(nn.Module):
     """A linear map plus a perceptron that starts at zero, so that training begins from a map without folds."""
 
     def __init__(self, n_in: int, width: int, n_out: int) -> None:
@@ -69,7 +69,7 @@ class ImageFeatures(nn.Module):
         return self.layers(patches(images, PATCH))
 
 
-class ImagePainter(nn.Module):
+class ImageDecoder(nn.Module):
     """(B, size) → (B, C, H, W)."""
 
     def __init__(self, size: int, width: int, shape: tuple[int, ...]) -> None:
@@ -101,7 +101,7 @@ class Encoder(nn.Module):
         self.scaling = Scaling(preprocessing)
         self.features = ImageFeatures(shape, width) if image else nn.Identity()
         n_features = width if image else shape[0]
-        self.mean = Skipped(n_features, width, self.size)
+        self.mean = ResidualMlp(n_features, width, self.size)
         self.spread = nn.Sequential(nn.Linear(n_features, 32), nn.SiLU(), zeroed(nn.Linear(32, self.size**2)))
         self.flow = Flow(self.size, settings.flow_layers)
 
@@ -130,7 +130,7 @@ class Decoder(nn.Module):
         super().__init__()
         shape, image = preprocessing.frame_shape, preprocessing.image_size is not None
         size, width = settings.size, settings.width
-        self.mean = ImagePainter(size, width, shape) if image else Skipped(size, width, shape[0])
+        self.mean = ImageDecoder(size, width, shape) if image else ResidualMlp(size, width, shape[0])
         self.log_noise = nn.Parameter(torch.zeros(1 if image else shape[0]))
 
     @property

@@ -30,23 +30,23 @@ class FamilyPriors(nn.Module):
             else:
                 self.register_buffer(name, torch.zeros(count, size))
 
-    def residuals(self, codes: Tensor, places: Tensor) -> Tensor:
-        return (codes - self.means[places]) * (-self.log_scales).exp()[places]
+    def residuals(self, codes: Tensor, indices: Tensor) -> Tensor:
+        return (codes - self.means[indices]) * (-self.log_scales).exp()[indices]
 
-    def log_prob(self, codes: Tensor, places: Tensor) -> Tensor:
-        return standard_log_density(self.residuals(codes, places)) - self.log_scales.sum(1)[places]
+    def log_prob(self, codes: Tensor, indices: Tensor) -> Tensor:
+        return standard_log_density(self.residuals(codes, indices)) - self.log_scales.sum(1)[indices]
 
-    def confusion(self, codes: Tensor, places: Tensor, log_counts: Tensor) -> Tensor:
+    def cross_entropy(self, codes: Tensor, indices: Tensor, log_counts: Tensor) -> Tensor:
         """The mean of −log p(environment | code) by Bayes' rule. Rows of other environments add nothing."""
         precisions = (-2 * self.log_scales).exp()
         constants = log_counts - (self.means.square() * precisions / 2 + self.log_scales).sum(1)
         logits = codes @ (self.means * precisions).T - codes.square() @ precisions.T / 2 + constants
         count = len(self.means)
-        return F.cross_entropy(logits, places.clamp(max=count), ignore_index=count, reduction="sum") / len(codes)
+        return F.cross_entropy(logits, indices.clamp(max=count), ignore_index=count, reduction="sum") / len(codes)
 
-    def sample(self, places: Tensor) -> Tensor:
-        means = self.means[places]
-        return means + self.log_scales.exp()[places] * torch.randn_like(means)
+    def sample(self, indices: Tensor) -> Tensor:
+        means = self.means[indices]
+        return means + self.log_scales.exp()[indices] * torch.randn_like(means)
 
     @torch.no_grad()
     def assign(self, means: np.ndarray | None, variances: np.ndarray | None) -> None:
@@ -102,23 +102,23 @@ class Priors(nn.Module):
 
     def free_priors(self) -> list[tuple[int, FreePrior]]:
         """Each with its environment's number."""
-        return [(place, prior) for place, prior in enumerate(self.free, self.n_family) if isinstance(prior, FreePrior)]
+        return [(index, prior) for index, prior in enumerate(self.free, self.n_family) if isinstance(prior, FreePrior)]
 
-    def log_prob(self, codes: Tensor, places: Tensor) -> Tensor:
+    def log_prob(self, codes: Tensor, indices: Tensor) -> Tensor:
         """(B, d), (B,) → (B,)."""
-        densities = self.family.log_prob(codes, places.clamp(max=self.n_family - 1))
-        for place, prior in self.free_priors():
+        densities = self.family.log_prob(codes, indices.clamp(max=self.n_family - 1))
+        for index, prior in self.free_priors():
             if codes.is_cpu:
-                rows = (places == place).nonzero()[:, 0]
+                rows = (indices == index).nonzero()[:, 0]
                 densities = densities.index_copy(0, rows, prior.log_prob(codes[rows]))
             else:  # Picking the rows out would wait for the device.
-                densities = torch.where(places == place, prior.log_prob(codes), densities)
+                densities = torch.where(indices == index, prior.log_prob(codes), densities)
         return densities
 
-    def sample(self, places: Tensor) -> Tensor:
+    def sample(self, indices: Tensor) -> Tensor:
         """(B,) → (B, d), differentiable in all but a mixture's weights."""
-        codes = self.family.sample(places.clamp(max=self.n_family - 1))
-        for place, prior in self.free_priors():
-            if len(rows := (places == place).nonzero()[:, 0]):
+        codes = self.family.sample(indices.clamp(max=self.n_family - 1))
+        for index, prior in self.free_priors():
+            if len(rows := (indices == index).nonzero()[:, 0]):
                 codes = codes.index_copy(0, rows, prior.sample(len(rows)))
         return codes

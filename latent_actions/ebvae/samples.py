@@ -21,7 +21,7 @@ HELD_OUT, BLOCKS = 0.1, 40
 class Samples:
     """
     Attributes:
-        labels: The distinct environments. `environments` holds each row's place in this list.
+        labels: The distinct environments. `environments` holds each row's index in this list.
         pieces: The episode that each row comes from.
     """
 
@@ -47,8 +47,8 @@ class Samples:
         if len(labels) != count:
             raise InputError(f"There are {count} {unit} and {len(labels)} environment labels; give one for each.")
         self.labels = in_order(labels)
-        places = {label: place for place, label in enumerate(self.labels)}
-        self.environments = np.repeat([places[label] for label in labels], repeats)
+        indices = {label: index for index, label in enumerate(self.labels)}
+        self.environments = np.repeat([indices[label] for label in labels], repeats)
         self.rows = np.arange(len(self.environments))
         self.pieces = np.repeat(np.arange(count), repeats)
         capture = observations.capture if isinstance(observations, Trajectories) else None
@@ -65,19 +65,19 @@ class Samples:
         frames = [self._arrays[i][row - self._starts[i]] for i, row in zip(self.pieces[rows], rows, strict=True)]
         return as_inputs(np.stack(frames), self.preprocessing, self.device)
 
-    def places(self, rows: np.ndarray) -> Tensor:
+    def indices(self, rows: np.ndarray) -> Tensor:
         return upload(self.environments[rows], self.device)
 
     def renumber(self, labels: Sequence[Label]) -> None:
         """Count the environments as a model does."""
-        self.environments = np.array([place_of(label, labels) for label in self.labels])[self.environments]
+        self.environments = np.array([index_of(label, labels) for label in self.labels])[self.environments]
         self.labels = list(labels)
 
     def split(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Training and held-out rows. Each environment gives up whole episodes or, if it has few, blocks."""
         held_out = np.zeros(len(self.rows), bool)
-        for place in range(len(self.labels)):
-            rows = self.rows[self.environments == place]
+        for index in range(len(self.labels)):
+            rows = self.rows[self.environments == index]
             units = self.pieces[rows]
             if len(np.unique(units)) < 1 / HELD_OUT:
                 units = np.arange(len(rows)) * BLOCKS // len(rows)
@@ -86,7 +86,7 @@ class Samples:
         return self.rows[~held_out], self.rows[held_out]
 
 
-def place_of(label: Label, labels: Sequence[Label]) -> int:
+def index_of(label: Label, labels: Sequence[Label]) -> int:
     if label not in labels:
         raise InputError(f"The encoder has no prior for the environment {label!r}; call add_environment first.")
     return labels.index(label)

@@ -12,6 +12,7 @@ from latent_actions.lapo.demonstrations import Demonstrations, one_of
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.objectives import overlap
 from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning
+from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.inputs import VectorInputs, without_flags
 from latent_actions.training import Trainer
@@ -68,7 +69,7 @@ def measure(model: LatentActionModel, trainer: Trainer, training: Frames, held_o
     ranks = _ranks(codes, compared)
     steps = min(1200, len(rows) // 10) if vectors else len(rows) // 20
     shown = Demonstrations(training, rows, ranks, one_of(len(compared) + 1))
-    prior_model = behaviour_cloning(trainer, "diagnosis/state only", shown, steps=max(1, steps))
+    prior_model = behaviour_cloning(trainer, "diagnosis/state only", shown, Settings(policy_steps=max(1, steps)))
 
     test = held_out.sample(3000 if vectors else 256, rng)
     window, logits = held_out[test], prior_model.outputs(held_out, test)

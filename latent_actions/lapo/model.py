@@ -18,19 +18,19 @@ from latent_actions.lapo.actor import Actor, ActorConfig
 from latent_actions.lapo.decoders import DECODERS
 from latent_actions.lapo.decoders.base import Decoder
 from latent_actions.lapo.decoders.selection import better_than_table, decoder_class, fit_decoder
-from latent_actions.lapo.demonstrations import Demonstrations, Labels
+from latent_actions.lapo.demonstrations import Labels
 from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.dynamics.selection import learn_actions, model_class, require_enough
 from latent_actions.lapo.policies.base import Policy
-from latent_actions.lapo.policies.behaviour_cloning import clone_as_set, network_for, states_of
+from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, network_for, states_of
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.storage.files import PathLike, reading
-from latent_actions.storage.weights import load_module, save_module
+from latent_actions.storage.weights import load_module
 from latent_actions.training import Trainer, resolve_device
 from latent_actions.training.distributed.process_group import data_parallel
-from latent_actions.training.distributed.rank_zero import write_on_rank_zero
+from latent_actions.training.distributed.rank_zero import save_on_rank_zero
 from latent_actions.training.trainer import Callback, in_batches
 
 FORMAT_VERSION = 1
@@ -122,7 +122,8 @@ class LAPO:
     def learn_policy(self, videos: Trajectories, *, hold_out: bool = True) -> "LAPO":
         """Stage 2: behaviour cloning on the most likely codes, or on a vector latent. Discards any decoder."""
         model, videos = self.require_dynamics("learn_policy"), self._training(videos, hold_out)
-        self.latent_policy = self._clone("policy", model.latent_demonstrations(videos, self._states(videos)))
+        shown = model.latent_demonstrations(videos, self._states(videos))
+        self.latent_policy = behaviour_cloning(self.trainer, "policy", shown, self.settings, model)
         self.actor, self.labeller, self.recordings = None, None, videos
         return self
 
@@ -227,7 +228,7 @@ class LAPO:
             "head": self.labeller and DECODERS.name_of(type(self.labeller)),
             "head_features": self.labeller and self.labeller.n_features,
         }
-        write_on_rank_zero(Path(path), lambda: save_module(Path(path), "model", FORMAT_VERSION, config, self._stages()))
+        save_on_rank_zero(Path(path), "model", FORMAT_VERSION, config, self._stages())
 
     @classmethod
     def load(
@@ -284,14 +285,12 @@ class LAPO:
     def _states(self, videos: Trajectories) -> Frames:
         return states_of(videos, self.settings, self.device, like=self.preprocessing)
 
-    def _clone(self, name: str, shown: Demonstrations, start: Policy | None = None) -> Policy:
-        return clone_as_set(self.trainer, name, shown, self.settings, self.dynamics, start=start)
-
     def _clone_labels_of(self, decoder: Decoder, videos: Trajectories) -> Policy:
-        shown = self.require_dynamics("learn_decoder").relabel(
+        model, videos = self.require_dynamics("learn_decoder"), videos.without_actions()
+        shown = model.relabel(
             videos, self._states(videos), lambda found: decoder.most_likely(found.features, found.latent), decoder.spec
         )
-        return self._clone("decoder/cloning", shown, self.latent_policy)
+        return behaviour_cloning(self.trainer, "decoder/cloning", shown, self.settings, model, start=self.latent_policy)
 
     def _build_stages(self, config: dict[str, Any]) -> None:
         preprocessing, own = Preprocessing.from_json(config["preprocessing"]), self.settings.for_policy()

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from safetensors.torch import load, save
-from torch import Tensor, nn
+from torch import Tensor
 
 from latent_actions.storage.files import claim_folder, member, read_manifest, reading, replacing, write_manifest
 from latent_actions.storage.locks import locked
@@ -16,12 +16,8 @@ CONFIG = "config.json"
 WEIGHT_FILES = f"weights-{'[0-9a-f]' * 12}.safetensors"
 
 
-def save_module(folder: Path, kind: str, version: int, config: dict[str, Any], module: nn.Module) -> None:
-    """Replaces a saved `kind` of module in `folder` once the new one is whole, and refuses to replace anything else."""
-    save_tensors(folder, kind, version, config, module.state_dict())
-
-
 def save_tensors(folder: Path, kind: str, version: int, config: dict[str, Any], tensors: Mapping[str, Tensor]) -> None:
+    """Replaces a saved `kind` of module in `folder` once the new one is whole, and refuses to replace anything else."""
     content = serialised(tensors)
     name = _name_for(content)
     with locked(folder):

@@ -52,8 +52,8 @@ class GaussianProcessDecoder(Decoder):
                 self._kernel(support, support) + self._noise() * torch.eye(len(chosen)).to(points)
             )
             fit = torch.linalg.solve_triangular(root, targets[chosen], upper=False).square().sum() / 2
-            surprise = fit + targets.shape[1] * root.diagonal().log().sum()
-            return {"loss": (surprise + self.log_relevance.square().sum() / 2) / len(chosen)}
+            negative_log_likelihood = fit + targets.shape[1] * root.diagonal().log().sum()
+            return {"loss": (negative_log_likelihood + self.log_relevance.square().sum() / 2) / len(chosen)}
 
         trainer.fit("decoder/head", self, loss, np.arange(1), SCHEDULE)
         with torch.no_grad():  # Labels beyond the support count too, as in the subset of regressors.
@@ -63,7 +63,7 @@ class GaussianProcessDecoder(Decoder):
             self.weights[: len(chosen)] = torch.linalg.solve(normal, cross.T @ targets.double())
 
     @torch.no_grad()
-    def accuracy_left_out(self, features: Tensor, latents: Tensor, actions: Tensor) -> float:
+    def leave_one_out_accuracy(self, features: Tensor, latents: Tensor, actions: Tensor) -> float:
         """How often a label is guessed from all the others, in closed form."""
         points, actions = self._points(features, latents)[:SUPPORT], actions[:SUPPORT]
         targets = F.one_hot(actions, self.weights.shape[1]).float()

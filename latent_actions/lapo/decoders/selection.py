@@ -54,7 +54,7 @@ def better_than_table(trainer: Trainer, model: LatentActionModel, labels: Labels
         return None
     decoder = GaussianProcessDecoder(model.latent_size, features.shape[1], labels.spec).to(trainer.device)
     decoder.fit(trainer, features, latents, labels.actions)
-    by_features = decoder.accuracy_left_out(features, latents, labels.actions)
+    by_features = decoder.leave_one_out_accuracy(features, latents, labels.actions)
     trainer.log("decoder", {"left out, by table": by_table, "left out, by features": by_features})
     return decoder if by_features > by_table + MUCH_BETTER else None
 

@@ -52,18 +52,28 @@ def states_of(
     return Frames(videos, preprocessing, device, settings.future)
 
 
-def clone_as_set(
+def behaviour_cloning(
     trainer: Trainer,
     name: str,
     shown: Demonstrations,
     settings: Settings,
-    dynamics: LatentActionModel | None,
+    dynamics: LatentActionModel | None = None,
     *,
     start: Policy | None = None,
     inverse: bool = False,
 ) -> Policy:
-    """`behaviour_cloning` with the policy's `settings`."""
-    preprocessing, own = shown.frames.preprocessing, settings.for_policy()
+    """A new policy that acts as `shown`, with the network and the training that `settings` give a policy.
+
+    Args:
+        dynamics: Stage 1's model, which suggests a backbone, and which that may build on.
+        start: A policy whose backbone's weights it starts from.
+        inverse: Let it see the next frames too, which makes it a supervised inverse dynamics model.
+    """
+    preprocessing, own, future = (
+        shown.frames.preprocessing,
+        settings.for_policy(),
+        shown.frames.windows.future * inverse,
+    )
     if start:
         network = start.network
     elif dynamics:
@@ -71,47 +81,14 @@ def clone_as_set(
     else:
         network = standalone_network(preprocessing, settings)
     with own.applied_to(trainer) as trainer, threads_for(preprocessing):
-        return behaviour_cloning(
-            trainer,
-            name,
-            shown,
-            network,
-            steps=own.policy_steps,
-            width=own.width,
-            dynamics=dynamics,
-            start=start,
-            inverse=inverse,
-        )
-
-
-def behaviour_cloning(
-    trainer: Trainer,
-    name: str,
-    shown: Demonstrations,
-    network: str = "auto",
-    *,
-    steps: int | None = None,
-    width: int | None = None,
-    dynamics: LatentActionModel | None = None,
-    start: Policy | None = None,
-    inverse: bool = False,
-) -> Policy:
-    """A new policy that acts as `shown`.
-
-    Args:
-        dynamics: Stage 1's model, for a backbone that builds on it.
-        start: A policy whose backbone's weights it starts from.
-        inverse: Let it see the next frames too, which makes it a supervised inverse dynamics model.
-    """
-    frames, future = shown.frames, shown.frames.windows.future * inverse
-    with trainer.seeded(f"{name}/weights"):
-        policy = Policy(frames.preprocessing, shown.outputs.size, network, width, future).to(trainer.device)
-    policy.trunk.fit(frames.typical(trainer.rng(name))[:, : frames.preprocessing.history + future])
-    if start is not None:
-        policy.trunk.load_state_dict(start.trunk.state_dict())
-    usual = trainer.scheduled(policy.trunk.schedule)
-    steps = steps or min(usual.steps, max(FEWEST_STEPS, MOST_EPOCHS * len(shown.rows) // usual.batch_size))
-    policy.trunk.clone(policy, trainer, name, shown, replace(usual, steps=steps), dynamics)
+        with trainer.seeded(f"{name}/weights"):
+            policy = Policy(preprocessing, shown.outputs.size, network, own.width, future).to(trainer.device)
+        policy.trunk.fit(shown.frames.typical(trainer.rng(name))[:, : preprocessing.history + future])
+        if start:
+            policy.trunk.load_state_dict(start.trunk.state_dict())
+        usual = trainer.scheduled(policy.trunk.schedule)
+        enough = min(usual.steps, max(FEWEST_STEPS, MOST_EPOCHS * len(shown.rows) // usual.batch_size))
+        policy.trunk.clone(policy, trainer, name, shown, replace(usual, steps=own.policy_steps or enough), dynamics)
     with torch.no_grad():
         for parameter in policy.head.parameters():
             parameter.mul_(policy.trunk.inverse_temperature)

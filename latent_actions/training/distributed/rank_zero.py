@@ -12,11 +12,15 @@
 In a single process all of this does nothing.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+from torch import nn
 
 from latent_actions.runtime.ranks import RankLost, rank
+from latent_actions.storage.weights import save_tensors
 from latent_actions.training.distributed.process_group import join, joined, single_process
 
 NO_MORE_TASKS = ""
@@ -49,8 +53,8 @@ def broadcast_tasks() -> Iterator[str]:
         yield task
 
 
-def write_on_rank_zero(path: Path, write: Callable[[], None]) -> None:
-    """Once ranks have learned together, only rank zero calls `write`, and any others return when it has.
+def save_on_rank_zero(path: Path, kind: str, version: int, config: dict[str, Any], module: nn.Module) -> None:
+    """Once ranks have learned together, only rank zero saves the `module`, and any others return when it has.
 
     This is no barrier: rank zero waits for nobody, so a program may also leave the call out on the others.
     """
@@ -58,7 +62,7 @@ def write_on_rank_zero(path: Path, write: Callable[[], None]) -> None:
     if group and rank():
         group.messages.receive(f"written/{path}", 0)
         return
-    write()
+    save_tensors(path, kind, version, config, module.state_dict())
     if group:
         with suppress(RankLost):
             group.messages.send(f"written/{path}")
