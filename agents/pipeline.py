@@ -1,10 +1,7 @@
 """From recordings to an agent: the order in which a command checks, discards, trains, measures and reports."""
 
-import json
-import os
 import warnings
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +74,7 @@ def _bring_up_to_date(stages: Stages, asked_steps: int | None, force: bool) -> N
             f"{folder.path} holds a different run, whose stages {', '.join(stale)} do not match these settings and "
             f"data{f' ({difference})' if difference else ''}; choose another --out, or add --force to redo them."
         )
-    stored = folder.to_store(json.loads(json.dumps(asdict(settings) | {"steps": asked_steps}, default=os.path.abspath)))
+    stored = folder.to_store(settings) | {"steps": asked_steps}
     folder.require_writable(stored)
     evaluated = not stale and folder.evaluated_as(stored) and not folder.due(stored)
 

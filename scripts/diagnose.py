@@ -31,8 +31,7 @@ class Command:
     def run(self) -> None:
         from latent_actions import LAPO, Trajectories, diagnose
         from latent_actions.agents.runs.encoded import read_for
-        from latent_actions.agents.runs.folder import CONFIG, MODEL, RunFolder
-        from latent_actions.agents.runs.inputs import recordings_of
+        from latent_actions.agents.runs.folder import CONFIG, MODEL
 
         if not (self.source / CONFIG).exists():
             if self.data:
@@ -43,13 +42,9 @@ class Command:
         if self.lapo != Settings():
             raise InputError(f"{self.source} is already trained; leave out the settings, or give recordings.")
         model = LAPO.load(self.source, device=self.device, progress=True)
-        if self.data:
-            videos = read_for(self.source, model, self.data, **asdict(self.reading))
-        elif (self.source / MODEL).is_dir():
-            videos = recordings_of(self.source, RunFolder.open(self.source).settings)
-        else:
+        if not (self.data or (self.source / MODEL).is_dir()):
             raise InputError(f"{self.source} is a model and holds no recordings; give them with --data.")
-        print(diagnose(model, videos))
+        print(diagnose(model, read_for(self.source, model, self.data, **asdict(self.reading))))
 
 
 if __name__ == "__main__":

@@ -18,11 +18,7 @@ from latent_actions.agents.evaluation.episodes import play_quotas, play_seeds, r
 from latent_actions.agents.evaluation.players import RepeatingActions, keeps_history, prepared_for
 from latent_actions.agents.evaluation.returns import Evaluation, ProcgenEvaluation
 from latent_actions.agents.evaluation.video import MOST_VIDEO_FRAMES, picture, write_video
-from latent_actions.agents.wrappers.adapters import (
-    require_observations,
-    require_same_actions,
-    wrap_env,
-)
+from latent_actions.agents.wrappers.adapters import require_observations, require_same_actions, wrap_env
 from latent_actions.agents.wrappers.capturing import MARK, make_env_for
 from latent_actions.agents.wrappers.procgen import ProcgenVecEnv, batched_game
 from latent_actions.envs.collection import FIRST_EVALUATION_SEED

@@ -76,7 +76,7 @@ def ground(
         vector = as_vector(captured(preprocessing, opened) if isinstance(opened, gym.Env) else opened)
         spec, observation_space = action_spec(vector.single_action_space), vector.single_observation_space
         require_observations(preprocessing, observation_space)
-        queue: list[int] = []
+        queue: list[Any] = []
         state = None
 
         def try_everything(observations: Sequence[Any], infos: Infos, starts: np.ndarray) -> Choice:

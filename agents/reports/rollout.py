@@ -13,12 +13,13 @@ import numpy as np
 import torch
 from PIL import Image
 
-from latent_actions.agents.evaluation.evaluate import SEEDS_APART, prepared_for
+from latent_actions.agents.actors import actor_of
+from latent_actions.agents.evaluation.evaluate import SEEDS_APART
+from latent_actions.agents.evaluation.players import prepared_for
 from latent_actions.agents.reports.parts import cause
 from latent_actions.agents.reports.pictures import rgb
 from latent_actions.agents.runs.folder import RunFolder
 from latent_actions.agents.runs.settings import unseen_settings
-from latent_actions.agents.wrappers.adapters import actor_of
 from latent_actions.agents.wrappers.capturing import make_env_for
 from latent_actions.data.episode import is_image
 from latent_actions.envs.collection import FIRST_EVALUATION_SEED

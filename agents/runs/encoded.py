@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 
 from latent_actions.agents.actors import with_encoder
-from latent_actions.agents.runs.folder import encoder_of
+from latent_actions.agents.runs.folder import DATA, RunFolder, encoder_of
 from latent_actions.agents.sb3.checkpoints import build_agent
 from latent_actions.agents.sb3.policy import LatentPolicy
 from latent_actions.agents.wrappers.capturing import captured, make_env_for
@@ -36,9 +36,12 @@ def swapped(agent: Any, path: Path, env: str, env_kwargs: Mapping[str, Any]) -> 
     return agent, EncodeObservation(captured(encoder.preprocessing, source), encoder)
 
 
-def read_for(run: Path, model: LAPO, data: Path, **options: Any) -> Trajectories:
-    """Recordings as the `model` of a run takes them: captured as its own were, and encoded if it has an encoder."""
-    if (stored := encoder_of(run)) is None:
-        return Trajectories.load(data, like=model, **options)
-    encoder = EBVAE.load(stored, device=model.device)
-    return encoder.encode_episodes(Trajectories.load(data, like=encoder, **options))
+def read_for(run: Path, model: LAPO, data: Path | None, **options: Any) -> Trajectories:
+    """Recordings, by default the run's own, as its `model` takes them: captured alike, and through any encoder."""
+    encoder = EBVAE.load(stored, device=model.device) if (stored := encoder_of(run)) else None
+    if data is None:
+        settings = RunFolder.open(run).settings
+        recordings = Trajectories.load(settings["data"] or run / DATA, **settings.get("reading", {}))
+    else:
+        recordings = Trajectories.load(data, like=encoder or model, **options)
+    return encoder.encode_episodes(recordings) if encoder else recordings

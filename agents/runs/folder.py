@@ -1,16 +1,17 @@
 """A run on disk: its files, and the record of which stages are finished."""
 
 import json
+import os
 import platform
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from latent_actions import __version__
 from latent_actions.agents.methods import METHODS
-from latent_actions.agents.runs.settings import STAGES, Stage
+from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.data import store
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.envs.procgen.backends import installed_backend
@@ -112,27 +113,16 @@ class RunFolder:
         """As they were asked for, before rounding up to a whole rollout."""
         return self.metrics.get("finetune", {}).get("requested_steps", 0)
 
-    def to_store(self, settings: dict[str, Any]) -> dict[str, Any]:
-        """`settings`, but that a run which does not say how it acts is left so unless it is told."""
-        silent = self.settings and "acting" not in self.settings and settings["acting"] == "auto"
-        return {name: value for name, value in settings.items() if not (silent and name == "acting")}
+    def to_store(self, settings: RunSettings) -> dict[str, Any]:
+        """`settings` as JSON, but that a run which does not say how it acts is left so unless it is told."""
+        stored = json.loads(json.dumps(asdict(settings), default=os.path.abspath))
+        if self.settings and "acting" not in self.settings and settings.acting == "auto":
+            del stored["acting"]
+        return stored
 
     def samples(self, preprocessing: Preprocessing) -> bool:
         """Whether the run's agents sample their actions when they are evaluated."""
         return preprocessing.image_size is not None if self.acting == "auto" else self.acting == "sampled"
-
-    def stale(self, fingerprints: dict[Stage, str]) -> list[Stage]:
-        """The stages, finished or only begun, that were made from other settings or inputs, or after one that was."""
-        stale: list[Stage] = []
-        outdated = False
-        for stage in STAGES:
-            if stage in self.stages:
-                outdated = outdated or self.stages[stage] != fingerprints.get(stage)
-                if outdated:
-                    stale.append(stage)
-            elif stage not in self.discarding and self.unfinished.fingerprints(stage) - {fingerprints.get(stage)}:
-                stale.append(stage)
-        return stale
 
     def due(self, settings: dict[str, Any]) -> list[Stage]:
         """The stages that these settings ask for and the run lacks, or has too few steps of."""

@@ -4,13 +4,11 @@ import math
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 from gymnasium import spaces
 
 from latent_actions.agents.methods import METHODS
-from latent_actions.agents.runs.folder import DATA, RunFolder, encoder_of
+from latent_actions.agents.runs.folder import RunFolder
 from latent_actions.agents.runs.migration import old_recording_fingerprint
 from latent_actions.agents.runs.recording import recording_fingerprint
 from latent_actions.agents.runs.settings import RunSettings
@@ -139,9 +137,3 @@ def _refuse_test_levels(*recordings: Trajectories | None) -> None:
                 f"The recordings include level {level}, and those from {TEST_LEVELS.start} on are kept for testing; "
                 "train on recordings of lower ones."
             )
-
-
-def recordings_of(run: Path, settings: dict[str, Any]) -> Trajectories:
-    """The data that a stored run learned from."""
-    data = Trajectories.load(settings["data"] or run / DATA, **settings.get("reading", {}))
-    return EBVAE.load(encoder).encode_episodes(data) if (encoder := encoder_of(run)) else data

@@ -17,7 +17,23 @@ from latent_actions.storage.files import read_manifest
 from latent_actions.storage.resuming import fingerprint
 from latent_actions.storage.weights import CONFIG
 
-DEFAULTS = {
+FIRST_DEFAULTS: dict[str, Any] = {
+    "env_kwargs": {},
+    "environments": [],
+    "method": "lapo",
+    "explore_steps": 256,
+    "decoder": "auto",
+    "finetune_policy": False,
+    "finetune_steps": 50_000,
+    "ppo_preset": "auto",
+    "until": "finetune",
+    "episodes": 100,
+    "acting": "auto",
+    "seed": 0,
+    "cut_threshold": 3.0,
+    "keys": [],
+    "action_names": [],
+    "no_actions": False,
     "latent": "categorical",
     "dynamics": "auto",
     "n_codes": 16,
@@ -31,6 +47,7 @@ DEFAULTS = {
     "network": "auto",
     "preset": "default",
 }
+"""What a setting that an old run or sweep lacks stands for, if not None. These stay when today's defaults change."""
 CAPTURE = {
     "source": "observations",
     "keys": (),
@@ -76,7 +93,7 @@ def _fingerprints(
     s: RunSettings, given: Trajectories | None, labelled: Trajectories | None, wanted: Resolved
 ) -> dict[Stage, str]:
     data = old_given_fingerprint(given, s.seed) if given else old_recording_fingerprint(s, s.steps)
-    changed = {name: value for name, value in asdict(s.lapo).items() if value != DEFAULTS.get(name)}
+    changed = {name: value for name, value in asdict(s.lapo).items() if value != FIRST_DEFAULTS.get(name)}
     changed.pop("policy_steps", None)
     if s.encoder is not None:
         changed["encoder"] = wanted["actions"]["encoder"]

@@ -6,7 +6,7 @@ from latent_actions.agents.runs.finetuning import CHECKPOINT, rollout_size
 from latent_actions.agents.runs.fingerprints import resolved_given
 from latent_actions.agents.runs.folder import MODEL, RunFolder
 from latent_actions.agents.runs.migration import old_given_fingerprint
-from latent_actions.agents.runs.settings import RunSettings, Stage
+from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.agents.sb3.checkpoints import actor_config, steps_taken
 from latent_actions.data import Trajectories
 from latent_actions.lapo.model import LAPO
@@ -20,8 +20,17 @@ def has_changed(folder: RunFolder, given: Trajectories, seed: int) -> bool:
 
 
 def stale_stages(folder: RunFolder, settings: RunSettings, wanted: dict[Stage, str]) -> list[Stage]:
-    """Those that would have to be done again, by a command with these settings and the fingerprints `wanted`."""
-    return folder.stale(wanted) or (["finetune"] if _overshot(folder, settings, wanted) else [])
+    """The stages, finished or only begun, that were made from other settings or inputs, or after one that was."""
+    stale: list[Stage] = []
+    outdated = False
+    for stage in STAGES:
+        if stage in folder.stages:
+            outdated = outdated or folder.stages[stage] != wanted[stage]
+            if outdated:
+                stale.append(stage)
+        elif stage not in folder.discarding and folder.unfinished.fingerprints(stage) - {wanted[stage]}:
+            stale.append(stage)
+    return stale or (["finetune"] if _overshot(folder, settings, wanted) else [])
 
 
 def furthest_agent(folder: RunFolder, wanted: dict[Stage, str]) -> Path:

@@ -11,11 +11,7 @@ from latent_actions.agents.sb3.ppo import LatentPPO
 from latent_actions.agents.wrappers.layouts import native_space
 from latent_actions.lapo.actor import Actor, ActorConfig
 from latent_actions.storage.files import read_manifest, reading
-from latent_actions.storage.weights import (
-    CONFIG,
-    load_module,
-    save_tensors,
-)
+from latent_actions.storage.weights import CONFIG, load_module, save_tensors
 
 FORMAT_VERSION = 1
 

@@ -1,16 +1,15 @@
 """A sweep on disk: which run folder each cell has, and whether it is finished."""
 
 import itertools
-import json
-import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from latent_actions.agents.runs.folder import CONFIG, RunFolder, planned
+from latent_actions.agents.runs.migration import FIRST_DEFAULTS
 from latent_actions.agents.runs.settings import STAGES
 from latent_actions.agents.sweeps.grid import VARIANT, Cell, text
 from latent_actions.agents.sweeps.schema import flattened, schema, short_name
@@ -24,37 +23,6 @@ EXTENDING = ("finetune_steps", "until", "episodes", "test_levels", "acting")
 """The settings that `train` can change in a folder without redoing a stage."""
 LONGEST_NAME = 160
 """In bytes. File systems allow 255."""
-FIRST_DEFAULTS: dict[str, Any] = {
-    "env_kwargs": {},
-    "environments": [],
-    "method": "lapo",
-    "explore_steps": 256,
-    "decoder": "auto",
-    "finetune_policy": False,
-    "finetune_steps": 50_000,
-    "ppo_preset": "auto",
-    "until": "finetune",
-    "episodes": 100,
-    "acting": "auto",
-    "seed": 0,
-    "reading.cut_threshold": 3.0,
-    "reading.keys": [],
-    "reading.action_names": [],
-    "reading.no_actions": False,
-    "lapo.latent": "categorical",
-    "lapo.dynamics": "auto",
-    "lapo.n_codes": 16,
-    "lapo.beta": 0.01,
-    "lapo.estimator": "exact",
-    "lapo.latent_size": 8,
-    "lapo.codebooks": 2,
-    "lapo.history": 1,
-    "lapo.future": 1,
-    "lapo.restarts": 3,
-    "lapo.network": "auto",
-    "lapo.preset": "default",
-}
-"""What a setting that a stored sweep lacks stands for, if not None. These stay when today's defaults change."""
 
 
 @dataclass
@@ -118,7 +86,7 @@ class SweepFolder:
             run = RunFolder.open(self.run_path(name))
         except InputError:
             return None
-        settings = run.to_store(json.loads(json.dumps(asdict(cell.settings), default=os.fspath)))
+        settings = run.to_store(cell.settings)
         found = _completed(flattened(run.settings))
         same = all(found[key] == value for key, value in cell.identity.items() if key not in cell.inputs)
         measured = not (cell.settings.env and "decoder" in planned(settings)) or run.evaluated_as(settings)
@@ -160,7 +128,7 @@ class SweepFolder:
 
 
 def _completed(stored: dict[str, Any]) -> dict[str, Any]:
-    return {name: stored.get(name, FIRST_DEFAULTS.get(name)) for name in schema()}
+    return {name: stored.get(name, FIRST_DEFAULTS.get(short_name(name))) for name in schema()}
 
 
 def _lineage(settings: dict[str, Any]) -> str:

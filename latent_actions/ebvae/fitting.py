@@ -28,7 +28,7 @@ DECODER_SHARE = 0.1
 ROUND = 4
 """A prior step ends each round of this many steps."""
 FLOW_FROZEN_SHARE = 0.6
-"""The share of the steps before h may become nonlinear. Any sooner, it fits the codes as they are and they stop improving."""
+"""Of the steps, before h's layers learn. Any sooner, they fit the codes as they are, which then stop improving."""
 COUNTED, COOLING = 20, 0.3
 """Thousands of pixels drown the prior's gradient, so until this last share of the steps they count as this many."""
 NEW_PRIOR = Schedule(400, 256, 2e-2)

@@ -54,33 +54,27 @@ def learn_actions(
     trainer: Trainer, videos: Trajectories, settings: Settings, labels: Labels | None = None
 ) -> LatentActionModel:
     """Train restarts, and finish the one that does best on the validation set."""
-    with settings.applied_to(trainer) as trainer:
-        return _best_restart(trainer, videos, settings, labels)
-
-
-def _best_restart(
-    trainer: Trainer, videos: Trajectories, settings: Settings, labels: Labels | None
-) -> LatentActionModel:
     preprocessing = replace(videos.preprocessing, history=settings.history)
     kind, parts = model_class(preprocessing, settings), validation_split(videos, settings, trainer.seed)
     training, validation = (kind.frames(part, preprocessing, trainer.device, settings.future) for part in parts)
     rows = validation.sample(VALIDATION_ROWS, trainer.rng("held out"))
-    runs = []
-    for restart in range(min(settings.restarts, kind.most_restarts or settings.restarts)):
-        name = f"actions/restart {restart + 1}"
-        with trainer.seeded(f"{name}/weights"):
-            model = kind(preprocessing, settings).to(trainer.device)
-        model.fit(trainer, name, training, restart, labels)
-        runs.append((model.validation_loss(validation, rows), model))
-        trainer.log("actions", {"validation loss": runs[-1][0]}, restart + 1)
-        best = min(runs, key=lambda run: run[0])[1]
-        agreeing = sum(other is best or best.agrees_with(other, validation, rows) for _, other in runs)
-        # Once most of the restarts have found the same actions, the rest would only find them again.
-        if 2 * agreeing > settings.restarts:
-            break
-    best.finish(trainer, "actions", training)
-    if trainer.log_dir is not None:
-        _log_results(trainer, best, validation, rows)
+    with settings.applied_to(trainer) as trainer:
+        runs = []
+        for restart in range(min(settings.restarts, kind.most_restarts or settings.restarts)):
+            name = f"actions/restart {restart + 1}"
+            with trainer.seeded(f"{name}/weights"):
+                model = kind(preprocessing, settings).to(trainer.device)
+            model.fit(trainer, name, training, restart, labels)
+            runs.append((model.validation_loss(validation, rows), model))
+            trainer.log("actions", {"validation loss": runs[-1][0]}, restart + 1)
+            best = min(runs, key=lambda run: run[0])[1]
+            agreeing = sum(other is best or best.agrees_with(other, validation, rows) for _, other in runs)
+            # Once most of the restarts have found the same actions, the rest would only find them again.
+            if 2 * agreeing > settings.restarts:
+                break
+        best.finish(trainer, "actions", training)
+        if trainer.log_dir is not None:
+            _log_results(trainer, best, validation, rows)
     return best
 
 
