@@ -142,6 +142,19 @@ def test_fine_tuning_goes_on_from_its_stored_state(copied, command, expected):
     assert {float(after[name] - before[name]) for name in counts} == {3 * 8}, "one rollout's epochs and minibatches"
 
 
+def test_a_run_that_was_stopped_goes_on_from_its_checkpoint(copied, command, expected):
+    before, path = weights_of("kl_penalty/finetuned"), Path("kl_penalty/config.json")
+    config = json.loads(path.read_text())
+    Path("kl_penalty/finetuned").rename("agent")
+    task = Path(f"kl_penalty/unfinished/finetune-{config['stages'].pop('finetune')}")
+    task.mkdir(parents=True)
+    shutil.move("agent", task)
+    path.write_text(json.dumps(config))
+    command(f"{expected['commands']['kl_penalty']} --device cpu --out kl_penalty")
+    after = weights_of("kl_penalty/finetuned")
+    assert all(np.array_equal(after[name], before[name]) for name in before)
+
+
 def test_the_sweep_has_nothing_left_to_do(copied, command):
     # Under other versions the returns would rightly be measured again.
     path = Path(SCRATCH, "config.json")

@@ -3,7 +3,6 @@
 import math
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 
 from gymnasium import spaces
 
@@ -81,6 +80,8 @@ def spaces_of(
         with closing(make_env(settings.env, settings.env_kwargs)) as env:
             sample, space = given or collect(env, 1, epsilon=1), env.action_space
     assert sample is not None
+    if space is None and (known := training_labels(settings, sample.split(seed=settings.seed)[0], labelled)):
+        space = labels_of(known, None)[2]
     seen = Preprocessing((encoder.latent_dim,)) if encoder else sample.preprocessing
     return seen, None if space is None else action_spec(space)
 
@@ -92,13 +93,11 @@ class RunInputs:
     settings: RunSettings
     data: Trajectories
     separately_labelled: Trajectories | None
-    encoder: EBVAE | None = None
+    action_space: spaces.Space | None
+    encoder: EBVAE | None
 
     def __post_init__(self) -> None:
         self.training, self.held_out = self.seen(self.data).split(seed=self.settings.seed)
-        self.action_space: spaces.Space | None = self.data.action_space or (
-            self.separately_labelled.action_space if self.separately_labelled else None
-        )
         preprocessing = self.data.preprocessing
         if self.separately_labelled is not None:
             preprocessing.require_shape(self.separately_labelled.observation_shape, str(self.settings.labelled))
@@ -109,10 +108,11 @@ class RunInputs:
                 seen = captured(preprocessing, env)
                 require_observations(preprocessing, seen.observation_space)
                 seen.reset(seed=self.settings.seed)  # Frames that cannot be drawn or cropped show only now.
-                self.action_space = env.action_space
         if "actions" in METHODS[self.settings.method].stages:
             require_enough(self.training)
             validation_split(self.training, self.settings.lapo, self.settings.seed)
+        separate = self.separately_labelled and self.seen(self.separately_labelled)
+        self.labelled = training_labels(self.settings, self.training, separate)
         if self.labelled is not None:
             labels_of(self.labelled, self.action_space)
 
@@ -120,14 +120,14 @@ class RunInputs:
         """As the stages take it."""
         return data if self.encoder is None else self.encoder.encode_episodes(data)
 
-    @cached_property
-    def labelled(self) -> Trajectories | None:
-        """The only true actions that this run may train on."""
-        if METHODS[self.settings.method].labels == "all":
-            return self.training
-        if self.settings.labels:
-            return self.training.keep_labels(self.settings.labels, seed=self.settings.seed)
-        return self.separately_labelled and self.seen(self.separately_labelled)
+
+def training_labels(
+    settings: RunSettings, training: Trajectories, separate: Trajectories | None
+) -> Trajectories | None:
+    """The only true actions that a run may train on."""
+    if METHODS[settings.method].labels == "all":
+        return training
+    return training.keep_labels(settings.labels, seed=settings.seed) if settings.labels else separate
 
 
 def _refuse_test_levels(*recordings: Trajectories | None) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from latent_actions.agents.runs.fingerprints import Resolved, fingerprints
 from latent_actions.agents.runs.folder import AGENTS, MODEL, RunFolder
 from latent_actions.agents.runs.recording import resolved_recording
-from latent_actions.agents.runs.settings import RunSettings, Stage
+from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.agents.sb3.checkpoints import actor_config
 from latent_actions.data import Trajectories
 from latent_actions.data.episode import blocks
@@ -62,13 +62,20 @@ CAPTURE = {
 def migrate(
     folder: RunFolder, s: RunSettings, given: Trajectories | None, labelled: Trajectories | None, wanted: Resolved
 ) -> None:
-    """Give today's fingerprint to each old stage that is what this request would make. Writes nothing."""
-    if not (stages := [stage for stage in folder.stages if stage not in folder.resolved]):
+    """Give today's fingerprint to each old stage that is what this request would make, and then to its checkpoints."""
+    new, unfinished = fingerprints(wanted), folder.unfinished
+    finished = [stage for stage in folder.stages if stage not in folder.resolved]
+    begun = {stage: found for stage in STAGES if (found := unfinished.fingerprints(stage) - {new[stage]})}
+    if not (finished or begun):
         return
-    old, new = _fingerprints(s, given, labelled, wanted), fingerprints(wanted)
-    for stage in stages:
+    old = _fingerprints(s, given, labelled, wanted)
+    for stage in finished:
         if folder.stages[stage] == old[stage] and _made_alike(folder, stage, wanted[stage]):
             folder.stages[stage], folder.resolved[stage] = new[stage], wanted[stage]
+    for stage, found in begun.items():
+        target = unfinished.folder(stage, new[stage])
+        if old[stage] in found and folder.stages.items() <= new.items() and not target.exists():
+            unfinished.folder(stage, old[stage]).rename(target)
 
 
 def old_recording_fingerprint(s: RunSettings, steps: int | None) -> str:

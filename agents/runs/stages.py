@@ -36,7 +36,7 @@ from latent_actions.training.distributed.rank_zero import on_all_ranks
 
 
 class Stages:
-    """One command's settings and inputs, and what each stage does with them. Making it writes nothing.
+    """One command's settings and inputs, and what each stage does with them. Making it loses nothing.
 
     Attributes:
         given: What --data holds.
@@ -51,9 +51,9 @@ class Stages:
         self.settings = settings = settled(settings, self.folder)
         self.given, self.labelled = read_inputs(settings)
         self.encoder = EBVAE.load(settings.encoder, device=self.device) if settings.encoder else None
-        self.resolved = resolve(
-            settings, self.given, self.labelled, *spaces_of(settings, self.given, self.labelled, self.encoder)
-        )
+        seen, actions = spaces_of(settings, self.given, self.labelled, self.encoder)
+        self.action_space = actions and actions.space
+        self.resolved = resolve(settings, self.given, self.labelled, seen, actions)
         self.fingerprints = fingerprints(self.resolved)
         migrate(self.folder, settings, self.given, self.labelled, self.resolved)
 
@@ -68,7 +68,7 @@ class Stages:
             return record(self._env_name, self.settings.steps, self.settings, self.settings.seed, self.trainer.progress)
 
     def take_up(self, recordings: Trajectories) -> None:
-        self.inputs = RunInputs(self.settings, recordings, self.labelled, self.encoder)
+        self.inputs = RunInputs(self.settings, recordings, self.labelled, self.action_space, self.encoder)
 
     def checkpoints(self, stage: Stage) -> Path:
         return self.folder.unfinished.folder(stage, self.fingerprints[stage])
@@ -90,7 +90,7 @@ class Stages:
             uses_labels = DYNAMICS[self.resolved["actions"]["dynamics"]].uses_labels and self.settings.has_labels
             labelled = inputs.labelled if uses_labels else None
             if labelled is not None:
-                labelled = Trajectories(labelled.episodes, action_space=inputs.action_space, capture=labelled.capture)
+                labelled = Trajectories(labelled.episodes, action_space=self.action_space, capture=labelled.capture)
             return self._model("actions").learn_actions(inputs.training, labelled=labelled, hold_out=False)
 
     def export(self) -> None:
@@ -129,7 +129,7 @@ class Stages:
         settings, model, inputs = self.settings, self._model("decoder"), getattr(self, "inputs", None)
         labelled = inputs and inputs.labelled
         videos: Any = inputs and inputs.training.without_actions()
-        method = self.method(model, videos, labelled, inputs and inputs.action_space, self._acting_env, settings)
+        method = self.method(model, videos, labelled, self.action_space, self._acting_env, settings)
         actor = method.learn()
         if "actions" in method.stages:
             model.save(self.folder.path / MODEL)

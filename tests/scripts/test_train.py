@@ -178,6 +178,14 @@ def test_changed_data_is_stale_but_added_labels_are_not(command, brief, point_ma
     assert "stages data" in command(f"{train} --labels 64", status=1).err
 
 
+def test_a_run_whose_labels_gave_its_action_space_takes_an_environment_later(command, point_mass):
+    Trajectories(point_mass.episodes[:20]).save("data")
+    train = "train --data data --method bc --labels 64 --policy-steps 1 --finetune-steps 0 --episodes 1 --out run"
+    command(train)
+    assert "decoded" in command(f"{train} --env {POINT_MASS}").out
+    assert "action_space" in command(f"{train} --env CartPole-v1", status=1).err
+
+
 def test_labels_can_come_from_another_dataset_and_missing_actions_warn(command, training, point_mass, run):
     episode = point_mass.episodes[0]
     np.savez("few.npz", observations=episode.observations[:3], actions=episode.actions[:2])
