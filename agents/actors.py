@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
+from latent_actions.data import Preprocessing
 from latent_actions.data.capture import Capture
-from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.ebvae.networks import Encoder
 from latent_actions.ebvae.settings import EncoderSettings

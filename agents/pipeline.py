@@ -19,9 +19,8 @@ from latent_actions.errors import InputError
 from latent_actions.runtime.ranks import rank
 from latent_actions.storage.files import PathLike
 from latent_actions.storage.locks import locked
-from latent_actions.training import Trainer, resolve_device
+from latent_actions.training import Callback, Trainer, resolve_device
 from latent_actions.training.distributed.rank_zero import broadcast_tasks, rank_zero_only
-from latent_actions.training.trainer import Callback
 
 
 def train(

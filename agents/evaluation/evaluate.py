@@ -29,8 +29,7 @@ from latent_actions.envs.procgen.levels import LEVEL_SETTINGS, on_test_levels
 from latent_actions.envs.procgen.twins import twinned
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.storage.files import PathLike
-from latent_actions.training import Trainer
-from latent_actions.training.threads import threads_for
+from latent_actions.training import Trainer, threads_for
 
 COPIES, PROCGEN_COPIES = 25, 32
 SEEDS_APART = 100_000

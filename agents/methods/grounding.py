@@ -11,8 +11,7 @@ from latent_actions.agents.wrappers.adapters import require_name, require_observ
 from latent_actions.agents.wrappers.capturing import captured, make_env_for, needs_wrapper
 from latent_actions.agents.wrappers.layouts import takes_source
 from latent_actions.agents.wrappers.procgen import ProcgenVecEnv, batched_game
-from latent_actions.data import Episode, Trajectories
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Episode, Preprocessing, Trajectories
 from latent_actions.envs.collection import training_seed
 from latent_actions.envs.demonstrators import Infos
 from latent_actions.envs.factory import make_vector_env

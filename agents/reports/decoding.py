@@ -12,7 +12,7 @@ from latent_actions.agents.reports.subject import Missing, Subject
 from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor
 from latent_actions.spaces import action_spec
-from latent_actions.training.trainer import in_batches
+from latent_actions.training import in_batches
 
 PER_CODE = 16
 """The transitions over which a decoder that is a network is averaged."""

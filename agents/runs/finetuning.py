@@ -16,9 +16,9 @@ from latent_actions.lapo.actor import ActorConfig
 from latent_actions.runtime.interrupts import stop_deferred, stop_requested
 from latent_actions.runtime.progress import progress_bar
 from latent_actions.storage.resuming import current_checkpoints
+from latent_actions.training import threads_for
 from latent_actions.training.devices import repeatable_convolutions
 from latent_actions.training.divergence import diverged
-from latent_actions.training.threads import threads_for
 
 COPIES, PROCGEN_COPIES = 8, 16
 CHECKPOINT = "agent"

@@ -8,8 +8,7 @@ from latent_actions.agents.methods import METHODS
 from latent_actions.agents.runs.recording import resolved_recording
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.agents.sb3.presets import ppo_options, ppo_settings
-from latent_actions.data import Trajectories
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.data.trajectories import digest
 from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.dynamics.selection import model_class

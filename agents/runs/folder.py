@@ -12,8 +12,7 @@ from typing import Any
 from latent_actions import __version__
 from latent_actions.agents.methods import METHODS
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
-from latent_actions.data import store
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing, store
 from latent_actions.envs.procgen.backends import installed_backend
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.errors import InputError

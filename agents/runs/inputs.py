@@ -13,10 +13,9 @@ from latent_actions.agents.runs.recording import recording_fingerprint
 from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.wrappers.adapters import require_observations
 from latent_actions.agents.wrappers.capturing import captured, make_env_for
-from latent_actions.data import Trajectories
+from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.data.episode import is_image
 from latent_actions.data.options import is_label_file
-from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.data.readers.labels import Labels
 from latent_actions.data.trajectories import labels_of
 from latent_actions.ebvae.model import EBVAE

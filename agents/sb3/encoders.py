@@ -15,7 +15,7 @@ from torch import Tensor
 
 from latent_actions.agents.sb3.extractor import FramesExtractor
 from latent_actions.agents.wrappers.adapters import refuse_normalised_observations
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.ebvae.networks import Encoder
 from latent_actions.ebvae.settings import EncoderSettings

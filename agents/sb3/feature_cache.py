@@ -11,7 +11,7 @@ from stable_baselines3.common.buffers import RolloutBuffer
 from torch import Tensor
 
 from latent_actions.agents.sb3.policy import LatentPolicy, Recalled
-from latent_actions.training.trainer import in_batches
+from latent_actions.training import in_batches
 
 BATCH = 64
 

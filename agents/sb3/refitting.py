@@ -10,7 +10,7 @@ from torch import Tensor
 
 from latent_actions.agents.sb3.policy import LatentPolicy
 from latent_actions.lapo.dynamics.base import LatentActionModel
-from latent_actions.training.trainer import in_batches
+from latent_actions.training import in_batches
 
 MOST_STEPS, BATCH = 1024, 64
 

@@ -13,7 +13,7 @@ from latent_actions.agents.actors import actor_of, preprocessing_of
 from latent_actions.agents.wrappers.capturing import MARK, captured, make_env_for, needs_wrapper
 from latent_actions.agents.wrappers.layouts import mismatch, takes_source, unstacker
 from latent_actions.agents.wrappers.procgen import ProcgenVecEnv, batched_game
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.actor import ActorConfig
 from latent_actions.spaces import action_spec

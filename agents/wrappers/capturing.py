@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium import spaces
 
 from latent_actions.agents.wrappers.layouts import mismatch, takes_source, unstacker
+from latent_actions.data import Preprocessing
 from latent_actions.data.capture import Capture, entry, same_proportions
 from latent_actions.data.episode import as_observations, is_image
-from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.envs.factory import make_env
 from latent_actions.errors import InputError
 

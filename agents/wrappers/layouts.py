@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from torch import Tensor
 
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.envs.demonstrators import described
 from latent_actions.envs.recorder import flat_size
 from latent_actions.errors import InputError

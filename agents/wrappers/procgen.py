@@ -10,7 +10,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 from latent_actions.agents.wrappers.capturing import needs_capturing
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.envs.procgen.env import METADATA, ProcgenVectorEnv, spaces_of_a_game
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.envs.recorder import FRAME_LOST

@@ -14,9 +14,7 @@ from latent_actions.ebvae.priors import FreePrior
 from latent_actions.ebvae.samples import Samples
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.nn.layers import without_gradients
-from latent_actions.training import Schedule, Trainer
-from latent_actions.training.distributed.shards import whole_batch
-from latent_actions.training.trainer import in_batches, sample_rows
+from latent_actions.training import Schedule, Trainer, in_batches, sample_rows, whole_batch
 
 VECTORS = Schedule(2000, 256, 8e-3, 0.05)
 IMAGES = Schedule(1200, 64, 2.5e-3, 0.05)

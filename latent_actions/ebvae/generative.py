@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.ebvae.networks import Decoder, Encoder
 from latent_actions.ebvae.priors import FamilyPriors, Priors
 from latent_actions.ebvae.settings import EncoderSettings

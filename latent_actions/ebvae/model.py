@@ -12,8 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from latent_actions.data import Trajectories
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.ebvae.anchors import Anchors, Embedding, Label, as_labels
 from latent_actions.ebvae.fitting import Fitting, fit_new_prior
 from latent_actions.ebvae.gauge import Moments, observed_spans
@@ -25,10 +24,9 @@ from latent_actions.nn.frames import as_batch
 from latent_actions.registry import LOSSES
 from latent_actions.storage.files import PathLike, reading
 from latent_actions.storage.weights import load_module
-from latent_actions.training import Trainer, resolve_device
+from latent_actions.training import Callback, Trainer, in_batches, resolve_device
 from latent_actions.training.distributed.process_group import data_parallel
 from latent_actions.training.distributed.rank_zero import save_on_rank_zero
-from latent_actions.training.trainer import Callback, in_batches
 
 FORMAT_VERSION = 1
 FEWEST_OBSERVATIONS = 32

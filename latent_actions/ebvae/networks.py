@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.ebvae.flow import Flow
 from latent_actions.ebvae.priors import standard_log_density
 from latent_actions.ebvae.settings import EncoderSettings

@@ -7,13 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from latent_actions.data import Trajectories
+from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.data.episode import as_observations, is_image
-from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.ebvae.anchors import Label, as_labels, in_order
 from latent_actions.errors import InputError
 from latent_actions.nn.frames import to_tensor
-from latent_actions.training.transfers import upload
+from latent_actions.training import upload
 
 HELD_OUT, BLOCKS = 0.1, 40
 

@@ -12,7 +12,7 @@ from latent_actions.identifiability.checks import Measurements, measure
 from latent_actions.identifiability.findings import Finding, findings_of
 from latent_actions.identifiability.labelled import Comparison, compare
 from latent_actions.lapo.model import LAPO
-from latent_actions.training.threads import threads_for
+from latent_actions.training import threads_for
 
 UNKNOWABLE = (
     "Without labels it cannot be known which action a code stands for, whether two actions with the same effect "

@@ -15,8 +15,7 @@ from latent_actions.lapo.settings import Settings
 from latent_actions.nn.clustering import k_means
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.inputs import Standardise
-from latent_actions.training import Trainer
-from latent_actions.training.trainer import in_batches, sample_rows
+from latent_actions.training import Trainer, in_batches, sample_rows
 
 REGIONS = 6
 MOST_ROWS, ENOUGH_HELD_OUT, FEWEST_ROWS = 10_000, 200, 4

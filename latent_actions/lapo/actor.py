@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.lapo.decoders import DECODERS
 from latent_actions.lapo.decoders.base import Decoder
 from latent_actions.lapo.demonstrations import Labels

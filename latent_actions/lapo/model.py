@@ -11,8 +11,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from latent_actions.data import Trajectories
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.actor import Actor, ActorConfig
 from latent_actions.lapo.decoders import DECODERS
@@ -28,10 +27,9 @@ from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.storage.files import PathLike, reading
 from latent_actions.storage.weights import load_module
-from latent_actions.training import Trainer, resolve_device
+from latent_actions.training import Callback, Trainer, in_batches, resolve_device
 from latent_actions.training.distributed.process_group import data_parallel
 from latent_actions.training.distributed.rank_zero import save_on_rank_zero
-from latent_actions.training.trainer import Callback, in_batches
 
 FORMAT_VERSION = 1
 

@@ -8,13 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from latent_actions.data import Trajectories
+from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.data.episode import as_observations
-from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.data.windows import Windows
 from latent_actions.errors import InputError
-from latent_actions.training.trainer import sample_rows
-from latent_actions.training.transfers import upload
+from latent_actions.training import sample_rows, upload
 
 MOST_VALUES = 2**25
 

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.fft import irfft2, rfft2
 from torch.nn import functional as F
 
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.nn.inputs import VectorInputs, relative_to
 from latent_actions.nn.layers import mlp, normalised_convolution, patches
 

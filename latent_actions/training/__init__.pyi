@@ -1,3 +1,9 @@
 from .devices import resolve_device as resolve_device
+from .distributed.shards import whole_batch as whole_batch
 from .schedules import Schedule as Schedule
+from .threads import threads_for as threads_for
+from .trainer import Callback as Callback
 from .trainer import Trainer as Trainer
+from .trainer import in_batches as in_batches
+from .trainer import sample_rows as sample_rows
+from .transfers import upload as upload

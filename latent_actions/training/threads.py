@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 
 SHORT = 128
 """The longest vector whose networks are all as small as their hidden layers."""

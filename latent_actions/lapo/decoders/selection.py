@@ -12,8 +12,7 @@ from latent_actions.lapo.demonstrations import Labels
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.policies.base import Policy
 from latent_actions.nn.frames import Frames
-from latent_actions.training import Trainer
-from latent_actions.training.trainer import in_batches
+from latent_actions.training import Trainer, in_batches
 
 FEWEST_TO_COMPARE, MUCH_BETTER = 64, 0.15
 """Cloning again is slow, and a few labels tell two accuracies apart only roughly."""

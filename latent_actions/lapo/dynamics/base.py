@@ -10,16 +10,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from latent_actions.data import Trajectories
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.lapo import objectives
 from latent_actions.lapo.demonstrations import Demonstrations, Labels, LatentVectors, Outputs, one_of
 from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.dynamics.units import units_for
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
-from latent_actions.training import Schedule, Trainer
-from latent_actions.training.trainer import in_batches
+from latent_actions.training import Schedule, Trainer, in_batches
 
 RARE = 0.005
 """A code with a smaller share of the transitions is not worth keeping."""

@@ -6,15 +6,14 @@ from torch import Tensor, nn
 from torch.fft import irfft2, rfft2
 from torch.nn import functional as F
 
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.lapo.demonstrations import Labels
 from latent_actions.lapo.dynamics.base import RARE, UNUSED, Inference, LatentActionModel, padded
 from latent_actions.lapo.objectives import squared_error
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.layers import patches
-from latent_actions.training import Schedule, Trainer
-from latent_actions.training.trainer import in_batches
+from latent_actions.training import Schedule, Trainer, in_batches
 from latent_actions.training.transfers import on_host
 
 LAYERS, WIDTH = 4, 24

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from latent_actions.data import Trajectories
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.errors import InputError
 from latent_actions.lapo.demonstrations import Labels
 from latent_actions.lapo.dynamics import DYNAMICS

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.nn.inputs import Standardise
 
 

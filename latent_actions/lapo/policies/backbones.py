@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.lapo.policies.base import Backbone, ImageBackbone
 from latent_actions.nn.impala import ImpalaTrunk, WideImpalaTrunk
 from latent_actions.nn.trunks import CentredTrunk, MlpTrunk

@@ -5,13 +5,12 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor, nn
 
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.lapo.demonstrations import Demonstrations
 from latent_actions.lapo.policies import BACKBONES
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.trunks import Trunk
-from latent_actions.training import Schedule, Trainer
-from latent_actions.training.trainer import in_batches
+from latent_actions.training import Schedule, Trainer, in_batches
 
 
 class Backbone(Trunk):

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from latent_actions.data import Trajectories
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.errors import InputError
 from latent_actions.lapo.demonstrations import Demonstrations
 from latent_actions.lapo.dynamics.base import LatentActionModel
@@ -14,8 +13,7 @@ from latent_actions.lapo.policies import BACKBONES
 from latent_actions.lapo.policies.base import Policy, plain_network
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
-from latent_actions.training import Trainer
-from latent_actions.training.threads import threads_for
+from latent_actions.training import Trainer, threads_for
 
 # A small dataset is not passed over more often than this, unless that would leave very few steps.
 MOST_EPOCHS, FEWEST_STEPS = 60, 400

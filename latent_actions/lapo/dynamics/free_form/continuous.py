@@ -3,14 +3,13 @@
 import torch
 from torch import Tensor
 
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.lapo.dynamics.base import Inference
 from latent_actions.lapo.dynamics.free_form.model import FreeFormModel
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.clustering import k_means
 from latent_actions.nn.frames import Frames
-from latent_actions.training import Trainer
-from latent_actions.training.trainer import in_batches
+from latent_actions.training import Trainer, in_batches
 
 CLUSTERED_ROWS = 4000
 

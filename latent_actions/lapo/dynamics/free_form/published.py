@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.lapo.dynamics.free_form.vq_vae import Quantiser, VQVAEModel
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.impala import Residual, WideImpalaTrunk

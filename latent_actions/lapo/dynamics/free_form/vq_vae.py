@@ -4,11 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.lapo.dynamics.base import Inference
 from latent_actions.lapo.dynamics.free_form.model import FreeFormModel
 from latent_actions.lapo.settings import Settings
-from latent_actions.training.distributed.shards import whole_batch
+from latent_actions.training import whole_batch
 
 COMMITMENT, DECAY = 0.05, 0.99
 DEAD = 0.01

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.lapo.demonstrations import Labels
 from latent_actions.lapo.dynamics.base import UNUSED, Inference, LatentActionModel, padded
 from latent_actions.lapo.dynamics.mixture.density import Mixture
@@ -14,8 +14,7 @@ from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.inputs import VectorInputs
 from latent_actions.nn.layers import mlp, zeroed
-from latent_actions.training import Schedule, Trainer
-from latent_actions.training.threads import threads_for
+from latent_actions.training import Schedule, Trainer, threads_for
 
 WIDTH = 64
 AGREEMENT = 0.995

@@ -14,9 +14,7 @@ from latent_actions.lapo.dynamics.mixture.density import Mixture
 from latent_actions.lapo.dynamics.mixture.regrouping import regroup
 from latent_actions.nn.clustering import dense_centres, k_means
 from latent_actions.nn.inputs import without_flags
-from latent_actions.training import Schedule, Trainer
-from latent_actions.training.distributed.shards import whole_batch
-from latent_actions.training.transfers import upload
+from latent_actions.training import Schedule, Trainer, upload, whole_batch
 
 BATCH = 256
 RATE, RETRY_RATE_SCALE = 4e-3, 1 / 8

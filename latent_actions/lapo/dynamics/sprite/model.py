@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from latent_actions.data import Trajectories
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.lapo.demonstrations import Demonstrations, Labels, Outputs
 from latent_actions.lapo.dynamics.base import Inference, LatentActionModel, padded
 from latent_actions.lapo.dynamics.sprite import finding, fitting
@@ -20,8 +19,7 @@ from latent_actions.lapo.dynamics.sprite.sample import Sample, in_runs
 from latent_actions.lapo.objectives import squared_error
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
-from latent_actions.training import Schedule, Trainer
-from latent_actions.training.trainer import in_batches
+from latent_actions.training import Schedule, Trainer, in_batches
 
 PATIENCE = 2
 """The later phases are this many times as long where the player does not stand out early."""

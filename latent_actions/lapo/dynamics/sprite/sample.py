@@ -9,7 +9,7 @@ from torch import Tensor
 from latent_actions.lapo.dynamics.sprite.clips import OFFSETS, Clips
 from latent_actions.lapo.dynamics.sprite.networks import SpriteNetworks
 from latent_actions.nn.frames import Frames
-from latent_actions.training.trainer import in_batches
+from latent_actions.training import in_batches
 
 SPAN = 3
 """The foreground is found against frames this many steps away, by when a slow sprite has left its place."""

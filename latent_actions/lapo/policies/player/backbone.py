@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from latent_actions.data.preprocessing import Preprocessing
+from latent_actions.data import Preprocessing
 from latent_actions.lapo.demonstrations import Demonstrations
 from latent_actions.lapo.policies.base import ImageBackbone, Policy
 from latent_actions.lapo.policies.player.finder import Finder

@@ -16,10 +16,8 @@ from latent_actions.lapo.policies.base import Policy
 from latent_actions.lapo.policies.player.grid import CELL, Grid
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.layers import zeroed
-from latent_actions.training import Schedule, Trainer
+from latent_actions.training import Schedule, Trainer, in_batches, upload
 from latent_actions.training.schedules import in_turns
-from latent_actions.training.trainer import in_batches
-from latent_actions.training.transfers import upload
 
 LABEL_NOISE = 0.2
 """The share of the demonstrator's actions that may be put down to chance."""
