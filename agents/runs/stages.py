@@ -52,7 +52,7 @@ class Stages:
         self.given, self.labelled = read_inputs(settings)
         self.encoder = EBVAE.load(settings.encoder, device=self.device) if settings.encoder else None
         seen, actions = spaces_of(settings, self.given, self.labelled, self.encoder)
-        self.action_space = actions and actions.space
+        self.action_space = actions.space if actions else None
         self.resolved = resolve(settings, self.given, self.labelled, seen, actions)
         self.fingerprints = fingerprints(self.resolved)
         migrate(self.folder, settings, self.given, self.labelled, self.resolved)
