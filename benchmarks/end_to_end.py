@@ -33,9 +33,9 @@ TASKS: dict[str, tuple[str, int, int | None]] = {
     "PointMass": (POINT_MASS, 30_000, 32),
 }
 BASELINES: dict[str, str] = {
-    "bc": "cloning, same labels",
+    "bc": "behaviour cloning, same labels",
     "idm": "IDM, same labels",
-    "bc-all": "cloning, all labels",
+    "bc-all": "behaviour cloning, all labels",
     "ppo": "PPO from scratch",
 }
 SEEDS = range(3)

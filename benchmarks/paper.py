@@ -51,7 +51,8 @@ HEADS: dict[str, dict[str, Any]] = {
     "σ(x, â)": {"head": "state"},
     "σ(â), then fine-tuning the policy": {"finetune_policy": True},
 }
-BASELINES = ("cloning", "IDM, then cloning")
+BASELINES = {"cloning": "behaviour cloning", "IDM, then cloning": "IDM, then behaviour cloning"}
+"""Their names in the results, and their titles."""
 
 
 def run(
@@ -115,7 +116,8 @@ def report(rows: dict[str, Row]) -> str:
         [name, ", ".join(f"{rows[f'jumps/{name}/{seed}']['jumps_per_path']:.2f}" for seed in JUMP_SEEDS)]
         for name in ENCODERS
     )
-    curves = {name: rows["labels/LAPO"][name] for name in HEADS} | {b: rows[f"labels/{b}"][b] for b in BASELINES}
+    curves = {name: rows["labels/LAPO"][name] for name in HEADS}
+    curves |= {title: rows[f"labels/{name}"][name] for name, title in BASELINES.items()}
     return "\n\n".join(
         [
             table(["", *MODELS, "state only"], map(line, CASES)),

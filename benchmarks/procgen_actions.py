@@ -126,7 +126,7 @@ def report(rows: dict[str, Row]) -> str:
             f"{run['training_seconds']:.0f}",
         ]
         for game in REPEATED
-        for name, key in (("seed 0", "0"), ("seed 1", "1"), ("seed 2", "2"), ("quantised", "vq"))
+        for name, key in (("seed 0", "0"), ("seed 1", "1"), ("seed 2", "2"), ("VQ-VAE", "vq"))
         if game in games and (run := rows.get(f"{game}/{key}"))
     )
     headings = ["game", "codes", "state only", "IDM, 256 labels", "ours, table", "ours, head", "ceiling", "of the way"]

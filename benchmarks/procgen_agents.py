@@ -35,7 +35,12 @@ from latent_actions.envs.scripted import scripted_demonstrator
 EPISODES, OWN_STEPS, ROLLOUT = 256, 50_000, PROCGEN_COPIES * PROCGEN_ROLLOUT
 SEEDS = {"bigfish": 3}
 CURVE_GAME, CURVE_STEPS = "starpilot", (120_000, 240_000)
-BASELINES = {"bc": "cloning, 256 labels", "idm": "IDM, 256 labels", "bc-all": "cloning, all labels", "ppo": "PPO"}
+BASELINES = {
+    "bc": "behaviour cloning, 256 labels",
+    "idm": "IDM, 256 labels",
+    "bc-all": "behaviour cloning, all labels",
+    "ppo": "PPO",
+}
 
 
 def played(agent: Any, game: str) -> Row:

@@ -1,5 +1,7 @@
 """The manual's code runs, its commands parse, its links lead somewhere, and its reference is complete."""
 
+import ast
+import fnmatch
 import inspect
 import re
 import shutil
@@ -23,6 +25,11 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 STORED_RUN = ROOT / "tests" / "fixtures" / "format-1" / "run"
 PUBLIC_MODULES = ("latent_actions", "latent_actions.envs", "latent_actions.agents", "latent_actions.ebvae")
+INTERNAL = {
+    Trajectories: {"labelled"},
+    LAPO: {"dynamics", "latent_policy", "actor", "labeller", "recordings", "trainer", "require_*", "codes_and_actions"},
+    EBVAE: {"learned", "sample_codes"},
+}
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.DOTALL | re.MULTILINE)
 COMMAND = re.compile(r"(?:^|[\s/])(?:latent-actions|latent_actions\.scripts\.main) +([^|&;>]+)")
 
@@ -145,6 +152,17 @@ def test_the_links_resolve(page):
     assert not broken
 
 
+def test_the_architecture_names_code_that_exists():
+    page = ROOT / "docs" / "architecture.md"
+    links = re.findall(r"\[`([\w.]+)(?<!\.py)`\]\((\S+?\.py)\)", prose(page))
+    assert links
+    for name, path in links:
+        node = ast.parse((page.parent / path).read_bytes())
+        for part in name.split("."):
+            node = next((child for child in node.body if getattr(child, "name", None) == part), None)
+            assert node, f"{path} has no {name}"
+
+
 @on_pages(prose)
 def test_no_block_escapes_the_tests_by_its_label(page):
     text = page.read_text(encoding="utf-8")
@@ -163,10 +181,13 @@ def test_the_reference_has_every_public_name(module):
     assert not set(import_module(module).__all__) - set(re.findall(r"`(\w+)", section))
 
 
-@pytest.mark.parametrize("front", [Trajectories, LAPO, EBVAE])
-def test_the_reference_has_every_public_member(front):
+@pytest.mark.parametrize("front", INTERNAL)
+def test_the_reference_promises_each_member_or_says_that_it_does_not(front):
     table = section_of_the_reference(f"| `{front.__name__}` |").split("\n\n")[0]
-    assert not {name for name in vars(front) if not name.startswith("_")} - set(re.findall(r"`(\w+)", table))
+    members = {*vars(front), *(vars(LAPO(device="cpu")) if front is LAPO else ())}
+    internal = {name for pattern in INTERNAL[front] for name in fnmatch.filter(members, pattern)}
+    assert not {name for name in members - internal if not name.startswith("_")} - set(re.findall(r"`(\w+)", table))
+    assert INTERNAL[front] <= set(re.findall(r"`([\w*]+)`", section_of_the_reference("## What is public\n")))
 
 
 def test_the_reference_has_every_command():

@@ -58,8 +58,8 @@ def test_the_readme_quotes_the_end_to_end_returns():
     source, quoted = cells(printed("end_to_end")[0]), measured("README.md")[0]
     rows = {
         "LAPO": "LAPO, decoded",
-        "cloning on as many labels": "cloning, same labels",
-        "cloning on all labels": "cloning, all labels",
+        "behaviour cloning on as many labels": "behaviour cloning, same labels",
+        "behaviour cloning on all labels": "behaviour cloning, all labels",
     }
     figures = {place: cell for place, cell in quoted.items() if place[0] != "LAPO is given"}
     assert figures == {(row, env): source[rows[row], env.split()[0]].split("**")[1] for row, env in figures}
@@ -69,7 +69,7 @@ def test_the_readme_quotes_the_procgen_returns():
     source, (_, quoted) = cells(printed("procgen_agents")[0]), measured("README.md")
     columns = {
         "LAPO, fine-tuned": "fine-tuned",
-        "cloning on all labels": "cloning, all labels",
+        "behaviour cloning on all labels": "behaviour cloning, all labels",
         "PPO from scratch, for longer": "PPO",
     }
     assert quoted == {(row, game): source[game, columns[row]].split("(")[1].rstrip(")") for row, game in quoted}
