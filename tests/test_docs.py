@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from latent_actions import EBVAE, LAPO, Trajectories
+from latent_actions import EBVAE, LAPO, ActionSpec, Backbone, LatentActionModel, Trajectories
 from latent_actions.scripts.main import COMMANDS
 from latent_actions.training import Trainer
 
@@ -85,6 +85,17 @@ FILES = {
 
 
 @pytest.fixture
+def own_parts(monkeypatch):
+    """A page may import an example and register its own parts. No later test meets them."""
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    for interface in (ActionSpec, Backbone, LatentActionModel):
+        for table in ("_known", "_aliases"):
+            monkeypatch.setattr(interface.registry, table, {})
+    yield
+    sys.modules.pop("own_model", None)
+
+
+@pytest.fixture
 def toy_sizes(monkeypatch):
     def limit(owner, name, **changes):
         """Pass these arguments of a function, given or not, through `changes`."""
@@ -120,7 +131,7 @@ def toy_sizes(monkeypatch):
 
 @on_pages(lambda page: blocks(page, "python"))
 @pytest.mark.filterwarnings("ignore::UserWarning")  # Two steps of training earn many.
-def test_the_python_runs(page, toy_sizes, tmp_path, monkeypatch):
+def test_the_python_runs(page, own_parts, toy_sizes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # RecordVideo asks for MoviePy at once, and uses it only to write a film.
     monkeypatch.setitem(sys.modules, "moviepy", ModuleType("moviepy"))
@@ -133,7 +144,7 @@ def test_the_python_runs(page, toy_sizes, tmp_path, monkeypatch):
 
 
 @on_pages(command_lines)
-def test_the_commands_parse(page, command, monkeypatch):
+def test_the_commands_parse(page, own_parts, command, monkeypatch):
     for name in COMMANDS:
         module = import_module(f"latent_actions.scripts.{name.replace('-', '_')}")
         monkeypatch.setattr(module.Command, "run", lambda self: None)
