@@ -18,12 +18,12 @@ from latent_actions.envs.demonstrators import (
     as_demonstrator,
     require_fitting_spaces,
 )
+from latent_actions.envs.episode_log import EpisodeLog
 from latent_actions.envs.factory import make_vector_env
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.envs.procgen.twins import twinned
 from latent_actions.envs.recorder import as_vector, record, require_numbers
 from latent_actions.envs.scripted import scripted_demonstrator
-from latent_actions.envs.tape import Tape
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.runtime.progress import progress_bar
 from latent_actions.spaces import action_spec
@@ -66,8 +66,8 @@ def collect(
     if not isinstance(env, str) and (environments or env_kwargs):
         raise InputError("`environments` and `env_kwargs` configure a new environment; give its id, not an instance.")
     variants = [{"environment": c} for c in environments] if environments else [{}]
-    with progress_bar("recording", steps, progress) as advance, Tape(steps, seed) as tape:
-        resumed = sum(map(len, tape.episodes))
+    with progress_bar("recording", steps, progress) as advance, EpisodeLog(steps, seed) as log:
+        resumed = sum(map(len, log.episodes))
         advance(resumed)
         for index, variant in enumerate(variants):
             share = steps // len(variants) + (index < steps % len(variants))
@@ -78,9 +78,9 @@ def collect(
             with _opened(env, {**(env_kwargs or {}), **variant}, _copies(env, share, noise)) as vector:
                 action_space = vector.single_action_space
                 for episode in _demonstrate(vector, policy, noise, share - done, rng):
-                    tape.add(replace(episode, environment=variant["environment"]) if variant else episode)
+                    log.add(replace(episode, environment=variant["environment"]) if variant else episode)
                     advance(len(episode))
-    return Trajectories(tape.episodes, action_space=action_space)
+    return Trajectories(log.episodes, action_space=action_space)
 
 
 def _copies(env: str | gym.Env | VectorEnv, steps: int, noise: Noise) -> int:

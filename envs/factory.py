@@ -30,13 +30,11 @@ def make_env(name: str, settings: Mapping[str, Any] | None = None) -> gym.Env:
     except TypeError as error:
         if not arguments:
             raise
-        cause = str(error).split(" was raised from")[0]
-        if factory and "unexpected keyword argument 'render_mode'" in cause:  # We add this one, for frames.
-            raise InputError(
-                f"{name} takes no render_mode, so it cannot be filmed; give it a **settings parameter and pass that "
-                "on to the environment."
-            ) from error
-        raise InputError(f"{name} does not accept the settings {arguments} ({cause}); correct them.") from error
+        cause = error.__cause__ or error  # `gymnasium.make` raises it again, with all the settings appended.
+        cure = "correct them"
+        if factory and "render_mode" in arguments:  # We add this one, for frames.
+            cure += ", and to be filmed let it take **settings and pass them on to the environment"
+        raise InputError(f"{name} does not accept the settings {arguments} ({cause}); {cure}.") from error
     if not isinstance(env, gym.Env):
         raise InputError(f"{name} returned a {type(env).__name__}; make it return one gymnasium.Env.")
     action_spec(env.action_space)  # Refuses a space that nothing here can act in.

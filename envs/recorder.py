@@ -12,7 +12,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 
 from latent_actions.data.episode import Ending, Episode, as_observations, blocks, require_finite
-from latent_actions.data.spool import Depot, spooled
+from latent_actions.data.spool import ScratchFile, spooled
 from latent_actions.envs.demonstrators import Infos
 from latent_actions.errors import InputError
 from latent_actions.spaces import action_spec
@@ -59,21 +59,21 @@ def require_numbers(space: gym.Space) -> None:
 
 
 @dataclass
-class _Take:
-    """An episode in the making. Whenever its `frames` fill `most_bytes`, they go to the depot as `earlier` ones."""
+class _EpisodeBuffer:
+    """An episode in the making. Whenever its `frames` fill `most_bytes`, they go to `scratch` as `earlier` ones."""
 
     space: gym.Space
     first_info: Mapping[str, Any]
-    depot: Depot
+    scratch: ScratchFile
     most_bytes: int
     earlier: list[Callable[[], np.ndarray]] = field(default_factory=list)
     frames: list[np.ndarray] = field(default_factory=list)
     hidden_states: list[np.ndarray] = field(default_factory=list)
     steps: list[tuple[int, float, bool]] = field(default_factory=list)
 
-    def see(self, observation: Any, info: Mapping[str, Any]) -> "_Take":
+    def see(self, observation: Any, info: Mapping[str, Any]) -> "_EpisodeBuffer":
         if self.frames and len(self.frames) * self.frames[0].nbytes >= self.most_bytes:
-            self.earlier.append(self.depot.leave(np.stack(self.frames)))
+            self.earlier.append(self.scratch.put(np.stack(self.frames)))
             self.frames.clear()
         self.frames.append(as_array(self.space, observation))
         if "hidden_state" in info:
@@ -110,54 +110,55 @@ def as_vector(env: gym.Env | VectorEnv) -> VectorEnv:
 
 def record(env: VectorEnv, actor: Actor, steps: int, seed: int) -> Iterator[Episode]:
     """Yield episodes of exactly `steps` transitions in all. None spans a reset; unfinished ones are truncated."""
-    with closing(Depot()) as depot:
-        yield from _record(env, actor, steps, seed, depot)
+    with closing(ScratchFile()) as scratch:
+        yield from _record(env, actor, steps, seed, scratch)
 
 
-def _record(env: VectorEnv, actor: Actor, steps: int, seed: int, depot: Depot) -> Iterator[Episode]:
+def _record(env: VectorEnv, actor: Actor, steps: int, seed: int, scratch: ScratchFile) -> Iterator[Episode]:
     spec = action_spec(env.single_action_space)
     mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
 
     def unbatch(batch: Any, infos: Mapping[str, Any]) -> tuple[list[Any], list[dict[str, Any]]]:
-        return list(iterate(env.observation_space, batch)), [_info_of(infos, i) for i in range(env.num_envs)]
+        return list(iterate(env.observation_space, batch)), [info_of(infos, i) for i in range(env.num_envs)]
 
-    def begin(copy: int) -> _Take:
-        take = _Take(env.single_observation_space, infos[copy], depot, UNFINISHED_BYTES // env.num_envs)
-        return take.see(observations[copy], infos[copy])
+    def begin(copy: int) -> _EpisodeBuffer:
+        buffer = _EpisodeBuffer(env.single_observation_space, infos[copy], scratch, UNFINISHED_BYTES // env.num_envs)
+        return buffer.see(observations[copy], infos[copy])
 
     observations, infos = unbatch(*env.reset(seed=seed))
-    takes: list[_Take | None] = [begin(copy) for copy in range(env.num_envs)]
+    buffers: list[_EpisodeBuffer | None] = [begin(copy) for copy in range(env.num_envs)]
     while steps:
-        actions, explored = actor(observations, infos, np.array([not (take and take.steps) for take in takes]))
+        actions, explored = actor(observations, infos, np.array([not (buffer and buffer.steps) for buffer in buffers]))
         batch, rewards, terminated, truncated, batch_infos = env.step(spec.to_env(actions))
         observations, infos = unbatch(batch, batch_infos)
         ended = np.logical_or(terminated, truncated)
-        for copy, take in enumerate(takes):
-            if take is None:  # This step was the copy's reset, and its action was ignored.
-                takes[copy] = begin(copy)
+        for copy, buffer in enumerate(buffers):
+            if buffer is None:  # This step was the copy's reset, and its action was ignored.
+                buffers[copy] = begin(copy)
             elif steps:
                 observation, info = observations[copy], infos[copy]
                 if ended[copy] and mode == AutoresetMode.SAME_STEP:
                     observation, info = info["final_obs"], info.get("final_info", {})
                 if not (ended[copy] and info.get(FRAME_LOST)):
                     steps -= 1
-                    take.steps.append((actions[copy], rewards[copy], explored[copy]))
-                    take.see(observation, info)
+                    buffer.steps.append((actions[copy], rewards[copy], explored[copy]))
+                    buffer.see(observation, info)
                 if ended[copy]:
-                    if take.steps:
-                        yield take.finish("terminated" if terminated[copy] else "truncated")
-                    takes[copy] = begin(copy) if mode == AutoresetMode.SAME_STEP else None
+                    if buffer.steps:
+                        yield buffer.finish("terminated" if terminated[copy] else "truncated")
+                    buffers[copy] = begin(copy) if mode == AutoresetMode.SAME_STEP else None
         if steps and ended.any() and mode == AutoresetMode.DISABLED:
             fresh, fresh_infos = unbatch(*env.reset(options={"reset_mask": ended}))
             for copy in np.flatnonzero(ended).tolist():
                 observations[copy], infos[copy] = fresh[copy], fresh_infos[copy]
-                takes[copy] = begin(copy)
-    yield from (take.finish("truncated") for take in takes if take and take.steps)
+                buffers[copy] = begin(copy)
+    yield from (buffer.finish("truncated") for buffer in buffers if buffer and buffer.steps)
 
 
-def _info_of(infos: Mapping[str, Any], copy: int) -> dict[str, Any]:
+def info_of(infos: Mapping[str, Any], copy: int) -> dict[str, Any]:
+    """One copy's part of a vector environment's infos."""
     return {
-        key: _info_of(values, copy) if isinstance(values, Mapping) else values[copy]
+        key: info_of(values, copy) if isinstance(values, Mapping) else values[copy]
         for key, values in infos.items()
         if f"_{key}" in infos and infos[f"_{key}"][copy]
     }

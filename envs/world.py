@@ -58,6 +58,11 @@ def check_actions(actions: Any, copies: int, space: gym.spaces.Discrete) -> np.n
     return array
 
 
+def with_masks(infos: dict[str, Any], present: np.ndarray) -> dict[str, Any]:
+    """A vector environment's infos, in which `_key` says which copies have `key`."""
+    return infos | {f"_{key}": present.copy() for key in infos}
+
+
 class WorldEnv(gym.Env):
     """One copy of `world_class`."""
 
@@ -135,8 +140,7 @@ class WorldVectorEnv(VectorEnv):
         self._steps[chosen] = 0
 
     def _infos(self) -> dict[str, Any]:
-        infos = self.world.describe()
-        return infos | {f"_{key}": np.ones(self.num_envs, bool) for key in infos}
+        return with_masks(self.world.describe(), np.ones(self.num_envs, bool))
 
 
 def environment_shift(environment: int, size: int) -> np.ndarray:

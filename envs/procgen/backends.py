@@ -4,7 +4,7 @@ import io
 import os
 import sys
 from abc import ABC, abstractmethod
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, suppress
 from functools import cache
 from importlib import import_module
 from importlib.metadata import version
@@ -107,9 +107,9 @@ class OpenAI(Backend):
                 **options.rendering,
             )
         except OSError as error:
-            if "libg" not in str(error):
-                raise
-            raise InputError(f"procgen needs GLib ({error}); run `sudo apt-get install libglib2.0-0`.") from error
+            raise InputError(
+                f"procgen cannot load its library ({error}); it needs GLib, so run `sudo apt-get install libglib2.0-0`."
+            ) from error
         self._begun = False
 
     def restart(self) -> tuple[np.ndarray, np.ndarray]:
@@ -138,22 +138,19 @@ class OpenAI(Backend):
 @cache
 def installed_backend() -> type[Backend]:
     """OpenAI's package if it can be imported, and otherwise EnvPool."""
-    try:
-        with redirect_stderr(io.StringIO()):  # It imports the retired gym, which prints a notice about itself.
-            if hasattr(import_module("procgen"), "ProcgenGym3Env"):  # A folder of that name imports too.
-                return OpenAI
-    except ImportError:
-        pass
+    with suppress(ImportError), redirect_stderr(io.StringIO()):  # It imports the retired gym, which prints a notice.
+        if hasattr(import_module("procgen"), "ProcgenGym3Env"):  # A folder of that name imports too.
+            return OpenAI
     try:
         import_module("envpool.procgen").ProcgenEnvSpec  # noqa: B018 (only this finds out whether Qt is there)
-    except ImportError as error:
-        if "Qt" in str(error):
-            raise InputError(
-                "EnvPool draws Procgen with Qt 5, which is missing; run `sudo apt-get install libqt5gui5` "
-                "(on Fedora, `sudo dnf install qt5-qtbase-gui`)."
-            ) from error
+    except ModuleNotFoundError as error:
         wanted = "procgen" if sys.version_info < (3, 11) else "envpool"
         raise InputError(f"Procgen needs the package {wanted}, which cannot be imported; {INSTALL}.") from error
+    except ImportError as error:
+        raise InputError(
+            f"EnvPool cannot load Procgen ({error}); it draws with Qt 5, so run `sudo apt-get install libqt5gui5` "
+            "(on Fedora, `sudo dnf install qt5-qtbase-gui`)."
+        ) from error
     return EnvPool
 
 

@@ -12,14 +12,6 @@ from latent_actions.errors import InputError
 ALL_LEVELS = range(2**31 - 1)
 TEST_LEVELS = ALL_LEVELS[2**30 :]
 """Kept for evaluation: a game plays them only when `start_level` or `num_levels` asks for them."""
-RENDERING = (
-    "center_agent",
-    "paint_vel_info",
-    "restrict_themes",
-    "use_backgrounds",
-    "use_generated_assets",
-    "use_monochrome_assets",
-)
 
 
 @dataclass(frozen=True)
@@ -64,7 +56,7 @@ class Options:
 
     @property
     def rendering(self) -> dict[str, bool]:
-        return {name: getattr(self, name) for name in RENDERING}
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.type is bool}
 
 
 def require_whole(minimum: int, **values: Any) -> None:

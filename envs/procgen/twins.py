@@ -36,9 +36,9 @@ def twinned(env: Any, policy: Any) -> Iterator[None]:
 
     def ask_for(twin: Mapping[str, Any] | None) -> None:
         if hasattr(env.unwrapped, "set_attr"):
-            env.unwrapped.set_attr("_twin", twin)
+            env.unwrapped.set_attr("twin", twin)
         else:
-            env.unwrapped._twin = twin
+            env.unwrapped.twin = twin
 
     if not isinstance(policy, Demonstrator) or policy.twin is None:
         yield

@@ -17,10 +17,10 @@ def write_labels(path: Path, data: Trajectories, codes: np.ndarray, actions: np.
     with replacing(path) as file:
         file.write(f"{'file' if by_file else 'episode'},step,action,code\n".encode())
         for index, episode in enumerate(data.episodes):
-            place, start = (episode.source, episode.first_frame or 0) if by_file else (index, 0)
+            name, start = (episode.source, episode.first_frame or 0) if by_file else (index, 0)
             text = io.StringIO()
             csv.writer(text, lineterminator="\n").writerows(
-                (place, start + step * skip, "" if actions is None else actions[row + step], codes[row + step])
+                (name, start + step * skip, "" if actions is None else actions[row + step], codes[row + step])
                 for step in range(len(episode))
             )
             file.write(text.getvalue().encode(errors="replace"))

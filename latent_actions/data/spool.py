@@ -60,15 +60,18 @@ def moved_to_disk(episodes: Sequence[Episode]) -> list[Episode]:
     return [moved.get(episode, episode) for episode in episodes]
 
 
-class Depot:
-    """One temporary file in which arrays wait, to be fetched once each and in any order. Their room is used again."""
+class ScratchFile:
+    """One temporary file in which arrays wait, to be fetched once each and in any order. Their room is used again.
+
+    A file for each copy of a vector environment would reach the limit on open files.
+    """
 
     def __init__(self) -> None:
         self._file: IO[bytes] | None = None
         self._vacant: dict[int, list[int]] = defaultdict(list)
         """Offsets, by the size of what was there."""
 
-    def leave(self, array: np.ndarray) -> Callable[[], np.ndarray]:
+    def put(self, array: np.ndarray) -> Callable[[], np.ndarray]:
         """Returns what fetches `array`."""
         with _temporary_space():
             file = self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115

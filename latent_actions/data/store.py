@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from latent_actions.data.capture import Capture
 from latent_actions.data.episode import FRAME_COLUMNS, STEP_COLUMNS, Episode, blocks
+from latent_actions.errors import InputError
 from latent_actions.spaces import action_spec, stored_spec
 from latent_actions.storage.files import (
     claim_folder,
@@ -52,24 +53,18 @@ def write(
         claim(folder)
         if isinstance(episodes, Sequence):
             require_space(folder, sum(getattr(e, name).nbytes for e in episodes for name in _layout(e)))
-        _replace(folder, episodes, action_space, capture)
-
-
-def _replace(
-    folder: Path, episodes: Iterable[Episode], action_space: spaces.Space | None, capture: Capture | None
-) -> None:
-    # Fresh names keep the old dataset whole until the manifest is replaced, even if it is what we are reading.
-    stem = f"shard-{secrets.token_hex(4)}"
-    try:
-        written = [_write_shard(folder, f"{stem}-{n:05d}", group) for n, group in enumerate(shards(episodes))]
-    except BaseException:
-        for file in folder.glob(f"{stem}-*.npy"):
-            file.unlink()
-        raise
-    space = None if action_space is None else action_spec(action_space).to_json()
-    content = {"action_space": space, "capture": asdict(capture or Capture()), "shards": written}
-    write_manifest(folder / MANIFEST, "dataset", FORMAT_VERSION, content, indent=None)
-    claim(folder)  # This clears the shards that the manifest no longer lists.
+        # Fresh names keep the old dataset whole until the manifest is replaced, even if it is what we are reading.
+        stem = f"shard-{secrets.token_hex(4)}"
+        try:
+            written = [_write_shard(folder, f"{stem}-{n:05d}", group) for n, group in enumerate(shards(episodes))]
+        except BaseException:
+            for file in folder.glob(f"{stem}-*.npy"):
+                file.unlink()
+            raise
+        space = None if action_space is None else action_spec(action_space).to_json()
+        content = {"action_space": space, "capture": asdict(capture or Capture()), "shards": written}
+        write_manifest(folder / MANIFEST, "dataset", FORMAT_VERSION, content, indent=None)
+        claim(folder)  # This clears the shards that the manifest no longer lists.
 
 
 def read(folder: Path) -> tuple[list[Episode], spaces.Space | None, Capture]:
@@ -139,5 +134,8 @@ def _read_shard(folder: Path, shard: dict[str, Any]) -> Iterator[Episode]:
             name: array[start + index : stop + index + 1] if name in FRAME_COLUMNS else array[start:stop]
             for name, array in arrays.items()
         }
-        yield Episode(**columns, **{name: entry[name] for name in DETAILS if name in entry})
+        try:
+            yield Episode(**columns, **{name: entry[name] for name in DETAILS if name in entry})
+        except InputError as error:
+            raise InputError(f"{folder}: {error}") from None
         start = stop

@@ -67,6 +67,16 @@ def test_unknown_things(tmp_path, small):
     assert "whole dataset" in refusal(tmp_path / "run")
 
 
+def test_a_bad_file_is_named_once(tmp_path, write_images, noise):
+    (write_images(tmp_path / "frames", noise(3)) / "frame1.png").write_bytes(b"not it")
+    assert refusal(tmp_path / "frames", tmp_path / "frame1.png").count(str(tmp_path)) == 1
+    Trajectories.from_episodes([np.zeros((2, 3))]).save(tmp_path / "data")
+    shard = next((tmp_path / "data").glob("*observations.npy"))
+    for rows in (np.full((2, 3), np.nan), np.zeros((5, 3))):
+        np.save(shard, rows)
+        assert refusal(tmp_path / "data").count(str(tmp_path)) == 1
+
+
 def test_objects_are_never_unpickled(tmp_path, small):
     class Marker:
         def __reduce__(self):

@@ -38,6 +38,18 @@ def test_encodings(encoding, labelled):
     assert labelled(text, encoding).actions.tolist() == EXPECTED
 
 
+@pytest.mark.parametrize("name", ["録画1", "Ü1", "동영상"])
+def test_a_short_utf_8_file_is_not_taken_for_windows_1252(name, labelled, tmp_path):
+    np.save(tmp_path / f"{name}.npy", np.zeros((6, 1)))
+    text = "file,frame,action\n" + "".join(f"{name}.npy,{step},{step % 3}\n" for step in range(5))
+    assert labelled(text, source=tmp_path / f"{name}.npy").actions.tolist() == [0, 1, 2, 0, 1]
+
+
+def test_other_encodings_are_not_guessed(labelled):
+    with pytest.raises(InputError, match="save it as CSV in UTF-8"):
+        labelled("file,step,action\n録画、1.mkv,0,1", "shift_jis")
+
+
 @pytest.mark.parametrize(
     "text",
     [

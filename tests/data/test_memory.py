@@ -47,7 +47,7 @@ def shrink_budgets(monkeypatch):
         monkeypatch.setattr(store, "SHARD_BYTES", size)
         monkeypatch.setattr(recorder, "UNFINISHED_BYTES", size)
         monkeypatch.setattr("latent_actions.data.episode.BLOCK_VALUES", size // 8)
-        monkeypatch.setattr("latent_actions.envs.tape.SECONDS_WORTH_SAVING", 0)
+        monkeypatch.setattr("latent_actions.envs.episode_log.SECONDS_WORTH_SAVING", 0)
 
     return shrink
 
@@ -100,11 +100,11 @@ def test_a_resumed_recording_is_not_read_into_memory(shrink_budgets, tmp_path):
         assert digest(recorded(2000, 20)) == expected
 
 
-def test_the_depot_uses_its_room_again():
-    with closing(spool.Depot()) as depot:
-        first, second = depot.leave(np.full(4, 1)), depot.leave(np.full(4, 2))
-        found = [first(), depot.leave(np.full(4, 3))(), second()]
-        assert depot._file.seek(0, os.SEEK_END) == 2 * found[0].nbytes
+def test_the_scratch_file_uses_its_room_again():
+    with closing(spool.ScratchFile()) as scratch:
+        first, second = scratch.put(np.full(4, 1)), scratch.put(np.full(4, 2))
+        found = [first(), scratch.put(np.full(4, 3))(), second()]
+        assert scratch._file.seek(0, os.SEEK_END) == 2 * found[0].nbytes
     assert [array[0] for array in found] == [1, 3, 2]
 
 

@@ -15,7 +15,7 @@ from latent_actions.envs import collect, make_procgen
 from latent_actions.envs.procgen import backends
 from latent_actions.envs.procgen.demonstrators import SCRIPTS, Script
 from latent_actions.envs.procgen.games import GAMES, id_of
-from latent_actions.envs.procgen.options import RENDERING, TEST_LEVELS
+from latent_actions.envs.procgen.options import TEST_LEVELS, Options
 from latent_actions.envs.recorder import record
 
 MAZE, STAY = id_of("maze"), 4
@@ -81,7 +81,9 @@ def test_levels_come_from_the_range_and_by_default_are_not_test_levels():
 
 def test_every_rendering_option_shows():
     plain = play(make_procgen("coinrun", 2), 0, 5)
-    for name in RENDERING:
+    rendering = Options("maze").rendering
+    assert len(rendering) == 6
+    for name in rendering:
         flipped = {name: name not in ("center_agent", "use_backgrounds")}
         assert (play(make_procgen("coinrun", 2, **flipped), 0, 5) != plain).any(), name
 
@@ -197,15 +199,15 @@ def test_bad_input_is_refused_with_its_cure(make, message):
 @pytest.mark.parametrize(
     ("failure", "cure"),
     [
-        ("No module named 'envpool'", r'pip install "\.\[procgen\]"'),
-        ("libQt5Gui.so.5: cannot open shared object file", "apt-get install libqt5gui5"),
+        (ModuleNotFoundError("No module named 'envpool'"), r'pip install "\.\[procgen\]"'),
+        (ImportError("libQt5Gui.so.5: cannot open shared object file"), "apt-get install libqt5gui5"),
     ],
 )
 def test_what_is_missing_comes_with_its_install_command(failure, cure, monkeypatch):
     def import_module(name):
         if name == "procgen":
             return sys  # As a folder of recordings with that name would.
-        raise ImportError(failure)
+        raise failure
 
     monkeypatch.setattr(backends, "import_module", import_module)
     backends.installed_backend.cache_clear()

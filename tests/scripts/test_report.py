@@ -232,7 +232,7 @@ def test_a_page_does_not_keep_a_recording_from_resuming(command, training, monke
 
     line = f"{training} --until data --out run"
     with monkeypatch.context() as patch:
-        patch.setattr("latent_actions.envs.tape.SECONDS_WORTH_SAVING", 0)
+        patch.setattr("latent_actions.envs.episode_log.SECONDS_WORTH_SAVING", 0)
         patch.setattr("latent_actions.agents.runs.stages.RunInputs", interrupt)
         command(line, status=130)
     command("report run")

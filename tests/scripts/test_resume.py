@@ -17,7 +17,7 @@ from latent_actions.agents import load_agent
 from latent_actions.agents.sb3.checkpoints import steps_taken
 from latent_actions.agents.sb3.presets import ROLLOUT
 from latent_actions.data.trajectories import digest
-from latent_actions.envs import tape
+from latent_actions.envs import episode_log
 from latent_actions.envs.world import WorldEnv
 from tests.scripts import victim
 
@@ -188,8 +188,10 @@ def test_a_forced_recording_resumes_and_until_then_the_old_run_stands(command, t
     assert victim.run(line, victim.at_episode, 20, SIGKILL, 0) == -SIGKILL
     command(f"{training} --out run")
     assert result(run)[1:] == before[1:]
-    added, add = [], tape.Tape.add
-    monkeypatch.setattr(tape.Tape, "add", lambda self, episode: added.append(episode) or add(self, episode))
+    added, add = [], episode_log.EpisodeLog.add
+    monkeypatch.setattr(
+        episode_log.EpisodeLog, "add", lambda self, episode: added.append(episode) or add(self, episode)
+    )
     command(line)
     assert len(added) == len(Trajectories.load(run / "data").episodes) - 20
     assert not (run / "unfinished").exists()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from latent_actions.envs import tape
+from latent_actions.envs import episode_log
 from latent_actions.envs.world import WorldEnv
 from latent_actions.scripts.main import main
 from latent_actions.storage import resuming
@@ -74,14 +74,14 @@ def at_environment_step(count, number, seconds_between_saves=1e9):
 
 
 def at_episode(count, number, seconds_between_saves=1e9, seconds_worth_saving=0):
-    resuming.SECONDS_BETWEEN_SAVES, tape.SECONDS_WORTH_SAVING = seconds_between_saves, seconds_worth_saving
-    add, tick = tape.Tape.add, _countdown(count, _signal(number))
-    tape.Tape.add = lambda *arguments: add(*arguments) or tick()
+    resuming.SECONDS_BETWEEN_SAVES, episode_log.SECONDS_WORTH_SAVING = seconds_between_saves, seconds_worth_saving
+    add, tick = episode_log.EpisodeLog.add, _countdown(count, _signal(number))
+    episode_log.EpisodeLog.add = lambda *arguments: add(*arguments) or tick()
 
 
 def at_each_new_write(skipped, events=("os.rename", "shutil.rmtree")):
     """Die just before any rename or deletion that no earlier process in this folder died at, bar `skipped` paths."""
-    tape.SECONDS_WORTH_SAVING = 1e9
+    episode_log.SECONDS_WORTH_SAVING = 1e9
     deaths = Path("deaths")
     deaths.touch()
     seen = deaths.read_text().splitlines()

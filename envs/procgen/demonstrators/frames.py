@@ -25,6 +25,7 @@ def shades(pixels: np.ndarray) -> np.ndarray:
 
 
 def among(picture: np.ndarray, wanted: Iterable[int]) -> np.ndarray:
+    """`numpy.isin`, several times as fast."""
     table = np.zeros(64, bool)
     table[list(wanted)] = True
     return table.take(picture)

@@ -11,7 +11,7 @@ STRIDE, SCROLL = 4.45, 0.9
 """Pixels a step: sideways with a key held, and forwards whatever is held."""
 LANES, STEPS = np.arange(-13, 14), np.arange(1, 25)
 DISCOUNT = 0.93
-SLIP = 0.3
+EPSILON = 0.3
 """The share of random moves that the plan allows for, which keeps it away from narrow escapes."""
 MARGIN = 1.5
 """Pixels by which to miss what is bad, and to overlap what is good."""
@@ -38,7 +38,7 @@ def preferences(frames: np.ndarray, previous: np.ndarray) -> np.ndarray:
     values = rewards[:, -1]
     for step in reversed(range(len(STEPS) - 1)):
         onward = values[:, np.clip(np.arange(len(LANES)) + np.array([[-1], [0], [1]]), 0, len(LANES) - 1)]
-        values = rewards[:, step] + DISCOUNT * ((1 - SLIP) * onward.max(1) + SLIP * onward.mean(1))
+        values = rewards[:, step] + DISCOUNT * ((1 - EPSILON) * onward.max(1) + EPSILON * onward.mean(1))
     moves = values[:, len(LANES) // 2 + MOVES[:, 0]] - 0.01 * np.abs(MOVES).sum(1)
     # Action 9 throws a key, and easy levels have no locks.
     return key_scores(moves, moves[:, STAY] - 1)

@@ -13,7 +13,7 @@ RADIUS, STRIDE = 1.5, 2.5
 TOP_SPEED = 4.0
 STEPS = np.array([1, 2, 4, 6])
 """When to look for collisions, with the move's keys held for the first three steps."""
-HOME, PULL = 14.0, 0.2
+HOME, HOME_WEIGHT = 14.0, 0.2
 """The column to wait in, since most ships come from the right, and how much that matters beside lining up."""
 CLEARANCE, DANGER = 5.0, 30.0
 AIM = 3.5
@@ -69,7 +69,7 @@ def preferences(frames: np.ndarray, previous: np.ndarray) -> np.ndarray:
     target = effort.argmin(1)[:, None]
     row = np.where(ships.any(1, keepdims=True), np.take_along_axis(enemies.centres[..., 1], target, 1), SIZE / 2)
     x, y = np.moveaxis(paths[:, :, 0], 2, 0)
-    moves = -(np.abs(y - row) + PULL * np.abs(x - HOME) + DANGER * _danger(paths, enemies, velocities)) / STRIDE
+    moves = -(np.abs(y - row) + HOME_WEIGHT * np.abs(x - HOME) + DANGER * _danger(paths, enemies, velocities)) / STRIDE
 
     in_line = ships & (np.abs(down) <= AIM + np.maximum(enemies.sizes[..., 1] - 4, 0) / 2)
     ranges = [np.abs(across).min(1, where=in_line & side, initial=2 * SIZE) for side in (across >= 0, across < 0)]

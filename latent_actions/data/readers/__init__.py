@@ -11,7 +11,7 @@ from latent_actions.data.capture import Capture
 from latent_actions.data.episode import Episode
 from latent_actions.data.options import ReadOptions
 from latent_actions.data.preprocessing import Preprocessing
-from latent_actions.data.readers.intake import Intake, naming
+from latent_actions.data.readers.context import ReadContext, naming
 from latent_actions.data.readers.labels import Labels
 from latent_actions.data.readers.sources import sources
 from latent_actions.data.skipping import skipped
@@ -32,33 +32,33 @@ class Stream:
 
 def read(path: Path, options: ReadOptions, labelled: Path | None = None, like: Preprocessing | None = None) -> Stream:
     labels = Labels(labelled, options.action_names) if labelled else None
-    intake = Intake(path, options, like)
-    episodes = _episodes(path, intake)
+    context = ReadContext(path, options, like)
+    episodes = _episodes(path, context)
     first = next(episodes)
-    episodes, space = chain([first], episodes), None if options.no_actions else intake.action_space
+    episodes, space = chain([first], episodes), None if options.no_actions else context.action_space
     if labels:
         space = labels.action_space if space is None else space
-        episodes = labels.attach(episodes, intake.capture, space)
-    return Stream(episodes, space, intake.capture)
+        episodes = labels.attach(episodes, context.capture, space)
+    return Stream(episodes, space, context.capture)
 
 
-def _episodes(path: Path, intake: Intake) -> Iterator[Episode]:
+def _episodes(path: Path, context: ReadContext) -> Iterator[Episode]:
     shape = None
-    for file, reader in sources(path, intake):
+    for file, reader in sources(path, context):
         empty = True
         with naming(file):
             for whole in reader():
                 empty = False
-                if (episode := skipped(whole, intake.step.frame_skip)) is None:
-                    intake.note(TOO_SHORT, 1, intake.name(file))
+                if (episode := skipped(whole, context.step.frame_skip)) is None:
+                    context.note(TOO_SHORT, 1, context.name(file))
                     continue
                 shape = shape or episode.observations.shape[1:]
-                _require_fitting(episode, shape, intake.action_space)
-                yield episode.without_actions() if intake.options.no_actions else episode
-        intake.note(TOO_SHORT, empty, intake.name(file))
+                _require_fitting(episode, shape, context.action_space)
+                yield episode.without_actions() if context.options.no_actions else episode
+        context.note(TOO_SHORT, empty, context.name(file))
     if shape is None:
         raise InputError(f"{path} is empty of transitions; give an episode of two or more observations after any skip.")
-    intake.report()
+    context.report()
 
 
 def _require_fitting(episode: Episode, shape: tuple[int, ...], space: spaces.Space | None) -> None:

@@ -14,8 +14,8 @@ import numpy as np
 
 from latent_actions.data.capture import Capture, join
 from latent_actions.data.episode import Ending, Episode, as_actions, blocks
-from latent_actions.data.readers.intake import Intake
-from latent_actions.data.readers.layouts import Lane, leading_axes, observation_blocks
+from latent_actions.data.readers.context import ReadContext
+from latent_actions.data.readers.layouts import AxisSlice, leading_axes, observation_blocks
 from latent_actions.data.spool import spooled
 from latent_actions.errors import InputError
 
@@ -34,19 +34,21 @@ UNNAMED = "arr_0"
 Table = Mapping[str, Any]
 
 
-def is_known(name: str, intake: Intake) -> bool:
+def is_known(name: str, context: ReadContext) -> bool:
     """Whether an array of this name has a part in a table."""
-    known = (*OBSERVATIONS, *NEXT_OBSERVATIONS, *chain(*COLUMNS.values()), *intake.keys, UNNAMED)
+    known = (*OBSERVATIONS, *NEXT_OBSERVATIONS, *chain(*COLUMNS.values()), *context.keys, UNNAMED)
     return name in known or re.split("[/.]", name)[0] in known
 
 
-def episodes_from_arrays(arrays: Table, source: str, intake: Intake, dones: str | None = None) -> Iterator[Episode]:
+def episodes_from_arrays(
+    arrays: Table, source: str, context: ReadContext, dones: str | None = None
+) -> Iterator[Episode]:
     """Row t holds an observation, the action taken from it, and flags that mark an episode's first or last row.
 
     Without `next_observations` the step out of an episode's last row has no known result, and is dropped.
     """
-    keys, parts, following = _observations(arrays, intake)
-    unwanted = ("actions", "rewards") if intake.options.no_actions else ()
+    keys, parts, following = _observations(arrays, context)
+    unwanted = ("actions", "rewards") if context.options.no_actions else ()
     columns = {
         name: arrays[key]
         for name, names in COLUMNS.items()
@@ -60,38 +62,40 @@ def episodes_from_arrays(arrays: Table, source: str, intake: Intake, dones: str 
             f"The observations have shape {parts[0].shape} and the next observations {following[0].shape}; "
             "give one of each for every step."
         )
-    layout, widest = intake.options.layout, max(parts, key=lambda part: len(part.shape))
+    layout, widest = context.options.layout, max(parts, key=lambda part: len(part.shape))
     if layout and len(layout) != len(widest.shape):
         raise InputError(f"The layout {layout} does not fit observations of shape {widest.shape}; name every axis.")
     leading = leading_axes(widest, [column.shape for column in columns.values()], layout)
-    origin, dones = Capture(keys=keys), intake.options.dones or dones
+    origin, dones = Capture(keys=keys), context.options.dones or dones
     if leading == "T":
-        yield from _episodes(parts, following, columns, origin, source, intake, dones)
+        yield from _episodes(parts, following, columns, origin, source, context, dones)
         return
     axis, count = leading.index("E"), widest.shape[leading.index("E")]
     for name, array in (*columns.items(), *(("observations", part) for part in parts)):
         if array.shape[axis : axis + 1] != (count,) and (count, len(array.shape)) != (1, 1):
             raise InputError(f"`{name}` of shape {array.shape} does not fit the layout {leading}; check `layout`.")
     for index in range(count):
-        lanes = [[Lane(part, axis, index) for part in group] for group in (parts, following)]
-        own = {name: Lane(array, axis, index) if len(array.shape) > 1 else array for name, array in columns.items()}
-        for episode in _episodes(lanes[0], lanes[1], own, origin, source, intake, dones):
+        slices = [[AxisSlice(part, axis, index) for part in group] for group in (parts, following)]
+        own = {
+            name: AxisSlice(array, axis, index) if len(array.shape) > 1 else array for name, array in columns.items()
+        }
+        for episode in _episodes(slices[0], slices[1], own, origin, source, context, dones):
             yield replace(episode, first_frame=None) if count > 1 else episode
 
 
-def take_entries(parts: Sequence[Any], origin: Capture, intake: Intake) -> np.ndarray:
+def fitted_entries(parts: Sequence[Any], origin: Capture, context: ReadContext) -> np.ndarray:
     """One array of observations, or the entries of a Dict joined."""
     if len({part.shape[0] for part in parts}) > 1:
         raise InputError(f"The entries {', '.join(origin.keys)} differ in length; give each a row for every step.")
-    layout = intake.options.layout
+    layout = context.options.layout
     if len(parts) == 1:
-        return intake.take(observation_blocks(parts[0], layout), origin)
+        return context.fitted(observation_blocks(parts[0], layout), origin)
     entries = [spooled(observation_blocks(part, layout)) for part in parts]
     edges = np.cumsum([0, *map(len, blocks(max(entries, key=lambda entry: entry.size)))])
-    return intake.take((join([entry[start:stop] for entry in entries]) for start, stop in pairwise(edges)), origin)
+    return context.fitted((join([entry[start:stop] for entry in entries]) for start, stop in pairwise(edges)), origin)
 
 
-def _observations(arrays: Table, intake: Intake) -> tuple[tuple[str, ...], list[Any], list[Any]]:
+def _observations(arrays: Table, context: ReadContext) -> tuple[tuple[str, ...], list[Any], list[Any]]:
     """The chosen keys, their arrays, and those of the next observations."""
 
     def under(names: Sequence[str]) -> dict[str, Any]:
@@ -101,10 +105,10 @@ def _observations(arrays: Table, intake: Intake) -> tuple[tuple[str, ...], list[
                 return found
         return {}
 
-    entries, following, keys = under(OBSERVATIONS), under(NEXT_OBSERVATIONS), intake.keys
+    entries, following, keys = under(OBSERVATIONS), under(NEXT_OBSERVATIONS), context.keys
     if keys and all(key in arrays for key in keys) and not all(key in entries for key in keys):
         entries, following = dict(arrays), {key: arrays[f"next_{key}"] for key in keys if f"next_{key}" in arrays}
-    elif "" in entries and not intake.options.keys:
+    elif "" in entries and not context.options.keys:
         return (), [entries[""]], [following[""]] if "" in following else []
     elif list(arrays) == [UNNAMED]:
         return (), [arrays[UNNAMED]], []
@@ -131,7 +135,7 @@ def _episodes(
     columns: Table,
     origin: Capture,
     source: str,
-    intake: Intake,
+    context: ReadContext,
     dones: str | None,
 ) -> Iterator[Episode]:
     rows = parts[0].shape[0]
@@ -156,8 +160,8 @@ def _episodes(
         last |= flags["dones"]
     if dones in ("first", "unknown"):
         last |= np.roll(flags["dones"], -1)
-    observations = take_entries(parts, origin, intake)
-    following = take_entries(next_parts, origin, intake) if next_parts else None
+    observations = fitted_entries(parts, origin, context)
+    following = fitted_entries(next_parts, origin, context) if next_parts else None
     if following is not None and rows > 1:
         pairs = zip(blocks(following[:-1]), blocks(observations[1:]), strict=True)
         last[:-1] |= np.concatenate([(a != b).reshape(len(a), -1).any(1) for a, b in pairs])

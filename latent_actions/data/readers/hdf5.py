@@ -11,18 +11,16 @@ from latent_actions.data.episode import Episode
 from latent_actions.data.extras import optional
 from latent_actions.data.limits import require_array_size, require_expansion
 from latent_actions.data.readers.arrays import OBSERVATIONS, episodes_from_arrays
+from latent_actions.data.readers.context import ReadContext
 from latent_actions.data.readers.folders import natural
-from latent_actions.data.readers.intake import Intake
 from latent_actions.errors import InputError
 
-SUFFIXES = (".h5", ".hdf5")
 
-
-def read(path: Path, intake: Intake) -> Iterator[Episode]:
+def read(path: Path, context: ReadContext) -> Iterator[Episode]:
     with optional("h5py", "hdf5").File(path, "r") as file:
-        tables = _tables(datasets(file), intake)
+        tables = _tables(datasets(file), context)
         for group in sorted(tables, key=natural):
-            for episode in episodes_from_arrays(tables[group], intake.name(path), intake):
+            for episode in episodes_from_arrays(tables[group], context.name(path), context):
                 yield replace(episode, first_frame=None) if len(tables) > 1 else episode
 
 
@@ -44,9 +42,9 @@ def datasets(file: Any) -> dict[str, Any]:
     return found
 
 
-def _tables(arrays: dict[str, Any], intake: Intake) -> dict[str, dict[str, Any]]:
+def _tables(arrays: dict[str, Any], context: ReadContext) -> dict[str, dict[str, Any]]:
     """The outermost groups that hold observations, each with its arrays."""
-    names = "|".join(map(re.escape, (*OBSERVATIONS, *intake.keys)))
+    names = "|".join(map(re.escape, (*OBSERVATIONS, *context.keys)))
     groups = {found[1] for name in arrays if (found := re.match(f"((?:[^/]+/)*?)(?:{names})(?:/|$)", name))}
     depth = min((group.count("/") for group in groups), default=0)
     tables: dict[str, dict[str, Any]] = defaultdict(dict)

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from latent_actions.data.episode import Episode
 from latent_actions.data.limits import MOST_PIXELS, require_frame_size
-from latent_actions.data.readers.intake import Intake, naming
+from latent_actions.data.readers.context import ReadContext, naming
 from latent_actions.data.readers.pictures import episodes_from_pictures
 from latent_actions.errors import InputError
 
@@ -22,7 +22,7 @@ GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "F")
 STRAYS = "{count} images are not named like the frames beside them, and were left out ({examples})."
 
 
-def sequence(files: Sequence[Path], intake: Intake) -> list[Path]:
+def sequence(files: Sequence[Path], context: ReadContext) -> list[Path]:
     """Those of one folder's images that are its frames: the ones whose names differ only in their numbers."""
     series = defaultdict(list)
     for file in files:
@@ -38,11 +38,11 @@ def sequence(files: Sequence[Path], intake: Intake) -> list[Path]:
     if len({file.stem for file in frames}) < len(frames):
         raise InputError(f"{files[0].parent} holds the same frames in several formats; choose one with `pattern`.")
     for strays in others:
-        intake.note(STRAYS, len(strays), intake.name(strays[0]))
+        context.note(STRAYS, len(strays), context.name(strays[0]))
     return frames
 
 
-def read(files: Sequence[Path], intake: Intake) -> Iterator[Episode]:
+def read(files: Sequence[Path], context: ReadContext) -> Iterator[Episode]:
     numbers = [[int(number) for number in re.findall(r"\d+", file.stem)] for file in files]
     # In names like ep2_frame0, the count starts again with each episode.
     starts = [
@@ -51,7 +51,7 @@ def read(files: Sequence[Path], intake: Intake) -> Iterator[Episode]:
         if len(numbers[i]) == len(numbers[i - 1]) == 2 and numbers[i][1] <= numbers[i - 1][1]
     ]
     frames = ((_pixels(file), found[-1] if found else None) for file, found in zip(files, numbers, strict=True))
-    return episodes_from_pictures(frames, intake.name(files[0].parent), intake, starts)
+    return episodes_from_pictures(frames, context.name(files[0].parent), context, starts)
 
 
 def is_grey(path: Path) -> bool:

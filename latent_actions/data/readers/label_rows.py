@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import charset_normalizer
-
 from latent_actions.errors import InputError
 
 HEADINGS = {
@@ -19,6 +17,8 @@ HEADINGS = {
     "action": ("action", "actionname", "actionid", "label"),
 }
 DELIMITERS = ",;\t| "
+ENCODINGS = ("utf-8", "windows-1252", "latin-1")
+"""Without a byte-order mark, the first that fits. Any bytes fit the last, which thus stands for all the others."""
 MOST_TITLE_LINES = 30
 MOST_BYTES = 2**30
 
@@ -34,14 +34,30 @@ class Row:
     file: str | None = None
 
 
-def read_rows(path: Path) -> Iterator[Row]:
-    text = _text(path)
-    delimiter, skipped, heading, places = _find_heading(text)
+def read_text(path: Path) -> str:
+    from bs4.dammit import UnicodeDammit  # Slow to import, and only label files need it.
+
+    if not path.is_file():
+        raise InputError("It does not exist; check the path.")
+    if not path.stat().st_size:
+        raise InputError("It is empty, with no heading or labels; give rows of episode or file, step and action.")
+    if path.stat().st_size > MOST_BYTES:
+        raise InputError(f"It is above the limit of {MOST_BYTES // 2**30} GiB for a label file; give fewer labels.")
+    # The statistical detectors take a short UTF-8 file with one Japanese name for Windows-1252.
+    found = UnicodeDammit(path.read_bytes(), user_encodings=ENCODINGS)
+    text = found.unicode_markup or ""
+    if found.original_encoding == ENCODINGS[-1] or "\0" in text:
+        raise InputError("It is not a text file in UTF-8, UTF-16 or Windows-1252; save it as CSV in UTF-8.")
+    return text.replace("\ufeff", "").rstrip("\x1a")
+
+
+def read_rows(text: str) -> Iterator[Row]:
+    delimiter, skipped, heading, columns = _find_heading(text)
     for line, cells in _records(text, delimiter):
         if line > skipped and cells != heading:
             if heading and any(cells[len(heading) :]):
                 raise InputError(f"Line {line} has more cells than the heading; quote any that hold a {delimiter!r}.")
-            yield Row(line, **{name: cells[place] if place < len(cells) else "" for name, place in places.items()})
+            yield Row(line, **{name: cells[index] if index < len(cells) else "" for name, index in columns.items()})
 
 
 def whole_number(cell: str, column: str, line: int, *, grouped: bool = False) -> int | None:
@@ -61,18 +77,6 @@ def whole_number(cell: str, column: str, line: int, *, grouped: bool = False) ->
     return int(value)
 
 
-def _text(path: Path) -> str:
-    if not path.is_file():
-        raise InputError(f"{path} does not exist; check the path.")
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"It is above the limit of {MOST_BYTES // 2**30} GiB for a label file; give fewer labels.")
-    content = path.read_bytes()
-    found = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if found is None or "\0" in str(found):
-        raise InputError("It is not a text file; save it as CSV in UTF-8.")
-    return str(found).replace("\ufeff", "").rstrip("\x1a")
-
-
 def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     for record in reader:
@@ -82,7 +86,11 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _find_heading(text: str) -> tuple[str, int, list[str], dict[str, int]]:
-    """The delimiter, the heading's line and cells, and the place of each column."""
+    """The delimiter, the heading's line and cells, and the index of each column.
+
+    The delimiter is the one under which the columns' names appear. `csv.Sniffer` counts characters instead, and is
+    misled by title rows and decimal commas.
+    """
     top = "".join(io.StringIO(text[:100_000], newline=None).readlines()[:MOST_TITLE_LINES])
     for delimiter in DELIMITERS:
         for line, cells in _records(top, delimiter):

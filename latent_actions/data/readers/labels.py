@@ -13,16 +13,16 @@ from gymnasium import spaces
 
 from latent_actions.data.capture import Capture
 from latent_actions.data.episode import UNKNOWN_ACTION, Episode
+from latent_actions.data.readers.context import naming
 from latent_actions.data.readers.folders import folded
-from latent_actions.data.readers.intake import naming
-from latent_actions.data.readers.label_rows import Row, read_rows, whole_number
+from latent_actions.data.readers.label_rows import Row, read_rows, read_text, whole_number
 from latent_actions.data.skipping import agreed
 from latent_actions.errors import InputError
 from latent_actions.spaces import action_spec
 
 BLANKS = ("", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "unknown")
 MOST_ACTIONS = 2**16
-Place = int | str | None
+Scope = int | str | None
 """What a label's step counts within: an episode, a file, or the only recording."""
 
 
@@ -35,47 +35,48 @@ class Labels:
         if len(self.names) < len(action_names):
             raise InputError(f"The action names {', '.join(action_names)} repeat one; give each once.")
         self.action_space = spaces.Discrete(len(action_names)) if action_names else None
-        groups: dict[Place, array[int]] = defaultdict(lambda: array("q"))
-        self._numbered: dict[Place, set[str]] = defaultdict(set)
+        groups: dict[Scope, array[int]] = defaultdict(lambda: array("q"))
+        self._numbered: dict[Scope, set[str]] = defaultdict(set)
         with naming(path):
+            text = read_text(path)
             # A column that shows decimals shows them in every cell.
-            grouped = any(row.step.isdecimal() for row in read_rows(path))
-            for row in read_rows(path):
+            grouped = any(row.step.isdecimal() for row in read_rows(text))
+            for row in read_rows(text):
                 if (row.file or row.episode or row.step).startswith("#") and not row.step.isdecimal():
                     continue
                 if (action := self._action(row)) == UNKNOWN_ACTION:
                     continue
-                place, step = _place(row), _count(row.step, "step", row.line, grouped)
-                self._numbered[place].add(row.episode or "")
-                groups[place].extend((step, action, row.line))
+                scope, step = _scope(row), _count(row.step, "step", row.line, grouped)
+                self._numbered[scope].add(row.episode or "")
+                groups[scope].extend((step, action, row.line))
             if not groups:
                 raise InputError("It holds no labels; give rows of episode or file, step and action.")
-            self._groups = {place: _by_step(np.reshape(rows, (-1, 3))) for place, rows in groups.items()}
+            self._groups = {scope: _by_step(np.reshape(rows, (-1, 3))) for scope, rows in groups.items()}
         """For each episode or file, rows of step, action and line."""
-        self._first_lines = {place: rows[:, 2].min() for place, rows in self._groups.items()}
+        self._first_lines = {scope: rows[:, 2].min() for scope, rows in self._groups.items()}
         self._by_file = not isinstance(next(iter(groups)), int)
         self._tails: dict[str, list[str]] = defaultdict(list)
-        for place in groups:
-            if isinstance(place, str):
-                for tail in _tails(place):
-                    self._tails[tail].append(place)
+        for scope in groups:
+            if isinstance(scope, str):
+                for tail in _tails(scope):
+                    self._tails[tail].append(scope)
 
     def attach(self, episodes: Iterable[Episode], capture: Capture, space: spaces.Space | None) -> Iterator[Episode]:
         """The episodes with these actions in place of their own. Labels that fit none are refused at the end."""
         with naming(self.path):
             self._require_within(space)
         skip, mixed = capture.frame_skip, 0
-        owners: dict[Place, str | None] = {}
-        ends: dict[Place, int] = {}
+        owners: dict[Scope, str | None] = {}
+        ends: dict[Scope, int] = {}
         sources: list[str | None] = []
         for index, episode in enumerate(episodes):
             sources.append(episode.source)
             start = (episode.first_frame or 0) if self._by_file else 0
             found = [np.empty((0, 3), int)]
             with naming(self.path):
-                for place in self._places(episode, index, owners):
-                    ends[place] = start + (len(episode) + 1) * skip
-                    rows = self._groups[place]
+                for scope in self._scopes(episode, index, owners):
+                    ends[scope] = start + (len(episode) + 1) * skip
+                    rows = self._groups[scope]
                     found.append(rows[slice(*rows[:, 0].searchsorted([start, start + len(episode) * skip]))])
             steps, actions, _ = np.concatenate(found).T
             labelled, disputed = agreed((steps - start) // skip, actions, len(episode))
@@ -101,26 +102,26 @@ class Labels:
             raise InputError(f"Line {row.line} has the action {number}; count actions from zero.")
         return number
 
-    def _places(self, episode: Episode, index: int, owners: dict[Place, str | None]) -> list[Place]:
+    def _scopes(self, episode: Episode, index: int, owners: dict[Scope, str | None]) -> list[Scope]:
         """The groups of labels that are meant for `episode`."""
         if not self._by_file:
             return [index] if index in self._groups else []
-        places: list[Place] = [None] if None in self._groups else []
+        scopes: list[Scope] = [None] if None in self._groups else []
         if episode.source is not None:
             name = folded(episode.source)
             # A label may give less of the path than the source has, or more, and may leave out the extension.
             short = [tail for form in (name, str(PurePosixPath(name).with_suffix(""))) for tail in _tails(form)]
-            places += dict.fromkeys([*(tail for tail in short if tail in self._groups), *self._tails.get(name, ())])
-        for place in places:
-            line = self._first_lines[place]
-            if place in owners and (episode.first_frame is None or len(self._numbered[place]) > 1):
+            scopes += dict.fromkeys([*(tail for tail in short if tail in self._groups), *self._tails.get(name, ())])
+        for scope in scopes:
+            line = self._first_lines[scope]
+            if scope in owners and (episode.first_frame is None or len(self._numbered[scope]) > 1):
                 cure = "label by `episode` alone" if episode.first_frame is None else "keep only one of those columns"
                 raise InputError(f"The file on line {line} has several episodes, so its steps are ambiguous; {cure}.")
-            if owners.setdefault(place, episode.source) != episode.source:
+            if owners.setdefault(scope, episode.source) != episode.source:
                 raise InputError(
-                    f"Line {line} may mean {owners[place]} or {episode.source}; give that path in a `file` column."
+                    f"Line {line} may mean {owners[scope]} or {episode.source}; give that path in a `file` column."
                 )
-        return places
+        return scopes
 
     def _require_within(self, space: spaces.Space | None) -> None:
         count = MOST_ACTIONS if space is None else action_spec(space).size
@@ -128,30 +129,30 @@ class Labels:
             for _, action, line in rows[rows[:, 1] >= count][:1]:
                 raise InputError(f"Line {line} has the action {action}; give one from 0 to {count - 1}.")
 
-    def _require_all_used(self, ends: dict[Place, int], sources: list[str | None]) -> None:
-        for place, rows in self._groups.items():
-            name = f"episode {place}" if isinstance(place, int) else repr(place) if place else "the recording"
-            line = self._first_lines[place]
-            if place not in ends:
+    def _require_all_used(self, ends: dict[Scope, int], sources: list[str | None]) -> None:
+        for scope, rows in self._groups.items():
+            name = f"episode {scope}" if isinstance(scope, int) else repr(scope) if scope else "the recording"
+            line = self._first_lines[scope]
+            if scope not in ends:
                 named = f"name a file such as {sources[0]}" if sources[0] else "label by `episode`"
                 cure = named if self._by_file else f"count episodes from 0 to {len(sources) - 1}"
                 raise InputError(f"Line {line} is for {name}, which the recordings do not have; {cure}.")
-            for step, _, line in rows[rows[:, 0] >= ends[place]][:1]:
+            for step, _, line in rows[rows[:, 0] >= ends[scope]][:1]:
                 raise InputError(
-                    f"Line {line} is for step {step}, off the end of {name}; count from 0 to {ends[place] - 1}."
+                    f"Line {line} is for step {step}, off the end of {name}; count from 0 to {ends[scope] - 1}."
                 )
 
 
 def _by_step(rows: np.ndarray) -> np.ndarray:
     """(N, 3) rows of step, action and line: the first for each step, in the order of the steps."""
-    _, firsts, places = np.unique(rows[:, 0], return_index=True, return_inverse=True)
-    earlier = rows[firsts[places]]
+    _, firsts, inverse = np.unique(rows[:, 0], return_index=True, return_inverse=True)
+    earlier = rows[firsts[inverse]]
     for index in np.flatnonzero(earlier[:, 1] != rows[:, 1])[:1]:
         raise InputError(f"Lines {earlier[index, 2]} and {rows[index, 2]} give one step different actions; keep one.")
     return rows[firsts]
 
 
-def _place(row: Row) -> Place:
+def _scope(row: Row) -> Scope:
     if row.file == "":
         raise InputError(f"Line {row.line} names no file; fill it in on every row.")
     if row.file is not None:

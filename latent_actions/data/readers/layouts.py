@@ -14,7 +14,7 @@ USUAL_CHANNELS = (1, 3, 4)
 
 
 @dataclass(frozen=True)
-class Lane:
+class AxisSlice:
     """One episode or one parallel environment of a batched array, which is read only when it is sliced."""
 
     array: Any

@@ -13,26 +13,26 @@ from latent_actions.data.episode import Episode
 from latent_actions.data.extras import optional
 from latent_actions.data.minari_export import KEY, METADATA, VERSION, data_folder
 from latent_actions.data.readers import hdf5
-from latent_actions.data.readers.arrays import take_entries
-from latent_actions.data.readers.intake import Intake
+from latent_actions.data.readers.arrays import fitted_entries
+from latent_actions.data.readers.context import ReadContext
 from latent_actions.errors import InputError
 from latent_actions.spaces import action_spec
 
 
-def read(path: Path, intake: Intake) -> Iterator[Episode]:
+def read(path: Path, context: ReadContext) -> Iterator[Episode]:
     storage = _opened(data_folder(path) or path)
     ours = storage.metadata.get(KEY, {})
     if ours.get("format_version", VERSION) > VERSION:
         raise InputError(
             f"It has format version {ours['format_version']} and this release reads up to {VERSION}; upgrade it."
         )
-    space = None if intake.options.no_actions else storage.action_space
+    space = None if context.options.no_actions else storage.action_space
     try:
         spec = None if space is None else action_spec(space)
     except InputError:
         raise InputError(f"Its actions are {space}, and only Discrete ones are supported; give `no_actions`.") from None
-    intake.action_space = space if ours.get("has_action_space", True) else None
-    keys = _keys(storage.observation_space, intake)
+    context.action_space = space if ours.get("has_action_space", True) else None
+    keys = _keys(storage.observation_space, context)
     origin = Capture.from_json(ours["capture"]) if ours else Capture(keys=keys)
     for index in range(storage.total_episodes):
         (stored,), (metadata,) = storage.get_episodes([index]), storage.get_episode_metadata([index])
@@ -44,7 +44,7 @@ def read(path: Path, intake: Intake) -> Iterator[Episode]:
             "actions": spec and spec.from_env(stored["actions"]),
             "rewards": stored["rewards"],
             "ending": "terminated" if stored["terminations"][-1] else "truncated",
-            "source": intake.name(path),
+            "source": context.name(path),
         }
         if KEY in metadata:
             infos = stored["infos"] or {}
@@ -53,7 +53,7 @@ def read(path: Path, intake: Intake) -> Iterator[Episode]:
                 "explored": infos["explored"][1:] if "explored" in infos else None,
             }
             fields |= json.loads(metadata[KEY])
-        yield Episode(take_entries(parts, origin, intake), **fields)
+        yield Episode(fitted_entries(parts, origin, context), **fields)
 
 
 def _opened(folder: Path) -> Any:
@@ -73,10 +73,10 @@ def _opened(folder: Path) -> Any:
         raise InputError('It is stored with Arrow, which is missing; run `pip install "minari[arrow]"`.') from error
 
 
-def _keys(space: spaces.Space, intake: Intake) -> tuple[str, ...]:
+def _keys(space: spaces.Space, context: ReadContext) -> tuple[str, ...]:
     """The entries to join. With none, the observations are flattened as `collect` flattens them."""
     leaves = dict(_leaves(space, "")) if isinstance(space, spaces.Dict) else {}
-    keys = intake.keys if leaves else intake.options.keys
+    keys = context.keys if leaves else context.options.keys
     if missing := [key for key in keys if key not in leaves]:
         cure = f"choose `keys` among {', '.join(leaves)}" if leaves else "leave out `keys`"
         raise InputError(f"The observations have no entry {missing[0]!r}; {cure}.")

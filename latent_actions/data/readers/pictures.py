@@ -8,7 +8,7 @@ import numpy as np
 from latent_actions.data import cuts
 from latent_actions.data.capture import Capture
 from latent_actions.data.episode import Episode
-from latent_actions.data.readers.intake import Intake
+from latent_actions.data.readers.context import ReadContext
 
 GAP = 1.6
 CUT = "{count} cuts or resets each end an episode ({examples}); `cut_threshold` changes how they are found."
@@ -22,7 +22,7 @@ MOVIEPY = (
 
 
 def episodes_from_pictures(
-    pictures: Iterable[tuple[np.ndarray, float | None]], name: str, intake: Intake, starts: Sequence[int] = ()
+    pictures: Iterable[tuple[np.ndarray, float | None]], name: str, context: ReadContext, starts: Sequence[int] = ()
 ) -> Iterator[Episode]:
     """Takes each (H, W, C) frame with its time or number, and any frames that are known to begin an episode."""
     times: list[float] = []
@@ -32,16 +32,16 @@ def episodes_from_pictures(
             times.append(np.nan if time is None else time)
             yield _on_black(frame)[None]
 
-    frames = intake.take(opaque(), Capture("frames"))
+    frames = context.fitted(opaque(), Capture("frames"))
     if len(frames) < 2:
         return
-    change, skip = cuts.changes(frames), intake.step.frame_skip
-    found = np.setdiff1d(cuts.find_cuts(frames, change, intake.options.cut_threshold, skip), starts)
+    change, skip = cuts.changes(frames), context.step.frame_skip
+    found = np.setdiff1d(cuts.find_cuts(frames, change, context.options.cut_threshold, skip), starts)
     edges = sorted({0, *starts, *found.tolist(), len(frames)})
     episodes = [Episode(frames[a:b], source=name, first_frame=a) for a, b in pairwise(edges) if b - a > 1]
 
     def note(message: str, at: np.ndarray) -> None:
-        intake.note(message, len(at), f"{name} at frame {at[0]}" if len(at) else "")
+        context.note(message, len(at), f"{name} at frame {at[0]}" if len(at) else "")
 
     note(CUT, found)
     # An AVI file stamps its frames in the order in which they are decoded.
@@ -51,7 +51,7 @@ def episodes_from_pictures(
         spans = change[start : start + (stop - 1 - start) // skip * skip].reshape(-1, skip)
         note(REPEATS, start + skip * (np.flatnonzero(~spans.any(1)) + 1))
     if (held := cuts.frames_per_change(change)) > skip:
-        intake.note(HELD, 1, f"{held} in {name}")
+        context.note(HELD, 1, f"{held} in {name}")
     yield from episodes
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from latent_actions.data.episode import Episode
 from latent_actions.data.extras import optional
 from latent_actions.data.limits import MOST_PIXELS, require_expansion, require_frame_size
-from latent_actions.data.readers.intake import Intake
+from latent_actions.data.readers.context import ReadContext, naming
 from latent_actions.data.readers.pictures import episodes_from_pictures
 from latent_actions.errors import InputError
 
@@ -23,12 +23,12 @@ MISSING_FRAMES = 3
 """A container's stated length may be this far beyond its last frame."""
 
 
-def read(path: Path, intake: Intake) -> Iterator[Episode]:
-    return episodes_from_pictures(_frames(path, intake), intake.name(path), intake)
+def read(path: Path, context: ReadContext) -> Iterator[Episode]:
+    return episodes_from_pictures(_frames(path, context), context.name(path), context)
 
 
 def is_grey(path: Path) -> bool:
-    with _opened(path) as (_, stream):
+    with naming(path), _opened(path) as (_, stream):
         return stream.format is not None and stream.format.name.startswith(("gray", "ya", "mono"))
 
 
@@ -55,7 +55,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
         raise _damaged(error.strerror) from error
 
 
-def _frames(path: Path, intake: Intake) -> Iterator[tuple[np.ndarray, float | None]]:
+def _frames(path: Path, context: ReadContext) -> Iterator[tuple[np.ndarray, float | None]]:
     with _opened(path) as (container, stream):
         if container.format.name == "gif" and not _tail(path).endswith(GIF_END):
             raise _damaged("its end is missing")
@@ -67,7 +67,7 @@ def _frames(path: Path, intake: Intake) -> Iterator[tuple[np.ndarray, float | No
                 if frame.is_corrupt:
                     raise _damaged(f"frame {count} cannot be decoded")
                 yield _upright(frame), frame.time
-                if count == 0 and (size := intake.step.size):
+                if count == 0 and (size := context.step.size):
                     rate = float(stream.average_rate or 0)
                     require_expansion((stream.frames or _length(container, stream) * rate) * math.prod(size) * 3)
                 if frame.time is not None:

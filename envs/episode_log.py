@@ -16,7 +16,7 @@ SECONDS_WORTH_SAVING = 10.0
 that is younger than this is made again instead, and comes out the same."""
 
 
-class Tape:
+class EpisodeLog:
     """A context whose `episodes` begin as those that were saved before. Each save is a small dataset.
 
     At most a shard's worth of frames is in memory. The others are mapped from the saves, or from temporary files.
@@ -39,7 +39,7 @@ class Tape:
         if stop_requested() or (self._checkpoints and self._checkpoints.due()):
             self._save()
 
-    def __enter__(self) -> "Tape":
+    def __enter__(self) -> "EpisodeLog":
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:

@@ -22,7 +22,7 @@ from latent_actions.storage.files import reading
 MOST_EXAMPLES = 3
 
 
-class Intake:
+class ReadContext:
     """The first frame settles how all are treated.
 
     Attributes:
@@ -49,7 +49,7 @@ class Intake:
         """Those to choose from a Dict."""
         return self.options.keys or (self.like.capture.keys if self.like else ())
 
-    def take(self, pieces: Iterable[np.ndarray], origin: Capture) -> np.ndarray:
+    def fitted(self, pieces: Iterable[np.ndarray], origin: Capture) -> np.ndarray:
         """Crop, resize and join batches of observations. `origin` is what they have been through already."""
         return spooled(self.settle(piece.shape[1:], origin).fit(piece) for piece in pieces)
 
@@ -137,13 +137,20 @@ def default_size(height: int, width: int) -> tuple[int, int]:
     return Preprocessing.for_observations((height, width, 3)).image_size or (height, width)
 
 
+class FileError(InputError):
+    """An `InputError` that names its file already."""
+
+
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """Whatever goes wrong becomes one sentence that names `path`."""
+    """Whatever goes wrong becomes one sentence that names `path`, unless an inner `naming` has named a file."""
+    prefix = ""
     try:
-        with reading(path):
-            yield
+        with reading(path):  # It names the file in every error that is not an InputError.
+            try:
+                yield
+            except InputError as error:
+                prefix = "" if isinstance(error, FileError) else f"{path}: "
+                raise
     except InputError as error:
-        if str(error).startswith((f"{path} ", f"{path}:", f"{path}{os.sep}")) or f" in {path} " in str(error):
-            raise
-        raise InputError(f"{path}: {error}") from error.__cause__
+        raise FileError(f"{prefix}{error}") from error.__cause__
