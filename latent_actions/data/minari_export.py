@@ -16,6 +16,7 @@ from latent_actions.data.capture import Capture
 from latent_actions.data.episode import UNKNOWN_ACTION, Episode, is_image
 from latent_actions.data.extras import optional
 from latent_actions.errors import InputError
+from latent_actions.spaces import ActionSpec, action_spec
 from latent_actions.storage.files import LOCK, PARTIAL, require_growth, write_json
 from latent_actions.storage.locks import locked
 
@@ -36,13 +37,13 @@ def data_folder(path: Path) -> Path | None:
     return None
 
 
-def write(folder: Path, episodes: Iterable[Episode], action_space: spaces.Discrete | None, capture: Capture) -> None:
+def write(folder: Path, episodes: Iterable[Episode], action_space: spaces.Space | None, capture: Capture) -> None:
     """Minari needs an action for every step, so an unknown one is stored as the integer below the action space."""
     with locked(folder):
         _write(folder, episodes, action_space, capture)
 
 
-def _write(folder: Path, episodes: Iterable[Episode], action_space: spaces.Discrete | None, capture: Capture) -> None:
+def _write(folder: Path, episodes: Iterable[Episode], action_space: spaces.Space | None, capture: Capture) -> None:
     minari, _ = optional("minari", "minari"), optional("h5py", "minari")
     final, partial, old = folder / "data", folder / f"data{PARTIAL}", folder / f"old{PARTIAL}"
     _settle(old, final)
@@ -63,7 +64,7 @@ def _write(folder: Path, episodes: Iterable[Episode], action_space: spaces.Discr
             # HDF5 crashes the process after a write has failed, so none may.
             require_growth(folder, (partial / ARRAYS).stat().st_size, sum(map(_most_bytes, group)))
             done = storage.total_episodes
-            storage.update_episodes(minari.data_collector.EpisodeBuffer(**_buffer(e, int(space.start))) for e in group)
+            storage.update_episodes(minari.data_collector.EpisodeBuffer(**_buffer(e, action_spec(space))) for e in group)
             storage.update_episode_metadata([{KEY: _details(e)} for e in group], range(done, done + len(group)))
             most = max([most, *(int(e.actions.max()) for e in group if e.actions is not None)])
         ours = {"format_version": VERSION, "capture": asdict(capture), "has_action_space": action_space is not None}
@@ -118,14 +119,17 @@ def _dataset_id(minari: Any, folder: Path) -> str:
     return folder.relative_to(root).as_posix() if root in folder.parents else folder.name
 
 
-def _buffer(episode: Episode, start: int) -> dict[str, Any]:
+def _buffer(episode: Episode, spec: ActionSpec) -> dict[str, Any]:
+    actions = np.full(len(episode), UNKNOWN_ACTION) if episode.actions is None else episode.actions
+    if not np.array_equal(spec.from_env(spec.to_env(actions)), actions):
+        raise InputError(f"Minari cannot mark an action in {spec.space} as unknown; save in the native format.")
     last = np.arange(len(episode)) == len(episode) - 1
     infos = {} if episode.hidden_states is None else {"hidden_state": episode.hidden_states}
     if episode.explored is not None:
         infos["explored"] = np.insert(episode.explored, 0, False)  # The first info is the reset's.
     return {
         "observations": episode.observations,
-        "actions": start + (np.full(len(episode), UNKNOWN_ACTION) if episode.actions is None else episode.actions),
+        "actions": spec.to_env(actions),
         "rewards": np.zeros(len(episode), np.float32) if episode.rewards is None else episode.rewards,
         "terminations": last & (episode.ending == "terminated"),
         "truncations": last & (episode.ending != "terminated"),

@@ -150,7 +150,7 @@ class TwoButtons(DiscreteActions):
         return actions @ [2, 1]
 
 
-@pytest.mark.parametrize("format", ["native"])
+@pytest.mark.parametrize("format", ["native", "minari"])
 def test_a_users_action_space_is_recorded_saved_and_loaded(format, tmp_path, monkeypatch):
     monkeypatch.setattr(ACTION_SPACES, "_aliases", {})
     register("two-buttons")(TwoButtons)

@@ -59,7 +59,7 @@ def test_bad_actions_and_settings_are_refused(name):
 
 
 def test_point_mass_environments_visit_equal_gaussians_whose_means_span_the_hidden_space():
-    states = [visited(collect(POINT_MASS, 8000, environments=[c])) for c in range(5)]
+    states = [visited(collect(gym.make_vec(POINT_MASS, 250, environment=c), 16_000)) for c in range(5)]
     means = np.array([hidden.mean(0) for hidden in states])
     assert np.linalg.svd(means[1:] - means[0], compute_uv=False).min() > 0.7
     covariances = np.array([np.cov(hidden.T) for hidden in states])
@@ -125,7 +125,7 @@ def test_only_distractors_move_while_the_forager_stays(distractors):
 
 def test_forage_environments_shift_the_states_late_in_an_episode():
     def late(environment):
-        episodes = collect(FORAGE, 600, environments=[environment]).episodes
+        episodes = collect(gym.make_vec(FORAGE, 16, environment=environment), 800).episodes
         return np.concatenate([episode.hidden_states[15:] for episode in episodes]).mean(0)
 
     centred = late(0)
