@@ -15,7 +15,7 @@ from latent_actions.envs import collect
 
 ALLOWANCE = 640 * 2**20
 """Beyond what the imports took, which depends on the build of torch."""
-STRETCH, EPISODE = 8, 2
+STRETCH, EPISODE = 24, 2
 
 
 class Strip(gym.Env):

@@ -121,6 +121,20 @@ def test_a_model_keeps_a_state_for_each_copy(mode):
         np.testing.assert_array_equal(episode.actions, np.arange(len(episode)) % 3)
 
 
+@pytest.mark.filterwarnings("ignore:The labels")
+def test_a_model_with_a_history_acts_as_in_its_own_loop(barely_trained):
+    labelled = collect(POINT_MASS, 200)
+    model = barely_trained(labelled, history=3, policy_steps=30).learn_decoder(labelled)
+    forgetful = 0
+    for episode in collect(gym.make_vec(POINT_MASS, 2), 64, policy=model, epsilon=0).episodes:
+        state = None
+        for observation, recorded in zip(episode.observations, episode.actions, strict=False):
+            action, state = model.predict(observation, state, deterministic=True)
+            assert action == recorded
+            forgetful += model.predict(observation, deterministic=True)[0] != recorded
+    assert forgetful
+
+
 def test_a_model_need_not_take_a_state():
     class Plain:
         def predict(self, observation, deterministic):

@@ -125,7 +125,7 @@ def test_only_distractors_move_while_the_forager_stays(distractors):
 
 def test_forage_environments_shift_the_states_late_in_an_episode():
     def late(environment):
-        episodes = collect(gym.make_vec(FORAGE, 16, environment=environment), 800).episodes
+        episodes = collect(gym.make_vec(FORAGE, 16, environment=environment), 1200).episodes
         return np.concatenate([episode.hidden_states[15:] for episode in episodes]).mean(0)
 
     centred = late(0)
