@@ -35,7 +35,7 @@ procgen-venv: .venv-procgen/installed
 
 .venv-procgen/installed: constraints.txt
 	$(NEED_PYTHON_310) -m venv .venv-procgen
-	.venv-procgen/bin/python $(INSTALL) --no-compile procgen gymnasium scipy pillow rich filelock pytest
+	.venv-procgen/bin/python $(INSTALL) --no-compile procgen gymnasium scipy pillow rich filelock lazy-loader pytest
 	touch $@
 
 which-python-3.10:

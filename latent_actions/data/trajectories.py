@@ -178,10 +178,6 @@ def digest(data: Trajectories) -> str:
     return summary.hexdigest()[:16]
 
 
-def require_discrete(action_space: spaces.Space) -> spaces.Discrete:
-    return action_spec(action_space).space
-
-
 def labels_of(data: Trajectories, action_space: spaces.Space | None) -> tuple[np.ndarray, np.ndarray, Any]:
     """The rows whose action is known, those actions, and their space: the one given, the data's, or the least."""
     actions, rows = data.actions, np.flatnonzero(data.labelled)
