@@ -52,6 +52,7 @@ def _write(folder: Path, episodes: Iterable[Episode], action_space: spaces.Space
     episodes = iter(episodes)
     first = next(episodes)
     shape, space, most = first.observations.shape[1:], action_space or spaces.Discrete(1), 0
+    spec = action_spec(space)
     box = spaces.Box(0, 255, shape, np.uint8) if is_image(shape) else spaces.Box(-np.inf, np.inf, shape, np.float32)
     _remove_dataset(partial)
     for temporary in (partial, old):
@@ -64,7 +65,7 @@ def _write(folder: Path, episodes: Iterable[Episode], action_space: spaces.Space
             # HDF5 crashes the process after a write has failed, so none may.
             require_growth(folder, (partial / ARRAYS).stat().st_size, sum(map(_most_bytes, group)))
             done = storage.total_episodes
-            storage.update_episodes(minari.data_collector.EpisodeBuffer(**_buffer(e, action_spec(space))) for e in group)
+            storage.update_episodes(minari.data_collector.EpisodeBuffer(**_buffer(e, spec)) for e in group)
             storage.update_episode_metadata([{KEY: _details(e)} for e in group], range(done, done + len(group)))
             most = max([most, *(int(e.actions.max()) for e in group if e.actions is not None)])
         ours = {"format_version": VERSION, "capture": asdict(capture), "has_action_space": action_space is not None}
