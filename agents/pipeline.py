@@ -51,7 +51,7 @@ def train(
         for stage in broadcast_tasks():
             if stages is None:  # Not before the first call, by which the first rank has saved its recordings.
                 stages = Stages(asked, out, trainer)
-                stages.take_up(stages.given or Trajectories.load(out / DATA))
+                stages.set_recordings(stages.given or Trajectories.load(out / DATA))
             stages.learn(stage)
         return RunFolder.open_or_new(out)
     with rank_zero_only():
@@ -80,7 +80,7 @@ def _bring_up_to_date(stages: Stages, asked_steps: int | None, force: bool) -> N
     # Before anything is replaced: these two find a wrong environment and wrong data.
     random_play = played("random", settings) if settings.env and not evaluated else None
     if "data" in stages.method.stages:
-        stages.take_up(stages.recordings(afresh="data" in stale))
+        stages.set_recordings(stages.recordings(afresh="data" in stale))
 
     if not evaluated:
         with suppress(OSError):

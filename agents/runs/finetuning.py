@@ -34,7 +34,7 @@ def rollout_size(actor: ActorConfig, env: str, preset: str) -> int:
     return copies * ppo_settings(preset_for(actor.network, preset), copies)["n_steps"]
 
 
-class _Watch(BaseCallback):
+class _FinetuningCallback(BaseCallback):
     """Shows progress, saves between updates, and ends a rollout early when asked to stop."""
 
     model: LatentPPO
@@ -82,5 +82,5 @@ def finetune(agent: LatentPPO, steps: int, log_dir: Path | None, progress: bool)
     threads = threads_for(agent.policy.actor.config.preprocessing)
     with closing(agent.logger), repeatable_convolutions(), threads, bar as advance, stop_deferred():
         advance(agent.num_timesteps)
-        agent.learn(remaining, _Watch(advance, agent.num_timesteps), reset_num_timesteps=False)
+        agent.learn(remaining, _FinetuningCallback(advance, agent.num_timesteps), reset_num_timesteps=False)
         agent.logger.dump(agent.num_timesteps)

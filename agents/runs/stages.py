@@ -40,7 +40,7 @@ class Stages:
 
     Attributes:
         given: What --data holds.
-        inputs: Set by `take_up`. A method with no data stage has none.
+        inputs: Set by `set_recordings`. A method with no data stage has none.
     """
 
     inputs: RunInputs
@@ -67,7 +67,7 @@ class Stages:
         with checkpointing(self.checkpoints("data")):
             return record(self._env_name, self.settings.steps, self.settings, self.settings.seed, self.trainer.progress)
 
-    def take_up(self, recordings: Trajectories) -> None:
+    def set_recordings(self, recordings: Trajectories) -> None:
         self.inputs = RunInputs(self.settings, recordings, self.labelled, self.action_space, self.encoder)
 
     def checkpoints(self, stage: Stage) -> Path:
@@ -108,7 +108,7 @@ class Stages:
         if not self.given:
             self.inputs.data.save(self.folder.path / DATA)
             # From here on the frames are mapped from disk, which frees their memory.
-            self.take_up(Trajectories.load(self.folder.path / DATA))
+            self.set_recordings(Trajectories.load(self.folder.path / DATA))
         return {"transitions": len(self.inputs.data), "held_out": len(self.inputs.held_out)}
 
     def _actions(self) -> dict[str, Any]:

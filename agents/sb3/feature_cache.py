@@ -10,7 +10,7 @@ from gymnasium import spaces
 from stable_baselines3.common.buffers import RolloutBuffer
 from torch import Tensor
 
-from latent_actions.agents.sb3.policy import LatentPolicy, Recalled
+from latent_actions.agents.sb3.policy import CachedBatch, LatentPolicy
 from latent_actions.training import in_batches
 
 BATCH = 64
@@ -23,7 +23,7 @@ class FeatureCache:
         self.policy, self.buffer = policy, buffer
         self._trunk = trunk = policy.actor.policy.trunk
         self._fixed = trunk.frozen_part if any(parameter.requires_grad for parameter in trunk.parameters()) else trunk
-        self._noted: Tensor | None = None
+        self._cached: Tensor | None = None
 
     @classmethod
     def of(cls, policy: LatentPolicy, buffer: RolloutBuffer) -> "FeatureCache | None":
@@ -34,10 +34,10 @@ class FeatureCache:
     @property
     def features(self) -> Tensor | None:
         """(rows, F), if the trunk is frozen."""
-        return self._noted if self._fixed is self._trunk else None
+        return self._cached if self._fixed is self._trunk else None
 
     @contextmanager
-    def noting(self) -> Iterator[None]:
+    def recording(self) -> Iterator[None]:
         """While the rollout is collected."""
         if self._fixed is None:
             yield
@@ -51,31 +51,31 @@ class FeatureCache:
         ):
             yield
         if len(steps) == self.buffer.buffer_size:
-            self._noted = torch.cat(steps)
+            self._cached = torch.cat(steps)
 
     @contextmanager
-    def recalling(self) -> Iterator[RolloutBuffer]:
+    def replaying(self) -> Iterator[RolloutBuffer]:
         """A buffer of the same rollout whose observations are row numbers, which the policy meanwhile takes."""
         numbered, shape = copy.copy(self.buffer), (self.buffer.buffer_size, self.buffer.n_envs, 1)
         numbered.observations = np.arange(np.prod(shape)).reshape(shape)
-        self.policy.recall = self._recall
+        self.policy.cached_batch = self._batch
         try:
             yield numbered
         finally:
-            self.policy.recall = None
+            self.policy.cached_batch = None
 
-    def once(self, fixed: Callable[[Recalled], Tensor]) -> Callable[[Recalled], Tensor]:
+    def once(self, fixed: Callable[[CachedBatch], Tensor]) -> Callable[[CachedBatch], Tensor]:
         """`fixed`, run once for each row and not in every epoch. After a frozen trunk there is nothing to save."""
         if self.features is not None:
             return fixed
         rows = np.arange(self.buffer.buffer_size * self.buffer.n_envs)
-        outputs = in_batches(lambda batch: fixed(self._recall(self.buffer.to_torch(batch))), rows, BATCH)
+        outputs = in_batches(lambda batch: fixed(self._batch(self.buffer.to_torch(batch))), rows, BATCH)
         return lambda batch: outputs[batch.rows]
 
-    def _recall(self, numbers: Tensor) -> Recalled:
+    def _batch(self, numbers: Tensor) -> CachedBatch:
         rows = numbers.flatten()
         if self.features is not None:
-            return Recalled(rows, features=self.features[rows])
+            return CachedBatch(rows, features=self.features[rows])
         stored = self.buffer.observations[np.divmod(rows.cpu().numpy(), self.buffer.n_envs)]
         frames = self.policy.frames(self.buffer.to_torch(stored, copy=False))
-        return Recalled(rows, frames, frozen=None if self._noted is None else self._noted[rows])
+        return CachedBatch(rows, frames, frozen=None if self._cached is None else self._cached[rows])

@@ -27,7 +27,7 @@ CPU_BATCH = 128
 
 
 @dataclass(frozen=True)
-class Recalled:
+class CachedBatch:
     """(B,) rows of a rollout: a frozen trunk's `features`, or else their frames and what any frozen part gave."""
 
     rows: Tensor
@@ -59,7 +59,7 @@ class ActorCritic(nn.Module):
         self.register_buffer("value_mean", torch.tensor(0.0))
         self.register_buffer("value_scale", torch.tensor(1.0))
 
-    def forward(self, frames: Tensor | Recalled) -> tuple[Tensor, Tensor]:
+    def forward(self, frames: Tensor | CachedBatch) -> tuple[Tensor, Tensor]:
         trunk = self.actor.policy.trunk
         if isinstance(frames, Tensor):
             features, seen = trunk.with_critic_inputs(self.actor.encoded(frames))
@@ -68,13 +68,13 @@ class ActorCritic(nn.Module):
             seen = features.detach()
         return self._logits(features), self._value(seen)
 
-    def forward_actor(self, frames: Tensor | Recalled) -> Tensor:
+    def forward_actor(self, frames: Tensor | CachedBatch) -> Tensor:
         return self._logits(self._features(frames))
 
     def forward_critic(self, frames: Tensor) -> Tensor:
         return self(frames)[1]
 
-    def _features(self, given: Tensor | Recalled) -> Tensor:
+    def _features(self, given: Tensor | CachedBatch) -> Tensor:
         trunk = self.actor.policy.trunk
         if isinstance(given, Tensor):
             return trunk(self.actor.encoded(given))
@@ -105,7 +105,7 @@ class LatentPolicy(ActorCriticPolicy):
     # Checkpoints record this path, so it must not follow the file.
     __module__ = "latent_actions.agents"
     mlp_extractor: ActorCritic  # type: ignore[assignment]
-    recall: Callable[[Tensor], Recalled] | None = None
+    cached_batch: Callable[[Tensor], CachedBatch] | None = None
     """While `LatentPPO` replays a rollout, whose observations are then row numbers."""
 
     def __init__(
@@ -173,7 +173,7 @@ class LatentPolicy(ActorCriticPolicy):
         return self.features_extractor(preprocess_obs(observations, self.observation_space, normalize_images=False))
 
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
-        return self.recall(obs) if self.recall and isinstance(obs, Tensor) else self.frames(obs)
+        return self.cached_batch(obs) if self.cached_batch and isinstance(obs, Tensor) else self.frames(obs)
 
     def set_training_mode(self, mode: bool) -> None:
         """`predict` asks for this at every step, and a walk through the modules takes as long as a small network."""

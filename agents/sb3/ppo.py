@@ -160,7 +160,7 @@ class LatentPPO(PPO):
     ) -> bool:
         refuse_normalised_observations(env)
         self._cache = FeatureCache.of(self.policy, rollout_buffer)
-        with self._cache.noting() if self._cache else nullcontext():
+        with self._cache.recording() if self._cache else nullcontext():
             return super().collect_rollouts(self._normalised(env), callback, rollout_buffer, n_rollout_steps)
 
     def train(self) -> None:
@@ -168,7 +168,7 @@ class LatentPPO(PPO):
         if self._inverse_model and self._critic_steps < self.refit_steps:
             own = own_steps(self.policy, self._inverse_model, buffer, cache.features if cache else None)
         try:
-            with cache.recalling() if cache else nullcontext(buffer) as self.rollout_buffer:
+            with cache.replaying() if cache else nullcontext(buffer) as self.rollout_buffer:
                 self._update(cache)
         finally:
             self.rollout_buffer = buffer

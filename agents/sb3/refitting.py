@@ -28,11 +28,11 @@ class OwnSteps:
 
 
 def own_steps(
-    policy: LatentPolicy, model: LatentActionModel, buffer: RolloutBuffer, noted: Tensor | None
+    policy: LatentPolicy, model: LatentActionModel, buffer: RolloutBuffer, cached: Tensor | None
 ) -> OwnSteps | None:
     """Some of the steps in a full `buffer` whose whole window lies within one episode.
 
-    `noted` holds the trunk's features for every step, if they were kept while acting.
+    `cached` holds the trunk's features for every step, if they were kept while acting.
     """
     length, actor = model.history + model.settings.future, policy.actor
     if buffer.buffer_size < length:
@@ -56,8 +56,8 @@ def own_steps(
     steps = firsts[chosen] + now, copies[chosen]
     if not (actor.decoder and actor.decoder.n_features):
         features = torch.empty(len(chosen), 0, device=buffer.device)
-    elif noted is not None:
-        features = noted.unflatten(0, (buffer.buffer_size, buffer.n_envs))[steps]
+    elif cached is not None:
+        features = cached.unflatten(0, (buffer.buffer_size, buffer.n_envs))[steps]
     else:
         features = in_batches(lambda rows: actor.policy.trunk(stacks(rows, now)), chosen, BATCH)
     return OwnSteps(features, in_batches(latents, chosen, BATCH), buffer.to_torch(buffer.actions[steps][:, 0]).long())

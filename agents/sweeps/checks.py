@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from latent_actions.agents.methods import METHODS
 from latent_actions.agents.runs.recording import record, recording_fingerprint
-from latent_actions.agents.sweeps.grid import Cell, blaming
+from latent_actions.agents.sweeps.grid import Cell, error_context
 from latent_actions.envs.factory import make_env
 from latent_actions.errors import InputError
 from latent_actions.storage.resuming import fingerprint
@@ -15,7 +15,7 @@ def check(cells: Sequence[Cell], grid: str) -> None:
     tried: set[str] = set()
     for cell in cells:
         settings = cell.settings
-        with blaming(f"{grid}, {cell}"), warnings.catch_warnings():
+        with error_context(f"{grid}, {cell}"), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # The jobs give the same ones, in their logs.
             for name, path in cell.inputs.items():
                 # Stable-Baselines3 lets a checkpoint be named without its extension.

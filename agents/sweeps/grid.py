@@ -53,7 +53,7 @@ def read_grid(path: Path, seeds: Sequence[int] = ()) -> list[Cell]:
         seeds: If there are any, they replace those of the file and of every variant.
     """
     content, folder = _parsed(path), path.absolute().parent.resolve()
-    with blaming(str(path)):
+    with error_context(str(path)):
         variants = content.pop("variants", {"": {}})
         if not (isinstance(variants, dict) and variants and all(isinstance(v, dict) for v in variants.values())):
             raise InputError("Each variant is a table with a name; begin one with a line such as [variants.cloning].")
@@ -61,7 +61,7 @@ def read_grid(path: Path, seeds: Sequence[int] = ()) -> list[Cell]:
     chosen = _level({"axes": {"seed": list(seeds)}} if seeds else {}, folder)
     cells: list[Cell] = []
     for name, variant in variants.items():
-        with blaming(f"{path}, [variants.{name}]"):
+        with error_context(f"{path}, [variants.{name}]"):
             if name and not re.fullmatch(r"\w[\w.+ -]*", name):
                 raise InputError("Its name is also a folder's; use letters, digits, spaces and . _ + - only.")
             fixed, axes = _overridden(_overridden(shared, _level(variant, folder)), chosen)
@@ -71,7 +71,7 @@ def read_grid(path: Path, seeds: Sequence[int] = ()) -> list[Cell]:
         for values in itertools.product(*(axes[axis] for axis in order)):
             point = dict(zip(order, values, strict=True))
             labels = ({VARIANT: name} if name else {}) | {short_name(a): text(v, folder) for a, v in point.items()}
-            with blaming(", ".join(filter(None, [str(path), _described(labels)]))):
+            with error_context(", ".join(filter(None, [str(path), _described(labels)]))):
                 cells.append(_cell(build(fixed | point), labels, folder))
     return cells
 
@@ -83,7 +83,7 @@ def text(value: Any, folder: Path | None = None) -> str:
 
 
 @contextmanager
-def blaming(where: str) -> Iterator[None]:
+def error_context(where: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:

@@ -20,7 +20,7 @@ from latent_actions.training import Trainer
 MOST_CODES = 24
 TRIMMED = 0.02
 """The share of worst errors left out of means: resets and collisions would otherwise decide them."""
-ASTRAY = 0.25
+AMBIGUOUS = 0.25
 """How far towards another code's prediction a transition may end before it counts as unclear."""
 PIECE_POINTS, PIECE_NEIGHBOURS, LEAST_PIECE = 2000, 25, 0.1
 
@@ -83,7 +83,7 @@ def measure(model: LatentActionModel, trainer: Trainer, training: Frames, held_o
     with_code = _trimmed_squares(change - own)
     without_code = _trimmed_squares(change - (prior[:, None] @ effects)[:, 0]) + 1e-12
     several = len(compared) > 1
-    astray = _astray(change, effects, test_ranks, with_code if vectors else None)
+    ambiguous = _ambiguous(change, effects, test_ranks, with_code if vectors else None)
     predictable = with_code < 0.3 * change.var(0)
     return Measurements(
         codes_in_use=len(in_use),
@@ -92,10 +92,10 @@ def measure(model: LatentActionModel, trainer: Trainer, training: Frames, held_o
         improvement=1 - (with_code.sum() / without_code.sum()).item(),
         predictability=(prior.argmax(1) == test_ranks).float().mean().item(),
         read_back=_read_back(model, window[:, : model.history], prototypes, compared) if several else None,
-        same_effect=_worst_pair(astray, test_ranks) if several else None,
+        same_effect=_worst_pair(ambiguous, test_ranks) if several else None,
         pieces=_most_pieces(training, rows, ranks, len(compared), rng) if vectors else None,
         overlap=overlap(prior).min().item() if several else None,
-        unclear=astray.any(1).float().mean().item() if several else None,
+        unclear=ambiguous.any(1).float().mean().item() if several else None,
         unexplained=_ratio(with_code, without_code, predictable) if vectors else None,
     )
 
@@ -116,18 +116,18 @@ def _ratio(part: Tensor, whole: Tensor, dimensions: Tensor) -> float:
     return min(1.0, (part[dimensions].sum() / whole[dimensions].sum()).item()) if dimensions.any() else 1.0
 
 
-def _astray(change: Tensor, effects: Tensor, ranks: Tensor, noise: Tensor | None) -> Tensor:
+def _ambiguous(change: Tensor, effects: Tensor, ranks: Tensor, noise: Tensor | None) -> Tensor:
     """(B, K) whether, along the line from its own code's prediction to code k's, a transition is far from its own."""
     scale = 1 if noise is None else (noise + 1e-4).sqrt()
     own = effects[torch.arange(len(ranks)), ranks.clamp(max=effects.shape[1] - 1)]
     gaps, residuals = (effects - own[:, None]) / scale, (change - own) / scale
-    astray = (gaps @ residuals[..., None])[..., 0].abs() >= ASTRAY * gaps.square().sum(2)
-    return astray & (ranks[:, None] != torch.arange(effects.shape[1], device=ranks.device))
+    ambiguous = (gaps @ residuals[..., None])[..., 0].abs() >= AMBIGUOUS * gaps.square().sum(2)
+    return ambiguous & (ranks[:, None] != torch.arange(effects.shape[1], device=ranks.device))
 
 
-def _worst_pair(astray: Tensor, ranks: Tensor) -> float:
-    members = (ranks[:, None] == torch.arange(astray.shape[1], device=ranks.device)).float()
-    counts, sizes = members.T @ astray.float(), members.sum(0)
+def _worst_pair(ambiguous: Tensor, ranks: Tensor) -> float:
+    members = (ranks[:, None] == torch.arange(ambiguous.shape[1], device=ranks.device)).float()
+    counts, sizes = members.T @ ambiguous.float(), members.sum(0)
     return ((counts + counts.T) / (sizes[:, None] + sizes + 1)).max().item()
 
 

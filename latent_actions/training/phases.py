@@ -40,7 +40,7 @@ class Phase:
         if not (folder / CONFIG).exists():
             return 0
         with restoring(folder):
-            return self.take_up(*load_module(folder, "checkpoint", FORMAT_VERSION))
+            return self.load_state(*load_module(folder, "checkpoint", FORMAT_VERSION))
 
     def state(self, done: int) -> tuple[dict[str, Any], dict[str, Tensor]]:
         tensors = prefixed("module", self.module.state_dict())
@@ -49,7 +49,7 @@ class Phase:
             tensors |= prefixed("random", self.random_states())
         return {"done": done, "steps": self.steps, "batches": self.rng.bit_generator.state}, tensors
 
-    def take_up(self, config: dict[str, Any], tensors: dict[str, Tensor]) -> int:
+    def load_state(self, config: dict[str, Any], tensors: dict[str, Tensor]) -> int:
         """The inverse of `state`."""
         self.module.load_state_dict(take_prefixed("module", tensors))
         if config["done"] < self.steps:

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings:
     learning_rate: float | None = None
-    """The peak learning rate of every phase of training. By default each has its own."""
+    """The peak learning rate of every phase of stages 1 and 2, or of an encoder. By default each has its own."""
     batch_size: int | None = None
-    """The batch size of every phase of training. By default each has its own."""
+    """The batch size of the same phases. By default each has its own."""
     extra_loss: str | None = None
     """A module:function from a training step to a term that is added to its loss, or to None."""
 

@@ -67,8 +67,8 @@ class LayersModel(LatentActionModel):
             return {"loss": self._free_movement_error(frames[rows]).mean()}
 
         trainer.fit(f"{name}/layers", self, loss, frames.training_rows, self.schedule)
-        surprise, moves = self._survey(frames, frames.sample(SURVEY_ROWS, rng))
-        self.layer.copy_(surprise.argmax())
+        unpredictability, moves = self._survey(frames, frames.sample(SURVEY_ROWS, rng))
+        self.layer.copy_(unpredictability.argmax())
         shares = F.one_hot(moves[:, self.layer], len(self.shifts)).float().mean(0)
         common = shares.argsort(descending=True, stable=True)[: self.latent_size]
         self.displacements[: len(common)] = common

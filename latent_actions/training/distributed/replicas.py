@@ -52,7 +52,7 @@ class Replica:
         state: list[Any] = [config, {name: tensor.cpu() for name, tensor in tensors.items()}]
         with reaching_other_ranks():
             distributed.broadcast_object_list(state, 0, self.group.handle, torch.device("cpu"))
-        return self.phase.take_up(*state) if rank() else done
+        return self.phase.load_state(*state) if rank() else done
 
     def backward(
         self, loss: Callable[[np.ndarray], Mapping[str, Tensor]], batch: np.ndarray, *signals: bool

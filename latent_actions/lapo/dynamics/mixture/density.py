@@ -97,19 +97,26 @@ class Mixture(nn.Module):
 
     @torch.no_grad()
     def assign(
-        self, state: Tensor, change: Tensor, posterior: Tensor, prior: Tensor, trust: Tensor, *, constant: bool = False
+        self,
+        state: Tensor,
+        change: Tensor,
+        posterior: Tensor,
+        prior: Tensor,
+        weights: Tensor,
+        *,
+        constant: bool = False,
     ) -> None:
         """Set the last layers, in closed form, to K codes with this (N, K) `posterior` and `prior`.
 
-        `trust` (N,) weighs the transitions. With `constant`, the effects do not depend on the state.
+        The (N,) `weights` are of the transitions. With `constant`, the effects do not depend on the state.
         """
         features = self.trunk(state)
         targets = (change - self.drift(state, features)) / self.unit
         inputs, count = features * (0 if constant else EFFECT_RATE), posterior.shape[1]
         for code in range(count):
-            self.slopes[code], self.offsets[code] = _ridge(inputs, targets, posterior[:, code] * trust)
+            self.slopes[code], self.offsets[code] = _ridge(inputs, targets, posterior[:, code] * weights)
         log_prior = (nn.functional.normalize(prior, p=1, dim=1) + 1e-3).log()
-        weight, bias = _ridge(self.prior_trunk(state), log_prior, torch.ones_like(trust))
+        weight, bias = _ridge(self.prior_trunk(state), log_prior, torch.ones_like(weights))
         self.prior.weight[:count], self.prior.bias[:count] = weight, bias
         self.count.fill_(count)
 

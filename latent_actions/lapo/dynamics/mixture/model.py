@@ -68,8 +68,8 @@ class MixtureModel(LatentActionModel):
         state, change = self._standardised(window)
         with torch.no_grad():
             evidence = padded(self.mixture(state, change).log_joint.log_softmax(1), self.latent_size, UNUSED)
-            surprise = (change - self.mixture.drift(state)) / self.mixture.unit
-        features = torch.cat([evidence.exp(), surprise.asinh()], 1)
+            residual = (change - self.mixture.drift(state)) / self.mixture.unit
+        features = torch.cat([evidence.exp(), residual.asinh()], 1)
         return Inference.categorical(evidence + self.correction(torch.cat([state, features], 1)), features)
 
     def step(self, past: Tensor, latents: Tensor) -> Tensor:

@@ -43,8 +43,8 @@ def regroup(
     if split:
         posterior, prior = _split(posterior, prior, best, mixture.capacity)
     order = posterior.sum(0).argsort(descending=True, stable=True)
-    trust = (-2 * fit.log_spread).exp() / (TAIL + best.square().sum(1))
-    mixture.assign(state, change, posterior[:, order], prior[:, order], trust)
+    weights = (-2 * fit.log_spread).exp() / (TAIL + best.square().sum(1))
+    mixture.assign(state, change, posterior[:, order], prior[:, order], weights)
 
 
 def confusion(posterior: Tensor, prior: Tensor) -> Tensor:

@@ -137,8 +137,8 @@ def _seed_codes(
         effects = residuals / (mixture.unit + 0.3 * mixture.unit.max())
         codes = _connected_pieces(state, effects, likeness, mixture.capacity, rng)
     members = F.one_hot(codes, mixture.capacity).float()
-    trust = 1 / (1 + ((residuals - residuals.quantile(0.5, 0)) / (3 * mixture.unit)).square().sum(1))
-    mixture.assign(state, change, members, members.mean(0).expand_as(members), trust, constant=likeness is None)
+    weights = 1 / (1 + ((residuals - residuals.quantile(0.5, 0)) / (3 * mixture.unit)).square().sum(1))
+    mixture.assign(state, change, members, members.mean(0).expand_as(members), weights, constant=likeness is None)
     left = change - mixture.experts(state)[torch.arange(len(codes)), codes]
     mixture.covariance.copy_((1.5 * left.abs().quantile(0.5, 0)).square().diag())
 
@@ -152,10 +152,10 @@ def _connected_pieces(state: Tensor, effects: Tensor, likeness: float, count: in
     graph = graph + graph.T
     degrees = graph.sum(1)[:, None]
     # Noise that is averaged along the edges again and again ends up nearly constant on each well-knit piece.
-    colours = rng.normal(size=(size, 2 * count)).astype(np.float32)
+    diffused = rng.normal(size=(size, 2 * count)).astype(np.float32)
     for _ in range(DIFFUSION_STEPS):
-        colours = graph @ colours / degrees
-    directions = F.normalize(torch.as_tensor(colours - colours.mean(0), device=state.device), dim=1)
+        diffused = graph @ diffused / degrees
+    directions = F.normalize(torch.as_tensor(diffused - diffused.mean(0), device=state.device), dim=1)
     # Where there are more pieces than codes, pieces with like effects share one.
     points = torch.cat([directions, likeness * effects.clamp(-2, 2)], 1)
     return torch.cdist(points, k_means(points[rng.permutation(size)], count)).argmin(1)

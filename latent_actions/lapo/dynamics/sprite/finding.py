@@ -74,10 +74,10 @@ def fit_layer(locator: Locator, trainer: Trainer, name: str, sample: Sample, nea
     trainer.fit(name, locator, loss, sample.indices, Schedule(steps, 32, 2e-2))
 
 
-def surprises(networks: SpriteNetworks, sample: Sample) -> Tensor:
+def unpredictability(networks: SpriteNetworks, sample: Sample) -> Tensor:
     """(layers,) how much each layer's displacement differs from the one before, less its locator's own wobble."""
 
-    def surprise(batch: np.ndarray) -> Tensor:
+    def of_batch(batch: np.ndarray) -> Tensor:
         clips = sample.clips(batch)
         tracks, current, found = networks.track(clips), Clips(clips.frames, clips.indices[:, CURRENT, None]), []
         changes = tracks.displacements.diff(dim=2)[:, :, 0].norm(dim=2)
@@ -87,4 +87,4 @@ def surprises(networks: SpriteNetworks, sample: Sample) -> Tensor:
             found.append(change.clamp(max=2) * followed - (again - positions).norm(dim=1).clamp(max=2))
         return torch.stack(found, 1)
 
-    return sample.map(surprise, SURVEYED).mean(0)
+    return sample.map(of_batch, SURVEYED).mean(0)

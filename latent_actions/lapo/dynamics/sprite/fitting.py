@@ -8,7 +8,7 @@ from latent_actions.lapo.dynamics.sprite import detector
 from latent_actions.lapo.dynamics.sprite.clips import CURRENT, Clips
 from latent_actions.lapo.dynamics.sprite.locator import LAYER, SEEN, layer_loss
 from latent_actions.lapo.dynamics.sprite.networks import SpriteNetworks
-from latent_actions.lapo.dynamics.sprite.painter import PATCH, Scene, divergence
+from latent_actions.lapo.dynamics.sprite.painter import PATCH, Scene, kl_divergence
 from latent_actions.lapo.dynamics.sprite.pixels import crop
 from latent_actions.lapo.dynamics.sprite.pushes import resolution, spreads
 from latent_actions.lapo.dynamics.sprite.sample import SURVEYED, Sample, as_bytes
@@ -61,8 +61,11 @@ def fit_pushes(
         positions, layer = locate(batch)
         scatter = pushes.loss(positions.diff(dim=1) - scrolls[batch]).mean()
         # Pushes stay the same if all positions shift alike, but the locator would then look in the wrong place.
-        astray = ((positions - centres[batch]).abs() - 0.5).relu().mean()
-        return {"loss": scatter + astray + layer_loss(layer, foregrounds[batch]).mean(), "noise": pushes.noise.mean()}
+        offset_penalty = ((positions - centres[batch]).abs() - 0.5).relu().mean()
+        return {
+            "loss": scatter + offset_penalty + layer_loss(layer, foregrounds[batch]).mean(),
+            "noise": pushes.noise.mean(),
+        }
 
     pushes.start(sample.map(lambda batch: locate(batch)[0].diff(dim=1) - scrolls[batch], 3 * SURVEYED))
     trainer.fit(name, nn.ModuleList([locator, pushes]), loss, sample.indices, Schedule(steps, 24, 2e-2))
@@ -96,7 +99,7 @@ def fit_codes(
         scene, patch = example(batch)
         mean, log_deviation = painter.effect(scene, patch)
         error = painter.error(scene, mean + log_deviation.exp() * torch.randn_like(mean), patch).mean()
-        nats = divergence(mean, log_deviation).mean()
+        nats = kl_divergence(mean, log_deviation).mean()
         return {"loss": error + EFFECT_COST * nats, "error": error, "nats": nats}
 
     def error(members: Tensor, effect: Tensor) -> Tensor:

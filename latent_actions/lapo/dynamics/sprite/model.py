@@ -75,7 +75,7 @@ class SpriteModel(LatentActionModel):
         near = sample.map(lambda batch: networks.detect(sample.clips(batch)).transpose(0, 1)).unbind(1)
         for index, (locator, rough) in enumerate(zip(networks.locators, near, strict=False)):
             finding.fit_layer(locator, trainer, f"{name}/layer {index + 1}", sample, rough[:, CURRENT], steps)
-        chosen = int(finding.surprises(networks, sample).argmax()) if len(near) > 1 else 0
+        chosen = int(finding.unpredictability(networks, sample).argmax()) if len(near) > 1 else 0
         if chosen:
             networks.layers.copy_(networks.layers.flip(0))
             networks.player, networks.rival = networks.rival, networks.player

@@ -91,6 +91,6 @@ class Painter(nn.Module):
         return (-0.5 * ((self.grid - centres[..., None, None]) / radius).square().sum(1, keepdim=True)).exp()
 
 
-def divergence(mean: Tensor, log_deviation: Tensor) -> Tensor:
+def kl_divergence(mean: Tensor, log_deviation: Tensor) -> Tensor:
     """(B,) KL from a standard normal. Paying for it leaves the effect with what the scene cannot tell."""
     return (0.5 * (mean.square() + (2 * log_deviation).exp() - 1) - log_deviation).sum(1)
