@@ -10,6 +10,7 @@ from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.agents.sb3.presets import ppo_options, ppo_settings
 from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.data.trajectories import digest
+from latent_actions.lapo.decoders.selection import decoder_class
 from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.dynamics.selection import model_class
 from latent_actions.lapo.policies import BACKBONES
@@ -35,10 +36,13 @@ def resolve(
     """
     method, dynamics, own = METHODS[s.method], model_class(seen, s.lapo), s.lapo.for_policy()
     network = standalone_network(seen, s.lapo) if method.from_scratch else network_for(seen, s.lapo, dynamics)
+    if "policy" in method.stages:
+        decoder_class(s.decoder, dynamics.categorical)  # One that does not suit is refused before any training.
     source: dict[str, Any] = {"env": s.env, "env_kwargs": s.env_kwargs, "explore_steps": s.explore_steps}
     if s.has_labels or method.labels == "all":
         known = given and fingerprint(given.actions.tolist())
         source = {"labels": s.labels, "labelled": labelled and digest(labelled), "actions in the data": known}
+    source["action_space"] = actions and actions.to_json()
     stage_1 = {f.name: getattr(s.lapo, f.name) for f in fields(s.lapo) if not f.name.startswith(("policy_", "network"))}
     stage_1 |= {"dynamics": DYNAMICS.name_of(dynamics), "action_steps": None}
     ppo = ppo_options(network, s.ppo_preset, method.from_scratch)
@@ -49,11 +53,7 @@ def resolve(
             "encoder": s.encoder and file_digest(s.encoder / CONFIG),
             **stage_1,
             "schedule": asdict(dynamics.schedule_for(seen, s.lapo)),
-            **(
-                source | {"action_space": actions and actions.to_json()}
-                if dynamics.uses_labels and s.has_labels
-                else {}
-            ),
+            **(source if dynamics.uses_labels and s.has_labels else {}),
         },
         "policy": {
             "network": network,
@@ -62,12 +62,7 @@ def resolve(
             },
             "schedule": asdict(BACKBONES[network].schedule),
         },
-        "decoder": {
-            **source,
-            "action_space": actions and actions.to_json(),
-            "decoder": s.decoder,
-            "finetune_policy": s.finetune_policy,
-        },
+        "decoder": {**source, "decoder": s.decoder, "finetune_policy": s.finetune_policy},
         "finetune": {"env": s.env, "env_kwargs": s.env_kwargs, "ppo": ppo_settings(ppo["preset"], 1) | ppo},
     }
     return {stage: as_stored(values) for stage, values in resolved.items()}

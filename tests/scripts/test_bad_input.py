@@ -51,6 +51,7 @@ def inputs(run, tmp_path):
     [
         ("--env Pendulum-v1", "continuous"),
         ("--env Nowhere-v0", "Unknown environment"),
+        ("--env CartPole-v1 --latent vq --decoder table", "needs a categorical latent"),
         ("--env no_such_module:make", "cannot be imported"),
         ("--env endless:make --epsilon 1", "time limit"),
         ("--env FrozenLake-v1", "no scripted demonstrator"),

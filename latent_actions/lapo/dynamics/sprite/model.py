@@ -43,7 +43,6 @@ class SpriteModel(LatentActionModel):
 
     def __init__(self, preprocessing: Preprocessing, settings: Settings) -> None:
         super().__init__(preprocessing, settings)
-        self.steps = self.schedule.steps
         self.networks = SpriteNetworks(preprocessing.frame_shape, settings.n_codes)
 
     @classmethod
@@ -54,8 +53,8 @@ class SpriteModel(LatentActionModel):
         rows = frames.sample(CAMERA_ROWS, trainer.rng("camera"))
         self.units.fit(frames[rows])
         self.networks.camera.fit(frames.around(rows, np.array([0, 1, 4])))
-        sample = self._sample(frames, 8 * self.steps, trainer.rng(name))
-        finding.fit_detector(self.networks, trainer, f"{name}/detector", sample, self.steps)
+        sample = self._sample(frames, 8 * self.schedule.steps, trainer.rng(name))
+        finding.fit_detector(self.networks, trainer, f"{name}/detector", sample, self.schedule.steps)
         self.eval()
 
     def validation_loss(self, frames: Frames, rows: np.ndarray) -> float:
@@ -64,7 +63,7 @@ class SpriteModel(LatentActionModel):
         return -finding.likelihoods(self.networks, sample).max().item()
 
     def finish(self, trainer: Trainer, name: str, frames: Frames) -> None:
-        networks, steps = self.networks, self.steps
+        networks, steps = self.networks, self.schedule.steps
         sample = self._sample(frames, 35 * steps, trainer.rng(name))
         finding.fit_detector(networks, trainer, f"{name}/detector", sample, 3 * steps)
         if finding.likelihoods(networks, sample).max() < finding.UNIQUE:
