@@ -14,8 +14,8 @@ from latent_actions.storage.locks import locked
 
 
 @pytest.fixture(params=["dataset", "model"])
-def stored(request, cart_pole, cart_pole_model):
-    return cart_pole if request.param == "dataset" else cart_pole_model
+def stored(request, cart_pole, checkout):
+    return cart_pole if request.param == "dataset" else LAPO.load(checkout / "tests/fixtures/format-1/run/lapo")
 
 
 def test_space_is_checked_before_a_large_write(stored, tmp_path, monkeypatch, contents):

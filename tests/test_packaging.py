@@ -35,47 +35,37 @@ def source(checkout, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wheel(source, python, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    python(*PIP, "wheel", *OFFLINE, "--wheel-dir", folder, source)
+    """Built from a clone, as `pip install git+URL` builds it, so that what git ignores or mangles is missed."""
+    folder, origin = tmp_path_factory.mktemp("wheel"), source
+    # Inside a git hook these variables point at the real repository.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    env["GIT_CONFIG_GLOBAL"] = os.devnull
+    if shutil.which("git"):
+        for words in ("init", "add .", "-c user.name=test -c user.email=test@example.com commit -m Copy"):
+            subprocess.run(["git", *words.split()], cwd=source, env=env, check=True, capture_output=True)
+        origin = f"git+{source.as_uri()}"
+    python(*PIP, "wheel", *OFFLINE, "--wheel-dir", folder, origin, env=env)
     return next(folder.glob("*.whl"))
-
-
-@pytest.fixture
-def git_url(source, monkeypatch):
-    if shutil.which("git") is None:
-        pytest.skip("needs git")
-    for name in [name for name in os.environ if name.startswith("GIT_")]:
-        monkeypatch.delenv(name)  # Inside a git hook these point at the real repository.
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
-    for words in ("init", "add .", "-c user.name=test -c user.email=test@example.com commit -m Copy"):
-        subprocess.run(["git", *words.split()], cwd=source, check=True, capture_output=True)
-    return f"git+{source.as_uri()}"
 
 
 def test_the_wheel_holds_every_module_under_one_name(wheel, source):
     expected = {"latent_actions/py.typed", "latent_actions/agents/reports/style.css"}
     for folder in ("latent_actions", *LINKED):
         prefix = "" if folder == "latent_actions" else "latent_actions/"
-        expected |= {prefix + file.relative_to(source).as_posix() for file in (source / folder).rglob("*.py")}
+        modules = (file for pattern in ("*.py", "*.pyi") for file in (source / folder).rglob(pattern))
+        expected |= {prefix + file.relative_to(source).as_posix() for file in modules}
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
 
 
-@pytest.mark.parametrize(
-    ("origin", "line", "product"),
-    [
-        ("wheel", "train --method bc-all --policy-steps 2 --finetune-steps 0 --episodes 1", "agent.zip"),
-        ("git_url", "collect", "manifest.json"),
-    ],
-    ids=["wheel", "git"],
-)
-def test_an_install_runs_beside_a_projects_own_envs_and_agents(origin, line, product, request, python, tmp_path):
+def test_an_install_runs_beside_a_projects_own_envs_and_agents(wheel, python, tmp_path):
     site, project = tmp_path / "site", tmp_path / "project"
-    python(*PIP, "install", *OFFLINE, "--no-compile", "--target", site, request.getfixturevalue(origin))
+    python(*PIP, "install", *OFFLINE, "--no-compile", "--target", site, wheel)
     for folder in LINKED:
         (project / folder).mkdir(parents=True)
         (project / folder / "__init__.py").touch()
     (project / "envs" / "mine.py").write_text("import gymnasium\ndef make(): return gymnasium.make('CartPole-v1')")
-    line += " --env envs.mine:make --steps 200 --out out"
-    python("-c", RUN_INSTALLED, site, *line.split(), cwd=project, env=os.environ | {"PYTHONPATH": str(site)})
-    assert (project / "out" / product).exists()
+    line = "train --env envs.mine:make --steps 200 --method bc-all --policy-steps 2 --finetune-steps 0 --episodes 1"
+    env = os.environ | {"PYTHONPATH": str(site)}
+    python("-c", RUN_INSTALLED, site, *line.split(), "--out", "out", cwd=project, env=env)
+    assert (project / "out" / "agent.zip").exists()

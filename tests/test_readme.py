@@ -1,7 +1,9 @@
 import re
 
+from stable_baselines3 import PPO
+
 from latent_actions import Trajectories
-from latent_actions.agents import evaluate, load_agent
+from latent_actions.agents import evaluate
 
 
 def test_the_readmes_own_recording_trains_an_agent(checkout, command):
@@ -10,4 +12,4 @@ def test_the_readmes_own_recording_trains_an_agent(checkout, command):
     assert (Trajectories.load("mine.npz").actions == -1).all()
     brief = "--restarts 1 --n-codes 4 --action-steps 200 --policy-steps 300 --finetune-steps 0 --episodes 1"
     command(f"train --env CartPole-v1 --data mine.npz --out run {brief}")
-    assert evaluate(load_agent("run"), "CartPole-v1", 3).mean > 200
+    assert evaluate(PPO.load("run/agent.zip", device="cpu"), "CartPole-v1", 3).mean > 200

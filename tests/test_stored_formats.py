@@ -12,6 +12,7 @@ from latent_actions import LAPO, Trajectories
 from latent_actions.agents import evaluate, load_agent
 from latent_actions.agents.sweeps.folder import SweepFolder
 from latent_actions.agents.sweeps.grid import read_grid
+from tests import toy
 
 STORED = Path(__file__).parent / "fixtures" / "format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -54,7 +55,8 @@ def test_the_agent_acts_as_it_did(data, load):
     assert evaluate(agent, "CartPole-v1", 2).mean > 200
 
 
-def test_the_run_can_be_extended(command):
+def test_the_run_can_be_extended(command, monkeypatch):
+    monkeypatch.setattr("latent_actions.agents.sb3.presets.ROLLOUT", toy.ROLLOUT)
     shutil.copytree(STORED / "run", "run")
     command(f"{EXPECTED['command']} --finetune-steps 1 --out run")
     assert list(json.loads(Path("run/config.json").read_text())["stages"])[-1] == "finetune"

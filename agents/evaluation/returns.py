@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit  # Student's quantiles. `scipy.stats` would add to every command's start-up.
 
 from latent_actions.envs.procgen.games import GAMES
 
@@ -24,7 +24,7 @@ class Evaluation:
     def interval(self) -> tuple[float, float]:
         """The 95% Student interval of the mean."""
         count = len(self.returns)
-        half = float(stats.t.ppf(0.975, count - 1) * stats.sem(self.returns)) if count > 1 else 0.0
+        half = float(stdtrit(count - 1, 0.975) * (np.std(self.returns, ddof=1) / count**0.5)) if count > 1 else 0.0
         return self.mean - half, self.mean + half
 
     def summary(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy  # It loads `stats`, which is slow, on first use.
 
 from latent_actions.agents.evaluation.returns import Evaluation, ProcgenEvaluation
 from latent_actions.storage.files import write_csv, write_json
@@ -42,7 +42,7 @@ def interquartile_mean(scores: Sequence[Sequence[float]], seed: int = 0) -> tupl
 
     def statistic(games: Sequence[np.ndarray]) -> Any:
         pooled = np.concatenate([runs.repeat(common // runs.shape[-1], -1) for runs in games], -1)
-        return stats.trim_mean(pooled, 0.25, axis=-1)
+        return scipy.stats.trim_mean(pooled, 0.25, axis=-1)
 
     value = float(statistic([np.array(runs, float) for runs in scores]))
     if common == 1:

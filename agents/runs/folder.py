@@ -5,6 +5,7 @@ import os
 import platform
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -245,7 +246,11 @@ def _outputs(settings: dict[str, Any], stages: Iterable[Stage]) -> set[str]:
     return {name for stage in stages for name in OUTPUTS[stage] if not unused.get(name)}
 
 
+# Each look-up searches the path and parses a package's metadata, and every save asks.
+_version = cache(version)
+
+
 def _versions(settings: dict[str, Any]) -> dict[str, str]:
     packages = [*PACKAGES, installed_backend().package] if game_of(settings.get("env")) else PACKAGES
     ours = {"python": platform.python_version(), "latent-actions": __version__}
-    return ours | {package: version(package) for package in packages}
+    return ours | {package: _version(package) for package in packages}

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from latent_actions.scripts.main import main
+from tests.toy import shrink, toy_sizes  # noqa: F401
 
 
 @pytest.fixture(scope="session")
@@ -15,14 +16,22 @@ def brief():
 @pytest.fixture(scope="session")
 def training(brief):
     """The command, but for its --out, that made `run`."""
-    return f"train --env LatentActions/PointMass-v0 --steps 400 --explore-steps 32 {brief} --finetune-steps 1"
+    return f"train --env LatentActions/PointMass-v0 --steps 160 --explore-steps 32 {brief} --finetune-steps 1"
 
 
 @pytest.fixture(scope="session")
 def finished_run(training, tmp_path_factory):
     folder = tmp_path_factory.mktemp("finished") / "run"
-    assert main([*shlex.split(training), "--out", str(folder)]) == 0
+    with pytest.MonkeyPatch.context() as patch:
+        shrink(patch.setattr)
+        assert main([*shlex.split(training), "--out", str(folder)]) == 0
     return folder
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Spares `train` a page that the test does not look at."""
+    monkeypatch.setattr("latent_actions.agents.pipeline.write_report", lambda *_: None)
 
 
 @pytest.fixture

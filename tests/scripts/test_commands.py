@@ -63,5 +63,5 @@ def test_label_gives_codes_alone_before_there_is_a_decoder(command, training):
     command(f"{training} --until actions --out run")
     command("label run run/data --out labels.csv")
     rows = list(csv.DictReader(Path("labels.csv").read_text().splitlines()))
-    assert len(rows) == 400
+    assert len(rows) == 160
     assert all(row["action"] == "" and row["code"].isdigit() for row in rows)

@@ -199,7 +199,7 @@ def test_an_image_models_examples_are_recorded_transitions_of_their_code(report)
     [
         ("--until data", "stop after its data stage", "What each code does", "not learned its latent actions"),
         ("--until policy --labels 32 --force", "stop after its policy stage", "Codes and actions", "not been decoded"),
-        ("--method bc --labels 32", "32 labels and no environment steps", "Latent actions", "cloning the labels"),
+        ("--method bc --labels 32", "32 labels and no environment steps", "Latent actions", "cloning on the labels"),
         ("--method ppo", "no labels and 1,024 environment steps", "Returns", "untrained"),
         ("--decoder features --labels 32 --force", "32 labels", "Codes and actions", "no code-to-action table"),
         ("--latent vq --history 2 --future 2", "the agent returns", "Codes and actions", "decoder is a network"),

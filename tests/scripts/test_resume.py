@@ -15,12 +15,13 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from latent_actions import LAPO, Trajectories
 from latent_actions.agents import load_agent
 from latent_actions.agents.sb3.checkpoints import steps_taken
-from latent_actions.agents.sb3.presets import ROLLOUT
 from latent_actions.data.trajectories import digest
 from latent_actions.envs import episode_log
 from latent_actions.envs.world import WorldEnv
 from tests.scripts import victim
+from tests.toy import ROLLOUT
 
+FORAGE = """--env LatentActions/Forage-v0 --env-kwargs '{"max_episode_steps": 8}' --steps 48 --batch-size 2"""
 COLLECT = "collect --env LatentActions/PointMass-v0 --steps 400 --environments 0 1 --out data"
 
 
@@ -76,9 +77,9 @@ def test_a_kill_while_stages_are_discarded_leaves_none_of_them(command, training
     [
         ("--restarts 2 --action-steps 20", 24, [SIGINT]),
         ("--latent vq --action-steps 8 --until policy", 4, [SIGTERM, SIGTERM]),
-        ("--decoder state --labels 64 --latent vq", -200, [SIGTERM]),
+        ("--decoder state --labels 64 --latent vq", -4, [SIGTERM]),
         ("--method idm --labels 64", 7, [SIGKILL]),
-        ("--env LatentActions/Forage-v0 --steps 100 --until policy --episodes 1", 7, [SIGKILL]),
+        (f"{FORAGE} --action-steps 1 --policy-steps 2 --until policy", 7, [SIGKILL]),
     ],
 )
 def test_training_goes_on_from_the_step_that_it_reached(options, moment, numbers, command, training, updates):
@@ -101,14 +102,14 @@ def test_an_encoder_resumes_exactly_and_only_from_its_own_data(command, contents
     command(COLLECT)
     command(f"{line} --out unbroken")
     total = len(updates)
-    assert victim.run(f"{line} --out encoder", victim.at_update, 17, [SIGKILL], 0) == -SIGKILL
+    assert victim.run(f"{line} --out encoder", victim.at_update, 7, [SIGKILL], 0) == -SIGKILL
     data = Trajectories.load("data")
     Trajectories(replace(e, environment=1 - e.environment) for e in data.episodes).save("swapped")
     for change in ("--data swapped", "--contrast 1"):
         assert "unfinished encoder" in command(f"{line} {change} --out encoder", status=1).err
     updates.clear()
     command(f"{line} --out encoder")
-    assert len(updates) == total - 16
+    assert len(updates) == total - 6
     assert contents(Path("encoder")) == contents(Path("unbroken"))
 
 
@@ -140,12 +141,14 @@ def test_ppo_goes_on_from_its_last_update(number, seconds_between_saves, command
     assert "stages finetune do" in command(f"{line} --finetune-steps 2", status=1).err
     command(f"{line} --finetune-steps 1")
     command(line)
-    assert 0 < len(updates) <= 40
+    assert 0 < len(updates) <= 5, "one rollout's epochs"
     assert load_agent(run).num_timesteps == 3 * ROLLOUT
     assert not (run / "unfinished").exists()
 
 
-@pytest.mark.parametrize(("reward", "event"), [(np.nan, "gave NaN at step 4104"), (1e38, "became nan at step 6144")])
+@pytest.mark.parametrize(
+    ("reward", "event"), [(np.nan, f"gave NaN at step {2 * ROLLOUT + 8}"), (1e38, f"became nan at step {3 * ROLLOUT}")]
+)
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_ppo_stops_at_nan_and_keeps_its_last_good_update(reward, event, command, training, run, monkeypatch):
     step = WorldEnv.step
@@ -185,7 +188,8 @@ def test_a_young_recording_is_made_again_and_comes_out_the_same(command):
 
 def test_a_forced_recording_resumes_and_until_then_the_old_run_stands(command, training, run, monkeypatch):
     line, before = f"{training} --seed 1 --until data --force --out run", result(run)
-    assert victim.run(line, victim.at_episode, 20, SIGKILL, 0) == -SIGKILL
+    # Each command first records a single step, to see the environment's spaces.
+    assert victim.run(line, victim.at_episode, 1 + 6, SIGKILL, 0) == -SIGKILL
     command(f"{training} --out run")
     assert result(run)[1:] == before[1:]
     added, add = [], episode_log.EpisodeLog.add
@@ -193,7 +197,7 @@ def test_a_forced_recording_resumes_and_until_then_the_old_run_stands(command, t
         episode_log.EpisodeLog, "add", lambda self, episode: added.append(episode) or add(self, episode)
     )
     command(line)
-    assert len(added) == len(Trajectories.load(run / "data").episodes) - 20
+    assert len(added) == 1 + len(Trajectories.load(run / "data").episodes) - 6
     assert not (run / "unfinished").exists()
 
 

@@ -22,7 +22,7 @@ def rows(name):
 
 
 @pytest.fixture
-def started(monkeypatch):
+def started(monkeypatch, no_report):
     """Runs jobs in this process, which spares each the import of torch, and lists them."""
     names = []
 
@@ -35,7 +35,6 @@ def started(monkeypatch):
                 yield runner.Outcome(name, runner.log_of(name, logs), failure=str(error))
 
     monkeypatch.setattr(runner, "run_jobs", run_here)
-    monkeypatch.setattr("latent_actions.agents.pipeline.write_report", lambda *_: None)
     return names
 
 

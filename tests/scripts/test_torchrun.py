@@ -14,6 +14,7 @@ from torch.distributed import run
 from latent_actions import EBVAE
 from latent_actions.envs import collect
 from latent_actions.scripts import main as program
+from tests import toy
 from tests.scripts import victim
 from tests.training.launcher import LOOPBACK, launch, printed, status
 
@@ -21,6 +22,7 @@ pytestmark = pytest.mark.filterwarnings("default::UserWarning")
 
 
 def run_command(rank, line, killed_at=None):
+    toy.shrink()
     if killed_at:
         victim.at_update(killed_at if rank else -1, [signal.SIGKILL], 0)
     return program.main(shlex.split(line))
@@ -42,6 +44,7 @@ def test_train_resumes_after_a_rank_is_killed_and_the_first_does_the_rest(traini
 
 
 def torchrun(node, line):
+    toy.shrink()
     os.environ.update(LOOPBACK)
     sys.stdout = sys.stderr = Path(f"printed-{node}").open("w", buffering=1)  # noqa: SIM115
     run.main(shlex.split(line))

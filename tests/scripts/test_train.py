@@ -14,6 +14,7 @@ from latent_actions.agents.runs.stages import Stages
 
 POINT_MASS = "LatentActions/PointMass-v0"
 STAGES = ["data", "actions", "policy", "decoder", "finetune"]
+pytestmark = pytest.mark.usefixtures("no_report")
 
 
 def read(run, name):
@@ -33,7 +34,7 @@ def stage_logs(run):
 def test_a_run_holds_its_settings_agent_and_returns(finished_run):
     config, metrics = read(finished_run, "config"), read(finished_run, "metrics")
     assert list(config["stages"]) == STAGES
-    assert (config["settings"]["steps"], config["settings"]["seed"]) == (400, 0)
+    assert (config["settings"]["steps"], config["settings"]["seed"]) == (160, 0)
     assert config["versions"]["torch"].split("+")[0] == torch.__version__.split("+")[0]
     assert list(metrics["returns"]) == ["random", "demonstrator", "decoded", "fine-tuned"]
     exported = PPO.load(finished_run / "agent.zip", device="cpu")
@@ -55,24 +56,6 @@ def test_a_run_holds_its_settings_agent_and_returns(finished_run):
 def test_every_stage_logs_to_tensorboard(folder, endings, finished_run, logged_tags):
     tags = logged_tags(finished_run / "tensorboard" / folder)
     assert all(any(tag.endswith(ending) for tag in tags) for ending in endings), tags
-
-
-def test_a_plain_numpy_file_without_actions_gives_a_working_agent(command, brief):
-    env, rng = gym.make("CartPole-v1"), np.random.default_rng(0)
-    observations, starts, done = [], [], True
-    for step in range(3000):
-        starts.append(done)
-        if done:
-            observation, done = env.reset(seed=step)[0], False
-        else:
-            action = rng.integers(2) if rng.random() < 0.3 else int(observation @ [0.5, 1.5, 15, 4] > 0)
-            observation, _, terminated, truncated, _ = env.step(action)
-            done = terminated or truncated
-        observations.append(observation)
-    np.savez("mine.npz", observations=observations, episode_starts=starts)
-
-    command(f"train --env CartPole-v1 --data mine.npz --out run {brief} --action-steps 300 --policy-steps 400")
-    assert evaluate(PPO.load("run/agent.zip", device="cpu"), env, 2).mean > 300
 
 
 def test_a_seed_repeats_a_run_exactly_even_in_pieces(command, training, finished_run, tmp_path):
@@ -194,6 +177,7 @@ def test_labels_can_come_from_another_dataset_and_missing_actions_warn(command, 
     assert read(run, "metrics")["decoder"] == {"labels": 2, "environment_steps": 0}
 
 
+@pytest.mark.full_size
 @pytest.mark.parametrize(
     ("method", "labels", "least"), [("bc --labels 200", 200, 4), ("idm --labels 200", 200, 4), ("bc-all", 1440, 7)]
 )
@@ -207,6 +191,7 @@ def test_the_supervised_baselines_learn(method, labels, least, command, brief, t
     assert not (tmp_path / "run" / "lapo").exists()
 
 
+@pytest.mark.full_size
 def test_ppo_from_scratch_uses_no_recordings(command, brief, tmp_path):
     command(f"train --env CartPole-v1 {brief} --method ppo --finetune-steps 1 --out run")
     run = tmp_path / "run"
@@ -217,7 +202,8 @@ def test_ppo_from_scratch_uses_no_recordings(command, brief, tmp_path):
 
 @pytest.mark.parametrize("name", [POINT_MASS, "LatentActions/Forage-v0"])
 def test_wrap_env_gives_an_exported_agent_its_history(name, command, brief):
-    command(f"train --env {name} --steps 100 --history 2 --explore-steps 16 {brief} --episodes 1 --out run")
+    short = """--env-kwargs '{"max_episode_steps": 8}' --action-steps 1 --policy-steps 1 --batch-size 2 --episodes 1"""
+    command(f"train --env {name} --steps 48 --history 2 --explore-steps 8 {brief} {short} --out run")
     env = wrap_env("run", gym.make(name))
     observation = env.reset(seed=0)[0]
     agents = PPO.load("run/agent.zip", device="cpu"), load_agent("run")

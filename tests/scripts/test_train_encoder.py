@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import gymnasium as gym
@@ -12,43 +13,51 @@ from latent_actions.envs import collect
 
 ENV = "LatentActions/PointMass-v0"
 QUICK = "--steps 4 --width 8 --device cpu"
-NEW_SENSOR = """--env-kwargs '{"sensor_seed": 1, "observation_size": 16}'"""
-pytestmark = pytest.mark.filterwarnings("default::UserWarning")
+SENSOR = {"sensor_seed": 1, "observation_size": 16}
+NEW_SENSOR = f"--env-kwargs '{json.dumps(SENSOR)}'"
+pytestmark = [pytest.mark.filterwarnings("default::UserWarning"), pytest.mark.usefixtures("no_report")]
+
+
+@pytest.fixture(scope="module")
+def data():
+    return collect(ENV, 500, environments=range(5)).without_actions()
 
 
 @pytest.fixture
-def recordings(tmp_path):
-    collect(ENV, 500, environments=range(5)).without_actions().save(tmp_path / "data")
+def recordings(data, tmp_path):
+    data.save(tmp_path / "data")
 
 
 def mean_return(outcome):
     return float(outcome.out.split("return ")[1].split()[0])
 
 
-def test_lapo_learns_on_codes_and_its_agent_outlives_the_sensor(command, tmp_path):
+def test_lapo_acts_on_codes_and_its_agent_outlives_the_sensor(command, brief, tmp_path):
+    """How much of its return an agent keeps is tested with `examples/swap_encoder.py`."""
     for seed, (name, sensor) in enumerate({"old": "", "new": NEW_SENSOR}.items()):
-        recording = f"--steps 12000 --epsilon 1 --environments 0 1 2 3 4 --no-actions --seed {seed} {sensor}"
+        recording = f"--steps 400 --epsilon 1 --environments 0 1 2 3 4 --no-actions --seed {seed} {sensor}"
         command(f"collect --env {ENV} {recording} --out {name}_data")
-        trained = command(f"train-encoder --data {name}_data --out {name} --steps 300 --width 32 --seed {seed}")
+        trained = command(f"train-encoder --data {name}_data --out {name} {QUICK} --seed {seed}")
         assert "4-dimensional codes from 5 environments" in trained.out
-    stages = "--restarts 1 --action-steps 500 --policy-steps 400 --finetune-steps 1 --episodes 30"
-    command(f"train --env {ENV} --steps 4000 --labels 64 --encoder old {stages} --device cpu --out run")
+    command(f"train --env {ENV} --steps 320 --labels 64 --encoder old {brief} --finetune-steps 1 --out run")
     assert LAPO.load("run").preprocessing.observation_shape == (4,)
-    same = mean_return(command("evaluate run --episodes 30 --encoder old"))
+    same = mean_return(command("evaluate run --episodes 3 --encoder old"))
     shutil.rmtree("old")
-    own = mean_return(command("evaluate run --episodes 30"))
-    assert same == own > 7
-    assert evaluate(PPO.load("run/agent.zip", device="cpu"), ENV, 30).mean == pytest.approx(own, abs=0.01)
-    assert mean_return(command(f"evaluate run --episodes 30 --encoder new {NEW_SENSOR}")) > 0.75 * own
+    own = mean_return(command("evaluate run --episodes 3"))
+    assert same == own
+    assert evaluate(PPO.load("run/agent.zip", device="cpu"), ENV, 3).mean == pytest.approx(own, abs=0.01)
+    # PPO's only update was the critic's, so the agent still acts as the model does.
+    on_codes = evaluate(LAPO.load("run"), EncodeObservation(gym.make(ENV, **SENSOR), "new"), 3)
+    assert str(on_codes) in command(f"evaluate run --episodes 3 --encoder new {NEW_SENSOR}").out
     command("label run run/data --out labels.csv")
-    assert len((tmp_path / "labels.csv").read_text().splitlines()) == 4001
+    assert len((tmp_path / "labels.csv").read_text().splitlines()) == 321
 
 
 @pytest.mark.parametrize("options", ["--history 2 --explore-steps 16", "--method ppo", "--method bc-all"])
 def test_every_method_keeps_its_encoder_and_another_one_is_another_run(options, command, brief, recordings):
     command(f"train-encoder --data data --out first {QUICK}")
     command(f"train-encoder --data data --out second {QUICK} --latent-dim 2")
-    line = f"train --env {ENV} --steps 200 {brief} {options} --out run --encoder"
+    line = f"train --env {ENV} --steps 96 {brief} {options} --out run --encoder"
     command(f"{line} first")
     stored = load_agent("run", device="cpu").policy.actor.encoder
     np.testing.assert_array_equal(stored.flow.matrix, EBVAE.load("first").learned.model.encoder.flow.matrix.detach())

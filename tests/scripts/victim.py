@@ -15,16 +15,21 @@ from latent_actions.envs import episode_log
 from latent_actions.envs.world import WorldEnv
 from latent_actions.scripts.main import main
 from latent_actions.storage import resuming
+from tests import toy
 
 # Forks of one server, so that torch is imported once and not for every kill.
 PROCESSES = multiprocessing.get_context("forkserver")
 OURS = [
     __name__,
     "latent_actions.agents.pipeline",
+    "latent_actions.agents.methods.lapo",
+    "latent_actions.agents.reports.summary",
+    "latent_actions.lapo.dynamics.mixture.model",
+    "latent_actions.lapo.policies.backbones",
     "latent_actions.scripts.train",
     "latent_actions.envs.point_mass",
 ]
-PROCESSES.set_forkserver_preload([*OURS, "pytest", "torch._dynamo", "torch.utils.tensorboard"])
+PROCESSES.set_forkserver_preload([*OURS, "torch._dynamo", "torch.utils.tensorboard", "typeguard"])
 
 
 def start(line, trap, *arguments):
@@ -44,6 +49,7 @@ def run(line, trap, *arguments):
 def _run(line, trap, arguments):
     sys.stdout = sys.stderr = Path("printed").open("w", buffering=1)  # noqa: SIM115
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A test run in the background inherits it ignored.
+    toy.shrink()
     trap(*arguments)
     sys.exit(main(shlex.split(line)))
 

@@ -16,7 +16,7 @@ from latent_actions.training import Trainer, resolve_device, transfers
 from latent_actions.training.precision import MixedPrecision
 
 CPU, META = torch.device("cpu"), torch.device("meta")
-BRIEF = {"restarts": 1, "n_codes": 4, "action_steps": 2, "policy_steps": 2}
+BRIEF = {"restarts": 1, "n_codes": 4, "action_steps": 2, "policy_steps": 2, "batch_size": 4}
 needs_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 

@@ -88,12 +88,12 @@ def test_two_gpus_match_one():
 def learn_everything(rank, out):
     """A user's script. Each rank leaves what its models make of the data."""
     warnings.simplefilter("ignore")
-    vectors, images = collect(POINT_MASS, 400, environments=range(4)), collect(FORAGE, 100)
+    vectors, images = collect(POINT_MASS, 400, environments=range(4)), collect(FORAGE, 48)
     brief = {"device": "cpu", "restarts": 1, "n_codes": 4, "action_steps": 8, "policy_steps": 4}
     cases = {
         "vq": (vectors, {"latent": "vq", "restarts": 2}),
         "gumbel": (vectors, {"dynamics": "free-form", "estimator": "gumbel"}),
-        "sprite": (images, {"action_steps": 1, "network": "centred"}),
+        "sprite": (images, {"action_steps": 1, "policy_steps": 1, "batch_size": 4, "network": "centred"}),
     }
     found = {}
     for name, (data, settings) in cases.items():
@@ -150,9 +150,9 @@ def compare_each_phase(rank):
         compared.append(arguments[1])
         fit_phase(*arguments, **options)
 
-    images = collect(FORAGE, 100)
+    images = collect(FORAGE, 48)
     Trainer.fit = checked
-    LAPO(device="cpu", restarts=1, action_steps=1, policy_steps=1).learn(images)
+    LAPO(device="cpu", restarts=1, action_steps=1, policy_steps=1, batch_size=4).learn(images)
     LAPO(device="cpu", restarts=1, n_codes=4, action_steps=12).learn_actions(collect(POINT_MASS, 400))
     print(*compared)
 

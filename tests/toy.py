@@ -1,0 +1,33 @@
+"""Toy sizes for what no setting reaches. They are for tests of what a program does, not of how well it learns."""
+
+import os
+from dataclasses import replace
+
+import pytest
+
+from latent_actions.agents.sb3 import presets
+from latent_actions.lapo.dynamics.mixture import search
+from latent_actions.training import Trainer
+
+ROLLOUT, MOST_STEPS, LARGEST_BATCH = 256, 10, 16
+_scheduled = Trainer.scheduled
+
+
+def shrink(patch=setattr):
+    """`patch` is `monkeypatch.setattr`, unless the process is the test's own."""
+    patch(Trainer, "scheduled", _capped)
+    patch(search, "ROUNDS", 2)
+    patch(presets, "ROLLOUT", ROLLOUT)
+    patch(os, "fsync", lambda _: None)  # Only a power cut could tell, and a run has 150 of them.
+
+
+@pytest.fixture(autouse=True)
+def toy_sizes(request, monkeypatch):
+    """Applies wherever it is imported, except to the tests that are marked `full_size`."""
+    if not request.node.get_closest_marker("full_size"):
+        shrink(monkeypatch.setattr)
+
+
+def _capped(trainer, schedule):
+    usual = _scheduled(trainer, schedule)
+    return replace(usual, steps=min(usual.steps, MOST_STEPS), batch_size=min(usual.batch_size, LARGEST_BATCH))
