@@ -6,8 +6,9 @@ PYTHON_310 ?= $(shell for python in python3.10 $$(pyenv root 2>/dev/null)/versio
 	$$python -c '' 2>/dev/null && echo $$python && break; done)
 NEED_PYTHON_310 = $(or $(PYTHON_310),$(error There is no Python 3.10; install one, or set PYTHON_310 to its path))
 VENV_310 ?= .venv-3.10
+SEEDS ?= 0 1 2 3 4 5 6 7 8 9
 
-.PHONY: install demo test procgen-venv test-python-3.10 which-python-3.10
+.PHONY: install demo test test-seeds procgen-venv test-python-3.10 which-python-3.10
 
 install: .venv/installed
 
@@ -29,6 +30,12 @@ test: .venv/installed-procgen
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p latent_actions
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup -rfEs
+
+# A test of learning must not owe its pass to one seed. Run this after changing such a test, or how a model is trained.
+test-seeds: .venv/installed-procgen
+	status=0; for seed in $(SEEDS); do echo "Seed $$seed"; \
+		OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup -q -m learning --seed $$seed || status=1; \
+	done; exit $$status
 
 # OpenAI's procgen without torch. Once it is built, the tests compare the two back ends.
 procgen-venv: .venv-procgen/installed

@@ -23,10 +23,10 @@ def learn_encoder(sensor: dict[str, int], seed: int) -> EBVAE:
     return EBVAE(latent_dim=4, seed=seed, steps=400, width=64).learn(recordings.without_actions())
 
 
-def main() -> dict[str, float]:
-    old, new = learn_encoder(OLD_SENSOR, seed=0), learn_encoder(NEW_SENSOR, seed=1)
+def main(seed: int = 0) -> dict[str, float]:
+    old, new = learn_encoder(OLD_SENSOR, seed), learn_encoder(NEW_SENSOR, seed + 1)
     copies = VecEncodeObservation(make_vec_env(lambda: gym.make(ENV, **OLD_SENSOR), 32), old)
-    agent = PPO("MlpPolicy", copies, n_steps=32, batch_size=256, n_epochs=5, learning_rate=3e-3, gamma=0.5, seed=0)
+    agent = PPO("MlpPolicy", copies, n_steps=32, batch_size=256, n_epochs=5, learning_rate=3e-3, gamma=0.5, seed=seed)
     agent.learn(12_000)
     return {
         "random play": evaluate("random", ENV, 50).mean,

@@ -14,6 +14,7 @@ import torch
 from latent_actions import LAPO
 from latent_actions.envs import collect
 from latent_actions.scripts.main import main
+from latent_actions.training import Schedule
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
 SLOW_FIXTURES = {
@@ -24,7 +25,12 @@ SLOW_FIXTURES = {
 collect_ignore = ["data/test_minari.py"] if sys.version_info < (3, 11) else []  # Minari 0.5.4 needs 3.11.
 
 
-def pytest_configure():
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, default=0, help="the training seed of the tests marked `learning`")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "learning: asserts how well a model learns, and must pass with any --seed")
     # A seed repeats a run only at a fixed thread count, and small models gain nothing from more.
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
@@ -44,6 +50,12 @@ def pytest_collection_modifyitems(config, items):
 
 
 @pytest.fixture(scope="session")
+def training_seed(pytestconfig):
+    """For every model and agent of which a test asserts how well it learns. The recordings stay the same."""
+    return pytestconfig.getoption("--seed")
+
+
+@pytest.fixture(scope="session")
 def cart_pole():
     return collect("CartPole-v1", 3000)
 
@@ -59,14 +71,14 @@ def forage():
 
 
 @pytest.fixture(scope="session")
-def cart_pole_model(cart_pole):
-    model = LAPO(device="cpu", restarts=1, n_codes=6, action_steps=300, policy_steps=400)
+def cart_pole_model(cart_pole, training_seed):
+    model = LAPO(seed=training_seed, device="cpu", restarts=1, n_codes=6, action_steps=200, policy_steps=200)
     return model.learn(cart_pole).learn_decoder(cart_pole.keep_labels(32))
 
 
 @pytest.fixture(scope="session")
-def point_mass_model(point_mass):
-    model = LAPO(device="cpu", restarts=1, action_steps=800, policy_steps=600)
+def point_mass_model(point_mass, training_seed):
+    model = LAPO(seed=training_seed, device="cpu", restarts=1, n_codes=8, action_steps=400, policy_steps=400)
     return model.learn(point_mass).learn_decoder(point_mass.keep_labels(32))
 
 
@@ -76,8 +88,10 @@ def forage_logs(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def forage_model(forage, forage_logs):
-    model = LAPO(device="cpu", restarts=1, action_steps=70, policy_steps=5, tensorboard_log=forage_logs)
+def forage_model(forage, forage_logs, training_seed):
+    """Its codes are the actions, and its policy is barely trained."""
+    settings = {"restarts": 1, "action_steps": 20, "policy_steps": 5, "batch_size": 8}
+    model = LAPO(seed=training_seed, device="cpu", tensorboard_log=forage_logs, **settings)
     return model.learn(forage).learn_decoder(forage.keep_labels(64))
 
 
@@ -90,6 +104,12 @@ def barely_trained():
         return LAPO(**brief | settings).learn(data)
 
     return learn
+
+
+@pytest.fixture
+def barely_decoded(monkeypatch):
+    """Cuts the training of a decoder network short, for which there is no setting."""
+    monkeypatch.setattr("latent_actions.lapo.decoders.mlp.SCHEDULE", Schedule(2, 8, 5e-3))
 
 
 @pytest.fixture(scope="session")

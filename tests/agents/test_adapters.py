@@ -12,6 +12,7 @@ from latent_actions.envs import collect
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
 BRIEF = {"n_steps": 8, "batch_size": 8, "n_epochs": 1, "seed": 0, "device": "cpu"}
+TWO_STEPS = {"action_steps": 2, "policy_steps": 2, "batch_size": 4}
 STACKERS = {
     "wrap_env on an Env": lambda model, name: DummyVecEnv([lambda: wrap_env(model, gym.make(name))]),
     "wrap_env on a VecEnv": lambda model, name: wrap_env(model, DummyVecEnv([lambda: gym.make(name)])),
@@ -27,7 +28,7 @@ def name(request):
 @pytest.fixture(scope="module")
 def with_history(name, barely_trained):
     data = collect(name, 64, epsilon=1)
-    return barely_trained(data, history=3, action_steps=3).learn_decoder(data)
+    return barely_trained(data, history=3, **TWO_STEPS).learn_decoder(data, head="code")
 
 
 @pytest.mark.parametrize("stacker", STACKERS)
@@ -79,7 +80,7 @@ def offset_cart_pole():
 )
 def test_other_spaces_go_from_recording_to_fine_tuning(make, history, barely_trained):
     data = collect(make(), 100, epsilon=1)
-    model = ground(barely_trained(data, history=history, action_steps=3), make(), 16)
+    model = ground(barely_trained(data, history=history, **TWO_STEPS), make(), 16)
     assert all(action in make().action_space for action in model.infer_actions(data))
     agent = LatentPPO.from_pretrained(model, make(), **BRIEF)
     assert evaluate(agent, make(), 3) == evaluate(model, make(), 3)

@@ -18,6 +18,7 @@ from latent_actions.envs import collect
 
 FORAGE = "LatentActions/Forage-v0"
 BRIEF = {"n_steps": 8, "batch_size": 8, "n_epochs": 1, "seed": 0, "device": "cpu"}
+TWO_STEPS = {"action_steps": 2, "policy_steps": 2, "batch_size": 4}
 FILMED = Capture("frames", (), (256, 256, 3), (0, 64, 128, 192), (16, 24), frame_skip=2, action_repeat=2)
 CROPPED = Capture("observations", (), (64, 64, 3), (0, 16, 32, 48), (16, 24))
 
@@ -31,7 +32,7 @@ def learned(barely_trained):
     def learn(capture, **settings):
         episodes = collect(FORAGE, 48, epsilon=1).episodes
         data = Trajectories((replace(e, observations=CROPPED.fit(e.observations)) for e in episodes), capture=capture)
-        return barely_trained(data, action_steps=2, policy_steps=2, **settings).learn_decoder(data)
+        return barely_trained(data, **TWO_STEPS, **settings).learn_decoder(data)
 
     return learn
 
@@ -100,7 +101,7 @@ def keyed_cart_pole():
 def test_chosen_keys_are_joined_in_their_own_order(history, barely_trained, cart_pole, frames_of):
     swapped = (replace(e, observations=e.observations[:, [2, 3, 0, 1]]) for e in cart_pole.episodes[:3])
     data = Trajectories(swapped, capture=Capture(keys=("pole", "cart")))
-    model = ground(barely_trained(data, history=history), keyed_cart_pole(), 16)
+    model = ground(barely_trained(data, history=history, **TWO_STEPS), keyed_cart_pole(), 16)
     agent = LatentPPO.from_pretrained(model, keyed_cart_pole(), **BRIEF)
     assert isinstance(agent.observation_space, spaces.Dict) == (history == 1)
     assert evaluate(agent, keyed_cart_pole(), 3) == evaluate(model, keyed_cart_pole(), 3)

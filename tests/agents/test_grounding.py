@@ -19,6 +19,7 @@ def undecoded(cart_pole_model, cart_pole, tmp_path):
     return LAPO.load(tmp_path).learn_policy(cart_pole.without_actions())
 
 
+@pytest.mark.learning
 def test_a_counted_number_of_its_own_steps_grounds_the_codes(undecoded, cart_pole):
     env = CountingSteps(gym.make("CartPole-v1"))
     assert ground(undecoded, env, steps=65) is undecoded

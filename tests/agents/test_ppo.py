@@ -37,7 +37,7 @@ def probabilities(policy, frames):
 @torch.no_grad()
 def decoded_probabilities(model, frames):
     actor = actor_of(model)
-    return actor(to_tensor(frames[:, None], actor.config.preprocessing, model.device))[0].softmax(1)
+    return actor(to_tensor(frames[:, None], actor.config.preprocessing, model.device)).softmax(1)
 
 
 @pytest.fixture
@@ -78,6 +78,7 @@ def test_acting_and_updating_see_the_same_probabilities(forage_model, forage, fr
     torch.testing.assert_close(policy.evaluate_actions(observations, actions)[:2], (values, log_probabilities))
 
 
+@pytest.mark.learning
 def test_callbacks_wrappers_and_evaluate_policy_work(cart_pole_model, tmp_path):
     def make(copies):
         env = make_vec_env(lambda: gym.make("CartPole-v1", max_episode_steps=60), copies, seed=0)
@@ -147,9 +148,10 @@ class PaidToGoUp(gym.Wrapper):
         return observation, float(action == 4), True, False, info
 
 
+@pytest.mark.learning
 @pytest.mark.parametrize("head", ["code", "state"])
 def test_an_action_that_no_label_shows_warns_and_stays_reachable(
-    head, point_mass_model, point_mass, frames_of, tmp_path
+    head, point_mass_model, point_mass, frames_of, training_seed, tmp_path
 ):
     point_mass_model.save(tmp_path)
     episodes = [replace(e, actions=np.where(e.actions == 4, -1, e.actions)) for e in point_mass.episodes[:8]]
@@ -163,6 +165,7 @@ def test_an_action_that_no_label_shows_warns_and_stays_reachable(
         "learning_rate": 3e-3,
         "target_kl": None,
         "critic_warmup_steps": 0,
+        "seed": training_seed,
     }
     agent = LatentPPO.from_pretrained(model, PaidToGoUp(gym.make(POINT_MASS)), **options)
     frames = frames_of(point_mass)[::50]

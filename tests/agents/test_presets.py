@@ -6,14 +6,21 @@ import pytest
 import torch
 from stable_baselines3.common.env_util import make_vec_env
 
-from latent_actions import InputError, Trajectories
+from latent_actions import InputError
 from latent_actions.agents import LatentPPO
 from latent_actions.agents.sb3.checkpoints import read_agent, save_agent
 from latent_actions.agents.sb3.kl_penalty import kl_penalty
 from latent_actions.agents.sb3.refitting import own_steps
+from latent_actions.envs import collect
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
 BRIEF = {"preset": "procgen", "n_steps": 32, "batch_size": 32, "critic_warmup_steps": 0, "seed": 0, "device": "cpu"}
+TWO_STEPS = {"action_steps": 2, "policy_steps": 2, "batch_size": 4}
+
+
+@pytest.fixture(scope="module")
+def glimpses():
+    return collect(FORAGE, 40, epsilon=1)
 
 
 def paying(reward):
@@ -69,9 +76,8 @@ def test_an_unfrozen_trunk_finds_the_player_and_asks_the_cloned_policy_once_a_st
 
 
 @pytest.mark.parametrize("network", ["centred", "impala"])
-def test_a_batch_taken_in_parts_gives_the_same_update(network, barely_trained, forage, monkeypatch):
-    videos = Trajectories(forage.episodes[:3], action_space=forage.action_space)
-    model = barely_trained(videos, network=network, action_steps=2, policy_steps=2).learn_decoder(videos)
+def test_a_batch_taken_in_parts_gives_the_same_update(network, barely_trained, glimpses, monkeypatch):
+    model = barely_trained(glimpses, network=network, **TWO_STEPS).learn_decoder(glimpses, head="code")
 
     def update(most):
         monkeypatch.setattr("latent_actions.agents.sb3.policy.CPU_BATCH", most)
@@ -87,6 +93,7 @@ def test_a_batch_taken_in_parts_gives_the_same_update(network, barely_trained, f
 
 
 @pytest.mark.parametrize(("head", "frozen", "runs"), [("code", False, 0), ("state", True, 0), ("state", False, 1)])
+@pytest.mark.usefixtures("barely_decoded")
 def test_refitting_runs_the_trunk_only_for_features_that_it_needs_and_lacks(head, frozen, runs, forage_model, forage):
     model = copy.copy(forage_model).learn_decoder(forage.keep_labels(64), head=head)
     options = BRIEF | {"n_steps": 16, "policy_kwargs": {"freeze_trunk": frozen}}
@@ -111,13 +118,14 @@ def test_the_kl_penalty_is_the_gradient_of_the_divergence(cart_pole_model):
     torch.testing.assert_close((found, logged[0]), (0.5 * torch.autograd.grad(divergence, bias)[0], divergence))
 
 
-def test_the_kl_penalty_holds_the_policy_until_it_has_faded(point_mass_model, point_mass, frames_of):
+@pytest.mark.learning
+def test_the_kl_penalty_holds_the_policy_until_it_has_faded(point_mass_model, point_mass, frames_of, training_seed):
     def chance_of_the_paid_action(agent):
         frames = agent.policy.obs_to_tensor(frames_of(point_mass)[::50])[0]
         return agent.policy.get_distribution(frames).distribution.probs[:, 4].mean().item()
 
     options = BRIEF | {"learning_rate": 3e-3, "gamma": 0.1, "refit_steps": 0, "kl_coef": 30.0, "kl_decay_steps": 512}
-    agent = LatentPPO.from_pretrained(point_mass_model, paying(1.0), **options)
+    agent = LatentPPO.from_pretrained(point_mass_model, paying(1.0), **options | {"seed": training_seed})
     start = chance_of_the_paid_action(agent)
     assert chance_of_the_paid_action(agent.learn(384)) == pytest.approx(start, abs=0.05)
     assert chance_of_the_paid_action(agent.learn(512)) > start + 0.2
@@ -129,8 +137,9 @@ def test_the_scale_of_the_rewards_does_not_matter(point_mass_model):
     np.testing.assert_allclose(small.rollout_buffer.rewards, large.rollout_buffer.rewards, rtol=0.01, atol=1e-3)
 
 
-def test_refitting_mends_a_wrong_decoder_without_any_reward(point_mass_model, point_mass):
-    options = BRIEF | {"n_steps": 256, "learning_rate": 0.0}
+@pytest.mark.learning
+def test_refitting_mends_a_wrong_decoder_without_any_reward(point_mass_model, point_mass, training_seed):
+    options = BRIEF | {"n_steps": 256, "learning_rate": 0.0, "seed": training_seed}
     agent = LatentPPO.from_pretrained(point_mass_model, paying(0.0), **options)
     table = agent.policy.actor.decoder.logits.data
     codes = point_mass_model.label(point_mass)
@@ -152,8 +161,7 @@ def test_a_checkpoint_keeps_the_cloned_policy_and_the_scale_of_the_rewards(point
         assert other.learn(32, reset_num_timesteps=False).num_timesteps == 96
 
 
-def test_a_history_of_images_is_refitted_on_and_cached(barely_trained, forage):
-    videos = Trajectories(forage.episodes[:3], action_space=forage.action_space)
-    model = barely_trained(videos, history=2, action_steps=2, policy_steps=2).learn_decoder(videos)
+def test_a_history_of_images_is_refitted_on_and_cached(barely_trained, glimpses):
+    model = barely_trained(glimpses, history=2, **TWO_STEPS).learn_decoder(glimpses, head="code")
     agent = LatentPPO.from_pretrained(model, FORAGE, **BRIEF | {"learning_rate": 0.0})
     assert not torch.equal(agent.learn(64).policy.actor.decoder.logits, model.actor.decoder.logits)

@@ -25,11 +25,11 @@ SHORT = {"max_episode_steps": 5}
 @pytest.fixture(scope="module")
 def learned(barely_trained):
     def learn(capture=None, **settings):
-        episodes = collect(MAZE, 48, epsilon=1, env_kwargs=SHORT).episodes
+        episodes = collect(MAZE, 60, epsilon=1, env_kwargs=SHORT).episodes
         if capture:
             episodes = [replace(episode, observations=capture.fit(episode.observations)) for episode in episodes]
         data = Trajectories(episodes, action_space=make_procgen("maze").action_space, capture=capture or Capture())
-        return barely_trained(data, action_steps=2, policy_steps=2, **settings).learn_decoder(data)
+        return barely_trained(data, action_steps=2, policy_steps=2, batch_size=4, **settings).learn_decoder(data)
 
     return learn
 
@@ -71,7 +71,8 @@ def test_an_agent_trains_in_it_and_raw_returns_are_reported(model):
     assert set(returns) <= {0, 10} and max(lengths) == 5
     with closing(training_env(agent.policy.actor, MAZE, {"num_levels": 1}, 16)) as copies:
         copies.reset()
-        assert isinstance(copies, ProcgenVecEnv) and {info["level"] for info in copies.reset_infos} == {0}
+        assert isinstance(copies.unwrapped, ProcgenVecEnv)
+        assert {info["level"] for info in copies.unwrapped.reset_infos} == {0}
 
 
 @pytest.mark.parametrize("make", [lambda: MAZE, lambda: ProcgenVecEnv("maze", 4)], ids=["id", "VecEnv"])
@@ -95,9 +96,10 @@ def test_every_agent_meets_the_same_unseen_levels_however_long_it_lasts():
 
 def test_a_model_and_its_agent_play_alike(model, tmp_path):
     agent = LatentPPO.from_pretrained(model, ProcgenVecEnv("maze", 1), device="cpu")
-    settings = {"max_episode_steps": 60}  # Other fish have come by then, even if ours stands still.
-    found = evaluate(model, BIGFISH, 3, env_kwargs=settings, video=tmp_path / "model.gif")
-    assert found == evaluate(agent, BIGFISH, 3, env_kwargs=settings, video=tmp_path / "agent.gif")
+    # Other fish have come by then, even if ours stands still.
+    options = {"env_kwargs": {"max_episode_steps": 60}, "deterministic": True}
+    found = evaluate(model, BIGFISH, 3, video=tmp_path / "model.gif", **options)
+    assert found == evaluate(agent, BIGFISH, 3, video=tmp_path / "agent.gif", **options)
     assert (tmp_path / "model.gif").read_bytes() == (tmp_path / "agent.gif").read_bytes()
     with Image.open(tmp_path / "agent.gif") as video:
         assert video.size == (256, 256) and video.n_frames > 1 and len(video.convert("RGB").getcolors()) > 30

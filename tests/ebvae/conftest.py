@@ -15,10 +15,12 @@ class Mixture:
     observations: np.ndarray
     environments: np.ndarray
     codes: np.ndarray
+    training_seed: int
 
-    def learn(self, **settings):
+    def learn(self, run=0, **settings):
+        """Each `run` has a seed of its own."""
         options = {"latent_dim": 2, "steps": 300, "width": 32, "device": "cpu"} | settings
-        return EBVAE(**options).learn(self.observations, self.environments)
+        return EBVAE(seed=self.training_seed + 1000 * run, **options).learn(self.observations, self.environments)
 
     def barely_learn(self, **settings):
         with warnings.catch_warnings():
@@ -32,7 +34,7 @@ def means():
 
 
 @pytest.fixture(scope="session")
-def mix():
+def mix(training_seed):
     """Gaussian codes through a noisy sensor."""
 
     def make(means=MEANS, variances=None, sensor=0, seed=0, count=1000):
@@ -40,7 +42,7 @@ def mix():
         scales = {c: np.sqrt(variances[c]) if variances else 1 for c in means}
         codes = np.concatenate([means[c] + scales[c] * rng.normal(size=(count, 2)) for c in means])
         observations = Sensor(2, 8, sensor)(codes) + 0.05 * rng.normal(size=(len(codes), 8))
-        return Mixture(observations, np.repeat(list(means), count), codes)
+        return Mixture(observations, np.repeat(list(means), count), codes, training_seed)
 
     return make
 

@@ -18,11 +18,11 @@ def test_a_seed_repeats_a_run_and_leaves_the_callers_randomness(mixture):
     assert torch.equal(before, torch.get_rng_state())
 
 
-def test_a_flow_leaves_torch_validating_distributions(python):
-    python(
-        "-c",
-        "import torch, latent_actions.ebvae.flow as f; f.Flow(2, 1); assert torch.distributions.Normal._validate_args",
-    )
+def test_a_flow_leaves_torch_validating_distributions():
+    """Importing zuko turns that off for the whole process, whichever test was the first to build a flow."""
+    Flow(2, 1)
+    with pytest.raises(ValueError, match="scale"):
+        torch.distributions.Normal(0.0, -1.0)
 
 
 @pytest.mark.parametrize("size", [1, 3])
@@ -38,17 +38,19 @@ def test_the_flow_inverts_and_reports_its_volume(size):
     torch.testing.assert_close(volume[0], jacobian.slogdet()[1])
 
 
-def test_the_elbo_of_a_linear_model_is_just_below_its_likelihood():
+@pytest.mark.learning
+def test_the_elbo_of_a_linear_model_is_just_below_its_likelihood(training_seed):
     rng = np.random.default_rng(0)
     environments, matrix = np.arange(4000) % 2, np.array([3.0, -2.0, 1.0])
     observations = (2 * environments + rng.normal(size=4000))[:, None] * matrix + 0.5 * rng.normal(size=(4000, 3))
-    encoder = EBVAE(steps=400, width=16, device="cpu").learn(observations, environments)
+    encoder = EBVAE(seed=training_seed, steps=400, width=16, device="cpu").learn(observations, environments)
     truth = stats.multivariate_normal(cov=np.outer(matrix, matrix) + 0.25 * np.eye(3))
     likelihood = truth.logpdf(observations - 2 * environments[:, None] * matrix).mean() / 3
     assert likelihood - 0.05 < encoder.elbo(observations, environments) < likelihood + 0.01
     assert encoder.elbo(observations, environments, draws=20) == pytest.approx(likelihood, abs=0.02)
 
 
+@pytest.mark.learning
 def test_decoding_sampling_and_intervening(encoder, mixture):
     observations = mixture.observations
     codes = encoder.encode(observations)
@@ -63,6 +65,7 @@ def test_decoding_sampling_and_intervening(encoder, mixture):
     assert encoder.intervene(observations[0], {1: 0}).shape == observations[0].shape
 
 
+@pytest.mark.learning
 def test_a_new_environment_gets_a_prior_and_changes_no_code(encoder, mix, tmp_path):
     new = mix({0: [0, 2], 1: [2, -1]}, {0: [0.05, 0.05], 1: [0.05, 0.05]}).observations
     extended = copy.deepcopy(encoder).add_environment(new, 7)

@@ -9,17 +9,19 @@ from benchmarks.mixtures import pictures
 from latent_actions import EBVAE, Anchors
 from latent_actions.identifiability.agreement import affine_r2, agreement, mcc, unaligned_r2
 
+pytestmark = pytest.mark.learning
+
 VARIANCES = {"a": [1.0, 1.0], "b": [4.0, 0.5], "c": [0.5, 4.0]}
 
 
 def test_another_seed_gives_the_same_codes(mixture, encoder):
     codes = encoder.encode(mixture.observations)
-    assert agreement(codes, mixture.learn(seed=1).encode(mixture.observations)) > 0.97
+    assert agreement(codes, mixture.learn(run=1).encode(mixture.observations)) > 0.97
     assert affine_r2(codes, mixture.codes) > 0.93
 
 
 def test_another_sensor_gives_the_same_codes_without_paired_observations(mix, mixture, encoder):
-    other = mix(sensor=1, seed=1).learn(seed=1)
+    other = mix(sensor=1, seed=1).learn(run=1)
     assert agreement(encoder.encode(mixture.observations), other.encode(mix(sensor=1).observations)) > 0.93
 
 
@@ -34,7 +36,7 @@ def test_the_codes_are_in_the_fixed_gauge(mixture, encoder):
 
 @pytest.mark.parametrize("prior", ["vae", "ivae"])
 def test_the_baselines_learn_the_state_and_do_not_agree(prior, mixture):
-    codes = [mixture.learn(prior=prior, seed=seed, steps=150).encode(mixture.observations) for seed in range(3)]
+    codes = [mixture.learn(run, prior=prior, steps=150).encode(mixture.observations) for run in range(3)]
     assert affine_r2(codes[0], mixture.codes) > 0.8
     assert agreement(*codes) < 0.5
 
@@ -61,7 +63,7 @@ def test_means_and_variances_fix_order_and_sign(mix):
 
 def test_a_flow_and_a_free_environment_leave_the_base_code_identified(mix, means, mixture, encoder):
     wider = mix(means | {"d": [-1.0, 1.0]}, dict.fromkeys(means, (1, 1)) | {"d": [0.1, 2.0]})
-    flowing = wider.learn(flow_layers=2, seed=1)
+    flowing = wider.learn(run=1, flow_layers=2)
     assert flowing.anchor_environments == ("a", "b", "c")
     assert agreement(flowing.encode(mixture.observations), encoder.encode(mixture.observations)) > 0.9
     assert np.abs(flowing.decode(flowing.encode(wider.observations)) - wider.observations).mean() < 0.12
@@ -85,9 +87,9 @@ def test_environments_that_are_too_alike_draw_a_warning(mix, encoder):
 
 
 @pytest.mark.filterwarnings("ignore:The environments are too alike")  # So brief a run misses the colour.
-def test_positions_are_learned_from_images():
+def test_positions_are_learned_from_images(training_seed):
     problem = pictures(500)
-    encoder = EBVAE(3, steps=250, width=64, device="cpu")
+    encoder = EBVAE(3, seed=training_seed, steps=250, width=64, device="cpu")
     codes = encoder.learn(problem.training.observations, problem.training.environments).encode(
         problem.test.observations
     )
@@ -96,7 +98,8 @@ def test_positions_are_learned_from_images():
     assert encoder.decode(codes[0]).dtype == np.uint8
 
 
-def test_the_example_agent_outlives_its_sensor(checkout):
-    random, old, new = runpy.run_path(str(checkout / "examples" / "swap_encoder.py"))["main"]().values()
+def test_the_example_agent_outlives_its_sensor(checkout, training_seed):
+    main = runpy.run_path(str(checkout / "examples" / "swap_encoder.py"))["main"]
+    random, old, new = main(seed=training_seed).values()
     assert old > random + 8
     assert new - random > 0.85 * (old - random)

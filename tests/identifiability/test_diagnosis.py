@@ -5,13 +5,13 @@ import torch
 from latent_actions import LAPO, InputError, Trajectories, diagnose
 from latent_actions.identifiability.checks import count_pieces
 
-BRIEF = {"device": "cpu", "restarts": 1, "n_codes": 6, "action_steps": 350}
+BRIEF = {"device": "cpu", "restarts": 1, "n_codes": 6, "action_steps": 150, "width": 32}
 
 
 def walks(choose, *, noise=0.0, gap=0.0, effects=(-1, 0, 1)):
     """Short walks on a plane, in which an action adds its effect to x. Episodes start on either side of a `gap`."""
     rng = np.random.default_rng(0)
-    states = [rng.uniform(-1, 1, (600, 2)) + [0, gap] * rng.integers(2, size=(600, 1))]
+    states = [rng.uniform(-1, 1, (450, 2)) + [0, gap] * rng.integers(2, size=(450, 1))]
     actions = []
     for _ in range(5):
         actions.append(choose(states[-1], rng))
@@ -29,12 +29,13 @@ def warned(diagnosis):
 
 
 @pytest.fixture(scope="module")
-def sound():
+def sound(training_seed):
     data = walks(at_random)
-    model = LAPO(**BRIEF).learn_actions(data)
+    model = LAPO(seed=training_seed, **BRIEF).learn_actions(data)
     return model, data, diagnose(model, data)
 
 
+@pytest.mark.learning
 def test_sound_codes_raise_no_warning_and_score_well(sound):
     diagnosis = sound[2]
     assert not diagnosis.warnings
@@ -56,12 +57,14 @@ def test_labels_play_no_part_in_the_measurements(sound):
     assert "Entanglement map" in str(with_labels)
 
 
+@pytest.mark.learning
 def test_a_few_labels_are_scored_without_a_state_only_figure(sound):
     comparison = diagnose(sound[0], sound[1].keep_labels(40)).comparison
     assert (comparison.labels, comparison.state_only) == (40, None)
     assert comparison.scores.informativeness == 1
 
 
+@pytest.mark.learning
 @pytest.mark.parametrize(
     ("data", "settings", "expected"),
     [
@@ -77,14 +80,15 @@ def test_a_few_labels_are_scored_without_a_state_only_figure(sound):
     ],
     ids=["deterministic", "two islands", "actions that never meet", "random dynamics", "one action, many codes"],
 )
-def test_each_fault_is_named(data, settings, expected):
-    diagnosis = diagnose(data.without_actions(), **BRIEF | settings)
+def test_each_fault_is_named(data, settings, expected, training_seed):
+    diagnosis = diagnose(data.without_actions(), seed=training_seed, **BRIEF | settings)
     assert warned(diagnosis) & expected, diagnosis
     assert "WARNING" in str(diagnosis)
 
 
+@pytest.mark.learning
 def test_images_are_diagnosed(forage, forage_model):
-    measurements = diagnose(forage_model, forage.without_actions()).measurements
+    measurements = diagnose(forage_model, Trajectories(forage.episodes[:8]).without_actions()).measurements
     assert measurements.improvement > 0.3
     assert measurements.read_back > 0.9
     assert measurements.pieces is None
@@ -104,9 +108,10 @@ def test_a_model_needs_its_recordings_and_stage_1(sound):
         diagnose(LAPO(), sound[1])
 
 
+@pytest.mark.learning
 def test_train_warns_and_the_command_reads_runs_models_and_data(command, sound):
     walks(lambda states, rng: np.zeros(len(states), int)).save("still")
-    brief = "--restarts 1 --n-codes 4 --action-steps 100"
+    brief = "--restarts 1 --n-codes 4 --action-steps 5"
     outcome = command(f"train --data still --until actions {brief} --out run")
     assert "warning: " in outcome.err
     assert "may not be the actions" in outcome.out

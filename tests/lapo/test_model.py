@@ -34,12 +34,22 @@ def name(request):
 
 @pytest.fixture(scope="module")
 def few(name):
-    return collect(name, 64, epsilon=0.8)
+    return collect(name, 40, epsilon=0.8)
+
+
+@pytest.fixture(scope="module")
+def small(name, few):
+    """For tests that need no environment."""
+    return cropped(few) if name == FORAGE else few
 
 
 @pytest.fixture(scope="module")
 def learn(barely_trained):
-    return lambda data, **settings: barely_trained(data, action_steps=3, policy_steps=2, batch_size=2, **settings)
+    return lambda data, **settings: barely_trained(data, action_steps=2, policy_steps=2, batch_size=2, **settings)
+
+
+def cropped(data):
+    return Trajectories(replace(e, observations=e.observations[:, :20, :16]) for e in data.episodes)
 
 
 def accuracy_on_random_steps(model, data):
@@ -48,14 +58,17 @@ def accuracy_on_random_steps(model, data):
     return (model.infer_actions(data.without_actions()) == data.actions)[explored].mean()
 
 
+@pytest.mark.learning
 def test_actions_are_recovered_from_vectors(point_mass_model):
     assert accuracy_on_random_steps(point_mass_model, collect(POINT_MASS, 1000, seed=1)) > 0.7
 
 
+@pytest.mark.learning
 def test_actions_are_recovered_from_images(forage_model):
     assert accuracy_on_random_steps(forage_model, collect(FORAGE, 400, seed=1)) > 0.8
 
 
+@pytest.mark.learning
 def test_the_decoded_policy_acts_nearly_as_well_as_the_demonstrator(point_mass_model):
     agents = (point_mass_model, "random", scripted_demonstrator(gym.make(POINT_MASS)))
     assert normalised(*(evaluate(agent, POINT_MASS, 30).mean for agent in agents)) > 0.8
@@ -66,6 +79,7 @@ def test_predicted_frames_are_logged(forage_model, forage_logs, logged_tags):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.usefixtures("barely_decoded")
 def test_every_kind_of_model_goes_through_every_stage_and_a_file(kind, name, few, learn, frames_of, tmp_path):
     model = learn(few, **KINDS[kind]).learn_decoder(few)
     model.save(tmp_path)
@@ -82,27 +96,27 @@ def test_every_kind_of_model_goes_through_every_stage_and_a_file(kind, name, few
     assert all(parameter.isfinite().all() for parameter in agent.learn(8).policy.parameters())
 
 
-def test_shuffling_the_true_actions_changes_nothing_in_stages_1_and_2(few, learn, contents, tmp_path):
+def test_shuffling_the_true_actions_changes_nothing_in_stages_1_and_2(small, learn, contents, tmp_path):
     rng = np.random.default_rng(0)
-    shuffled = Trajectories(replace(e, actions=rng.permutation(e.actions), rewards=-e.rewards) for e in few.episodes)
-    assert (shuffled.actions != few.actions).any()
-    for folder, data in (("true", few), ("shuffled", shuffled), ("none", few.without_actions())):
+    shuffled = Trajectories(replace(e, actions=rng.permutation(e.actions), rewards=-e.rewards) for e in small.episodes)
+    assert (shuffled.actions != small.actions).any()
+    for folder, data in (("true", small), ("shuffled", shuffled), ("none", small.without_actions())):
         learn(data).save(tmp_path / folder)
     assert contents(tmp_path / "true") == contents(tmp_path / "shuffled") == contents(tmp_path / "none")
 
 
-def test_a_seed_alone_decides_the_model_and_global_randomness_is_left_alone(few, learn, contents, tmp_path):
+def test_a_seed_alone_decides_the_model_and_global_randomness_is_left_alone(small, learn, contents, tmp_path):
     for index, seed in enumerate((1, 1, 2)):
         state = torch.manual_seed(index).get_state()
-        learn(few, seed=seed, restarts=2).learn_decoder(few).save(tmp_path / str(index))
+        learn(small, seed=seed, restarts=2).learn_decoder(small).save(tmp_path / str(index))
         assert torch.equal(torch.get_rng_state(), state)
     assert contents(tmp_path / "0") == contents(tmp_path / "1") != contents(tmp_path / "2")
 
 
 @pytest.mark.parametrize("settings", [{"dynamics": "layers"}, {"network": "impala"}, {"preset": "published"}], ids=str)
+@pytest.mark.usefixtures("barely_decoded")
 def test_the_other_image_models_reach_an_agent_through_a_file(settings, frames_of, tmp_path):
-    data = collect(FORAGE, 40, epsilon=1)
-    data = Trajectories(replace(e, observations=e.observations[:, :20, :16]) for e in data.episodes)
+    data = cropped(collect(FORAGE, 40, epsilon=1))
     model = LAPO(device="cpu", action_steps=2, policy_steps=2, batch_size=2, **settings).learn(data).learn_decoder(data)
     model.save(tmp_path)
     loaded = LAPO.load(tmp_path, device="cpu")
@@ -117,15 +131,18 @@ def test_the_published_preset_has_the_published_sizes():
     assert model.schedule == Schedule(50_000, 128, 3e-4)
 
 
-def test_the_features_need_no_latent_policy_and_can_be_grounded(cart_pole_model, cart_pole, tmp_path):
+@pytest.mark.learning
+def test_the_features_need_no_latent_policy_and_can_be_grounded(cart_pole_model, cart_pole, tmp_path, monkeypatch):
+    monkeypatch.setattr("latent_actions.lapo.decoders.gaussian_process.SUPPORT", 128)  # 150 labels then exceed it.
     cart_pole_model.save(tmp_path)
     model = ground(LAPO.load(tmp_path), "CartPole-v1", 64, head="features", videos=cart_pole.without_actions())
     assert accuracy_on_random_steps(model, cart_pole) > 0.9
     model.latent_policy = None
-    model.learn_decoder(cart_pole.keep_labels(600), head="features").save(tmp_path)
+    model.learn_decoder(cart_pole.keep_labels(150), head="features").save(tmp_path)
     assert evaluate(LAPO.load(tmp_path), "CartPole-v1", 2).mean > 200
 
 
+@pytest.mark.learning
 @pytest.mark.parametrize("options", [{"head": "state"}, {"head": "features"}, {"finetune_policy": True}])
 def test_the_other_decoders_work_too(options, cart_pole_model, cart_pole, frames_of, tmp_path):
     cart_pole_model.save(tmp_path)
@@ -146,6 +163,7 @@ def test_stage_3_changes_the_policy_only_when_asked(finetune_policy, cart_pole_m
     assert torch.equal(*weights) != finetune_policy
 
 
+@pytest.mark.learning
 def test_predict_takes_one_observation_or_a_batch(cart_pole_model, cart_pole, frames_of):
     frames = frames_of(cart_pole)[:200]
     greedy, state = cart_pole_model.predict(frames, deterministic=True)
@@ -168,7 +186,7 @@ def test_stages_out_of_order_name_the_missing_one(cart_pole, tmp_path):
     for call in (model.infer_actions, model.predict, lambda data: LatentPPO.from_pretrained(model, "CartPole-v1")):
         with pytest.raises(InputError, match="call learn_decoder or ground first"):
             call(cart_pole)
-    assert model.learn_decoder(cart_pole).learn_actions(cart_pole).action_space is None
+    assert model.learn_decoder(cart_pole, head="code").learn_actions(cart_pole).action_space is None
 
 
 def test_data_that_does_not_fit_is_refused(cart_pole_model, cart_pole, point_mass):
@@ -182,7 +200,7 @@ def test_data_that_does_not_fit_is_refused(cart_pole_model, cart_pole, point_mas
         (lambda: LAPO(dynamics="layers").learn(cart_pole), "needs images"),
         (lambda: LAPO(latent="vq", dynamics="mixture"), "categorical"),
         (lambda: LAPO(preset="published", n_codes=4), "fixes n_codes"),
-        (lambda: LAPO(network="impala").learn(cart_pole), "need images"),
+        (lambda: LAPO(network="impala").learn(cart_pole), "needs images"),
         (lambda: ground(cart_pole_model, "CartPole-v1", head="features"), "`videos`"),
     ):
         with pytest.raises(InputError, match=cause):

@@ -31,12 +31,14 @@ def chase(episodes, seed, epsilon):
 
 
 @pytest.fixture(scope="module")
-def model():
+def model(training_seed):
     data = chase(500, 0, 0.3)
-    model = LAPO(device="cpu", restarts=1, action_steps=50, policy_steps=200).learn(data.without_actions())
+    settings = {"action_steps": 12, "batch_size": 8, "policy_steps": 160, "policy_batch_size": 32, "width": 64}
+    model = LAPO(seed=training_seed, device="cpu", restarts=1, **settings).learn(data.without_actions())
     return model.learn_decoder(data.keep_labels(64))
 
 
+@pytest.mark.learning
 def test_the_policy_learns_where_to_go_and_sheds_the_demonstrators_noise(model, frames_of):
     test = chase(80, 1, 0)
     greedy = model.predict(frames_of(test), deterministic=True)[0]
@@ -53,7 +55,7 @@ def test_both_policies_come_back_from_a_file(model, frames_of, tmp_path):
 
 
 def test_the_centred_network_can_be_asked_for(barely_trained, tmp_path):
-    barely_trained(chase(20, 0, 0.3), network="centred", action_steps=1, policy_steps=1).save(tmp_path)
+    barely_trained(chase(20, 0, 0.3), network="centred", action_steps=1, policy_steps=1, batch_size=2).save(tmp_path)
     assert type(LAPO.load(tmp_path).latent_policy.trunk).__name__ == "CentredBackbone"
 
 
@@ -77,6 +79,7 @@ def test_distances_are_those_of_the_shortest_paths():
     assert found.flatten().numpy() == pytest.approx(expected)
 
 
+@pytest.mark.learning
 def test_auto_decodes_the_features_only_where_the_codes_lose_much(model, tmp_path):
     data = chase(60, 3, 0.3)
     model.save(tmp_path)

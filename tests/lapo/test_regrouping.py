@@ -36,17 +36,20 @@ def test_regrouping_ends_with_one_code_for_each_action(centres):
     assert regrouped(centres) == pytest.approx([-1, 1], abs=0.03)
 
 
-def test_graded_actions_are_found_beside_constant_and_binary_dimensions():
+@pytest.mark.learning
+def test_graded_actions_are_found_beside_constant_and_binary_dimensions(training_seed):
     rng = np.random.default_rng(0)
-    x = rng.uniform(-2, 2, 5000)
-    actions = np.where(rng.random(5000) < 0.3, rng.integers(5, size=5000), np.digitize(x, [-1, -0.3, 0.3, 1]))
+    x = rng.uniform(-2, 2, 2500)
+    actions = np.where(rng.random(2500) < 0.3, rng.integers(5, size=2500), np.digitize(x, [-1, -0.3, 0.3, 1]))
 
     def observe(x):
         return np.column_stack([1000 * x, np.full_like(x, 7), x > 0])
 
     pairs = np.stack([observe(x), observe(x + 0.02 * np.sin(2 * x) + 0.005 * (actions - 2))], 1)
     data = Trajectories.from_episodes(pairs, actions[:, None])
-    codes = LAPO(device="cpu", restarts=2, action_steps=1400).learn_actions(data).label(data)
+    codes = (
+        LAPO(seed=training_seed, device="cpu", restarts=1, n_codes=8, action_steps=600).learn_actions(data).label(data)
+    )
     table = np.histogram2d(codes, actions, [np.arange(17), np.arange(6)])[0] / len(codes)
     assert (table.sum(1) > 0.005).sum() == 5
     assert table.max(1).sum() > 0.98
@@ -69,6 +72,7 @@ def test_the_quantiser_follows_its_inputs_and_revives_dead_entries():
     ("found", "runs"),
     [(["right", "swapped", "right"], 2), (["right", "other", "right"], 3), (["one"] * 3, 3), (["right"] * 5, 3)],
 )
+@pytest.mark.learning
 def test_restarts_end_once_most_of_them_agree(found, runs, cart_pole_model, cart_pole, monkeypatch):
     begun = []
 

@@ -44,10 +44,11 @@ def games():
 
 
 @pytest.fixture(scope="module")
-def model(games):
-    return LAPO(device="cpu", restarts=1, action_steps=80, policy_steps=2).learn(games[0])
+def model(games, training_seed):
+    return LAPO(seed=training_seed, device="cpu", restarts=1, action_steps=40, policy_steps=2).learn(games[0])
 
 
+@pytest.mark.learning
 def test_pushes_and_firing_get_codes_despite_momentum_and_a_scrolling_camera(model, games):
     training, test = games
     right = model.learn_decoder(training.keep_labels(128)).infer_actions(test) == test.actions
@@ -56,6 +57,7 @@ def test_pushes_and_firing_get_codes_despite_momentum_and_a_scrolling_camera(mod
     assert len(np.unique(model.label(test))) <= len(PUSHES) + 2
 
 
+@pytest.mark.learning
 def test_the_features_decode_too_and_survive_a_file(model, games, tmp_path):
     training, test = games
     model.learn_decoder(training.keep_labels(128), head="features", videos=test).save(tmp_path)
@@ -64,6 +66,7 @@ def test_the_features_decode_too_and_survive_a_file(model, games, tmp_path):
     assert (guesses == test.actions).mean() > 0.9
 
 
+@pytest.mark.learning
 def test_the_inferred_code_predicts_the_next_frame_best(model, games):
     window, actions = model.dynamics.windows(games[1])[np.arange(64)], model.dynamics
     with torch.no_grad():
@@ -123,12 +126,13 @@ def test_sharing_frames_and_leaving_out_features_change_no_code(model, games):
 @pytest.mark.parametrize("shape", [(5, 7, 1), (130, 40, 4)])
 def test_a_still_film_of_any_size_gives_one_code_and_finite_features(shape):
     still = Trajectories.from_episodes([np.full((41, *shape), 90, np.uint8)])
-    model = LAPO(device="cpu", restarts=1, action_steps=1).learn_actions(still)
+    model = LAPO(device="cpu", restarts=1, action_steps=1, batch_size=2).learn_actions(still)
     assert len(set(model.label(still))) == 1
     assert np.isfinite(model.embed(still)).all()
 
 
+@pytest.mark.learning
 def test_the_diagnosis_judges_what_the_player_did(model, games):
-    measured = diagnose(model, games[0].without_actions()).measurements
+    measured = diagnose(model, games[1].without_actions()).measurements
     assert measured.improvement > 0.8
     assert measured.unclear < 0.5
