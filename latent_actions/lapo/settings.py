@@ -45,7 +45,8 @@ class Settings(TrainingSettings):
     preset: Literal["default", "published"] = "default"
     """published: the original LAPO's networks, latent and schedules for images, which take hours on a GPU."""
     width: int | None = None
-    """The width of the fully connected hidden layers of stages 1 and 2. By default 128, or 256 on images."""
+    """The width of the fully connected hidden layers of stages 1 and 2. By default 128, or 256 on images. The sprite
+    and layers models have none."""
     policy_history: int | None = None
     """In place of `history`, for the policy alone."""
     policy_learning_rate: float | None = None

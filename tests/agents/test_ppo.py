@@ -55,7 +55,7 @@ def test_it_starts_as_the_decoded_policy_and_stays_so_while_the_critic_warms_up(
     model, frames = request.getfixturevalue(f"{task}_model"), frames_of(request.getfixturevalue(task))[::50]
     decoded = decoded_probabilities(model, frames)
     env = gym.wrappers.TransformReward(gym.make(name), lambda reward: reward + 1)  # Something for the critic.
-    agent = LatentPPO.from_pretrained(model, env, critic_warmup_steps=64, ent_coef=0.1, **BRIEF)
+    agent = LatentPPO.from_pretrained(model, env, critic_warmup_steps=64, refit_steps=0, ent_coef=0.1, **BRIEF)
     assert isinstance(agent, PPO)
     start = probabilities(agent.policy, frames)
     torch.testing.assert_close(start, decoded)
