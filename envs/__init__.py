@@ -8,7 +8,11 @@ from latent_actions.envs.procgen import make_procgen
 
 __all__ = ["collect", "make_procgen"]
 
-for _name, _module, _steps in (("PointMass", "point_mass", 16), ("Forage", "forage", 80)):
+for _name, _module, _steps in (
+    ("PointMass", "point_mass", 16),
+    ("PointMassContinuous", "point_mass", 16),
+    ("Forage", "forage", 80),
+):
     gymnasium.register(
         f"LatentActions/{_name}-v0",
         entry_point=f"{__name__}.{_module}:{_name}Env",

@@ -42,6 +42,7 @@ def collect(
     policy: Any = None,
     epsilon: float | None = None,
     temperature: float | None = None,
+    noise: float | None = None,
     environments: Sequence[int | str] | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     seed: int = 0,
@@ -55,14 +56,16 @@ def collect(
         env: An id, `package:id`, `module:factory`, or an environment, single or vector, which is left open.
         policy: A function from one observation to an action or to a score for each action; a model with
             `predict`; or a `load_demonstrator` result. By default, the environment's scripted demonstrator.
-        epsilon: The chance of a uniformly random action: 0.3 unless `temperature` is given. At 1 no policy is needed.
+        epsilon: The chance of a uniformly random action: 0.3 by default, unless the actions are continuous. At 1 no
+            policy is needed.
         temperature: Draw actions from the softmax of the policy's scores over this. 0 is deterministic.
+        noise: The deviation of Gaussian noise on continuous actions, as a share of half their range: 0.1 by default.
         environments: Values of the `environment` setting, among which the steps are shared equally.
         env_kwargs: Settings for an environment given by name.
     """
     require_at_least(len(environments or [0]), steps=steps)
     require_at_least(0, seed=seed)
-    noise = Noise.of(epsilon, temperature)
+    at_random = Noise.of(epsilon, temperature, noise).epsilon == 1
     if not isinstance(env, str) and (environments or env_kwargs):
         raise InputError("`environments` and `env_kwargs` configure a new environment; give its id, not an instance.")
     variants = [{"environment": c} for c in environments] if environments else [{}]
@@ -75,18 +78,19 @@ def collect(
             resumed -= done
             # A recording that is resumed must not repeat the episodes that it began with.
             rng = np.random.default_rng([seed, index, done] if done else [seed, index])
-            with _opened(env, {**(env_kwargs or {}), **variant}, _copies(env, share, noise)) as vector:
+            with _opened(env, {**(env_kwargs or {}), **variant}, _copies(env, share, at_random)) as vector:
                 action_space = vector.single_action_space
-                for episode in _demonstrate(vector, policy, noise, share - done, rng):
+                added = Noise.of(epsilon, temperature, noise, action_spec(action_space))
+                for episode in _demonstrate(vector, policy, added, share - done, rng):
                     log.add(replace(episode, environment=variant["environment"]) if variant else episode)
                     advance(len(episode))
     return Trajectories(log.episodes, action_space=action_space)
 
 
-def _copies(env: str | gym.Env | VectorEnv, steps: int, noise: Noise) -> int:
+def _copies(env: str | gym.Env | VectorEnv, steps: int, at_random: bool) -> int:
     if game_of(env) is None:
         return min(1 + steps // STEPS_PER_COPY, MOST_COPIES)
-    steps_per_copy = RANDOM_PROCGEN_STEPS_PER_COPY if noise.epsilon == 1 else PROCGEN_STEPS_PER_COPY
+    steps_per_copy = RANDOM_PROCGEN_STEPS_PER_COPY if at_random else PROCGEN_STEPS_PER_COPY
     return min(1 + steps // steps_per_copy, MOST_PROCGEN_COPIES)
 
 
@@ -100,7 +104,8 @@ def _demonstrate(env: VectorEnv, policy: Any, noise: Noise, steps: int, rng: np.
     spec = action_spec(env.single_action_space)
     require_numbers(env.single_observation_space)
     if policy is None and noise.epsilon == 1:
-        policy = Demonstrator(lambda observations, infos: np.zeros((len(observations), spec.size)))
+        width = spec.size if spec.categorical else spec.shape[0]
+        policy = Demonstrator(lambda observations, infos: np.zeros((len(observations), width), int))
     if policy is None and (policy := scripted_demonstrator(env)) is None:
         raise InputError(
             "This environment has no scripted demonstrator; record a Stable-Baselines3 agent with --policy agent.zip "
@@ -112,7 +117,7 @@ def _demonstrate(env: VectorEnv, policy: Any, noise: Noise, steps: int, rng: np.
 
     def act(observations: Sequence[Any], infos: Infos, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         infos = [{**info, EPISODE_START: start} for info, start in zip(infos, starts, strict=True)]
-        return noise.choose(demonstrator.preferences(observations, infos), rng)
+        return noise.choose(demonstrator.preferences(observations, infos), rng, spec)
 
     with twinned(env, demonstrator):
         yield from record(env, act, steps, training_seed(rng))

@@ -3,15 +3,16 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from latent_actions.errors import InputError
-from latent_actions.spaces import action_spec
+from latent_actions.spaces import ActionSpec, action_spec
 
-DEFAULT_EPSILON = 0.3
+DEFAULT_EPSILON, DEFAULT_NOISE = 0.3, 0.1
 Infos = Sequence[Mapping[str, Any]]
 EPISODE_START = "episode_start"
 """In an info, whether its observation is an episode's first. Without it, a model's `state` is not carried over."""
@@ -23,7 +24,8 @@ class Demonstrator:
 
     Attributes:
         preferences: From N observations and their N infos to (N, actions) scores. The highest is the action
-            taken without noise, and an action scored -inf is never taken, even with noise.
+            taken without noise, and an action scored -inf is never taken, even with noise. Where
+            the actions are not categorical there are no scores, and it gives the (N, D) actions in their stored form.
         observation_space, action_space: What it was made for, where that is known.
         twin: For a Procgen script, the rendering options of the twin game whose frames it finds in the infos.
     """
@@ -58,25 +60,44 @@ def described(space: spaces.Space) -> str:
 
 @dataclass(frozen=True)
 class Noise:
-    """Either a uniformly random action with probability `epsilon`, or a softmax of the preferences."""
+    """A uniformly random action with probability `epsilon`, a softmax of the preferences, or Gaussian `noise`."""
 
     epsilon: float = 0.0
     temperature: float = 0.0
+    noise: float | None = None
 
     @classmethod
-    def of(cls, epsilon: float | None, temperature: float | None) -> "Noise":
-        if epsilon is not None and temperature is not None:
-            raise InputError("Both epsilon and temperature were given; choose one kind of noise.")
-        if temperature is not None:
-            if not 0 <= temperature < np.inf:
-                raise InputError(f"temperature is {temperature}; give a finite value of 0 or more.")
-            return cls(temperature=temperature)
+    def of(
+        cls,
+        epsilon: float | None,
+        temperature: float | None,
+        noise: float | None = None,
+        spec: ActionSpec | None = None,
+    ) -> "Noise":
+        """Given none, the default for `spec`."""
+        kinds = {"epsilon": epsilon, "temperature": temperature, "noise": noise}
+        given = {name: value for name, value in kinds.items() if value is not None}
+        if len(given) > 1:
+            raise InputError(f"Both {' and '.join(list(given)[:2])} were given; choose one kind of noise.")
         if epsilon is not None and not 0 <= epsilon <= 1:
             raise InputError(f"epsilon is {epsilon}; give a probability from 0 to 1.")
-        return cls(epsilon=DEFAULT_EPSILON if epsilon is None else epsilon)
+        for name, value in given.items():
+            if not 0 <= value < np.inf:
+                raise InputError(f"{name} is {value}; give a finite value of 0 or more.")
+        if spec and ((temperature and not spec.categorical) or (noise and not spec.continuous)):
+            cure = "noise or epsilon" if spec.continuous else "epsilon"
+            raise InputError(f"The actions {spec.space} take no {next(iter(given))}; give {cure}.")
+        default = {"noise": DEFAULT_NOISE} if spec and spec.continuous else {"epsilon": DEFAULT_EPSILON}
+        return cls(**given or default)
 
-    def choose(self, preferences: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """(N, actions) → the N zero-based actions, and which of them were down to the noise."""
+    def choose(
+        self, preferences: np.ndarray, rng: np.random.Generator, spec: ActionSpec | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The N actions in their stored form, and which of them were down to the noise alone."""
+        if spec and not spec.categorical:
+            explored = rng.random(len(preferences)) < self.epsilon
+            actions = spec.perturbed(preferences, self.noise, rng) if self.noise else preferences
+            return np.where(explored[:, None], spec.random(rng, len(actions)), actions), explored
         best, gumbel = preferences.argmax(1), rng.gumbel(size=preferences.shape)
         if self.temperature:
             actions = (preferences / self.temperature + gumbel).argmax(1)
@@ -85,10 +106,16 @@ class Noise:
         return np.where(explored, np.where(preferences > -np.inf, gumbel, -np.inf).argmax(1), best), explored
 
 
+def preferred(preferences: np.ndarray, spec: ActionSpec) -> np.ndarray:
+    """The actions, in their stored form, that a demonstrator takes without noise."""
+    return preferences.argmax(1) if spec.categorical else preferences
+
+
 def as_demonstrator(policy: Any, action_space: spaces.Space) -> Demonstrator:
     """Accept a `Demonstrator`, a model with `predict`, or a function of one observation.
 
-    The function returns an action or one score for each action. An action counts as a score of 1 against 0.
+    The function returns an action or, if they are categorical, a score for each. An action counts as a score of 1
+    against 0.
     """
     if isinstance(policy, Demonstrator):
         return policy
@@ -98,20 +125,31 @@ def as_demonstrator(policy: Any, action_space: spaces.Space) -> Demonstrator:
             "(latent_actions.agents.load_demonstrator opens a checkpoint)."
         )
     spec = action_spec(action_space)
-    actions = spec.to_env(np.arange(spec.size)).reshape(spec.size, -1)
     ask = (
         _predictor(policy.predict) if hasattr(policy, "predict") else lambda observations, _: map(policy, observations)
     )
+    read = partial(_scores if spec.categorical else _action, spec)
+    return Demonstrator(lambda observations, infos: np.stack([read(np.asarray(a)) for a in ask(observations, infos)]))
 
-    def scores(answer: np.ndarray) -> np.ndarray:
-        if answer.dtype.kind in "biuf":
-            if answer.size == actions.shape[1] and (chosen := (actions == answer.ravel()).all(1)).any():
-                return chosen.astype(float)
-            if answer.shape == (spec.size,) and not np.isnan(answer).any():
-                return answer.astype(float)
-        raise InputError(f"The policy returned {answer}; return an action in {action_space}, or {spec.size} scores.")
 
-    return Demonstrator(lambda observations, infos: np.stack([scores(np.asarray(a)) for a in ask(observations, infos)]))
+def _scores(spec: ActionSpec, answer: np.ndarray) -> np.ndarray:
+    actions = spec.to_env(np.arange(spec.size)).reshape(spec.size, -1)
+    if answer.dtype.kind in "biuf":
+        if answer.size == actions.shape[1] and (chosen := (actions == answer.ravel()).all(1)).any():
+            return chosen.astype(float)
+        if answer.shape == (spec.size,) and not np.isnan(answer).any():
+            return answer.astype(float)
+    raise InputError(f"The policy returned {answer}; return an action in {spec.space}, or {spec.size} scores.")
+
+
+def _action(spec: ActionSpec, answer: np.ndarray) -> np.ndarray:
+    """A continuous one is clipped to the bounds, as Stable-Baselines3 does."""
+    if answer.dtype.kind in "biuf" and answer.size == spec.shape[0] and np.isfinite(answer).all():
+        stored = spec.from_env(answer.reshape(spec.space.shape))
+        action = spec.to_env(stored)
+        if spec.continuous or ((action.ravel() == answer.ravel()).all() and action in spec.space):
+            return spec.from_env(action)
+    raise InputError(f"The policy returned {answer}; return an action in {spec.space}.")
 
 
 def _predictor(predict: Callable[..., Any]) -> Callable[[Sequence[Any], Infos], Iterator[Any]]:

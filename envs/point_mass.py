@@ -1,6 +1,6 @@
 """`LatentActions/PointMass-v0`: walk towards a goal, seen through a nonlinear sensor."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +17,12 @@ STRIDE = 0.08
 SHIFT = 2.0
 ISLAND_SPACING, ISLAND_RADIUS = 3.0, 0.75
 PICTURE, VIEW = 192, 5.0
+
+
+def displacements(positions: np.ndarray, pushes: np.ndarray, transition: Transition) -> np.ndarray:
+    """(N, 2) and (N, 2) continuous actions → (N, 2). A push along one axis is the discrete action in that direction."""
+    each = moves(positions, transition)[:, 1:]
+    return np.einsum("na,nad->nd", (pushes @ DIRECTIONS[1:].T).clip(min=0), each)
 
 
 def moves(positions: np.ndarray, transition: Transition) -> np.ndarray:
@@ -75,7 +81,7 @@ class PointMass(World):
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         before = self._distances()
-        self._hidden[:, :2] += moves(self._hidden[:, :2], self.transition)[np.arange(len(actions)), actions]
+        self._hidden[:, :2] += self._moves(actions)
         if self.noise or self.slip:
             draws = np.stack([rng.normal(size=2 + self._sensor_noise.shape[1]) for rng in self._rngs])
             self._hidden[:, :2] += self.slip * STRIDE * draws[:, :2]
@@ -102,8 +108,20 @@ class PointMass(World):
             picture[np.hypot(x - px, y - py) < 0.16] = (40, 80, 200)
         return pictures
 
+    def _moves(self, actions: np.ndarray) -> np.ndarray:
+        return moves(self._hidden[:, :2], self.transition)[np.arange(len(actions)), actions]
+
     def _distances(self) -> np.ndarray:
         return np.hypot(*(self._hidden[:, :2] - self._hidden[:, 2:]).T)
+
+
+class PointMassContinuous(PointMass):
+    def __init__(self, copies: int, **settings: Any) -> None:
+        super().__init__(copies, **settings)
+        self.action_space = gym.spaces.Box(-1, 1, (2,), np.float32)
+
+    def _moves(self, actions: np.ndarray) -> np.ndarray:
+        return displacements(self._hidden[:, :2], actions, self.transition)
 
 
 class PointMassEnv(WorldEnv):
@@ -145,3 +163,19 @@ class PointMassVectorEnv(WorldVectorEnv):
     """The natively batched `PointMassEnv`."""
 
     world_class = PointMass
+
+
+class PointMassContinuousEnv(WorldEnv):
+    """`PointMassEnv`, with the same arguments, and with a push in any direction.
+
+    Action space:
+        `Box(-1, 1, (2,))`: how far to go right and up, in strides. Anything beyond the bounds is clipped.
+    """
+
+    world_class = PointMassContinuous
+
+
+class PointMassContinuousVectorEnv(WorldVectorEnv):
+    """The natively batched `PointMassContinuousEnv`."""
+
+    world_class = PointMassContinuous

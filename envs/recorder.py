@@ -18,7 +18,7 @@ from latent_actions.errors import InputError
 from latent_actions.spaces import action_spec
 
 Choice = tuple[np.ndarray, np.ndarray]
-"""N zero-based actions, and which of them are random."""
+"""N actions in their stored form, and which of them are random."""
 Actor = Callable[[Sequence[Any], Infos, np.ndarray], Choice]
 """Takes N observations, their infos, and which of them begin an episode."""
 FRAME_LOST = "frame_lost"
@@ -69,7 +69,7 @@ class _EpisodeBuffer:
     earlier: list[Callable[[], np.ndarray]] = field(default_factory=list)
     frames: list[np.ndarray] = field(default_factory=list)
     hidden_states: list[np.ndarray] = field(default_factory=list)
-    steps: list[tuple[int, float, bool]] = field(default_factory=list)
+    steps: list[tuple[Any, float, bool]] = field(default_factory=list)
 
     def see(self, observation: Any, info: Mapping[str, Any]) -> "_EpisodeBuffer":
         if self.frames and len(self.frames) * self.frames[0].nbytes >= self.most_bytes:
@@ -87,7 +87,8 @@ class _EpisodeBuffer:
             value if isinstance(value := self.first_info.get(key), int | str | np.integer) else None
             for key in ("environment", "level")
         )
-        return Episode(self._observations(), actions, rewards, explored, hidden_states, ending, environment, level)  # type: ignore[arg-type]
+        details: dict[str, Any] = {"environment": environment, "level": level, "known": np.ones(len(actions), bool)}
+        return Episode(self._observations(), actions, rewards, explored, hidden_states, ending, **details)
 
     def _observations(self) -> np.ndarray:
         frames = np.stack(self.frames)

@@ -1,6 +1,7 @@
 """Scripted demonstrators, by environment id."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -55,6 +56,15 @@ def point_mass_demonstrator(
     return Demonstrator(preferences)
 
 
+def _continuous_point_mass(observations: Sequence[Any], infos: Infos, transition: point_mass.Transition) -> np.ndarray:
+    """Head straight for the goal, as fast as the bounds allow, and stop on it."""
+    hidden = np.stack([info["hidden_state"] for info in infos])
+    right = point_mass.moves(hidden[:, :2], transition)[:, 2] @ [1, 1j]
+    wanted = (hidden[:, 2:] - hidden[:, :2]) @ [1, 1j] / right
+    pushes = np.stack([wanted.real, wanted.imag], 1)
+    return (pushes / np.abs(pushes).max(1, keepdims=True).clip(min=1)).astype(np.float32)
+
+
 def _forage(observations: Sequence[Any], infos: Infos) -> np.ndarray:
     """Follow the shortest path around the hazards to any food; among equal paths, the straightest."""
     player, items, remaining = forage.read_hidden_state(np.stack([info["hidden_state"] for info in infos]))
@@ -84,6 +94,9 @@ SCRIPTS: dict[str, Callable[[dict[str, Any]], Demonstrator]] = {
     "MountainCar-v0": lambda settings: Demonstrator(_mountain_car),
     "Acrobot-v1": lambda settings: Demonstrator(_acrobot),
     "LatentActions/PointMass-v0": lambda settings: point_mass_demonstrator(settings.get("transition", "smooth")),
+    "LatentActions/PointMassContinuous-v0": lambda settings: Demonstrator(
+        partial(_continuous_point_mass, transition=settings.get("transition", "smooth"))
+    ),
     "LatentActions/Forage-v0": lambda settings: Demonstrator(_forage),
 }
 

@@ -19,7 +19,7 @@ class World(ABC):
     """Any number of copies of a simulator. All of an episode's randomness is drawn when it is reset."""
 
     observation_space: gym.spaces.Box
-    action_space: gym.spaces.Discrete
+    action_space: gym.spaces.Discrete | gym.spaces.Box
 
     @abstractmethod
     def __init__(self, copies: int, **settings: Any) -> None: ...
@@ -51,8 +51,12 @@ def check_render_mode(render_mode: str | None) -> str | None:
     return render_mode
 
 
-def check_actions(actions: Any, copies: int, space: gym.spaces.Discrete) -> np.ndarray:
+def check_actions(actions: Any, copies: int, space: gym.spaces.Discrete | gym.spaces.Box) -> np.ndarray:
     array = np.asarray(actions).reshape(-1)
+    if isinstance(space, gym.spaces.Box):
+        if len(array) != copies * space.low.size or array.dtype.kind not in "iuf" or np.isnan(array).any():
+            raise InputError(f"{actions!r} is not a valid action; give {copies} row(s) of {space.low.size} numbers.")
+        return array.reshape(copies, -1).clip(space.low, space.high)
     if len(array) != copies or array.dtype.kind not in "iu" or array.min() < 0 or array.max() >= space.n:
         raise InputError(f"{actions!r} is not a valid action; give {copies} integer(s) from 0 to {space.n - 1}.")
     return array

@@ -21,7 +21,7 @@ FAMILIES = {
     "lapo.policies.": ("backbones", "player"),
     "lapo.decoders.": ("table", "mlp", "gaussian_process"),
     "agents.methods.": ("lapo", "baselines"),
-    "spaces.": ("discrete",),
+    "spaces.": ("discrete", "box", "multi"),
 }
 """The implementations of each interface."""
 LIBRARIES = {
@@ -157,5 +157,5 @@ def test_a_command_runs_as_a_script_and_fails_without_a_traceback(checkout, tmp_
     ]
     result = subprocess.run(line, capture_output=True, text=True, cwd=tmp_path)
     assert result.returncode == 1
-    assert result.stderr.splitlines()[-1].startswith("error: The action space")
+    assert result.stderr.splitlines()[-1].startswith("error: This environment has no scripted demonstrator")
     assert "Traceback" not in result.stderr

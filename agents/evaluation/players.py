@@ -11,7 +11,7 @@ from latent_actions.agents.actors import actor_in
 from latent_actions.agents.wrappers.adapters import as_recorded, require_observations, require_same_actions, wrap_env
 from latent_actions.agents.wrappers.capturing import captured
 from latent_actions.agents.wrappers.layouts import takes_source
-from latent_actions.envs.demonstrators import Demonstrator, Infos, as_demonstrator, require_fitting_spaces
+from latent_actions.envs.demonstrators import Demonstrator, Infos, as_demonstrator, preferred, require_fitting_spaces
 from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.model import LAPO
@@ -29,8 +29,8 @@ def player(agent: Any, env: Any, deterministic: bool, rngs: Sequence[np.random.G
         return spec.to_env(np.concatenate([spec.random(rngs[copy], 1) for copy in running]))
 
     def demonstrate(observations: Sequence[Any], infos: Infos, starts: np.ndarray, running: np.ndarray) -> np.ndarray:
-        preferences = as_demonstrator(agent, spec.space).preferences
-        return spec.to_env(preferences([observations[i] for i in running], [infos[i] for i in running]).argmax(1))
+        ask = as_demonstrator(agent, spec.space).preferences
+        return spec.to_env(preferred(ask([observations[i] for i in running], [infos[i] for i in running]), spec))
 
     def predict(observations: Sequence[Any], infos: Infos, starts: np.ndarray, running: np.ndarray) -> np.ndarray:
         nonlocal state

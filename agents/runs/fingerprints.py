@@ -47,7 +47,7 @@ def resolve(
     stage_1 |= {"dynamics": DYNAMICS.name_of(dynamics), "action_steps": None}
     ppo = ppo_options(network, s.ppo_preset, method.from_scratch)
     resolved: Resolved = {
-        "data": resolved_given(given, s.seed) if given else resolved_recording(s.env, s.steps, s, s.seed),
+        "data": resolved_given(given, s.seed) if given else resolved_recording(s.env, s.steps, s, s.seed, actions),
         "actions": {
             "method": s.method,
             "encoder": s.encoder and file_digest(s.encoder / CONFIG),

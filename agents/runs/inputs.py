@@ -33,20 +33,22 @@ STEPS, IMAGE_STEPS, IMAGE_BYTES = 30_000, 120_000, 1_500_000_000
 
 def read_inputs(settings: RunSettings) -> tuple[Trajectories | None, Trajectories | None]:
     """What --data and --labelled hold. The second is taken from its source just as the first was."""
-    given = Trajectories.load(settings.data, **asdict(settings.reading)) if settings.data else None
-    if settings.labelled is None:
-        return given, None
-    if given is None or not is_label_file(settings.labelled):
-        options = replace(settings.reading.without_capture(), no_actions=False, pattern=None)
-        return given, Trajectories.load(settings.labelled, like=given, **asdict(options))
-    names, space = settings.reading.action_names, given.action_space
-    if settings.env is not None:
+    names, space = settings.reading.action_names, None
+    if settings.env is not None and (settings.data or settings.labelled):
         with closing(make_env(settings.env, settings.env_kwargs)) as env:
             space = env.action_space
             if not names and env.has_wrapper_attr("get_action_meanings"):
                 names = tuple(env.get_wrapper_attr("get_action_meanings")())
+    # Indices speak for themselves, and those that the run does not train on need not fit the environment.
+    hint = None if space is None or action_spec(space).categorical else space
+    given = Trajectories.load(settings.data, action_space=hint, **asdict(settings.reading)) if settings.data else None
+    if settings.labelled is None:
+        return given, None
+    if given is None or not is_label_file(settings.labelled):
+        options = replace(settings.reading.without_capture(), no_actions=False, pattern=None)
+        return given, Trajectories.load(settings.labelled, like=given, action_space=hint, **asdict(options))
     labels = Labels(settings.labelled, names)
-    space = space or labels.action_space
+    space = space or given.action_space or labels.action_space
     return given, Trajectories(
         labels.attach(given.episodes, given.capture, space), action_space=space, capture=given.capture
     )

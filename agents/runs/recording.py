@@ -8,11 +8,14 @@ from latent_actions.agents.runs.settings import Recording
 from latent_actions.data import Trajectories
 from latent_actions.envs import collect
 from latent_actions.envs.demonstrators import Noise
+from latent_actions.spaces import ActionSpec
 from latent_actions.storage.files import file_digest
 from latent_actions.storage.resuming import as_stored, fingerprint
 
 
-def resolved_recording(env: str | None, steps: int | None, recording: Recording, seed: int) -> dict[str, Any]:
+def resolved_recording(
+    env: str | None, steps: int | None, recording: Recording, seed: int, actions: ActionSpec | None = None
+) -> dict[str, Any]:
     """All that `record` depends on. A demonstrator counts by its contents, wherever it is kept."""
     policy = recording.policy
     if policy is not None and policy.is_dir():
@@ -24,7 +27,7 @@ def resolved_recording(env: str | None, steps: int | None, recording: Recording,
         "env_kwargs": recording.env_kwargs,
         "steps": steps,
         "policy": policy and policy.is_file() and file_digest(policy),
-        **asdict(Noise.of(recording.epsilon, recording.temperature)),
+        **asdict(Noise.of(recording.epsilon, recording.temperature, recording.noise, actions)),
         "environments": recording.environments,
         "seed": seed,
     }
@@ -46,6 +49,7 @@ def record(env: str, steps: int, recording: Recording, seed: int, progress: bool
         policy=demonstrator,
         epsilon=recording.epsilon,
         temperature=recording.temperature,
+        noise=recording.noise,
         environments=recording.environments,
         env_kwargs=recording.env_kwargs,
         seed=seed,

@@ -53,9 +53,11 @@ class Recording:
     """A PPO, A2C or DQN checkpoint to record (it is unpickled), or a run folder. By default a script, which exists
     for CartPole, MountainCar, Acrobot, PointMass, Forage and six Procgen games."""
     epsilon: float | None = None
-    """The demonstrator's chance of a random action: 0.3 unless a temperature is given."""
+    """The demonstrator's chance of a random action: 0.3 by default, unless the actions are continuous."""
     temperature: float | None = None
     """Draw the demonstrator's actions from a softmax instead."""
+    noise: float | None = None
+    """Continuous actions: the deviation of Gaussian noise on them, as a share of half their range. 0.1 by default."""
     environments: tuple[int, ...] = ()
     """Values of the environment's `environment` setting, which share the recorded steps."""
 
@@ -134,9 +136,10 @@ class RunSettings(Recording):
             raise InputError("A run makes its own copies of the environment; give its id or module:factory.")
         if self.labels and self.labelled:
             raise InputError("Both --labels and --labelled were given; choose one source of labels.")
-        if self.data and (self.policy or self.environments or (self.epsilon, self.temperature) != (None, None)):
+        noisy = any(value is not None for value in (self.epsilon, self.temperature, self.noise))
+        if self.data and (self.policy or self.environments or noisy):
             raise InputError(
-                "--policy, --epsilon, --temperature and --environments shape a new recording, and --data "
+                "--policy, --epsilon, --temperature, --noise and --environments shape a new recording, and --data "
                 "gives an existing one; leave out one or the other."
             )
         if self.data is None and self.reading != self.reading.without_capture():

@@ -8,11 +8,12 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from latent_actions.errors import InputError
+from latent_actions.spaces.columns import UNKNOWN_ACTION, as_actions
 
 Ending = Literal["terminated", "truncated", "unknown"]
-UNKNOWN_ACTION = -1
 FRAME_COLUMNS = ("observations", "hidden_states")
-STEP_COLUMNS = ("actions", "rewards", "explored")
+STEP_COLUMNS = ("actions", "rewards", "explored", "known")
+VECTOR_COLUMNS = (*FRAME_COLUMNS, "actions")
 BLOCK_VALUES = 2**22
 
 
@@ -22,7 +23,8 @@ class Episode:
 
     Attributes:
         observations: (T + 1, ...) float32, or (T + 1, H, W, C) uint8 for images.
-        actions: (T,) zero-based indices, -1 where unknown. `actions[t]` leads from observation t to t + 1.
+        actions: (T,) zero-based indices, -1 where unknown. For a `Box`, (T, D) floats in the environment's units; for
+            a `MultiDiscrete` or `MultiBinary`, (T, D) indices. `actions[t]` leads from observation t to t + 1.
         rewards: (T,).
         explored: (T,) true where the demonstrator acted at random. Used for scoring only.
         hidden_states: (T + 1, ...) the simulator's own state. Used for scoring only.
@@ -31,6 +33,7 @@ class Episode:
         level: Episodes of one level stay on one side of a held-out split.
         source: The file that it was read from.
         first_frame: Which of that file's frames or rows is its first observation.
+        known: (T,) true where the action is known. By default, all but rows of -1 or NaN. Read it as `labelled`.
     """
 
     observations: np.ndarray
@@ -43,6 +46,7 @@ class Episode:
     level: int | str | None = None
     source: str | None = None
     first_frame: int | None = None
+    known: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         def store(name: str, value: Any) -> None:
@@ -51,8 +55,10 @@ class Episode:
         store("observations", as_observations(self.observations))
         if len(self.observations) < 2:
             raise InputError("An episode has fewer than two observations, so no transition; leave it out.")
-        if self.actions is not None:
-            store("actions", as_actions(self.actions))
+        actions, known = (None, None) if self.actions is None else as_actions(self.actions, self.known)
+        store("actions", actions)
+        # Single indices carry their own mask, in the -1 that programs and stored datasets rely on.
+        store("known", known if actions is not None and actions.ndim > 1 else None)
         for name, dtype in (("rewards", np.float32), ("explored", bool), ("hidden_states", np.float32)):
             if getattr(self, name) is not None:
                 store(name, np.asarray(getattr(self, name), dtype))
@@ -61,7 +67,7 @@ class Episode:
                 store(name, getattr(self, name).item())
         for name in (*STEP_COLUMNS, "hidden_states"):
             column, wanted = getattr(self, name), len(self) + (name in FRAME_COLUMNS)
-            if column is not None and (column.shape[:1] if name in FRAME_COLUMNS else column.shape) != (wanted,):
+            if column is not None and (column.shape[:1] if name in VECTOR_COLUMNS else column.shape) != (wanted,):
                 raise InputError(
                     f"An episode with {len(self) + 1} observations has {name} of shape {column.shape}; "
                     f"give {wanted} of them."
@@ -75,7 +81,9 @@ class Episode:
     @property
     def labelled(self) -> np.ndarray:
         """(T,) true where the action is known."""
-        return np.zeros(len(self), bool) if self.actions is None else self.actions != UNKNOWN_ACTION
+        if self.actions is None:
+            return np.zeros(len(self), bool)
+        return self.actions != UNKNOWN_ACTION if self.known is None else self.known
 
     def cut(self, start: int, stop: int) -> "Episode":
         """Transitions `start` to `stop`, sharing this episode's memory."""
@@ -139,19 +147,3 @@ def require_finite(rows: Any) -> None:
             step = start + int(np.argwhere(~finite)[0, 0])
             raise InputError(f"Observation {step} holds NaN or infinity; remove or repair it.")
         start += len(block)
-
-
-def as_actions(values: Any) -> np.ndarray:
-    """(T,) int64 actions from integers, whole floats, or a column of either."""
-    array = np.asarray(values)
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    whole = array.dtype.kind in "biu" or (array.dtype.kind == "f" and bool((array % 1 == 0).all()))
-    if array.ndim != 1 or not whole:
-        raise InputError(
-            f"Actions of type {array.dtype} and shape {array.shape} are not discrete; "
-            "give one zero-based index for each step, or -1 where it is unknown."
-        )
-    if (array < UNKNOWN_ACTION).any():
-        raise InputError(f"An action is {array.min()}; give zero-based indices, or -1 where the action is unknown.")
-    return array.astype(np.int64, copy=False)

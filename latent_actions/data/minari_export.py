@@ -13,10 +13,11 @@ from gymnasium import spaces
 
 from latent_actions.data import store
 from latent_actions.data.capture import Capture
-from latent_actions.data.episode import UNKNOWN_ACTION, Episode, is_image
+from latent_actions.data.episode import Episode, is_image
 from latent_actions.data.extras import optional
 from latent_actions.errors import InputError
 from latent_actions.spaces import ActionSpec, action_spec
+from latent_actions.spaces.columns import UNKNOWN_ACTION
 from latent_actions.storage.files import LOCK, PARTIAL, require_growth, write_json
 from latent_actions.storage.locks import locked
 

@@ -12,14 +12,15 @@ from gymnasium import spaces
 
 from latent_actions.data import minari_export, store
 from latent_actions.data.capture import Capture
-from latent_actions.data.episode import UNKNOWN_ACTION, Episode, blocks
+from latent_actions.data.episode import Episode, blocks
 from latent_actions.data.options import ReadOptions
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.data.readers import read
 from latent_actions.data.splits import split_episodes
 from latent_actions.data.spool import gathered
 from latent_actions.errors import InputError, require_at_least
-from latent_actions.spaces import action_spec
+from latent_actions.spaces import action_spec, least_space
+from latent_actions.spaces.columns import unknown_like
 from latent_actions.storage.files import PathLike
 
 WRITERS: dict[str, Callable[..., None]] = {"native": store.write, "minari": minari_export.write}
@@ -30,7 +31,7 @@ class Trajectories:
 
     Attributes:
         episodes: The episodes, in order. Those of a loaded dataset are read-only views of its files.
-        action_space: The Gymnasium space that the actions index, where it is known.
+        action_space: The Gymnasium space of the actions, where it is known.
         capture: How the observations were taken from their source. A model that learns from them keeps it.
     """
 
@@ -47,8 +48,14 @@ class Trajectories:
                     f"Episode {index} has observations of shape {episode.observations.shape[1:]} and episode 0 has "
                     f"{self.observation_shape}; give every episode the same shape."
                 )
+        kinds = {(e.actions.dtype.name, e.actions.shape[1:]) for e in self.episodes if e.actions is not None}
+        if len(kinds) > 1:
+            raise InputError(
+                f"The episodes have different kinds of actions ({', '.join(f'{t} {s}' for t, s in sorted(kinds))}); "
+                "give one kind, or read them with their action space."
+            )
         if action_space is not None:
-            action_spec(action_space).require_within(self.actions)
+            action_spec(action_space).require_within(self.actions[self.labelled])
 
     @classmethod
     def from_episodes(
@@ -61,7 +68,7 @@ class Trajectories:
         levels: Sequence[int | str] | None = None,
         action_space: spaces.Space | None = None,
     ) -> "Trajectories":
-        """Build from one (T + 1, ...) array per episode and, optionally, its T zero-based actions (-1: unknown)."""
+        """Build from one (T + 1, ...) array per episode and, optionally, its T actions, as `Episode` has them."""
         given: dict[str, Any] = {"actions": actions, "rewards": rewards, "environment": environments, "level": levels}
         columns = {name: column for name, column in given.items() if column is not None}
         for name, column in columns.items():
@@ -78,14 +85,23 @@ class Trajectories:
         episodes = []
         for index, frames in enumerate(observations):
             try:
-                episodes.append(Episode(frames, **{name: column[index] for name, column in columns.items()}))
+                own = {name: column[index] for name, column in columns.items()}
+                if action_space is not None and own.get("actions") is not None:
+                    own["actions"], own["known"] = action_spec(action_space).stored(own["actions"])
+                episodes.append(Episode(frames, **own))
             except InputError as error:
                 raise InputError(f"Episode {index}: {error}") from None
         return cls(episodes, action_space=action_space)
 
     @classmethod
     def load(
-        cls, path: PathLike, *, labelled: PathLike | None = None, like: Any = None, **options: Any
+        cls,
+        path: PathLike,
+        *,
+        labelled: PathLike | None = None,
+        like: Any = None,
+        action_space: spaces.Space | None = None,
+        **options: Any,
     ) -> "Trajectories":
         """Open a dataset that `save` wrote, or read videos, image folders, arrays, LAPO chunks or a Minari dataset.
 
@@ -94,12 +110,13 @@ class Trajectories:
         Args:
             labelled: A CSV file of episode or file, step and action, which gives the actions.
             like: A `LAPO` or other `Trajectories`, whose keys, crop, size and frame skip become the defaults.
+            action_space: What the actions are, where the source does not say. By default their numbers decide.
             **options: The fields of `latent_actions.data.options.ReadOptions`, such as `resize` and `frame_skip`.
         """
         if like is not None and not hasattr(like, "preprocessing"):
             raise InputError(f"like is a {type(like).__name__}; give a LAPO model or Trajectories.")
         labels, model = Path(labelled) if labelled else None, like.preprocessing if like else None
-        stream = read(Path(path), ReadOptions.of(options), labels, model)
+        stream = read(Path(path), ReadOptions.of(options), labels, model, action_space)
         return cls(gathered(stream.episodes), action_space=stream.action_space, capture=stream.capture)
 
     def save(self, path: PathLike, *, format: Literal["native", "minari"] = "native") -> None:
@@ -128,10 +145,12 @@ class Trajectories:
 
     @property
     def actions(self) -> np.ndarray:
-        """(len,) the action of every transition in episode order, -1 where it is unknown."""
-        return np.concatenate(
-            [np.full(len(e), UNKNOWN_ACTION) if e.actions is None else e.actions for e in self.episodes]
-        )
+        """(len, ...) the action of every transition in episode order. Those not `labelled` are -1, or NaN."""
+        like = next((e.actions for e in self.episodes if e.actions is not None), None)
+        if like is None:
+            space = spaces.Discrete(1) if self.action_space is None else self.action_space
+            like = action_spec(space).random(np.random.default_rng(0), 0)
+        return np.concatenate([unknown_like(like, len(e)) if e.actions is None else e.actions for e in self.episodes])
 
     @property
     def labelled(self) -> np.ndarray:
@@ -148,22 +167,27 @@ class Trajectories:
         return Trajectories((episode.without_actions() for episode in self.episodes), capture=self.capture)
 
     def keep_labels(self, count: int, *, seed: int = 0) -> "Trajectories":
-        """A view in which `count` uniformly drawn transitions keep their action and all others have -1."""
+        """A view in which `count` uniformly drawn transitions keep their action, and no others."""
         require_at_least(1, labels=count)
-        actions, known = self.actions, np.flatnonzero(self.labelled)
+        known = np.flatnonzero(self.labelled)
         if count > len(known):
             raise InputError(
                 f"{count} labels were asked for and the training data has {len(known)} known actions; "
                 "ask for fewer, or give data with more."
             )
-        kept = np.full_like(actions, UNKNOWN_ACTION)
-        rows = np.random.default_rng(seed).permutation(known)[:count]
-        kept[rows] = actions[rows]
-        pieces = np.split(kept, np.cumsum([len(e) for e in self.episodes])[:-1])
-        return self._with(replace(e, actions=piece) for e, piece in zip(self.episodes, pieces, strict=True))
+        kept = np.zeros(len(self), bool)
+        kept[np.random.default_rng(seed).permutation(known)[:count]] = True
+        return with_labels(self, kept)
 
     def _with(self, episodes: Iterable[Episode]) -> "Trajectories":
         return Trajectories(episodes, action_space=self.action_space, capture=self.capture)
+
+
+def with_labels(data: Trajectories, kept: np.ndarray) -> Trajectories:
+    """A view in which only the transitions where `kept` is true keep their action."""
+    masks = np.split(kept, np.cumsum([len(e) for e in data.episodes])[:-1])
+    episodes = (replace(e, known=mask) for e, mask in zip(data.episodes, masks, strict=True))
+    return Trajectories(episodes, action_space=data.action_space, capture=data.capture)
 
 
 def digest(data: Trajectories) -> str:
@@ -184,6 +208,6 @@ def labels_of(data: Trajectories, action_space: spaces.Space | None) -> tuple[np
     if not len(rows):
         raise InputError("The data has no known actions; give some labels, or ground the model in an environment.")
     if action_space is None:
-        action_space = spaces.Discrete(int(actions.max()) + 1) if data.action_space is None else data.action_space
+        action_space = least_space(actions[rows]) if data.action_space is None else data.action_space
     action_spec(action_space).require_within(actions[rows])
     return rows, actions[rows], action_space

@@ -30,13 +30,9 @@ class Labels:
         rows, known, space = labels_of(data, action_space)
         return cls(data, rows, torch.as_tensor(known, device=device), action_spec(space))
 
-    def warn_of_unseen_actions(self) -> None:
-        if missing := self.spec.unseen(self.actions.cpu().numpy()):
-            warnings.warn(
-                f"The labels never show action {', '.join(map(str, missing))}; it keeps a small probability, "
-                "so fine-tuning can still find it, but more labels would be better.",
-                stacklevel=3,
-            )
+    def warn_of_doubts(self) -> None:
+        if doubt := self.spec.doubt(self.actions.cpu().numpy()):
+            warnings.warn(doubt, stacklevel=3)
 
 
 class Outputs(Protocol):

@@ -152,7 +152,7 @@ class LAPO:
         kind = decoder_class(head, model.categorical)
         policy = self.latent_policy if kind.conditions_on == "transition" else self.require_policy("learn_decoder")
         labels = Labels.of(labelled, action_space, self.device)
-        labels.warn_of_unseen_actions()
+        labels.warn_of_doubts()
         videos = self.recordings if videos is None else _checked(videos)
         with self.trainer as trainer:
             decoder = better_than_table(trainer, model, labels) if head == "auto" else None

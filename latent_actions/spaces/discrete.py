@@ -43,7 +43,8 @@ class DiscreteActions(ActionSpec):
         return actions - self.space.start
 
     def require_within(self, actions: np.ndarray) -> None:
-        if actions.max() >= self.size:
+        self.require_shape(actions)
+        if actions.max(initial=0) >= self.size:
             raise InputError(
                 f"The data has action {actions.max()} and there are only {self.size} actions; "
                 "give zero-based indices into this environment's action space."

@@ -178,7 +178,7 @@ def test_an_action_that_no_label_shows_warns_and_stays_reachable(
     ("algorithm", "name", "cause"),
     [
         (DQN, "CartPole-v1", "not an on-policy"),
-        (PPO, "Pendulum-v1", "continuous"),
+        (PPO, "Pendulum-v1", "observations"),
         (PPO, "Acrobot-v1", "decoded for 2"),
         (PPO, "Blackjack-v1", "matches the recordings"),
     ],

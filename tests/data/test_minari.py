@@ -58,8 +58,7 @@ def test_other_spaces_are_flattened_as_collect_flattens_them(theirs, assert_fram
 def test_continuous_actions_can_be_left_out(theirs):
     line = spaces.Box(0, 9, (1,))
     path = theirs(line, np.arange(4.0)[:, None], line, np.ones((3, 1)))
-    with pytest.raises(InputError, match="`no_actions`"):
-        Trajectories.load(path)
+    assert Trajectories.load(path).actions.tolist() == [[1.0]] * 3
     assert len(Trajectories.load(path, no_actions=True)) == 3
 
 

@@ -33,7 +33,7 @@ def test_images_are_held_as_hwc_bytes(convert):
         ([[[0.0], [np.inf]]], None, "infinity"),
         ([np.zeros((3, 2)), np.zeros((3, 4))], None, "same shape"),
         (np.zeros((5, 2)), None, "list of episodes"),
-        (counting(2), [[0.5, 0.1]], "not discrete"),
+        (counting(2), [[0.5, 0.1]], "takes one whole number"),
         (counting(2), [[0, 1, 0]], "give 2"),
         (counting(2), [[0, -2]], "zero-based"),
         (counting(2), [[0, 2]], "only 2 actions"),

@@ -201,7 +201,7 @@ def test_several_environments_share_the_steps():
 @pytest.mark.parametrize(
     ("name", "options", "cause"),
     [
-        ("Pendulum-v1", {}, "continuous"),
+        ("Pendulum-v1", {"policy": lambda observation: [1, 2]}, "return an action in Box"),
         ("Nowhere-v0", {}, "Unknown environment"),
         ("FrozenLake-v1", {}, "no scripted demonstrator"),
         ("CartPole-v1", {"epsilon": 0.1, "temperature": 1}, "one kind of noise"),

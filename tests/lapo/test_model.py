@@ -195,7 +195,7 @@ def test_data_that_does_not_fit_is_refused(cart_pole_model, cart_pole, point_mas
         (lambda: cart_pole_model.predict(np.zeros(3)), r"\(3,\).*\(4,\)"),
         (lambda: cart_pole_model.predict(np.full(4, np.nan)), "NaN"),
         (lambda: cart_pole_model.learn_decoder(cart_pole.without_actions()), "no known actions"),
-        (lambda: cart_pole_model.learn_decoder(cart_pole, action_space=spaces.Box(0, 1)), "continuous"),
+        (lambda: cart_pole_model.learn_decoder(cart_pole, action_space=spaces.Box(0, 1)), "one whole number"),
         (lambda: LAPO().learn(collect("CartPole-v1", 5)), "record at least"),
         (lambda: LAPO(dynamics="layers").learn(cart_pole), "needs images"),
         (lambda: LAPO(latent="vq", dynamics="mixture"), "categorical"),

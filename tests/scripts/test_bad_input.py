@@ -49,7 +49,7 @@ def inputs(run, tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ("--env Pendulum-v1", "continuous"),
+        ("--env Pendulum-v1", "no scripted demonstrator"),
         ("--env Nowhere-v0", "Unknown environment"),
         ("--env CartPole-v1 --latent vq --decoder table", "needs a categorical latent"),
         ("--env no_such_module:make", "cannot be imported"),
@@ -86,7 +86,7 @@ def test_train_refuses_before_it_writes(options, cause, out, refusal, brief, mon
         ("train --env CartPole-v1 --out run", "holds a different run"),
         ("train --env CartPole-v1 --out mine --force", "not a run"),
         ("train --env CartPole-v1 --out four.npz", "not a run"),
-        ("collect --env Pendulum-v1 --steps 9 --out new", "continuous"),
+        ("collect --env Pendulum-v1 --steps 9 --out new", "no scripted demonstrator"),
         ("collect --env CartPole-v1 --steps 0 --out new", "at least 1"),
         ("collect --env CartPole-v1 --steps 9 --out run/data", "not empty"),
         ("collect --env CartPole-v1 --steps 9 --out mine --force", "new or empty folder"),

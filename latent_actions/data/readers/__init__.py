@@ -30,9 +30,17 @@ class Stream:
     capture: Capture
 
 
-def read(path: Path, options: ReadOptions, labelled: Path | None = None, like: Preprocessing | None = None) -> Stream:
+def read(
+    path: Path,
+    options: ReadOptions,
+    labelled: Path | None = None,
+    like: Preprocessing | None = None,
+    action_space: spaces.Space | None = None,
+) -> Stream:
+    """`action_space` says what the actions are, where the source does not."""
     labels = Labels(labelled, options.action_names) if labelled else None
     context = ReadContext(path, options, like)
+    context.action_space = action_space
     episodes = _episodes(path, context)
     first = next(episodes)
     episodes, space = chain([first], episodes), None if options.no_actions else context.action_space
@@ -68,4 +76,4 @@ def _require_fitting(episode: Episode, shape: tuple[int, ...], space: spaces.Spa
             "give recordings of one kind, or one size with `resize`."
         )
     if space is not None and episode.actions is not None:
-        action_spec(space).require_within(episode.actions)
+        action_spec(space).require_within(episode.actions[episode.labelled])

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from latent_actions.data.capture import Capture, join
-from latent_actions.data.episode import Ending, Episode, as_actions, blocks
+from latent_actions.data.episode import Ending, Episode, blocks
 from latent_actions.data.readers.context import ReadContext
 from latent_actions.data.readers.layouts import AxisSlice, leading_axes, observation_blocks
 from latent_actions.data.spool import spooled
 from latent_actions.errors import InputError
+from latent_actions.spaces.columns import as_actions
 
 OBSERVATIONS = ("observations", "obs", "observation", "states", "state")
 NEXT_OBSERVATIONS = tuple(f"next_{name}" for name in OBSERVATIONS)
@@ -185,7 +186,7 @@ def _column(name: str, column: Any) -> np.ndarray:
     if np.prod(column.shape[1:]) != 1 or column.dtype.kind not in "biuf":
         raise InputError(f"`{COLUMNS[name][0]}` is {column.dtype} of shape {column.shape}; give one number a row.")
     values = np.array(column[:]).reshape(-1)
-    return as_actions(values) if name == "actions" else values
+    return as_actions(values)[0] if name == "actions" else values
 
 
 def _with_final_rows(table: dict[str, np.ndarray], rows: int) -> dict[str, np.ndarray]:

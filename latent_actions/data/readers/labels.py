@@ -12,13 +12,14 @@ import numpy as np
 from gymnasium import spaces
 
 from latent_actions.data.capture import Capture
-from latent_actions.data.episode import UNKNOWN_ACTION, Episode
+from latent_actions.data.episode import Episode
 from latent_actions.data.readers.context import naming
 from latent_actions.data.readers.folders import folded
 from latent_actions.data.readers.label_rows import Row, read_rows, read_text, whole_number
 from latent_actions.data.skipping import agreed
 from latent_actions.errors import InputError
 from latent_actions.spaces import action_spec
+from latent_actions.spaces.columns import UNKNOWN_ACTION
 
 BLANKS = ("", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "unknown")
 MOST_ACTIONS = 2**16

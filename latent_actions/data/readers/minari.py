@@ -30,7 +30,7 @@ def read(path: Path, context: ReadContext) -> Iterator[Episode]:
     try:
         spec = None if space is None else action_spec(space)
     except InputError:
-        raise InputError(f"Its actions are {space}, and only Discrete ones are supported; give `no_actions`.") from None
+        raise InputError(f"Its actions are {space}, which are not supported; give `no_actions`.") from None
     context.action_space = space if ours.get("has_action_space", True) else None
     keys = _keys(storage.observation_space, context)
     origin = Capture.from_json(ours["capture"]) if ours else Capture(keys=keys)
@@ -42,6 +42,7 @@ def read(path: Path, context: ReadContext) -> Iterator[Episode]:
             continue
         fields = {
             "actions": spec and spec.from_env(stored["actions"]),
+            "known": np.ones(len(stored["rewards"]), bool),
             "rewards": stored["rewards"],
             "ending": "terminated" if stored["terminations"][-1] else "truncated",
             "source": context.name(path),
