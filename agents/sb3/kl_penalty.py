@@ -5,9 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from stable_baselines3.common.distributions import kl_divergence
 from torch import Tensor, nn
 
+from latent_actions.agents.sb3.distributions import distribution_for
 from latent_actions.agents.sb3.policy import ActorCritic
+from latent_actions.spaces import ActionSpec
 
 
 @contextmanager
@@ -23,9 +26,20 @@ def kl_penalty(networks: ActorCritic, cloned: Callable[[Any], Tensor], coefficie
         if not logits.requires_grad:
             return
         with torch.no_grad():
-            wanted, actual = cloned(*inputs).log_softmax(1), logits.log_softmax(1)
-            divergences.append((wanted.exp() * (wanted - actual)).sum(1).mean())
-        logits.register_hook(lambda gradient: gradient + coefficient * (actual.exp() - wanted.exp()) / len(logits))
+            wanted = cloned(*inputs)
+        divergence, slope = _divergence(networks.actor.config.actions, wanted, logits.detach())
+        divergences.append(divergence.mean())
+        logits.register_hook(lambda gradient: gradient + coefficient * slope / len(logits))
 
     with networks.register_forward_hook(penalise):
         yield divergences
+
+
+def _divergence(actions: ActionSpec, wanted: Tensor, actual: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's KL, and its gradient in `actual`."""
+    if actions.categorical:
+        wanted, actual = wanted.log_softmax(1), actual.log_softmax(1)
+        return (wanted.exp() * (wanted - actual)).sum(1), actual.exp() - wanted.exp()
+    actual.requires_grad_()
+    divergence = kl_divergence(*(distribution_for(actions).proba_distribution(one) for one in (wanted, actual)))
+    return divergence.detach(), torch.autograd.grad(divergence.sum(), actual)[0]

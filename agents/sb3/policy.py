@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.distributions import Distribution
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import preprocess_obs
@@ -14,6 +15,7 @@ from stable_baselines3.common.type_aliases import GymEnv, PyTorchObs, Schedule
 from torch import Tensor, nn
 
 from latent_actions.agents.actors import actor_of, new_actor
+from latent_actions.agents.sb3.distributions import distribution_for, sharpened
 from latent_actions.agents.sb3.extractor import FramesExtractor
 from latent_actions.agents.wrappers.adapters import require_same_actions, training_env
 from latent_actions.errors import InputError
@@ -86,7 +88,8 @@ class ActorCritic(nn.Module):
         return torch.cat([self._features(part) for part in parts])
 
     def _logits(self, features: Tensor) -> Tensor:
-        return self.sharpening.exp() * self.actor.outputs(features) + self.adjustment(features)
+        actor = self.actor
+        return sharpened(actor.config.actions, actor.outputs(features), self.sharpening, self.adjustment(features))
 
     def _value(self, seen: Tensor) -> Tensor:
         return self.value_mean + self.value_scale * self.critic(seen)
@@ -183,6 +186,7 @@ class LatentPolicy(ActorCriticPolicy):
     def _build(self, lr_schedule: Schedule) -> None:
         self.mlp_extractor = networks = ActorCritic(ActorConfig.from_json(self.config))
         self.action_net, self.value_net = nn.Identity(), nn.Identity()  # type: ignore[assignment]
+        self.action_dist = distribution_for(networks.actor.config.actions)
         networks.actor.policy.trunk.requires_grad_(not self.freeze_trunk)
         groups = [
             {"params": [*networks.actor.parameters(), *networks.adjustment.parameters()]},
@@ -190,6 +194,9 @@ class LatentPolicy(ActorCriticPolicy):
             {"params": [networks.sharpening]},
         ]
         self.optimizer = self.optimizer_class(groups, lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
+
+    def _get_action_dist_from_latent(self, latent_pi: Tensor) -> Distribution:
+        return self.action_dist.proba_distribution(latent_pi)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         inherited = super()._get_constructor_parameters()

@@ -15,6 +15,7 @@ from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
 from latent_actions.agents.actors import actor_of, model_of
+from latent_actions.agents.sb3.distributions import log_probabilities
 from latent_actions.agents.sb3.feature_cache import FeatureCache
 from latent_actions.agents.sb3.kl_penalty import kl_penalty
 from latent_actions.agents.sb3.policy import ActorCritic, LatentPolicy
@@ -227,7 +228,9 @@ class LatentPPO(PPO):
         log_ratios = []
         for batch in batches:
             logits = before.forward_actor(self.policy.extract_features(batch.observations))
-            log_ratios.append(logits.log_softmax(1).gather(1, batch.actions.long())[:, 0] - batch.old_log_prob)
+            log_ratios.append(
+                log_probabilities(before.actor.config.actions, logits, batch.actions) - batch.old_log_prob
+            )
         advantages = torch.cat([batch.advantages for batch in batches])
         gains = (advantages.mean() - advantages) * torch.cat(log_ratios).expm1()
         return (gains.sum() / (gains.norm() + 1e-12)).item()

@@ -17,7 +17,7 @@ MOST_STEPS, BATCH = 1024, 64
 
 @dataclass(frozen=True)
 class OwnSteps:
-    """The trunk's (N, F) features, the (N, L) latent actions that followed, and the (N,) actions that were taken.
+    """The trunk's (N, F) features, the (N, L) latent actions that followed, and the N actions that were taken.
 
     F is 0 for a decoder that does not look at the state.
     """
@@ -60,4 +60,6 @@ def own_steps(
         features = cached.unflatten(0, (buffer.buffer_size, buffer.n_envs))[steps]
     else:
         features = in_batches(lambda rows: actor.policy.trunk(stacks(rows, now)), chosen, BATCH)
-    return OwnSteps(features, in_batches(latents, chosen, BATCH), buffer.to_torch(buffer.actions[steps][:, 0]).long())
+    spec = actor.config.actions
+    actions = buffer.to_torch(buffer.actions[steps].reshape(-1, *spec.shape))
+    return OwnSteps(features, in_batches(latents, chosen, BATCH), actions if spec.continuous else actions.long())
