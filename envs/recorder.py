@@ -11,7 +11,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 
-from latent_actions.data.episode import Ending, Episode, as_observations, blocks, require_finite
+from latent_actions.data.episode import Ending, Episode, as_observations, blocks, is_stack, require_finite
+from latent_actions.data.levels import usual_range
 from latent_actions.data.spool import ScratchFile, spooled
 from latent_actions.envs.demonstrators import Infos
 from latent_actions.errors import InputError
@@ -95,12 +96,12 @@ class _EpisodeBuffer:
         if not self.earlier:
             return frames
         frames = spooled(chain((fetch() for fetch in self.earlier), [frames]))
-        if as_observations(frames[:1]).dtype == frames.dtype:
+        if is_stack(frames.shape[1:]) or (stored := as_observations(frames[:1]).dtype) == frames.dtype:
             return frames
         # `Episode` would convert them all at once, in memory.
         require_finite(frames)
-        unit_range = frames.dtype.kind in "fb" and frames.max() <= 1
-        return spooled(as_observations(block, unit_range=unit_range) for block in blocks(frames))
+        value_range = usual_range(blocks(frames), whole_recording=True) if stored == np.uint8 else None
+        return spooled(as_observations(block, value_range) for block in blocks(frames))
 
 
 def as_vector(env: gym.Env | VectorEnv) -> VectorEnv:

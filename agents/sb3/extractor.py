@@ -8,8 +8,9 @@ from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor
 
-from latent_actions.agents.wrappers.layouts import mismatch, takes_source, unstacker
+from latent_actions.agents.wrappers.layouts import mismatch, needs_levels, takes_source, unstacker
 from latent_actions.data import Preprocessing
+from latent_actions.data.levels import as_levels
 from latent_actions.nn.frames import resize
 
 
@@ -48,8 +49,9 @@ class FramesExtractor(BaseFeaturesExtractor):
             assert isinstance(space, spaces.Dict)
             chosen = {key: observations[key].cpu().numpy().astype(space[key].dtype) for key in capture.keys}
             return torch.tensor(capture.observe(chosen)[:, None], device=observations[capture.keys[0]].device).float()
-        frames = self._unstacked(observations, capture.source_shape) * (255 / self.white)
-        fitted = capture.fit(frames.flatten(0, 1).round().byte().cpu().numpy())
+        frames = self._unstacked(observations, capture.source_shape)
+        given = capture.value_range if needs_levels(space, self.preprocessing) else None
+        fitted = capture.fit(as_levels(frames.flatten(0, 1).cpu().numpy(), given or (0, self.white)))
         return torch.tensor(fitted, device=frames.device).unflatten(0, frames.shape[:2]) * (self.white / 255)
 
 

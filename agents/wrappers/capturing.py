@@ -8,10 +8,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from latent_actions.agents.wrappers.layouts import mismatch, takes_source, unstacker
+from latent_actions.agents.wrappers.layouts import mismatch, needs_levels, takes_source, unstacker
 from latent_actions.data import Preprocessing
 from latent_actions.data.capture import Capture, entry, same_proportions
-from latent_actions.data.episode import as_observations, is_image
+from latent_actions.data.episode import as_observations, is_image, is_stack
 from latent_actions.envs.factory import make_env
 from latent_actions.errors import InputError
 
@@ -113,8 +113,16 @@ def needs_rendering(preprocessing: Preprocessing, space: spaces.Space, metadata:
 
 
 def _is_final(preprocessing: Preprocessing, space: spaces.Space) -> bool:
-    if preprocessing.capture.keys and isinstance(space, spaces.Dict):
+    capture = preprocessing.capture
+    if (capture.keys and isinstance(space, spaces.Dict)) or needs_levels(space, preprocessing):
         return False
+    # The policy's frames lie a whole transition apart, and may be more than the environment stacks.
+    if capture.stack and is_stack(shape := space.shape or ()):
+        return capture.action_repeat == 1 and shape[0] >= preprocessing.history and _holds(preprocessing, space)
+    return _holds(preprocessing, space)
+
+
+def _holds(preprocessing: Preprocessing, space: spaces.Space) -> bool:
     return any(unstacker(space, preprocessing.observation_shape, frames) for frames in (1, preprocessing.history))
 
 
@@ -130,6 +138,6 @@ def _require_source(preprocessing: Preprocessing, space: spaces.Space) -> None:
             ) from None
         if capture.observe(blank).shape[1:] == preprocessing.observation_shape:
             return
-    elif capture.source == "frames" or takes_source(space, preprocessing, 1):
+    elif capture.source == "frames" or takes_source(space, preprocessing, 1) or _holds(preprocessing, space):
         return
     raise mismatch(space, preprocessing)

@@ -7,6 +7,7 @@ from gymnasium import spaces
 from torch import Tensor
 
 from latent_actions.data import Preprocessing
+from latent_actions.data.episode import is_image
 from latent_actions.envs.demonstrators import described
 from latent_actions.envs.recorder import flat_size
 from latent_actions.errors import InputError
@@ -25,6 +26,12 @@ def unstacker(space: spaces.Space, shape: tuple[int, ...], history: int) -> Unst
             return lambda batch: batch.reshape(len(batch), -1, history, plain[-1]).transpose(1, 2)
     if len(shape) == 3 and space.shape == (history * shape[2], *shape[:2]):
         return lambda batch: batch.unflatten(1, (history, -1)).permute(0, 1, 3, 4, 2)
+    # FrameStackObservation gives the frames an axis of their own.
+    if is_image(shape) and len(space.shape) == 4 and space.shape[0] >= history:
+        if space.shape[1:] == shape:
+            return lambda batch: batch[:, -history:]
+        if space.shape[1:] == (shape[2], *shape[:2]):
+            return lambda batch: batch[:, -history:].permute(0, 1, 3, 4, 2)
     return None
 
 
@@ -38,9 +45,14 @@ def takes_source(space: spaces.Space, preprocessing: Preprocessing, history: int
             return False
         blank = {key: np.zeros((1, *part.shape)) for key, part in chosen.items()}
         return capture.observe(blank).shape[1:] == preprocessing.observation_shape
-    if capture.source_shape in (None, preprocessing.observation_shape):
+    if capture.source_shape in (None, preprocessing.observation_shape) and not needs_levels(space, preprocessing):
         return False
-    return unstacker(space, capture.source_shape or (), history) is not None
+    return unstacker(space, capture.source_shape or preprocessing.observation_shape, history) is not None
+
+
+def needs_levels(space: spaces.Space, preprocessing: Preprocessing) -> bool:
+    """Whether the images in `space` have yet to be scaled by the recordings' `value_range`."""
+    return preprocessing.capture.value_range is not None and space.dtype != np.uint8
 
 
 def mismatch(space: spaces.Space, preprocessing: Preprocessing) -> InputError:

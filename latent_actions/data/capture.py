@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image
 
-from latent_actions.data.episode import as_observations, is_image
+from latent_actions.data.episode import as_observations, is_image, is_stack
 from latent_actions.errors import InputError
 
 PROPORTION_TOLERANCE = 0.03
@@ -26,6 +26,8 @@ class Capture:
         size: (height, width) after cropping and resizing.
         frame_skip: How many of the source's frames one transition spans.
         action_repeat: How many of the environment's steps one transition spans.
+        value_range: The values that are black and white in images that are not uint8.
+        stack: How many images each of the source's observations held. The newest is kept, and policies see as many.
     """
 
     source: Literal["observations", "frames"] = "observations"
@@ -35,6 +37,8 @@ class Capture:
     size: tuple[int, int] | None = None
     frame_skip: int = 1
     action_repeat: int = 1
+    value_range: tuple[float, float] | None = None
+    stack: int | None = None
 
     def __post_init__(self) -> None:
         if self.source not in ("observations", "frames") or min(self.frame_skip, self.action_repeat) < 1:
@@ -48,8 +52,12 @@ class Capture:
     def observe(self, observations: Any) -> np.ndarray:
         """A batch of an environment's observations or frames, or a Dict of batches, as the recordings hold them."""
         if isinstance(observations, Mapping):
-            return self.fit(join([as_observations(entry(observations, key)) for key in self.keys]))
-        return self.fit(as_observations(observations))
+            return self.fit(join([self._stored(entry(observations, key)) for key in self.keys]))
+        return self.fit(self._stored(observations))
+
+    def _stored(self, batch: Any) -> np.ndarray:
+        newest = np.asarray(batch)[:, -1] if self.stack and is_stack(np.shape(batch)[1:]) else batch
+        return as_observations(newest, self.value_range)
 
     def fit(self, images: np.ndarray) -> np.ndarray:
         """Crop and resize (N, H, W, C) uint8 images."""

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Literal, get_args
 
 import numpy as np
 
+from latent_actions.data.levels import ValueRange, as_levels, usual_range
 from latent_actions.errors import InputError
 from latent_actions.spaces.columns import UNKNOWN_ACTION, as_actions
 
@@ -34,6 +36,7 @@ class Episode:
         source: The file that it was read from.
         first_frame: Which of that file's frames or rows is its first observation.
         known: (T,) true where the action is known. By default, all but rows of -1 or NaN. Read it as `labelled`.
+        stack: How many images each observation held, if they were given as stacks. The newest is kept.
     """
 
     observations: np.ndarray
@@ -47,12 +50,19 @@ class Episode:
     source: str | None = None
     first_frame: int | None = None
     known: np.ndarray | None = None
+    stack: int | None = None
 
     def __post_init__(self) -> None:
         def store(name: str, value: Any) -> None:
             object.__setattr__(self, name, value)
 
-        store("observations", as_observations(self.observations))
+        given = _as_numbers(self.observations)
+        # Stored vectors are float32, whatever their shape.
+        if is_stack(given.shape[1:]) and (given.dtype != np.float32 or overlaps(given)):
+            require_overlap(given)
+            store("stack", given.shape[1])
+            given = np.ascontiguousarray(given[:, -1])
+        store("observations", as_observations(given, whole_recording=True))
         if len(self.observations) < 2:
             raise InputError("An episode has fewer than two observations, so no transition; leave it out.")
         actions, known = (None, None) if self.actions is None else as_actions(self.actions, self.known)
@@ -110,17 +120,32 @@ def is_image(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and min(shape[:2]) >= 16 and shape[2] <= 16
 
 
-def as_observations(values: Any, *, unit_range: bool | None = None) -> np.ndarray:
+def is_stack(shape: tuple[int, ...]) -> bool:
+    """Whether one observation of this shape is several images, with their channels first or last."""
+    return len(shape) == 4 and (is_image(shape[1:]) or is_image((*shape[2:], shape[1])))
+
+
+def overlaps(stacks: Any) -> bool:
+    """Whether (N, K, ...) observations mostly hold the last K frames, as `FrameStackObservation` gives them."""
+    first = np.asarray(stacks[:8])
+    shared = [np.array_equal(before[1:], after[:-1]) for before, after in pairwise(first)]
+    return 2 * sum(shared) >= len(shared)
+
+
+def require_overlap(stacks: Any) -> None:
+    if not overlaps(stacks):
+        raise InputError(
+            f"Observations of shape {stacks.shape[1:]} are several images, and not a stack of the latest frames; "
+            "join their channels, or save each view under a name of its own, such as `obs/left`."
+        )
+
+
+def as_observations(values: Any, value_range: ValueRange | None = None, *, whole_recording: bool = False) -> np.ndarray:
     """(N, ...) observations in their stored form: HWC uint8 for images, finite float32 for all else.
 
-    `unit_range` says whether white is 1 or 255. By default these values decide.
+    Without a `value_range`, these images' own values decide whether white is 1 or 255.
     """
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise InputError("The observations differ in shape; give every step the same shape.") from error
-    if array.dtype.kind not in "biuf" or array.ndim == 0:
-        raise InputError(f"Observations of type {array.dtype} and shape {array.shape} cannot be read; give numbers.")
+    array = _as_numbers(values)
     require_finite(array)
     if array.ndim == 1:
         array = array[:, None]
@@ -130,13 +155,17 @@ def as_observations(values: Any, *, unit_range: bool | None = None) -> np.ndarra
         array = array.transpose(0, 2, 3, 1)
     if not is_image(array.shape[1:]):
         return array.astype(np.float32, copy=False)
-    if array.dtype == np.uint8 or array.size == 0:
-        return array.astype(np.uint8, copy=False)
-    if array.min() < 0 or array.max() > 255:
-        raise InputError(f"Image values run from {array.min()} to {array.max()}; give uint8, or floats from 0 to 1.")
-    if unit_range is None:
-        unit_range = array.dtype.kind in "fb" and array.max() <= 1
-    return np.rint(array * 255.0 if unit_range else array).astype(np.uint8)
+    return as_levels(array, value_range or usual_range([array], whole_recording=whole_recording))
+
+
+def _as_numbers(values: Any) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError("The observations differ in shape; give every step the same shape.") from error
+    if array.dtype.kind not in "biuf" or array.ndim == 0:
+        raise InputError(f"Observations of type {array.dtype} and shape {array.shape} cannot be read; give numbers.")
+    return array
 
 
 def require_finite(rows: Any) -> None:

@@ -1,8 +1,10 @@
 """How to read outside formats. These are the keywords of `Trajectories.load` and the flags of the commands."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +22,8 @@ class ReadOptions:
     """Top, left, height and width of the part of each frame to keep, in the source's pixels."""
     resize: tuple[int, int] | None = None
     """Height and width after any crop. By default, videos and image files shrink to at most 96 pixels a side."""
+    value_range: tuple[float, float] | None = None
+    """The values that are black and white, for images that are not 8-bit, such as depth. Others are clipped."""
     frame_skip: int | None = None
     """Keep one frame in this many. By default, one for each step of the environment."""
     frames_per_step: float | None = None
@@ -54,6 +58,11 @@ class ReadOptions:
             if min(size) < LEAST_SIDE:
                 raise InputError(f"Frames would be {size[0]}×{size[1]}; keep at least {LEAST_SIDE} pixels a side.")
             require_frame_size(size)
+        if (ends := self.value_range) is not None:
+            numbers = hasattr(ends, "__len__") and len(ends) == 2 and all(isinstance(end, Real) for end in ends)
+            if not numbers or not -math.inf < ends[0] < ends[1] < math.inf:
+                raise InputError(f"value_range is {ends!r}; give two numbers, the lower first.")
+            object.__setattr__(self, "value_range", (float(ends[0]), float(ends[1])))
         require_at_least(1, frame_skip=self.frame_skip)
         require_at_least(0.001, frames_per_step=self.frames_per_step)
         if self.frame_skip is not None and not _whole(self.frame_skip):
@@ -75,7 +84,7 @@ class ReadOptions:
 
     def without_capture(self) -> "ReadOptions":
         """Without the options that a model keeps."""
-        return replace(self, crop=None, resize=None, frame_skip=None, frames_per_step=None, keys=())
+        return replace(self, crop=None, resize=None, value_range=None, frame_skip=None, frames_per_step=None, keys=())
 
     def timing(self) -> tuple[int, int]:
         """How many frames, and how many steps of the environment, one transition spans."""

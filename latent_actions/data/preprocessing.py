@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from latent_actions.data.capture import Capture, entry
-from latent_actions.data.episode import is_image
+from latent_actions.data.episode import is_image, is_stack
+from latent_actions.data.levels import as_levels
 from latent_actions.errors import InputError
 
 LONGEST_SIDE = 96
@@ -53,6 +54,22 @@ class Preprocessing:
             return (math.prod(self.observation_shape),)
         return (self.observation_shape[2], *self.image_size)
 
+    def for_policy(self, history: int) -> "Preprocessing":
+        """A policy sees at least as many frames as the recorded observations held."""
+        return replace(self, history=max(history, self.capture.stack or 1))
+
+    def from_stacks(self, observation: Any, *, batched: bool) -> np.ndarray | None:
+        """(B, history, *observation_shape) if this is one stack of images or a batch of stacks, as were recorded.
+
+        A batch of as many single images has the shape of one stack, so the caller says if it is known to be `batched`.
+        """
+        shape: tuple[int, ...] = () if isinstance(observation, Mapping) else np.shape(observation)
+        if not is_stack(shape[-4:]) or shape[-4] != self.capture.stack or (batched and len(shape) == 4):
+            return None
+        frames = self.capture.observe(np.reshape(observation, (-1, *shape[-3:])))
+        self.require_shape(frames.shape[1:], "The environment")
+        return frames.reshape(-1, shape[-4], *frames.shape[1:])[:, -self.history :]
+
     def from_source(self, observation: Any, *, single: bool) -> np.ndarray:
         """One observation or frame of an environment, or a batch of them, as the data holds it."""
         if not single:
@@ -69,8 +86,11 @@ class Preprocessing:
                 sizes = [np.size(entry(observation, key)) for key in capture.keys]
             except KeyError as error:
                 raise InputError(f"The observation has no key {error}; give all of {capture.keys}.") from None
-            one = math.prod(capture.source_shape or self.observation_shape)
+            stacked = all(np.shape(entry(observation, key))[-4:-3] == (capture.stack,) for key in capture.keys)
+            one = math.prod(capture.source_shape or self.observation_shape) * ((stacked and capture.stack) or 1)
             return self.from_source(observation, single=sum(sizes) == one and not self._batch_of_one(observation))
+        if capture.value_range and not isinstance(observation, Mapping):
+            observation = as_levels(np.asarray(observation), capture.value_range)
         if capture.size and capture.source_shape and capture.source_shape != self.observation_shape:
             shape, (height, width, channels) = np.shape(observation), capture.source_shape
             if shape[-3:] in ((height, width, channels), (channels, height, width), (height, width, 3)):

@@ -42,6 +42,7 @@ class Trajectories:
         self.action_space: Any = action_space
         if not self.episodes:
             raise InputError("The data is empty; give at least one episode of two or more observations.")
+        self.capture = replace(self.capture, stack=self.capture.stack or self.episodes[0].stack)
         for index, episode in enumerate(self.episodes):
             if episode.observations.shape[1:] != self.observation_shape:
                 raise InputError(
@@ -140,8 +141,8 @@ class Trajectories:
 
     @property
     def preprocessing(self) -> Preprocessing:
-        """That of a model which learns from this data and sees one frame at a time."""
-        return Preprocessing.for_observations(self.observation_shape, capture=self.capture)
+        """That of a model which learns from this data and sees one frame at a time, or a recorded stack's worth."""
+        return Preprocessing.for_observations(self.observation_shape, capture=self.capture).for_policy(1)
 
     @property
     def actions(self) -> np.ndarray:

@@ -121,9 +121,15 @@ class Actor(nn.Module):
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         """As in Stable-Baselines3. With a history of more than one frame, `state` carries the earlier ones."""
         preprocessing = self.config.preprocessing
-        current, single = as_batch(preprocessing.adapt(observation), preprocessing)
-        frames = current[:, None].repeat(preprocessing.history, 1)
-        if state is not None and preprocessing.history > 1:
+        stacks = preprocessing.from_stacks(observation, batched=np.asarray(episode_start).size > 1)
+        if stacks is None:
+            current, single = as_batch(preprocessing.adapt(observation), preprocessing)
+            stacks = current[:, None]
+        else:
+            single = np.ndim(observation) == 4
+        missing = preprocessing.history - stacks.shape[1]
+        frames = stacks[:, [0] * missing + list(range(stacks.shape[1]))]
+        if state is not None and missing:
             ongoing = np.ones(len(frames), bool) if episode_start is None else ~np.asarray(episode_start, bool).ravel()
             frames[ongoing, :-1] = state[0][ongoing]
         outputs = self(to_tensor(frames, preprocessing, self.policy.head.weight.device))

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -295,9 +295,7 @@ class LAPO:
         self.dynamics = model = DYNAMICS[config["action_model"]](preprocessing, self.settings)
         if config["policy"]:
             network = config.get("policy_network") or ("published" if own.preset == "published" else own.network)
-            self.latent_policy = Policy(
-                replace(preprocessing, history=own.history), model.latent_size, network, own.width
-            )
+            self.latent_policy = Policy(preprocessing.for_policy(own.history), model.latent_size, network, own.width)
         if config["actor"]:
             self.actor = Actor(ActorConfig.from_json(config["actor"]))
             if config.get("head_features"):

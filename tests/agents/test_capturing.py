@@ -90,6 +90,45 @@ def test_a_plain_ppo_crops_and_resizes_the_environments_own_observations(history
     assert evaluate(LatentPPO.from_pretrained(model, forage(), **BRIEF), forage(), 2) == evaluate(model, forage(), 2)
 
 
+def small_forage(depth=False):
+    space = spaces.Box(2, 3, (16, 24), np.float32) if depth else spaces.Box(0, 255, (16, 24, 3), np.uint8)
+
+    def seen(frame):
+        small = CROPPED.fit(frame[None])[0]
+        return 2 + small[..., 0] / np.float32(255) if depth else small
+
+    return gym.wrappers.TransformObservation(forage(), seen, space)
+
+
+def test_depth_is_scaled_for_the_agent_as_it_was_for_the_recordings(barely_trained, tmp_path):
+    env = small_forage(depth=True)
+    frames = np.array([env.reset(seed=seed)[0] for seed in range(40)])
+    np.savez(tmp_path / "depth.npz", obs=frames, dones=np.arange(40) % 10 == 9)
+    data = Trajectories.load(tmp_path / "depth.npz", value_range=(2, 3))
+    model = ground(barely_trained(data, **TWO_STEPS), env, 12)
+    agent = LatentPPO.from_pretrained(model, env, **BRIEF)
+    expected = torch.tensor(data.episodes[0].observations).permute(0, 3, 1, 2) / 255
+    assert agent.observation_space == env.observation_space
+    torch.testing.assert_close(agent.policy.frames(agent.policy.obs_to_tensor(frames[:10])[0])[:, 0], expected)
+    np.testing.assert_array_equal(model.preprocessing.adapt(frames[:10]), data.episodes[0].observations[..., 0])
+    assert evaluate(agent, env, 2) == evaluate(model, env, 2)
+
+
+def test_a_policy_from_stacks_acts_on_stacks_and_on_single_frames(barely_trained, tmp_path):
+    stacked = gym.wrappers.FrameStackObservation(small_forage(), 4)
+    ground(barely_trained(collect(stacked, 48, epsilon=1), **TWO_STEPS), stacked, 12).save(tmp_path)
+    model = LAPO.load(tmp_path)
+    agent = LatentPPO.from_pretrained(model, stacked, **BRIEF)
+    stacked.reset(seed=0)
+    stack = [stacked.step(action)[0] for action in (1, 2, 3)][-1]
+    expected = torch.tensor(stack).permute(0, 3, 1, 2) / 255
+    torch.testing.assert_close(agent.policy.frames(agent.policy.obs_to_tensor(stack)[0])[0], expected)
+    action, (earlier,) = model.predict(stack, deterministic=True)
+    assert action == agent.predict(stack, deterministic=True)[0]
+    np.testing.assert_array_equal(earlier[0], stack[1:])
+    assert evaluate(agent, stacked, 4) == evaluate(model, stacked, 4) == evaluate(model, small_forage(), 4)
+
+
 def keyed_cart_pole():
     line = spaces.Box(-np.inf, np.inf, (2,))
     space = spaces.Dict({"pole": line, "cart": line, "clock": spaces.Discrete(3)})

@@ -15,7 +15,7 @@ import numpy as np
 from latent_actions.data.capture import Capture, join
 from latent_actions.data.episode import Ending, Episode, blocks
 from latent_actions.data.readers.context import ReadContext
-from latent_actions.data.readers.layouts import AxisSlice, leading_axes, observation_blocks
+from latent_actions.data.readers.layouts import AxisSlice, leading_axes, observation_blocks, stack_of
 from latent_actions.data.spool import spooled
 from latent_actions.errors import InputError
 from latent_actions.spaces.columns import as_actions
@@ -88,10 +88,11 @@ def fitted_entries(parts: Sequence[Any], origin: Capture, context: ReadContext) 
     """One array of observations, or the entries of a Dict joined."""
     if len({part.shape[0] for part in parts}) > 1:
         raise InputError(f"The entries {', '.join(origin.keys)} differ in length; give each a row for every step.")
-    layout = context.options.layout
+    layout, value_range = context.options.layout, context.value_range
+    origin = replace(origin, stack=origin.stack or stack_of(parts[0], layout))
     if len(parts) == 1:
-        return context.fitted(observation_blocks(parts[0], layout), origin)
-    entries = [spooled(observation_blocks(part, layout)) for part in parts]
+        return context.fitted(observation_blocks(parts[0], layout, value_range), origin)
+    entries = [spooled(observation_blocks(part, layout, value_range)) for part in parts]
     edges = np.cumsum([0, *map(len, blocks(max(entries, key=lambda entry: entry.size)))])
     return context.fitted((join([entry[start:stop] for entry in entries]) for start, stop in pairwise(edges)), origin)
 

@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 from latent_actions.data.capture import Capture
 from latent_actions.data.episode import is_image
+from latent_actions.data.levels import ValueRange
 from latent_actions.data.options import LEAST_SIDE, ReadOptions
 from latent_actions.data.preprocessing import LONGEST_SIDE, SIDE_MULTIPLE, Preprocessing
 from latent_actions.data.spool import spooled
@@ -49,6 +50,11 @@ class ReadContext:
         """Those to choose from a Dict."""
         return self.options.keys or (self.like.capture.keys if self.like else ())
 
+    @property
+    def value_range(self) -> ValueRange | None:
+        """What to give `as_levels` for images that are not uint8, if the user has said."""
+        return self.options.value_range or (self.like.capture.value_range if self.like else None)
+
     def fitted(self, pieces: Iterable[np.ndarray], origin: Capture) -> np.ndarray:
         """Crop, resize and join batches of observations. `origin` is what they have been through already."""
         return spooled(self.settle(piece.shape[1:], origin).fit(piece) for piece in pieces)
@@ -57,6 +63,8 @@ class ReadContext:
         if not self._settled:
             self.step = self._geometry(shape, origin)
             self.capture = replace(origin, size=self.step.size or origin.size)
+            if is_image(shape):
+                self.capture = replace(self.capture, value_range=origin.value_range or self.value_range)
             if origin.size is None:
                 self.capture = replace(self.capture, source_shape=self.step.source_shape, crop=self.step.crop)
             frames, steps = self._timing(origin)
@@ -81,10 +89,11 @@ class ReadContext:
     def _geometry(self, shape: tuple[int, ...], origin: Capture) -> Capture:
         crop, size, like = self.options.crop, self.options.resize, self.like
         if not is_image(shape):
-            if crop or size or origin.source == "frames":
+            if crop or size or self.options.value_range or origin.source == "frames":
                 raise InputError(
                     f"Observations of shape {shape} are not images of at least {LEAST_SIDE} pixels a side, so they "
-                    "cannot be cropped, resized or read as frames; give larger images, or leave those options out."
+                    "cannot be cropped, resized, scaled or read as frames; give larger images, or leave those "
+                    "options out."
                 )
             return Capture()
         pictures = origin.source == "frames"

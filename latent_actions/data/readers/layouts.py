@@ -6,8 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from latent_actions.data.episode import as_observations, blocks, is_image, require_finite
-from latent_actions.data.limits import require_observation_size
+from latent_actions.data.episode import (
+    as_observations,
+    blocks,
+    is_image,
+    is_stack,
+    overlaps,
+    require_finite,
+    require_overlap,
+)
+from latent_actions.data.levels import ValueRange, usual_range
+from latent_actions.data.limits import require_frame_size, require_observation_size
 from latent_actions.errors import InputError
 
 USUAL_CHANNELS = (1, 3, 4)
@@ -42,6 +51,8 @@ def leading_axes(array: Any, columns: Sequence[tuple[int, ...]], given: str | No
         return "T"
     if len(shape) in (3, 5) and shape[1] == 1:  # As a vector environment of one copy returns them.
         return "TE"
+    if is_stack(shape[1:]) and shape[0] > 1 and overlaps(_within_limits(array)):
+        return "T"
     flat = [column for column in columns if np.prod(column[1:]) == 1]
     if columns and not flat:
         if shape[:2] == (columns[0][0], columns[0][1] + 1):
@@ -60,21 +71,37 @@ def leading_axes(array: Any, columns: Sequence[tuple[int, ...]], given: str | No
     )
 
 
-def observation_blocks(array: Any, given: str | None) -> Iterator[np.ndarray]:
-    """(T, ...) observations in their stored form, a few megabytes at a time."""
-    require_observation_size(array.shape[1:])
+def stack_of(array: Any, given: str | None) -> int | None:
+    """How many images each of (T, ...) observations holds, if they are stacks."""
+    return array.shape[1] if is_stack(array.shape[1:]) and not (given or "").endswith("DDDD") else None
+
+
+def observation_blocks(array: Any, given: str | None, value_range: ValueRange | None) -> Iterator[np.ndarray]:
+    """(T, ...) observations in their stored form, a few megabytes at a time. Of a stack, the newest image."""
     if array.dtype.kind not in "biuf":
         raise InputError(f"Observations of type {array.dtype} cannot be read; give numbers.")
-    require_finite(array)
+    require_observation_size(array.shape[1:])
+    if stack_of(array, given):
+        require_overlap(_within_limits(array))
+        array = AxisSlice(array, 1, array.shape[1] - 1)
     axes = _trailing_axes(array.shape[1:], given)
+    if "H" in axes:
+        require_frame_size(array.shape[1 + axes.index("H") :])
+    require_finite(array)
     # One dark stretch must not decide the scale for itself.
-    unit_range = "H" in axes and array.dtype.kind in "fb" and all(block.max() <= 1 for block in blocks(array))
+    if "H" in axes and is_image((*array.shape[1 + axes.index("H") :][:2], 1)):
+        value_range = value_range or usual_range(blocks(array), whole_recording=True)
     for block in blocks(array):
         if axes == "CHW":
             block = block.transpose(0, 2, 3, 1)
         elif "H" not in axes and _could_be_image(block.shape[1:]):
             block = block.reshape(len(block), -1)
-        yield as_observations(block, unit_range=unit_range)
+        yield as_observations(block, value_range)
+
+
+def _within_limits(stacks: Any) -> Any:
+    require_observation_size(stacks.shape[1:])
+    return stacks
 
 
 def _trailing_axes(shape: tuple[int, ...], given: str | None) -> str:
@@ -89,7 +116,7 @@ def _trailing_axes(shape: tuple[int, ...], given: str | None) -> str:
 
 
 def _could_be_image(shape: tuple[int, ...]) -> bool:
-    return any(map(is_image, (shape, (*shape, 1), (*shape[1:], *shape[:1]))))
+    return is_stack(shape) or any(map(is_image, (shape, (*shape, 1), (*shape[1:], *shape[:1]))))
 
 
 def _plainly_images(array: Any) -> bool:

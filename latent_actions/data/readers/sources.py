@@ -50,6 +50,8 @@ def sources(path: Path, context: ReadContext) -> list[Source]:
 def _stored(episodes: list[Episode], origin: Capture, context: ReadContext) -> Iterator[Episode]:
     if context.options.keys not in ((), origin.keys):
         raise InputError("A dataset holds one array of observations; give `keys` when converting the original.")
+    if context.options.value_range not in (None, origin.value_range):
+        raise InputError("A dataset's images are 8-bit already; give `value_range` when converting the original.")
     for episode in episodes:
         if context.settle(episode.observations.shape[1:], origin).size:
             episode = replace(episode, observations=context.fitted(blocks(episode.observations), origin))

@@ -44,9 +44,8 @@ def states_of(
     inverse: bool = False,
 ) -> Frames:
     """What a policy sees, or an `inverse` dynamics model, through the preprocessing of `videos` or one `like` it."""
-    preprocessing = replace(
-        like or videos.preprocessing, history=(settings if inverse else settings.for_policy()).history
-    )
+    base, history = like or videos.preprocessing, settings.for_policy().history
+    preprocessing = replace(base, history=settings.history) if inverse else base.for_policy(history)
     return Frames(videos, preprocessing, device, settings.future)
 
 
