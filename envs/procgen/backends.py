@@ -92,7 +92,7 @@ class EnvPool(Backend):
 class OpenAI(Backend):
     package = "procgen"
     RESET = -1
-    """The action that ends an episode."""
+    """It ends an episode, after one more step in which no key is pressed."""
 
     def __init__(self, options: Options, copies: int, seed: int) -> None:
         try:
@@ -110,7 +110,7 @@ class OpenAI(Backend):
             raise InputError(
                 f"procgen cannot load its library ({error}); it needs GLib, so run `sudo apt-get install libglib2.0-0`."
             ) from error
-        self._begun = False
+        self._begun, self._saves_states = False, not options.use_generated_assets
 
     def restart(self) -> tuple[np.ndarray, np.ndarray]:
         if self._begun:
@@ -119,8 +119,17 @@ class OpenAI(Backend):
         return self._observe()[:2]
 
     def step(self, actions: np.ndarray, cut: np.ndarray) -> Step:
-        self._games.act(np.where(cut, self.RESET, actions))
-        return self._observe()
+        self._games.act(actions if self._saves_states else np.where(cut, self.RESET, actions))
+        step = self._observe()
+        if not (going_on := cut & ~step.ended).any():
+            return step
+        # The copies can only step together, so all are reset, and those that should not have been are put back.
+        before = self._games.get_state()
+        self._games.act(np.full(self._games.num, self.RESET))
+        states = zip(going_on, self._games.get_state(), before, strict=True)
+        self._games.set_state([fresh if chosen else kept for chosen, fresh, kept in states])
+        frames, levels = self._observe()[:2]
+        return step._replace(frames=frames, levels=levels, ended=step.ended | cut)
 
     def close(self) -> None:
         self._games.close()

@@ -59,7 +59,7 @@ class ProcgenVectorEnv(VectorEnv):
         self.single_observation_space, self.single_action_space = spaces_of_a_game()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._cut_at, self._time_limit = max_episode_steps or np.inf, GAMES[game].time_limit
+        self._cut_at, self._time_limit = max_episode_steps or np.inf, GAMES[game].time_limit_at(self.options.difficulty)
         self._steps, self._just_ended = np.zeros(self.num_envs, int), False
         self._running_twin = self.twin
 

@@ -13,12 +13,17 @@ class Game:
         time_limit: The step on which the game itself stops an episode.
         easy, hard: The returns that the benchmark normalises to 0 and to 1 (Cobbe et al., 2020).
         further: Its difficulties beyond those two.
+        memory_time_limit: Its time limit at the difficulty "memory", where that differs.
     """
 
     time_limit: int
     easy: tuple[float, float]
     hard: tuple[float, float]
     further: tuple[str, ...] = ()
+    memory_time_limit: int | None = None
+
+    def time_limit_at(self, difficulty: str) -> int:
+        return (difficulty == "memory" and self.memory_time_limit) or self.time_limit
 
 
 GAMES = {
@@ -31,7 +36,7 @@ GAMES = {
     "dodgeball": Game(1000, (1.5, 19), (1.5, 19), ("extreme", "memory")),
     "fruitbot": Game(1000, (-1.5, 32.4), (-0.5, 27.2)),
     "heist": Game(1000, (3.5, 10), (2, 10), ("memory",)),
-    "jumper": Game(1000, (3, 10), (1, 10), ("memory",)),
+    "jumper": Game(1000, (3, 10), (1, 10), ("memory",), 2000),
     "leaper": Game(500, (3, 10), (1.5, 10), ("extreme",)),
     "maze": Game(500, (5, 10), (4, 10), ("memory",)),
     "miner": Game(1000, (1.5, 13), (1.5, 20), ("memory",)),

@@ -16,7 +16,6 @@ def playthrough(game):
         shown, outcomes = [(frames, infos["level"])], []
         for step, actions in enumerate(np.random.default_rng(0).integers(15, size=(100, 2))):
             frames, *outcome, infos = env.step(actions)
-            outcome[0] = np.where(outcome[2], 0, outcome[0])  # OpenAI's package ignores the action of a cut.
             shown.append((frames, infos["level"]))
             outcomes.append(outcome)
             if step == 90:

@@ -107,6 +107,25 @@ def test_a_time_out_truncates_and_a_win_terminates():
     assert set(seen) == {True, False}
 
 
+def test_jumper_has_twice_the_time_in_memory_mode():
+    env = make_procgen("jumper", 1, difficulty="memory", use_backgrounds=False)
+    env.reset(seed=0)
+    length = next(step for step in range(1, 3000) if env.step(np.array([STAY]))[3])
+    assert length == GAMES["jumper"].time_limit_at("memory") == 2 * GAMES["jumper"].time_limit_at("hard")
+
+
+def test_the_action_on_the_last_step_allowed_is_taken():
+    won = next(episode for episode in collect(MAZE, 60, epsilon=0).episodes if len(episode) > 2)
+    level = {"start_level": won.level, "num_levels": 1}
+    env = make_procgen("maze", 4, max_episode_steps=len(won) + LOSES_LAST_FRAME, **level)
+    first = env.reset(seed=0)[0]
+    for action in won.actions[: len(won) - 1 + LOSES_LAST_FRAME]:
+        env.step(np.full(4, action))
+    frames, rewards, terminated, truncated, _ = env.step(np.array([1, 3, 5, 7]))
+    assert sorted(rewards) == [0, 0, 0, 10] and (terminated == (rewards > 0)).all() and (truncated != terminated).all()
+    assert (frames == first).all()
+
+
 @pytest.mark.parametrize(
     "make",
     [
