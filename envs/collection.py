@@ -112,6 +112,8 @@ def _demonstrate(env: VectorEnv, policy: Any, noise: Noise, steps: int, rng: np.
             "(in Python, `policy` can be any function), train on recordings of your own with --data, or record "
             "random play with --epsilon 1."
         )
+    if hasattr(policy, "in_env"):  # A checkpoint fits itself to the environment.
+        policy = policy.in_env(env)
     require_fitting_spaces(policy, env.single_observation_space, spec.space)
     demonstrator = as_demonstrator(policy, spec.space)
 

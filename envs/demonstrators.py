@@ -1,6 +1,7 @@
 """What a demonstrator is, and how noise is added to one."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -37,16 +38,23 @@ class Demonstrator:
 
 
 def require_fitting_spaces(policy: Any, observation_space: spaces.Space, action_space: spaces.Space) -> None:
-    """Refuse a policy that says that it was made for another environment. Images may be transposed."""
+    """Refuse a policy that says that it was made for another environment."""
     observed, acted = getattr(policy, "observation_space", None), getattr(policy, "action_space", None)
     if observed is None or acted is None:
         return
-    if sorted(observed.shape or ()) != sorted(observation_space.shape or ()) or acted != action_space:
+    if not same_shapes(observed, observation_space) or acted != action_space:
         raise InputError(
             f"The policy is for observations {described(observed)} and actions {acted}, and the environment has "
             f"{described(observation_space)} and {action_space}; use the environment that it was trained in, with "
             "the same settings (--env-kwargs) and wrappers (in a module:factory)."
         )
+
+
+def same_shapes(one: spaces.Space, other: spaces.Space) -> bool:
+    """Images may be transposed."""
+    if isinstance(one, spaces.Dict) and isinstance(other, spaces.Dict):
+        return one.keys() == other.keys() and all(same_shapes(part, other[key]) for key, part in one.items())
+    return sorted(one.shape or ()) == sorted(other.shape or ())
 
 
 def described(space: spaces.Space) -> str:
@@ -124,12 +132,23 @@ def as_demonstrator(policy: Any, action_space: spaces.Space) -> Demonstrator:
             f"{policy!r} is not a policy; give a function of the observation or a model with `predict` "
             "(latent_actions.agents.load_demonstrator opens a checkpoint)."
         )
+    normaliser = getattr(policy, "get_vec_normalize_env", lambda: None)()
+    if (normaliser and normaliser.norm_obs) or "action_masks" in _parameters(getattr(policy, "predict", None)):
+        warnings.warn(
+            "A bare model is given neither VecNormalize's observations nor action masks; pass "
+            "latent_actions.agents.load_demonstrator(model).",
+            stacklevel=1,
+        )
     spec = action_spec(action_space)
     ask = (
         _predictor(policy.predict) if hasattr(policy, "predict") else lambda observations, _: map(policy, observations)
     )
     read = partial(_scores if spec.categorical else _action, spec)
     return Demonstrator(lambda observations, infos: np.stack([read(np.asarray(a)) for a in ask(observations, infos)]))
+
+
+def _parameters(predict: Callable[..., Any] | None) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(predict).parameters if predict else {}
 
 
 def _scores(spec: ActionSpec, answer: np.ndarray) -> np.ndarray:
@@ -154,7 +173,7 @@ def _action(spec: ActionSpec, answer: np.ndarray) -> np.ndarray:
 
 def _predictor(predict: Callable[..., Any]) -> Callable[[Sequence[Any], Infos], Iterator[Any]]:
     """The greedy actions of Stable-Baselines3's `predict`, with one `state` for each copy of the environment."""
-    parameters = inspect.signature(predict).parameters
+    parameters = _parameters(predict)
     stateful = {"state", "episode_start"} <= parameters.keys() or any(
         p.kind is p.VAR_KEYWORD for p in parameters.values()
     )

@@ -21,9 +21,9 @@ class Command:
     """Measure an agent's return on episodes that no recording or training used."""
 
     source: Annotated[tyro.conf.Positional[tuple[Path, ...]], tyro.conf.arg(metavar="RUN")]
-    """A run folder, or a Stable-Baselines3 checkpoint (it is unpickled). Several Procgen agents are aggregated."""
+    """A run, a Stable-Baselines3 checkpoint (it is unpickled) or an RL Zoo folder. Procgen agents are aggregated."""
     env: str | None = None
-    """A Gymnasium id, package:id or module:factory. By default the run's own, with its settings."""
+    """A Gymnasium id, package:id or module:factory. By default the run's or Zoo folder's own, with its settings."""
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     """Settings for the environment as JSON."""
     difficulty: Difficulty | None = None
@@ -91,19 +91,20 @@ class Command:
 
     def _plan(self, source: Path) -> tuple[Any, str, dict[str, dict[str, Any]]]:
         """The agent, its environment, and that environment's settings for each split."""
-        from latent_actions.agents import load_agent
+        from latent_actions.agents.checkpoints.files import CheckpointFiles, is_run_folder
         from latent_actions.agents.runs.folder import RunFolder
+        from latent_actions.agents.runs.loading import load_player
         from latent_actions.envs.procgen.games import game_of
         from latent_actions.envs.procgen.levels import on_test_levels, training_levels
 
-        agent = load_agent(source, device=self.device)
-        stored = RunFolder.open(source).settings if source.is_dir() else {}
+        agent = load_player(source, self.device)
+        stored = RunFolder.open(source).settings if is_run_folder(source) else CheckpointFiles.at(source).arguments
         env = self.env or stored.get("env")
         if env is None:
             raise InputError(f"{source} does not say which environment it is for; give --env.")
         stored = stored if env == stored.get("env") else {}
         flags = procgen_settings(env, self.difficulty, self.train_levels, self.test_levels)
-        settings = stored.get("env_kwargs", {}) | self.env_kwargs | flags
+        settings = (stored.get("env_kwargs") or {}) | self.env_kwargs | flags
         if (game := game_of(env)) is None:
             return agent, env, {"unseen": settings}
         training_levels(game, settings)
@@ -113,12 +114,13 @@ class Command:
 
     def _evaluate(self, source: Path, agent: Any, env: str, splits: dict[str, dict[str, Any]]) -> Iterator["Entry"]:
         from latent_actions.agents import evaluate
+        from latent_actions.agents.checkpoints.files import is_run_folder
         from latent_actions.agents.evaluation.scorecard import Entry
         from latent_actions.agents.runs.encoded import swapped
         from latent_actions.agents.runs.folder import RunFolder
         from latent_actions.envs.procgen.games import game_of
 
-        usually = source.is_dir() and RunFolder.open(source).samples(agent.policy.actor.config.preprocessing)
+        usually = is_run_folder(source) and RunFolder.open(source).samples(agent.policy.actor.config.preprocessing)
         greedy = self.greedy or not (self.sample or usually)
         for split, settings in splits.items():
             video = self.video if split == "unseen" else None

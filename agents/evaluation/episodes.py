@@ -23,7 +23,7 @@ def play_seeds(
     agent: Any, envs: Sequence[gym.Env], seeds: np.ndarray, deterministic: bool, watch: Callable[[], None]
 ) -> list[tuple[float, int]]:
     """The return and length of episodes that all begin together. `watch` is called before each step."""
-    choose = player(agent, envs[0], deterministic, [np.random.default_rng([seed, 1]) for seed in seeds])
+    choose = player(agent, envs[: len(seeds)], deterministic, [np.random.default_rng([seed, 1]) for seed in seeds])
     observations, infos = map(
         list, zip(*(env.reset(seed=int(s)) for env, s in zip(envs, seeds, strict=False)), strict=True)
     )

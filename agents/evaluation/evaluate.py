@@ -1,8 +1,8 @@
 """Returns on seeds that no recording or training used."""
 
 import warnings
-from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,15 @@ import gymnasium as gym
 import numpy as np
 import torch
 from PIL import Image
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack, unwrap_vec_normalize
 
 from latent_actions.agents.actors import actor_in, actor_of, preprocessing_of
+from latent_actions.agents.checkpoints.checkpoint import Checkpoint, CheckpointDemonstrator
 from latent_actions.agents.evaluation.episodes import play_quotas, play_seeds, require_end
-from latent_actions.agents.evaluation.players import RepeatingActions, keeps_history, prepared_for
+from latent_actions.agents.evaluation.players import Predicting, RepeatingActions, keeps_history, prepared_for
 from latent_actions.agents.evaluation.returns import Evaluation, ProcgenEvaluation
 from latent_actions.agents.evaluation.video import MOST_VIDEO_FRAMES, picture, write_video
 from latent_actions.agents.wrappers.adapters import require_observations, require_same_actions, wrap_env
@@ -65,6 +68,10 @@ def evaluate(
     if env_kwargs and not isinstance(env, str):
         warnings.warn("`env_kwargs` is ignored, as the environment is already made; give its id.", stacklevel=2)
     seeds = FIRST_EVALUATION_SEED + (seed * SEEDS_APART + np.arange(episodes)) % FIRST_EVALUATION_SEED
+    if isinstance(agent, CheckpointDemonstrator):
+        agent, deterministic = agent.checkpoint, True
+    elif isinstance(agent, BaseAlgorithm | BasePolicy):
+        agent = Checkpoint.of(agent)
     device = getattr(agent, "device", torch.device("cpu"))
     preprocessing = preprocessing_of(agent)
     if deterministic is None:
@@ -116,11 +123,28 @@ def _evaluate_vectorised(
     elif actor and not env.has_attr(MARK):
         agent = RepeatingActions(actor)
         repeat = agent.repeat
+    if isinstance(agent, Checkpoint):
+        agent = Predicting(agent, env)
     env.seed(int(seeds[0]))
-    returns, lengths = evaluate_policy(
-        agent, env, len(seeds), deterministic, callback=watch, return_episode_rewards=True, warn=False
-    )
+    with _own_rewards(env):
+        returns, lengths = evaluate_policy(
+            agent, env, len(seeds), deterministic, callback=watch, return_episode_rewards=True, warn=False
+        )
     return Evaluation(tuple(np.ravel(returns).tolist()), tuple((-(-np.ravel(lengths) // repeat)).tolist()))
+
+
+@contextmanager
+def _own_rewards(env: VecEnv) -> Iterator[None]:
+    """For the time being, any `VecNormalize` leaves the rewards and its statistics as they are."""
+    if (normaliser := unwrap_vec_normalize(env)) is None:
+        yield
+        return
+    before = normaliser.norm_reward, normaliser.training
+    normaliser.norm_reward = normaliser.training = False
+    try:
+        yield
+    finally:
+        normaliser.norm_reward, normaliser.training = before
 
 
 def _evaluate_procgen(
@@ -160,5 +184,6 @@ def _procgen_copies(agent: Any, name: str, settings: dict[str, Any], copies: int
     shape = getattr(getattr(agent, "observation_space", None), "shape", None) or ()
     if len(shape) == 3 and (stacked := int(np.prod(shape)) // gym.spaces.flatdim(env.observation_space)) > 1:
         env = VecFrameStack(env, stacked)
-    require_fitting_spaces(agent, env.observation_space, env.action_space)
+    if not isinstance(agent, Checkpoint):
+        require_fitting_spaces(agent, env.observation_space, env.action_space)
     return env

@@ -1,13 +1,18 @@
 """Any agent, demonstrator or random play, behind one way of asking for actions."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector.utils import concatenate, create_empty_array
+from gymnasium.vector.utils import batch_space, iterate
+from stable_baselines3.common.vec_env import VecEnv
 
 from latent_actions.agents.actors import actor_in
+from latent_actions.agents.checkpoints.checkpoint import Checkpoint
+from latent_actions.agents.checkpoints.playing import Playing
+from latent_actions.agents.checkpoints.views import batched
 from latent_actions.agents.wrappers.adapters import as_recorded, require_observations, require_same_actions, wrap_env
 from latent_actions.agents.wrappers.capturing import captured
 from latent_actions.agents.wrappers.layouts import takes_source
@@ -21,8 +26,11 @@ Player = Callable[[Sequence[Any], Infos, np.ndarray, np.ndarray], np.ndarray]
 """From all the copies' observations, infos and episode starts, and the indices of some, to the actions of those."""
 
 
-def player(agent: Any, env: Any, deterministic: bool, rngs: Sequence[np.random.Generator]) -> Player:
-    """For copies of `env`. Random play draws from each copy's entry in `rngs`."""
+def player(agent: Any, copies: Any, deterministic: bool, rngs: Sequence[np.random.Generator]) -> Player:
+    """For a list of environments, or a `VecEnv`. Random play draws from each copy's entry in `rngs`."""
+    if isinstance(agent, Checkpoint):
+        return partial(Playing(agent, copies).act, deterministic=deterministic)
+    env = copies if isinstance(copies, VecEnv) else copies[0]
     spec, state = action_spec(env.action_space), None
 
     def random(observations: Sequence[Any], infos: Infos, starts: np.ndarray, running: np.ndarray) -> np.ndarray:
@@ -36,14 +44,24 @@ def player(agent: Any, env: Any, deterministic: bool, rngs: Sequence[np.random.G
         nonlocal state
         # All copies run at first. An agent that then keeps a state must go on seeing them all.
         shown = running if state is None else np.arange(len(starts))
-        empty: Any = create_empty_array(env.observation_space, len(shown))
-        batch = concatenate(env.observation_space, [observations[copy] for copy in shown], empty)
+        batch = batched(env.observation_space, [observations[copy] for copy in shown])
         actions, state = agent.predict(batch, state=state, episode_start=starts[shown], deterministic=deterministic)
         return np.reshape(actions, (len(shown), *spec.space.shape))[np.isin(shown, running)]
 
     if isinstance(agent, str) and agent == "random":
         return random
     return demonstrate if isinstance(agent, Demonstrator) or not hasattr(agent, "predict") else predict
+
+
+class Predicting:
+    """A checkpoint in a `VecEnv`, as `evaluate_policy` takes it."""
+
+    def __init__(self, checkpoint: Checkpoint, env: VecEnv) -> None:
+        self.playing, self.space = Playing(checkpoint, env), batch_space(env.observation_space, env.num_envs)
+
+    def predict(self, observation: Any, state: Any, episode_start: np.ndarray, deterministic: bool) -> tuple[Any, Any]:
+        observations, copies = list(iterate(self.space, observation)), np.arange(len(episode_start))
+        return self.playing.act(observations, [], episode_start, copies, deterministic), None
 
 
 class RepeatingActions:
@@ -69,7 +87,8 @@ def prepared_for(agent: Any, env: gym.Env) -> gym.Env:
     if not isinstance(env, gym.Env):
         raise InputError(f"A {type(env).__name__} cannot be evaluated in; give an id, a gymnasium.Env or a VecEnv.")
     if (actor := actor_in(agent)) is None:
-        require_fitting_spaces(agent, env.observation_space, env.action_space)
+        if not isinstance(agent, Checkpoint):
+            require_fitting_spaces(agent, env.observation_space, env.action_space)
         return env
     preprocessing = actor.config.preprocessing
     if keeps_history(agent):

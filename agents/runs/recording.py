@@ -1,8 +1,10 @@
 """Collecting as the command line describes it."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
+from latent_actions.agents.checkpoints.files import CheckpointFiles, is_run_folder
 from latent_actions.agents.runs.folder import CONFIG, RunFolder
 from latent_actions.agents.runs.settings import Recording
 from latent_actions.data import Trajectories
@@ -17,20 +19,24 @@ def resolved_recording(
     env: str | None, steps: int | None, recording: Recording, seed: int, actions: ActionSpec | None = None
 ) -> dict[str, Any]:
     """All that `record` depends on. A demonstrator counts by its contents, wherever it is kept."""
-    policy = recording.policy
-    if policy is not None and policy.is_dir():
-        policy = RunFolder.open(policy).latest_agent() / CONFIG  # It names the weights by their checksum.
-    elif policy is not None and not policy.exists():
-        policy = policy.with_name(policy.name + ".zip")
     return {
         "env": env,
         "env_kwargs": recording.env_kwargs,
         "steps": steps,
-        "policy": policy and policy.is_file() and file_digest(policy),
+        "policy": recording.policy and _digest(recording.policy),
         **asdict(Noise.of(recording.epsilon, recording.temperature, recording.noise, actions)),
         "environments": recording.environments,
         "seed": seed,
     }
+
+
+def _digest(policy: Path) -> str | bool:
+    if is_run_folder(policy):
+        return file_digest(RunFolder.open(policy).latest_agent() / CONFIG)  # It names the weights by their checksum.
+    files = CheckpointFiles.at(policy)
+    digest = files.archive.is_file() and file_digest(files.archive)
+    behind = [files.statistics and file_digest(files.statistics), files.wrappers, files.config.get("frame_stack")]
+    return fingerprint(digest, *behind) if any(behind) else digest
 
 
 def recording_fingerprint(env: str | None, steps: int, recording: Recording, seed: int) -> str:

@@ -50,8 +50,8 @@ class Recording:
     train_levels: int | None = None
     """Procgen: play only this many levels; the benchmark takes 200. By default, all but the test levels."""
     policy: Path | None = None
-    """A PPO, A2C or DQN checkpoint to record (it is unpickled), or a run folder. By default a script, which exists
-    for CartPole, MountainCar, Acrobot, PointMass, Forage and six Procgen games."""
+    """A Stable-Baselines3 checkpoint (it is unpickled), RL Zoo folder or run to record. By default a script, which
+    exists for CartPole, MountainCar, Acrobot, PointMass, Forage and six Procgen games."""
     epsilon: float | None = None
     """The demonstrator's chance of a random action: 0.3 by default, unless the actions are continuous."""
     temperature: float | None = None

@@ -1,0 +1,154 @@
+"""A trained policy, and what stood between it and the environment."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.vec_env import VecNormalize
+
+from latent_actions.agents.actors import actor_in, preprocessing_of
+from latent_actions.agents.checkpoints.archive import Archive
+from latent_actions.agents.checkpoints.files import STATISTICS, CheckpointFiles
+from latent_actions.agents.checkpoints.pickles import Spaces, read_statistics
+from latent_actions.agents.checkpoints.playing import Playing
+from latent_actions.agents.checkpoints.views import Wrappers
+from latent_actions.envs.demonstrators import Demonstrator, same_shapes
+from latent_actions.errors import InputError
+from latent_actions.storage.files import reading
+
+WITHOUT_STATISTICS = f"save its statistics beside it as {STATISTICS[0]}, or evaluate it in a VecNormalize that has them"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`evaluate` and `collect` give it the environment's own observations.
+
+    Attributes:
+        model: A policy, or an algorithm around one.
+        statistics: Those by which its observations were normalised.
+        lacks_statistics: Whether they certainly were, and the statistics are gone. None if that may be so.
+        wrappers, frames: The Zoo's `env_wrapper` and `frame_stack`.
+        exploration_rate: A Q-learning policy's chance of a random action, unless it plays greedily.
+    """
+
+    model: BasePolicy | BaseAlgorithm
+    statistics: VecNormalize | None = None
+    lacks_statistics: bool | None = False
+    wrappers: Wrappers = field(default_factory=list)
+    frames: int = 1
+    exploration_rate: float = 0.0
+    name: str = "The model"
+
+    @classmethod
+    def read(cls, path: Path, device: torch.device) -> "Checkpoint":
+        """From an archive or a Zoo folder. The policy's class and settings are unpickled."""
+        files = CheckpointFiles.at(path)
+        archive = Archive(files.archive)
+        policy = archive.policy(device)
+        if actor_in(policy):
+            return cls.of(policy)
+        statistics, lacks = statistics_of(files, archive)
+        with reading(files.archive):
+            frames, rate = int(files.config.get("frame_stack") or 1), float(archive.value("exploration_rate") or 0)
+            return cls(policy, statistics, lacks, files.wrappers, frames, rate, str(files.archive))
+
+    @classmethod
+    def of(cls, model: BasePolicy | BaseAlgorithm) -> "Checkpoint":
+        """A model in memory, with the statistics of the environment that it holds."""
+        if preprocessing := preprocessing_of(model):
+            return cls(model, frames=preprocessing.history)
+        normaliser = model.get_vec_normalize_env() if isinstance(model, BaseAlgorithm) else None
+        return cls(model, normaliser if normaliser and normaliser.norm_obs else None)
+
+    @property
+    def policy(self) -> BasePolicy:
+        return self.model.policy if isinstance(self.model, BaseAlgorithm) else self.model
+
+    @property
+    def observation_space(self) -> spaces.Space:
+        return self.model.observation_space
+
+    @property
+    def action_space(self) -> spaces.Space:
+        return self.model.action_space
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.device
+
+    def predict(self, observation: Any, *arguments: Any, **options: Any) -> tuple[np.ndarray, Any]:
+        """The policy's own, after the statistics. Wrappers and stacks of frames are left to the caller."""
+        seen = self.statistics_in_use(normalised=False)
+        return self.model.predict(seen.normalize_obs(observation) if seen else observation, *arguments, **options)
+
+    def statistics_in_use(self, normalised: bool) -> VecNormalize | None:
+        """In an environment whose observations are `normalised` already, or are not."""
+        if normalised:
+            return None
+        if self.lacks_statistics:
+            raise InputError(f"{self.name} was trained on observations from VecNormalize; {WITHOUT_STATISTICS}.")
+        if self.lacks_statistics is None:
+            warnings.warn(
+                f"{self.name} was trained behind VecNormalize. Unless that had norm_obs=False it will play badly; "
+                f"{WITHOUT_STATISTICS}.",
+                stacklevel=1,
+            )
+        return self.statistics
+
+    def in_env(self, env: Any) -> Demonstrator:
+        """As a demonstrator in the copies of this vector environment."""
+        return Demonstrator(Playing(self, env).preferences)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckpointDemonstrator(Demonstrator):
+    """Its own `preferences` take what the policy does, as they know no environment."""
+
+    checkpoint: Checkpoint = field(hash=False)
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> "CheckpointDemonstrator":
+        spaces = checkpoint.observation_space, checkpoint.action_space
+        playing = cache(lambda: Playing(replace(checkpoint, wrappers=[]), [Spaces(*spaces)]))
+        return cls(
+            lambda observations, infos: playing().preferences(observations, infos), *spaces, checkpoint=checkpoint
+        )
+
+    def in_env(self, env: Any) -> Demonstrator:
+        return self.checkpoint.in_env(env)
+
+
+def statistics_of(files: CheckpointFiles, archive: Archive) -> tuple[VecNormalize | None, bool | None]:
+    """Those that belong to this archive, and `Checkpoint.lacks_statistics`."""
+    with reading(archive.path):
+        space = archive.space("observation_space")
+        seen, original = archive.value("_last_obs"), archive.value("_last_original_obs")
+    # Only VecNormalize makes an algorithm keep the original observation, unless it has a replay buffer.
+    replays = "buffer_size" in archive.fields
+    if seen is not None and original is None and not files.config:
+        return None, False
+    if files.statistics and (files.config.get("normalize") or not files.config):
+        statistics = read_statistics(files.statistics)
+        if files.config or same_shapes(statistics.observation_space, space) or not replays:
+            return (statistics if statistics.norm_obs else None), False
+    if files.config:
+        return None, files.normalises_observations
+    # Normalised images are no longer bytes.
+    if original is None or space.dtype == np.uint8:
+        return None, False
+    if _within(original, space) and not _within(seen, space):
+        return None, None
+    return None, False if replays else None
+
+
+def _within(batch: Any, space: spaces.Space) -> bool:
+    if not isinstance(space, spaces.Box) or np.shape(batch)[1:] != space.shape:
+        return True
+    return bool(((space.low <= batch) & (batch <= space.high)).all())
