@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from latent_actions.agents.reports.hints import command_line
 from latent_actions.agents.reports.page import remove_report, write_report
 from latent_actions.agents.reports.parts import cause
 from latent_actions.agents.reports.subject import Subject
@@ -114,5 +115,5 @@ def _report(path: Path, recordings: Trajectories | None) -> None:
     try:
         write_report([Subject.open(path, data=recordings)], path / REPORT)
     except Exception as error:
-        remedy = f"The run is saved; try `latent-actions report {path}`."
+        remedy = f"The run is saved; try `{command_line('report', path)}`."
         warnings.warn(f"The report could not be written: {cause(error)} {remedy}", stacklevel=1)

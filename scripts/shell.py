@@ -1,6 +1,7 @@
 """What every command shares: parsing, signals, errors as one sentence, and warnings without source lines."""
 
 import argparse
+import codecs
 import io
 import json
 import re
@@ -30,6 +31,7 @@ class Command(Protocol):
 
 def execute(command: type[Command], arguments: Sequence[str] | None = None, program: str | None = None) -> int:
     """Parse and run one command, and return the exit status."""
+    _print_anything()
     try:
         with stopping_on_signals(), _quiet_log_writer(), warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -46,6 +48,19 @@ def execute(command: type[Command], arguments: Sequence[str] | None = None, prog
         _complain("interrupted; run the same command again to go on.")
         return 128 + (stop.number if isinstance(stop, Stopped) else signal.SIGINT)
     return 0
+
+
+def _print_anything() -> None:
+    """Output that is redirected on Windows is in a code page, which lacks our arrow and most of the world's names."""
+
+    def spelled(error: UnicodeError) -> tuple[str | bytes, int]:
+        escaped, end = codecs.backslashreplace_errors(error)
+        return str(escaped).replace(r"\u2192", "->"), end
+
+    codecs.register_error("latent-actions", spelled)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and stream.errors in ("strict", "surrogateescape"):
+            stream.reconfigure(errors="latent-actions")
 
 
 def _complain(sentence: str) -> None:

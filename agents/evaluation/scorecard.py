@@ -10,7 +10,8 @@ import numpy as np
 import scipy  # It loads `stats`, which is slow, on first use.
 
 from latent_actions.agents.evaluation.returns import Evaluation, ProcgenEvaluation
-from latent_actions.storage.files import write_csv, write_json
+from latent_actions.storage.files import write_json
+from latent_actions.storage.tables import write_csv
 
 RESAMPLES = 10_000
 

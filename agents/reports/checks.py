@@ -1,7 +1,6 @@
 """The diagnosis that `train` stored, and what to do about it."""
 
-import shlex
-
+from latent_actions.agents.reports.hints import command_line
 from latent_actions.agents.reports.markup import Html, joined, note, tag
 from latent_actions.agents.reports.subject import Missing, Subject
 from latent_actions.identifiability.diagnosis import UNKNOWABLE
@@ -10,7 +9,7 @@ from latent_actions.identifiability.findings import Finding
 
 def checks(subject: Subject) -> Html:
     subject.require_codes()
-    command = shlex.join(["latent-actions", "diagnose", str(subject.path)])
+    command = command_line("diagnose", subject.path)
     if (diagnosis := subject.diagnosis) is None:
         data = " --data RECORDINGS" * (subject.kind == "model")
         raise Missing(f"No diagnosis is stored here. To print one, run: {command}{data}")

@@ -6,6 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from latent_actions.agents.reports.hints import command_line
 from latent_actions.agents.reports.markup import counted
 from latent_actions.agents.runs.folder import EXPORT, REPORT, RunFolder
 from latent_actions.agents.runs.results import caveats, results_of
@@ -14,7 +15,7 @@ from latent_actions.agents.runs.results import caveats, results_of
 def print_summary(run: RunFolder) -> None:
     out, env = run.path, run.settings["env"]
     if verdict := run.metrics.get("actions", {}).get("verdict"):
-        print(f"{verdict} See `latent-actions diagnose {out}`.")
+        print(f"{verdict} See `{command_line('diagnose', out)}`.")
     if "returns" in run.metrics:
         _print_returns(run.metrics, env)
     print(f"Finished stages in {out}: {', '.join(run.stages)}.")

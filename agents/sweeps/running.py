@@ -18,8 +18,8 @@ from latent_actions.errors import InputError
 from latent_actions.jobs import runner
 from latent_actions.jobs.resources import Resources
 from latent_actions.runtime.memory import keep_freed_memory
-from latent_actions.storage.files import write_csv
 from latent_actions.storage.locks import locked
+from latent_actions.storage.tables import write_csv
 
 
 def sweep(
@@ -43,6 +43,7 @@ def sweep(
     out = Path(out)
     options = slurm.split() if isinstance(slurm, str) else slurm
     resources = Resources(jobs=jobs, cpus=cpus, slurm=None if options is None else tuple(options))
+    resources.require_fit_for_logs(out)
     say: Callable[[str], None] = partial(print, flush=True) if progress else lambda _: None
     cells = read_grid(Path(grid), np.ravel(seed).tolist())
     check(cells, str(grid))

@@ -4,6 +4,7 @@ import math
 import os
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from latent_actions.errors import InputError, require_at_least
 
@@ -56,10 +57,17 @@ class Resources:
     def local_jobs(self) -> int:
         return self.jobs or max(1, _cores() // self.threads())
 
+    def require_fit_for_logs(self, folder: Path) -> None:
+        """On Slurm the folder goes into an #SBATCH line, and into submitit's patterns for file names."""
+        path = str(folder.resolve())
+        if self.slurm is not None and (found := re.search(r"[%\\\r\n]", path)):
+            effect = "a placeholder" if found[0] == "%" else "an escape" if found[0] == "\\" else "the end of a line"
+            raise InputError(f"Slurm would take the {found[0]!r} in {path!r} for {effect}; choose a path without one.")
+
     def sbatch_options(self) -> dict[str, str | bool]:
         options: dict[str, str | bool] = {}
         for word in self.slurm or ():
-            if not (found := re.fullmatch(r"([a-z][a-z_-]+)(?:=(.+))?", word)):
+            if not (found := re.fullmatch(r"([a-z][a-z_-]+)(?:=([^\r\n]+))?", word)):
                 raise InputError(f"--slurm has {word!r}; give sbatch's long options as in partition=gpu mem=16G.")
             name = found[1].replace("_", "-")
             if name in _RESERVED:

@@ -45,8 +45,7 @@ def run_on_slurm(
 ) -> Generator[Outcome, None, None]:
     if missing := [name for name in ("sbatch", "srun", "sacct", "scancel") if not shutil.which(name)]:
         raise InputError(f"Slurm's {missing[0]} is not on the PATH; run this on a login node, or without --slurm.")
-    if "%" in str(logs.resolve()):
-        raise InputError(f"submitit takes the % in {logs.resolve()} for a placeholder; choose a path without one.")
+    resources.require_fit_for_logs(logs)
     running = _adopt({name: log_of(name, logs).resolve() for name in jobs if log_of(name, logs).is_symlink()})
     adopted, waiting = set(running), [name for name in jobs if name not in running]
     try:

@@ -1,15 +1,13 @@
 """Writing files so that a crash leaves the old version or the new one, and reading versioned manifests."""
 
-import csv
 import errno
 import hashlib
-import io
 import json
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -123,16 +121,6 @@ def remove_own(folder: Path) -> None:
 def write_json(path: Path, content: Any, *, indent: int | None = 2) -> None:
     with replacing(path) as file:
         file.write(json.dumps(content, indent=indent).encode() + b"\n")
-
-
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    """A row's cell is empty where it lacks the column, and its other keys are left out."""
-    content = io.StringIO()
-    writer = csv.DictWriter(content, columns, extrasaction="ignore", lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    with replacing(path) as file:
-        file.write(content.getvalue().encode())
 
 
 def write_manifest(path: Path, kind: str, version: int, content: dict[str, Any], *, indent: int | None = 2) -> None:
