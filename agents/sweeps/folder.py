@@ -1,8 +1,7 @@
 """A sweep on disk: which run folder each cell has, and whether it is finished."""
 
-import itertools
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,6 +35,7 @@ class SweepFolder:
     path: Path
     runs: dict[str, dict[str, Any]] = field(default_factory=dict)
     _stamps: dict[Path, str] = field(default_factory=dict)
+    _numbers: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def open_or_new(cls, path: Path) -> "SweepFolder":
@@ -58,18 +58,12 @@ class SweepFolder:
         """The name of each cell's run: the one with its settings, or else one that it extends, or else a new one."""
         known = {fingerprint(run["settings"]): name for name, run in self.runs.items()}
         wanted = {fingerprint(cell.identity) for cell in cells}
-        spare = defaultdict(list)
-        for key, name in known.items():
-            if key not in wanted:
-                spare[_lineage(self.runs[name]["settings"])].append(name)
+        spare = _SpareRuns({name: self.runs[name]["settings"] for key, name in known.items() if key not in wanted})
         taken = {name.lower(): name for name in self.runs}  # Some file systems ignore case.
         for cell in cells:
             if (key := fingerprint(cell.identity)) in known:
                 continue
-            related = spare[_lineage(cell.identity)]
-            if name := next((name for name in related if self._extends(cell, name)), ""):
-                related.remove(name)
-            else:
+            if not (name := spare.take(cell.identity)):
                 name = self._new_name(cell, taken)
                 taken[name.lower()] = name
                 self.runs[name] = {"inputs": self._stamp(cell)}
@@ -101,20 +95,11 @@ class SweepFolder:
 
     def _stamp(self, cell: Cell) -> str:
         """Sizes and times stand in for contents, which only a job has the time to read."""
-        for path in set(cell.inputs.values()) - set(self._stamps):
+        for path in set(cell.inputs.values()).difference(self._stamps):
             files = sorted(path.rglob("*")) if path.is_dir() else [path, path.with_name(path.name + ".zip")]
             found = [(file.name, file.stat()) for file in files if file.is_file()]
             self._stamps[path] = fingerprint([(name, status.st_size, status.st_mtime_ns) for name, status in found])
         return fingerprint({name: self._stamps[path] for name, path in cell.inputs.items()})
-
-    def _extends(self, cell: Cell, name: str) -> bool:
-        old, new = self.runs[name]["settings"], cell.identity
-        # A folder that is named after one of these would come to bear the wrong name.
-        return (
-            all(f"{key}=" not in name for key in EXTENDING if new[key] != old[key])
-            and new["finetune_steps"] >= old["finetune_steps"]
-            and STAGES.index(new["until"]) >= STAGES.index(old["until"])
-        )
 
     def _new_name(self, cell: Cell, taken: dict[str, str]) -> str:
         name = _name(cell.labels)
@@ -123,17 +108,48 @@ class SweepFolder:
             old = self.runs[holder]["settings"]
             changed = {short_name(key): text(value) for key, value in cell.identity.items() if value != old[key]}
             name = _name(changed | cell.labels)
-        numbered = itertools.chain([name], (f"{name},{number}" for number in itertools.count(2)))
-        return next(name for name in numbered if name.lower() not in taken)
+        numbered = name
+        while numbered.lower() in taken:
+            self._numbers[name] = self._numbers.get(name, 1) + 1
+            numbered = f"{name},{self._numbers[name]}"
+        return numbered
+
+
+class _SpareRuns:
+    """The runs that no cell has, indexed so that finding one to extend does not take longer as they grow in number."""
+
+    def __init__(self, runs: dict[str, dict[str, Any]]) -> None:
+        self._named_after: set[tuple[str, ...]] = set()
+        self._queues: dict[str, dict[tuple[int, int], deque[tuple[int, str]]]] = defaultdict(lambda: defaultdict(deque))
+        for order, (name, settings) in enumerate(runs.items()):
+            # If one of these changed, the folder would come to bear the wrong name.
+            kept = tuple(key for key in EXTENDING if f"{key}=" in name)
+            self._named_after.add(kept)
+            self._queues[_lineage(settings, kept)][_extent(settings)].append((order, name))
+
+    def take(self, settings: dict[str, Any]) -> str | None:
+        """The name of the earliest run that `settings` extend."""
+        steps, stage = _extent(settings)
+        fitting = [
+            queue
+            for kept in self._named_after
+            for (old_steps, old_stage), queue in self._queues[_lineage(settings, kept)].items()
+            if queue and old_steps <= steps and old_stage <= stage
+        ]
+        return min(fitting, key=lambda queue: queue[0]).popleft()[1] if fitting else None
 
 
 def _completed(stored: dict[str, Any]) -> dict[str, Any]:
     return {name: stored.get(name, FIRST_DEFAULTS.get(short_name(name))) for name in schema()}
 
 
-def _lineage(settings: dict[str, Any]) -> str:
-    """The same for runs of which one might extend the other."""
-    return fingerprint({name: value for name, value in settings.items() if name not in EXTENDING})
+def _lineage(settings: dict[str, Any], kept: tuple[str, ...]) -> str:
+    """The same for runs of which one might extend the other without changing the `kept` settings."""
+    return fingerprint({name: value for name, value in settings.items() if name in kept or name not in EXTENDING})
+
+
+def _extent(settings: dict[str, Any]) -> tuple[int, int]:
+    return settings["finetune_steps"], STAGES.index(settings["until"])
 
 
 def _name(labels: dict[str, str]) -> str:

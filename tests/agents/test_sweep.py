@@ -1,5 +1,6 @@
 import json
 import re
+from cProfile import Profile
 from dataclasses import asdict
 from pathlib import Path
 
@@ -128,3 +129,16 @@ def test_seeds_get_a_student_interval_and_procgens_games_an_interquartile_mean()
     assert (maze["score"], maze["score_high"]) == pytest.approx((0.2, 0.2 + 4.303 * 0.1 / 3**0.5), abs=1e-3)
     assert miner == {"env": "miner", "runs": 2, "finished": 1, "failed": 1, "score": 0.9}
     assert (both["score"], [both["score_low"], both["score_high"]]) == interquartile_mean(list(scores.values()))
+
+
+@pytest.mark.parametrize("change", ["labels = 16", "finetune_steps = 1", "finetune_steps = 1_000_000"])
+def test_placing_a_changed_grid_takes_a_fixed_amount_of_work_for_each_cell(change, cells, tmp_path):
+    def calls(count):
+        folder = SweepFolder(tmp_path)
+        folder.place(cells(f"{ENV}axes.seed = {list(range(count))}"))
+        changed = cells(f"{ENV}{change}\naxes.seed = {list(range(count))}")
+        with Profile() as profile:
+            folder.place(changed)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(100) <= 10.2 * calls(10)
