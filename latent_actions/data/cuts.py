@@ -1,5 +1,7 @@
 """Finding where a run of frames jumps, as at a cut or a reset, and where it stands still."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from latent_actions.data.episode import blocks
@@ -10,6 +12,12 @@ GRIDS = (6, 24)
 NEIGHBOURS = 8
 FEWEST_NEIGHBOURS = 3
 HOMEWARD = 0.6
+LONGEST_FLASH = 8
+"""In steps."""
+FARTHEST_SCROLL = 1 / 3
+"""Of a side, in one step."""
+UNEXPLAINED = 0.6
+"""A scroll leaves at most this share of the difference between two frames."""
 
 
 def changes(frames: np.ndarray) -> np.ndarray:
@@ -23,7 +31,7 @@ def changes(frames: np.ndarray) -> np.ndarray:
     for before, after in zip(blocks(frames[:-1]), blocks(frames[1:]), strict=True):
         difference = after.astype(np.int16) - before
         difference[np.abs(difference) <= NOISE] = 0
-        coarse, fine = (_over_cells(difference, cells) for cells in GRIDS)
+        coarse, fine = (np.abs(_cells(difference, cells)).sum((1, 2, 3), np.float64) for cells in GRIDS)
         found.append(np.sqrt(coarse * fine) + difference.any((1, 2, 3)))
     return np.concatenate(found)
 
@@ -34,12 +42,14 @@ def find_cuts(frames: np.ndarray, change: np.ndarray, threshold: float, skip: in
     A reset in the midst of fast movement is no such outlier. It shows as a larger change than those before it,
     `threshold` times those after it, which leaves the picture much more like the video's first.
 
+    Neither a flash nor a burst of scrolling is a cut, however large.
+
     Only the largest of every `skip` changes counts, since the others may be a held picture's flicker.
     """
     spans = np.pad(change, (0, -len(change) % skip)).reshape(-1, skip)
     moving = (skip * np.arange(len(spans)) + spans.argmax(1))[spans.any(1)]
     if not threshold or len(moving) <= FEWEST_NEIGHBOURS:
-        return np.empty(0, int)
+        return np.empty(0, np.int64)
     sizes = change[moving]
     around = np.lib.stride_tricks.sliding_window_view(np.pad(sizes, NEIGHBOURS, "reflect"), 2 * NEIGHBOURS + 1)
     usual = np.quantile(np.delete(around, NEIGHBOURS, 1), 0.75, axis=1)
@@ -48,7 +58,43 @@ def find_cuts(frames: np.ndarray, change: np.ndarray, threshold: float, skip: in
     for index in np.flatnonzero(~jumps & (sizes > np.median(before, 1)) & (sizes > threshold * after.max(1))):
         away, back = changes(frames[[moving[index], 0, moving[index] + 1]])
         jumps[index] = back < HOMEWARD * away
-    return moving[jumps] + 1
+    for first, last in _flashes(frames, moving, sizes, jumps, threshold, skip):
+        jumps[first : last + 1] = False
+    return np.array([at + 1 for at in moving[jumps] if not _scrolled(frames[at], frames[at + 1])], np.int64)
+
+
+def _flashes(
+    frames: np.ndarray, moving: np.ndarray, sizes: np.ndarray, jumps: np.ndarray, threshold: float, skip: int
+) -> Iterator[tuple[int, int]]:
+    """Pairs of large changes, of which the second brings the picture back but for ordinary movement since the first."""
+    ordinary = np.median(sizes)
+    large = np.flatnonzero(jumps | (sizes > threshold * ordinary))
+    for index, first in enumerate(large):
+        for last in large[index + 1 : index + 1 + LONGEST_FLASH]:
+            steps = (moving[last] + 1 - moving[first]) / skip
+            if steps <= LONGEST_FLASH + 1 and jumps[first : last + 1].any():
+                (left,) = changes(frames[[moving[first], moving[last] + 1]])
+                if left < min(HOMEWARD * sizes[first], (threshold + steps) * ordinary):
+                    yield first, last
+                    break
+
+
+def _scrolled(before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether most of the picture has changed, by moving as one. A lone thing that jumps has only moved as one."""
+    before, after = (frame.astype(np.float32) for frame in (before, after))
+    if np.mean(_cells(np.abs(after - before)[None] > NOISE, GRIDS[0]).any(3)) <= 0.5:
+        return False
+    size = before.shape[:2]
+    cross = (np.fft.rfft2(after, axes=(0, 1)) * np.fft.rfft2(before, axes=(0, 1)).conj()).sum(2)
+    correlation = np.fft.irfft2(cross / (np.abs(cross) + 1e-6), size)  # Of the phases, which peaks at the shift.
+    correlation[0, 0] = 0  # Whatever stays in place, such as a score.
+    peak = np.unravel_index(correlation.argmax(), size)
+    shift = [int((at + side // 2) % side - side // 2) for at, side in zip(peak, size, strict=True)]
+    if any(abs(by) > FARTHEST_SCROLL * side for by, side in zip(shift, size, strict=True)):
+        return False
+    shared = tuple(slice(max(by, 0), side + min(by, 0)) for by, side in zip(shift, size, strict=True))
+    moved, still = (np.abs(after - frame)[shared].mean() for frame in (np.roll(before, shift, (0, 1)), before))
+    return bool(moved < UNEXPLAINED * still)
 
 
 def frames_per_change(change: np.ndarray) -> int:
@@ -58,8 +104,8 @@ def frames_per_change(change: np.ndarray) -> int:
     return usual if usual > 1 and np.mean(runs % usual == 0) > 0.9 else 1
 
 
-def _over_cells(difference: np.ndarray, cells: int) -> np.ndarray:
+def _cells(difference: np.ndarray, cells: int) -> np.ndarray:
     for axis in (1, 2):
         edges = np.unique(np.arange(cells) * difference.shape[axis] // cells)
         difference = np.add.reduceat(difference, edges, axis, np.int32)
-    return np.abs(difference).sum((1, 2, 3), np.float64)
+    return difference

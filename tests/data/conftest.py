@@ -18,20 +18,22 @@ LOSSLESS = {
 
 @pytest.fixture(scope="session")
 def write_video():
-    """Writes (N, H, W, C) frames, by default without loss. `times` are in tenths of a second."""
+    """Writes (N, H, W, C) frames, by default without loss. `times` are in frames."""
 
-    def write(path, frames, *, codec=None, times=None, rotation=0):
+    def write(path, frames, *, codec=None, times=None, rotation=0, mirrored=False, aspect=1, rate=10):
         name, pixels, options = codec or LOSSLESS[path.suffix.lower()]
         path.parent.mkdir(parents=True, exist_ok=True)
         with av.open(str(path), "w") as container:
-            stream = container.add_stream(name, rate=10, options=options, pix_fmt=pixels)
+            stream = container.add_stream(name, rate=rate, options=options, pix_fmt=pixels)
             stream.height, stream.width = frames[0].shape[:2]
-            if rotation:
-                stream.set_display_rotation(rotation)
+            if rotation or mirrored:
+                stream.set_display_rotation(rotation, hflip=mirrored)
+            if aspect != 1:
+                stream.codec_context.sample_aspect_ratio = aspect
             for time, frame in zip(times or range(len(frames)), frames, strict=True):
-                form = {1: "gray", 3: "rgb24", 4: "rgba"}[frame.shape[2]]
+                form = {1: "gray" + "16le" * (frame.itemsize == 2), 3: "rgb24", 4: "rgba"}[frame.shape[2]]
                 picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(frame.squeeze()), form)
-                picture.pts, picture.time_base = time, Fraction(1, 10)
+                picture.pts, picture.time_base = time, Fraction(1, rate)
                 container.mux(stream.encode(picture))
             container.mux(stream.encode())
         return path

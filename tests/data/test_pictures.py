@@ -1,6 +1,8 @@
 """Videos and folders of images."""
 
 import tracemalloc
+import warnings
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -55,6 +57,115 @@ def test_mixed_folders_name_the_option_that_chooses(tmp_path, write_images, writ
 def test_a_videos_rotation_is_applied(degrees, tmp_path, write_video, noise, assert_frames):
     path = write_video(tmp_path / "phone.mov", np.rot90(noise(3), -degrees // 90, (1, 2)), rotation=degrees)
     assert_frames(Trajectories.load(path), noise(3))
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, -90])
+def test_a_mirrored_video_is_read_as_a_player_shows_it(degrees, tmp_path, write_video, noise, assert_frames):
+    stored = np.rot90(noise(3)[:, :, ::-1], -degrees // 90, (1, 2))
+    assert_frames(Trajectories.load(write_video(tmp_path / "a.mov", stored, rotation=degrees, mirrored=True)), noise(3))
+
+
+@pytest.mark.parametrize(("aspect", "axis"), [(Fraction(2), 2), (Fraction(1, 2), 1)])
+def test_pixels_that_are_not_square_are_made_so(aspect, axis, tmp_path, write_video, noise, assert_frames):
+    assert_frames(Trajectories.load(write_video(tmp_path / "a.mp4", noise(3), aspect=aspect)), noise(3).repeat(2, axis))
+
+
+def test_older_containers_are_read_and_unknown_ones_named(tmp_path, write_video):
+    frames = np.broadcast_to(np.arange(40, 200, 16, dtype=np.uint8)[:, None, None, None], (10, 32, 48, 3))
+    codecs = {"a.flv": "flv", "b.mpg": "mpeg1video", "c.ts": "libx264", "d.wmv": "wmv2"}
+    for name, codec in codecs.items():
+        write_video(tmp_path / name, frames, codec=(codec, "yuv420p", {}), rate=25)
+    (tmp_path / "e.mxf").write_bytes(b"x")
+    with pytest.warns(UserWarning, match=r"1 videos or images were left out for their type \(e.mxf\)"):
+        data = Trajectories.load(tmp_path)
+    assert [episode.source for episode in data.episodes] == list(codecs)
+    np.testing.assert_allclose([episode.observations for episode in data.episodes], [frames] * 4, atol=4)
+    np.save(tmp_path / "states.npy", np.arange(6.0).reshape(3, 2))
+    with pytest.warns(UserWarning, match="5 videos or images were left out"):
+        assert Trajectories.load(tmp_path).observation_shape == (2,)
+
+
+@pytest.mark.parametrize(
+    ("shape", "rate", "warning"),
+    [
+        ((16, 32, 3), 30, "3 frames were stretched.*16×32 in b.mp4, against 16×20"),
+        ((32, 40, 3), 60, "60 a second in b"),
+    ],
+)
+def test_videos_of_other_proportions_or_rates_are_named(shape, rate, warning, tmp_path, write_video, noise):
+    write_video(tmp_path / "a.mkv", noise(3), rate=30)
+    write_video(tmp_path / "b.mp4", noise(3, shape), rate=rate)
+    with pytest.warns(UserWarning, match=warning):
+        Trajectories.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [f"{1700000000.25 + step / 10:.6f}" for step in range(25)],
+        [f"t{step / 4:g}" for step in range(25)],
+        [f"{step / 10:.1f}" for step in range(25)],
+        [f"{1700000000 + step // 4}_{step % 4 * 250_000_000 + 1234}" for step in range(25)],
+        [f"{9.5 + step / 4}_camera0" for step in range(25)],
+        [f"frame{step}_action{step * 7 % 3}" for step in range(25)],
+    ],
+    ids=lambda names: names[1],
+)
+def test_frames_named_by_time_are_one_episode_in_order(names, tmp_path, noise, assert_frames):
+    for name, frame in zip(names, noise(25), strict=True):
+        Image.fromarray(frame).save(tmp_path / f"{name}.png")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*read as times in seconds")
+        assert_frames(Trajectories.load(tmp_path), noise(25))
+
+
+def test_episodes_and_frames_that_a_point_parts_are_not_times(tmp_path, write_images, noise, assert_frames):
+    for episode in (1, 2):
+        write_images(tmp_path, noise(12, seed=episode), f"{episode}.{{}}.png")
+    assert_frames(Trajectories.load(tmp_path), noise(12, seed=1), noise(12, seed=2))
+
+
+@pytest.mark.parametrize("kind", ["png", "tif", "mkv"])
+def test_depth_keeps_its_range_or_is_refused(kind, tmp_path, write_images, write_video, noise, assert_frames):
+    levels = noise(3, (16, 20, 1))
+    depth = 800 + 2 * levels.astype(np.float32 if kind == "tif" else np.uint16)
+    if kind == "mkv":
+        write_video(tmp_path / "depth.mkv", depth, codec=("ffv1", "gray16le", {}))
+    else:
+        write_images(tmp_path, depth, f"{{}}.{kind}")
+    with pytest.raises(InputError, match="`value_range`"):
+        Trajectories.load(tmp_path)
+    data = Trajectories.load(tmp_path, value_range=(800, 1310))
+    for found in (data, Trajectories.load(tmp_path, like=data)):
+        assert_frames(found, levels)
+
+
+def test_depth_that_uses_little_of_its_range_is_named(tmp_path, write_images, noise):
+    with pytest.warns(UserWarning, match="from 40 to 10200.*`value_range`"):
+        Trajectories.load(write_images(tmp_path, 40 * noise(9, (16, 20, 1)).astype(np.uint16)))
+
+
+@pytest.mark.parametrize("lit", [[9], [9, 10, 11], [5, 7, 9, 11]])
+def test_a_flash_is_no_cut(lit, tmp_path, write_images, forage):
+    first, second = sorted(forage.episodes, key=len)[-2:]
+    frames = np.concatenate([first.observations, second.observations])
+    frames[lit] = 255
+    with pytest.warns(UserWarning, match="1 cuts|frames repeat"):
+        data = Trajectories.load(write_images(tmp_path, frames))
+    assert [len(episode) for episode in data.episodes] == [len(first), len(second)]
+
+
+def test_a_burst_of_scrolling_is_no_cut(tmp_path, write_images, noise):
+    scenery = noise(1, (8, 60, 3))[0].repeat(8, 0).repeat(8, 1)
+    lefts = np.cumsum([12 * (step % 10 == 9) for step in range(40)] + [200] + [0] * 9)
+    frames = np.stack([scenery[:, left : left + 64] for left in lefts])
+    for step, frame in enumerate(frames):
+        frame[30:36, step : step + 6] = 255
+    with pytest.warns(UserWarning, match="1 cuts"):
+        assert [episode.first_frame for episode in Trajectories.load(write_images(tmp_path, frames)).episodes] == [
+            0,
+            40,
+        ]
 
 
 def test_an_images_rotation_is_applied(tmp_path, noise, assert_frames):

@@ -31,6 +31,8 @@ class ReadContext:
         capture: All that has been done to the observations, by this reading and by any earlier conversion.
         step: The part of that which this reading does.
         grey: Whether every picture in the source is greyscale.
+        names: What the recordings are called.
+        frame_rate: That of the first video.
     """
 
     def __init__(self, root: Path, options: ReadOptions, like: Preprocessing | None) -> None:
@@ -38,6 +40,8 @@ class ReadContext:
         self.capture = self.step = Capture()
         self.action_space: spaces.Space | None = None
         self.grey = False
+        self.names: set[str] = set()
+        self.frame_rate: float | None = None
         self._settled = False
         self._notes: dict[str, list[tuple[int, str]]] = defaultdict(list)
 

@@ -13,6 +13,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from latent_actions.data.episode import Episode
 from latent_actions.data.limits import MOST_PIXELS, require_frame_size
 from latent_actions.data.readers.context import ReadContext, naming
+from latent_actions.data.readers.frame_names import NUMBER, numbering
 from latent_actions.data.readers.pictures import episodes_from_pictures
 from latent_actions.errors import InputError
 
@@ -20,13 +21,21 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff", ".ppm", "
 FORMATS = ("PNG", "JPEG", "BMP", "WEBP", "TIFF", "PPM")
 GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "F")
 STRAYS = "{count} images are not named like the frames beside them, and were left out ({examples})."
+UPPER_BITS = (
+    "{count} images have several channels of 16 bits, of which the upper 8 were read ({examples}); if they hold a "
+    "measurement such as depth, save them with one channel."
+)
+SECONDS = (
+    "Names such as {examples} were read as times in seconds; if they are an episode's number and a frame's, put an "
+    "underscore between the two."
+)
 
 
 def sequence(files: Sequence[Path], context: ReadContext) -> list[Path]:
     """Those of one folder's images that are its frames: the ones whose names differ only in their numbers."""
     series = defaultdict(list)
     for file in files:
-        series[re.sub(r"\d+", "#", file.stem.casefold())].append(file)
+        series[re.sub(NUMBER, "#", file.stem.casefold())].append(file)
     frames, *others = sorted(series.values(), key=len, reverse=True)
     if len(frames) == 1:
         return list(files)
@@ -43,15 +52,10 @@ def sequence(files: Sequence[Path], context: ReadContext) -> list[Path]:
 
 
 def read(files: Sequence[Path], context: ReadContext) -> Iterator[Episode]:
-    numbers = [[int(number) for number in re.findall(r"\d+", file.stem)] for file in files]
-    # In names like ep2_frame0, the count starts again with each episode.
-    starts = [
-        i
-        for i in range(1, len(files))
-        if len(numbers[i]) == len(numbers[i - 1]) == 2 and numbers[i][1] <= numbers[i - 1][1]
-    ]
-    frames = ((_pixels(file), found[-1] if found else None) for file, found in zip(files, numbers, strict=True))
-    return episodes_from_pictures(frames, context.name(files[0].parent), context, starts)
+    found, name = numbering([file.stem for file in files]), context.name(files[0].parent)
+    context.note(SECONDS, found.doubtful, files[-1].name)
+    frames = ((_pixels(files[index], context), time) for index, time in zip(found.order, found.times, strict=True))
+    return episodes_from_pictures(frames, name, context, found.starts)
 
 
 def is_grey(path: Path) -> bool:
@@ -75,12 +79,12 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             yield image
 
 
-def _pixels(path: Path) -> np.ndarray:
+def _pixels(path: Path, context: ReadContext) -> np.ndarray:
     with _opened(path) as stored:
+        if any(re.search("(RGB.?|LA);16[BLN]", str(tile[3])) for tile in stored.tile):
+            context.note(UPPER_BITS, 1, context.name(path))
         image = ImageOps.exif_transpose(stored)
-        if image.mode.startswith("I"):
-            return (np.asarray(image).clip(0, 65535) // 257).astype(np.uint8)[..., None]
-        if image.mode == "F":
-            raise InputError("Its pixels are floats of unknown range; save it with 8 or 16 bits.")
+        if image.mode.startswith(("I", "F")):
+            return np.asarray(image)[..., None]
         mode = ("L" if image.mode in GREY_MODES else "RGB") + "A" * image.has_transparency_data
         return np.atleast_3d(np.asarray(image.convert(mode)))

@@ -1,16 +1,27 @@
 """From the frames of a video or an image folder to episodes."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 
 from latent_actions.data import cuts
-from latent_actions.data.capture import Capture
+from latent_actions.data.capture import Capture, same_proportions
 from latent_actions.data.episode import Episode
 from latent_actions.data.readers.context import ReadContext
+from latent_actions.data.readers.frame_names import GAP
+from latent_actions.data.readers.wide_pixels import WidePixels
 
-GAP = 1.6
+RATE_TOLERANCE = 0.03
+STRETCHED = (
+    "{count} frames were stretched, as their proportions differ from the others' ({examples}); convert each shape "
+    "by itself, with `pattern` and `crop`."
+)
+RATES = (
+    "{count} videos have another frame rate than the first ({examples}), so their transitions span another time; if "
+    "a frame is not one step in each, choose one rate with `pattern`, or encode them again at one."
+)
 CUT = "{count} cuts or resets each end an episode ({examples}); `cut_threshold` changes how they are found."
 REPEATS = "{count} frames repeat the one before ({examples}); they are kept, as steps in which nothing happened."
 HELD = "Each picture is held for several frames ({examples}); if that is one step, give it as `frames_per_step`."
@@ -22,19 +33,35 @@ MOVIEPY = (
 
 
 def episodes_from_pictures(
-    pictures: Iterable[tuple[np.ndarray, float | None]], name: str, context: ReadContext, starts: Sequence[int] = ()
+    pictures: Iterable[tuple[np.ndarray, float | None]],
+    name: str,
+    context: ReadContext,
+    starts: Sequence[int] = (),
+    *,
+    filmed: bool = False,
 ) -> Iterator[Episode]:
-    """Takes each (H, W, C) frame with its time or number, and any frames that are known to begin an episode."""
+    """Takes each (H, W, C) frame with its time or number, and any frames that are known to begin an episode.
+
+    Args:
+        filmed: Whether the times are a video's, in seconds.
+    """
     times: list[float] = []
+    sizes: Counter[tuple[int, ...]] = Counter()
+    wide = WidePixels(context.value_range)
 
     def opaque() -> Iterator[np.ndarray]:
         for frame, time in pictures:
             times.append(np.nan if time is None else time)
-            yield _on_black(frame)[None]
+            sizes[frame.shape[:2]] += 1
+            yield _on_black(wide.as_levels(frame))[None]
 
     frames = context.fitted(opaque(), Capture("frames"))
     if len(frames) < 2:
         return
+    wide.check(name, context)
+    _note_proportions(sizes, name, context)
+    if filmed:
+        _note_rate(np.diff(np.sort(times)), name, context)
     change, skip = cuts.changes(frames), context.step.frame_skip
     found = np.setdiff1d(cuts.find_cuts(frames, change, context.options.cut_threshold, skip), starts)
     edges = sorted({0, *starts, *found.tolist(), len(frames)})
@@ -53,6 +80,24 @@ def episodes_from_pictures(
     if (held := cuts.frames_per_change(change)) > skip:
         context.note(HELD, 1, f"{held} in {name}")
     yield from episodes
+
+
+def _note_proportions(sizes: Counter[tuple[int, ...]], name: str, context: ReadContext) -> None:
+    like, usual = context.like, context.step.source_shape
+    if like and like.image_size:
+        usual = like.capture.source_shape or like.observation_shape
+    if usual and not context.step.crop and not (like and like.capture.crop):  # A crop refuses what it does not fit.
+        for (height, width), count in sizes.items():
+            example = f"{height}×{width} in {name}, against {usual[0]}×{usual[1]}"
+            context.note(STRETCHED, count * (not same_proportions((height, width), usual)), example)
+
+
+def _note_rate(steps: np.ndarray, name: str, context: ReadContext) -> None:
+    if len(steps := steps[steps > 0]):
+        rate = 1 / steps[steps <= GAP * np.median(steps)].mean()
+        usual = context.frame_rate = context.frame_rate or rate
+        example = f"{rate:.3g} a second in {name}, against {usual:.3g}"
+        context.note(RATES, int(abs(rate / usual - 1) > RATE_TOLERANCE), example)
 
 
 def _on_black(frame: np.ndarray) -> np.ndarray:

@@ -27,6 +27,11 @@ READERS: dict[str, Callable[..., Iterator[Episode]]] = {
 }
 FORMATS = f"a dataset, a Minari dataset, a folder of images, or files of type {', '.join(READERS)}"
 STRAYS = "{count} images beside the recordings were left out ({examples})."
+UNREAD = (
+    *(".asf", ".dv", ".f4v", ".h264", ".h265", ".hevc", ".m2v", ".mjpeg", ".mxf", ".qt", ".rm", ".vob", ".y4m"),
+    *(".apng", ".avif", ".dng", ".exr", ".heic", ".heif", ".jfif", ".jp2", ".jxl", ".tga"),
+)
+PASSED_OVER = "{count} videos or images were left out for their type ({examples}); convert them to mp4 or png."
 Source = tuple[Path, Callable[[], Iterator[Episode]]]
 """The file or folder to name in a message, and what reads it."""
 
@@ -41,6 +46,7 @@ def sources(path: Path, context: ReadContext) -> list[Source]:
     if store.is_dataset(path):
         with reading(path):
             episodes, context.action_space, origin = store.read(path)
+        context.names.update(episode.source for episode in episodes if episode.source)
         return [(path, partial(_stored, episodes, origin, context))]
     if data_folder(path):
         return [(path, partial(minari.read, path, context))]
@@ -83,6 +89,12 @@ def _folder(root: Path, context: ReadContext) -> list[Source]:
     kinds = {READERS[file.suffix.lower()]: file for file in reversed(files)}
     if series:
         kinds[images.read] = series[0][0]
+    if len(kinds) > 1 and not any(file.suffix.lower() in set(video.SUFFIXES) - set(video.RARE) for file in files):
+        # Beside recordings of another kind, these are previews, or TypeScript.
+        files = [file for file in files if file.suffix.lower() not in video.RARE]
+        kinds.pop(video.read, None)
+    for file in sorted({file for file in found if file.suffix.lower() in (*video.RARE, *UNREAD)} - set(files)):
+        context.note(PASSED_OVER, 1, context.name(file))
     if len(kinds) > 1:
         examples = " and ".join(context.name(file) for file in kinds.values())
         raise InputError(f"{root} holds recordings of several kinds, such as {examples}; choose one with `pattern`.")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,20 @@ from latent_actions.data.readers.context import ReadContext, naming
 from latent_actions.data.readers.pictures import episodes_from_pictures
 from latent_actions.errors import InputError
 
-SUFFIXES = (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".gif")
+RARE = (".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".flv", ".wmv", ".ogv", ".3gp")
+SUFFIXES = (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".gif", *RARE)
 # FFmpeg goes by content, and would follow a playlist that is named like a video to other files.
-CONTAINERS = "mov,matroska,avi,gif"
+CONTAINERS = "mov,matroska,avi,gif,mpeg,mpegvideo,mpegts,flv,asf,ogg"
+UNSTATED = ("mpeg", "mpegvideo", "mpegts", "asf", "ogg")
+"""For these, FFmpeg's length is an estimate or that of the longest track."""
+SQUARE_TOLERANCE = 0.01
 GIF_END = b";"
 MISSING_FRAMES = 3
 """A container's stated length may be this far beyond its last frame."""
 
 
 def read(path: Path, context: ReadContext) -> Iterator[Episode]:
-    return episodes_from_pictures(_frames(path, context), context.name(path), context)
+    return episodes_from_pictures(_frames(path, context), context.name(path), context, filmed=True)
 
 
 def is_grey(path: Path) -> bool:
@@ -60,13 +65,15 @@ def _frames(path: Path, context: ReadContext) -> Iterator[tuple[np.ndarray, floa
         if container.format.name == "gif" and not _tail(path).endswith(GIF_END):
             raise _damaged("its end is missing")
         count, first, end, longest = 0, None, 0.0, 0.0
+        shown_as = None
         for packet in container.demux(stream):
             if packet.is_corrupt:
                 raise _damaged(f"it breaks off after frame {count}")
             for frame in packet.decode():
                 if frame.is_corrupt:
                     raise _damaged(f"frame {count} cannot be decoded")
-                yield _upright(frame), frame.time
+                shown_as = shown_as or _Display.of(stream, frame)
+                yield shown_as.applied(_pixels(frame, context)), frame.time
                 if count == 0 and (size := context.step.size):
                     rate = float(stream.average_rate or 0)
                     require_expansion((stream.frames or _length(container, stream) * rate) * math.prod(size) * 3)
@@ -80,14 +87,52 @@ def _frames(path: Path, context: ReadContext) -> Iterator[tuple[np.ndarray, floa
             raise _damaged(f"it ends after {end:.2f} s of a stated {stated:.2f} s")
 
 
-def _upright(frame: Any) -> np.ndarray:
-    """PyAV reports the rotation that a phone stores, and leaves applying it to us."""
+def _pixels(frame: Any, context: ReadContext) -> np.ndarray:
+    bits = frame.format.components[0].bits if frame.format.name.startswith("gray") else 8
+    if bits == 16 or (8 < bits < 16 and context.value_range):
+        return frame.to_ndarray(format="gray16le")[..., None] >> (16 - bits)
     alpha = frame.format.has_palette or any(component.is_alpha for component in frame.format.components)
-    return np.rot90(frame.to_ndarray(format="rgba" if alpha else "rgb24"), round(frame.rotation / 90))
+    return frame.to_ndarray(format="rgba" if alpha else "rgb24")
+
+
+@dataclass(frozen=True)
+class _Display:
+    """How a player shows the stored pixels. PyAV reports this, and leaves applying it to us.
+
+    Attributes:
+        aspect: A pixel's width over its height.
+        turned: Whether rows become columns.
+        down, across: 1, or -1 where the rows or the columns are then reversed.
+    """
+
+    aspect: float
+    turned: bool
+    down: int
+    across: int
+
+    @classmethod
+    def of(cls, stream: Any, frame: Any) -> "_Display":
+        matrix = frame.side_data.get("DISPLAYMATRIX")
+        # The pixel at (x, y) is shown at (ax + cy, bx + dy).
+        a, b, _, c, d = (1, 0, 0, 0, 1) if matrix is None else np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+        turned = abs(b) > abs(a)
+        down, across = (-1 if value < 0 else 1 for value in ((b, c) if turned else (d, a)))
+        return cls(float(stream.sample_aspect_ratio or 1), turned, down, across)
+
+    def applied(self, pixels: np.ndarray) -> np.ndarray:
+        if abs(self.aspect - 1) > SQUARE_TOLERANCE:  # One side is stretched, so that no pixel is lost.
+            height, width = pixels.shape[:2]
+            size = round(height / min(self.aspect, 1)), round(width * max(self.aspect, 1))
+            require_frame_size(size)
+            for axis, (old, new) in enumerate(zip((height, width), size, strict=True)):
+                pixels = pixels.take((2 * np.arange(new, dtype=np.int64) + 1) * old // (2 * new), axis)
+        return (pixels.swapaxes(0, 1) if self.turned else pixels)[:: self.down, :: self.across]
 
 
 def _length(container: Any, stream: Any) -> float:
     """The video stream's stated length in seconds, or 0. A sound track may run on after it."""
+    if container.format.name in UNSTATED:
+        return 0
     if container.format.name == "avi":  # FFmpeg scales an AVI's duration to the bytes that are there.
         return float(stream.frames * stream.time_base)
     if stream.duration:

@@ -1,0 +1,79 @@
+"""What the names of a folder's frames say: their order, their times, and where episodes begin."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+GAP = 1.6
+"""A step in time this many times the usual one is a gap."""
+NUMBER = r"\d+(?:\.\d+)?"
+TIME_FIRST = re.compile(r"^\D*\d+\.\d+[^\d.]+\d+\D*$")
+"""As in 12.25_camera0."""
+PAIR = re.compile(r"(.*?)(\d+)(?:([._,-])(\d+))?\D*", re.DOTALL)
+"""A name's last number, or its last two if only one mark parts them."""
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """The frames of one folder.
+
+    Attributes:
+        order: The indices of the names, earliest first. The other attributes follow it.
+        times: Each frame's number or time, if it has one.
+        starts: The frames at which a count starts again, as with each episode in names like ep2_frame0.
+        doubtful: Whether names that were read as times might as well be an episode's number and a frame's.
+    """
+
+    order: Sequence[int]
+    times: list[float | None]
+    starts: list[int]
+    doubtful: bool = False
+
+
+def numbering(names: Sequence[str]) -> Numbering:
+    """`names` have no extension, and are in natural order."""
+    numbers: list[list[float]] = [[int(number) for number in re.findall(r"\d+", name)] for name in names]
+    order, doubtful, timed = list(range(len(names))), False, _timed(names)
+    if all(TIME_FIRST.search(name) for name in names):
+        timed = [[float(number) for number in re.findall(NUMBER, name)] for name in names], False
+    if timed:
+        numbers, doubtful = timed
+        order.sort(key=numbers.__getitem__)
+        numbers = [numbers[index] for index in order]
+    if all(len(found) == 2 for found in numbers) and len({found[0] for found in numbers}) == len(names):
+        # The first number is the frame's, as in frame7_action2.
+        return Numbering(order, [found[0] for found in numbers], [])
+    starts = [
+        i
+        for i in range(1, len(names))
+        if len(numbers[i]) == len(numbers[i - 1]) == 2 and numbers[i][1] <= numbers[i - 1][1]
+    ]
+    return Numbering(order, [found[-1] if found else None for found in numbers], starts, doubtful)
+
+
+def _timed(names: Sequence[str]) -> tuple[list[list[float]], bool] | None:
+    """Each name's numbers with the last two as one time, and whether that is in doubt. None if they are two counts.
+
+    12.25 is a time unless the second number counts up from the start for each first one, and as times they would
+    be uneven. 12_25 is a time only if it does not so count, and as times they are even.
+    """
+    pairs = [pair for name in names if (pair := PAIR.fullmatch(name))]
+    marks = {pair[3] for pair in pairs} - {None}
+    if len(pairs) < len(names) or len(marks) != 1:
+        return None
+    point, width = marks <= {".", ","}, max(len(pair[4] or "") for pair in pairs)
+    fractions = [(pair[4] or "0") if point else (pair[4] or "").zfill(width) for pair in pairs]
+    numbers = [
+        [*map(int, re.findall(r"\d+", pair[1])), float(f"{pair[2]}.{fraction}")]
+        for pair, fraction in zip(pairs, fractions, strict=True)
+    ]
+    seconds = [[int(pair[4] or 0) for pair in group] for _, group in groupby(pairs, lambda pair: pair.group(1, 2))]
+    counted = all(min(second) <= 1 for second in seconds)
+    steps = np.diff([found[-1] for found in sorted(numbers)])
+    uneven = np.sum((steps == 0) | (steps > GAP * np.median(steps))) >= max(1, (len(seconds) - 1) / 2)
+    if (counted and uneven) if point else (counted or uneven):
+        return None
+    return numbers, counted and len(seconds) > 1 and all(max(second) <= len(second) for second in seconds)
