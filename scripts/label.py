@@ -14,7 +14,10 @@ from latent_actions.scripts.shell import execute
 
 @dataclass(frozen=True, kw_only=True)
 class Command:
-    """Write a CSV file of episode or file, step, action and code. The action is empty until there is a decoder."""
+    """Write a CSV file of episode or file, step, action and code. The action is empty until there is a decoder.
+
+    An action of several numbers takes the columns action_0, action_1 and so on.
+    """
 
     source: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="RUN")]
     """A run folder or a saved model."""
@@ -33,10 +36,10 @@ class Command:
     def run(self) -> None:
         from latent_actions import LAPO
         from latent_actions.agents.runs.encoded import read_for
-        from latent_actions.data.label_files import write_labels
+        from latent_actions.data.label_files import HEADING, write_labels
         from latent_actions.scripts.outputs import is_foreign
 
-        foreign = is_foreign(self.out, [self.source, self.data], rb"(file|episode),step,action,code")
+        foreign = is_foreign(self.out, [self.source, self.data], HEADING)
         if self.out.exists() and not self.force:
             found = "exists, and is not a file of labels" if foreign else "exists"
             raise InputError(f"{self.out} {found}; choose another --out, or add --force to replace it.")

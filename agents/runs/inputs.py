@@ -49,9 +49,8 @@ def read_inputs(settings: RunSettings) -> tuple[Trajectories | None, Trajectorie
         return given, Trajectories.load(settings.labelled, like=given, action_space=hint, **asdict(options))
     labels = Labels(settings.labelled, names)
     space = space or given.action_space or labels.action_space
-    return given, Trajectories(
-        labels.attach(given.episodes, given.capture, space), action_space=space, capture=given.capture
-    )
+    episodes = labels.attach(given.episodes, given.capture, space, {e.source for e in given.episodes if e.source})
+    return given, Trajectories(episodes, action_space=space, capture=given.capture)
 
 
 def settled(settings: RunSettings, folder: RunFolder) -> RunSettings:

@@ -1,13 +1,16 @@
 """Label files, and the commands that read and write them."""
 
+import csv
 import json
 import unicodedata
 from pathlib import Path
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 
 from latent_actions import LAPO, InputError, Trajectories
+from latent_actions.data.label_files import write_labels
 
 NAMES = ("stay", "move left", "right")
 EXPECTED = [2, -1, -1, -1, -1, 1, -1, 0]
@@ -54,12 +57,13 @@ def test_other_encodings_are_not_guessed(labelled):
     "text",
     [
         "episode,step,action,code\n0,0,2,5\n0,1,,5\n1,1,1,0\n1,3,0,0\n1,4,0,0",
+        ";;\r0;0;2\r1;1;1\r1;3;0\r",
         "0\t0\t2\r1\t1\t1\r1\t3\t0\r",
         "sep=;\nMy labels;;\n\n Action ;Frame;EPISODE;\n2,0;0,0;0;\n;;;\nMove_Left;1;1;\n0;3;1;\nN/A;2;1;\n",
         ',episode,step,action\n0,1.0,3.0,0.0\n1,"0","0","2"\n# checked\n,episode,step,action\n2,1,1,1\n3,1,1,1\n',
         'video,frame,action\n"A, B",0,2\nC:\\clips\\été.mkv,1,1\n' + unicodedata.normalize("NFD", "./été.MKV,3,0"),
     ],
-    ids=["as label writes", "no heading", "spreadsheet", "pandas", "file names"],
+    ids=["as label writes", "a blank row and no heading", "no heading", "spreadsheet", "pandas", "file names"],
 )
 def test_the_ways_people_write_labels(text, labelled):
     assert labelled(text).actions.tolist() == EXPECTED
@@ -89,6 +93,86 @@ def test_the_ways_people_write_labels(text, labelled):
 def test_bad_labels_name_the_file_and_the_line(text, cause, labelled):
     with pytest.raises(InputError, match=f"labels.csv: .*{cause}"):
         labelled(text)
+
+
+def test_a_name_in_another_code_page_is_met_with_the_cure(labelled):
+    with pytest.raises(InputError, match="save the labels in UTF-8"):
+        labelled("file,step,action\nвидео.mkv,0,1", "cp1251")
+
+
+def test_every_name_stays_text_and_reads_back(tmp_path, write_images, noise):
+    names = [
+        "=1+1",
+        "'=1+1",
+        "@SUM(1)",
+        "-1",
+        "a",
+        " a",
+        "a ",
+        "A",
+        "b/c",
+        "b\\c",
+        "d\re",
+        "d\ne",
+        '"f"',
+        "#g",
+        "\udcff",
+    ]
+    for name in names:
+        write_images(tmp_path / "frames" / name, noise(2))
+    data, path = Trajectories.load(tmp_path / "frames"), tmp_path / "labels.csv"
+    write_labels(path, data, np.zeros(len(names), int), np.arange(len(names)))
+    with path.open(newline="", encoding="utf-8") as file:
+        assert not any(row[0].startswith(("=", "@")) for row in csv.reader(file))
+    data.save(tmp_path / "data")
+    for source in ("frames", "data"):
+        assert Trajectories.load(tmp_path / source, labelled=path).actions.tolist() == list(range(len(names)))
+
+
+@pytest.mark.parametrize(
+    "space",
+    [spaces.Box(-1, 1, (2, 2)), spaces.Box(-2, 2, (1,)), spaces.MultiDiscrete([3, 4]), spaces.MultiBinary(3)],
+    ids=str,
+)
+def test_actions_of_several_numbers_read_back(space, clips, tmp_path):
+    data, path = Trajectories.load(clips), tmp_path / "labels.csv"
+    space.seed(0)
+    actions = np.array([space.sample().ravel() for _ in range(len(data))])
+    actions[0] = -1 if isinstance(space, spaces.Box) else 0
+    write_labels(path, data, None, actions)
+    assert path.read_text(encoding="utf-8").startswith("file,step,action_0,")
+    data.save(tmp_path / "data")
+    for source, given in ((clips, None), (clips, space), (tmp_path / "data", space)):
+        found = Trajectories.load(source, labelled=path, action_space=given)
+        np.testing.assert_array_equal(found.actions, actions)
+        assert found.labelled.all() and found.action_space == given
+
+
+def test_continuous_labels_may_be_few_and_are_averaged_over_a_skip(labelled):
+    text = "episode;frame;Action[1];Action[0]\n0;0;1;0,5\n0;1;0;−0,25\n0;2;;\n1;3;-1;-1\n"
+    data = labelled(text, action_names=(), frame_skip=2)
+    assert data.labelled.tolist() == [True, False, False, True]
+    assert data.actions[data.labelled].tolist() == [[0.125, 0.5], [-1, -1]]
+
+
+@pytest.mark.parametrize(
+    ("space", "rows", "cause"),
+    [
+        (spaces.Box(-1, 1, (2,)), "0;0;0;0\n0;1;0;1.5", "Line 3: Part 1 .* outside its bounds of -1 and 1"),
+        (spaces.Box(0, 9, (2,)), "0;0;-0.9;1", "Line 2: .*normalised to ±1"),
+        (spaces.Box(-1, 1, (3,)), "0;0;0;0", "2 column.*action_0 to action_2"),
+        (spaces.Discrete(3), "0;0;0;0", "2 column.*one, named action"),
+        (spaces.MultiBinary(2), "0;0;0;2", "Line 2: Part 1 .* only 2 options"),
+        (spaces.MultiDiscrete([3, 3]), "0;0;0.5;2", "Line 2 has the action 0.5, 2; give indices"),
+        (None, "0;0;-1;1", "decimal points if they are continuous"),
+        (None, "0;0;0.5;", "Line 2 has no action_1"),
+        (None, "0;0;1,500;2", "may mark decimals or thousands"),
+        (None, "0;0;inf;2", "plain number"),
+    ],
+)
+def test_actions_that_the_space_does_not_hold_are_named(space, rows, cause, labelled):
+    with pytest.raises(InputError, match=f"labels.csv: .*{cause}"):
+        labelled(f"episode;step;action_0;action_1\n{rows}", action_names=(), action_space=space)
 
 
 def test_names_need_their_order(labelled):

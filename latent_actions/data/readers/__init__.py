@@ -45,14 +45,16 @@ def read(
     first = next(episodes)
     episodes, space = chain([first], episodes), None if options.no_actions else context.action_space
     if labels:
-        space = labels.action_space if space is None else space
-        episodes = labels.attach(episodes, context.capture, space)
+        space = next((found for found in (space, action_space) if found is not None), labels.action_space)
+        episodes = labels.attach(episodes, context.capture, space, context.names)
     return Stream(episodes, space, context.capture)
 
 
 def _episodes(path: Path, context: ReadContext) -> Iterator[Episode]:
     shape = None
-    for file, reader in sources(path, context):
+    found = sources(path, context)
+    context.names.update(context.name(file) for file, _ in found)
+    for file, reader in found:
         empty = True
         with naming(file):
             for whole in reader():

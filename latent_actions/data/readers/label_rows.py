@@ -1,4 +1,4 @@
-"""The rows of a label file, as people and spreadsheets save them."""
+"""The rows of a label file."""
 
 import csv
 import io
@@ -6,8 +6,11 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
+from latent_actions.data.readers.text import read_text
 from latent_actions.errors import InputError
 
 HEADINGS = {
@@ -16,94 +19,111 @@ HEADINGS = {
     "step": ("step", "frame", "timestep", "t", "stepindex", "frameindex", "framenumber"),
     "action": ("action", "actionname", "actionid", "label"),
 }
+PART = re.compile(r"actions?(\d+)")
 DELIMITERS = ",;\t| "
-ENCODINGS = ("utf-8", "windows-1252", "latin-1")
-"""Without a byte-order mark, the first that fits. Any bytes fit the last, which thus stands for all the others."""
 MOST_TITLE_LINES = 30
 MOST_BYTES = 2**30
 
 
-@dataclass(frozen=True)
-class Row:
-    """The cells of one label as text. None stands for a column that the file lacks."""
+class Row(NamedTuple):
+    """The cells of one label as text. None stands for a column that the file lacks. `file` is exactly as written."""
 
     line: int
     step: str
-    action: str
-    episode: str | None = None
-    file: str | None = None
+    action: list[str]
+    episode: str | None
+    file: str | None
 
 
-def read_text(path: Path) -> str:
-    from bs4.dammit import UnicodeDammit  # Slow to import, and only label files need it.
+@dataclass(frozen=True)
+class Heading:
+    """The first row that names a step and an action. Its delimiter is the file's.
 
-    if not path.is_file():
-        raise InputError("It does not exist; check the path.")
-    if not path.stat().st_size:
-        raise InputError("It is empty, with no heading or labels; give rows of episode or file, step and action.")
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"It is above the limit of {MOST_BYTES // 2**30} GiB for a label file; give fewer labels.")
-    # The statistical detectors take a short UTF-8 file with one Japanese name for Windows-1252.
-    found = UnicodeDammit(path.read_bytes(), user_encodings=ENCODINGS)
-    text = found.unicode_markup or ""
-    if found.original_encoding == ENCODINGS[-1] or "\0" in text:
-        raise InputError("It is not a text file in UTF-8, UTF-16 or Windows-1252; save it as CSV in UTF-8.")
-    return text.replace("\ufeff", "").rstrip("\x1a")
-
-
-def read_rows(text: str) -> Iterator[Row]:
-    delimiter, skipped, heading, columns = _find_heading(text)
-    for line, cells in _records(text, delimiter):
-        if line > skipped and cells != heading:
-            if heading and any(cells[len(heading) :]):
-                raise InputError(f"Line {line} has more cells than the heading; quote any that hold a {delimiter!r}.")
-            yield Row(line, **{name: cells[index] if index < len(cells) else "" for name, index in columns.items()})
-
-
-def whole_number(cell: str, column: str, line: int, *, grouped: bool = False) -> int | None:
-    """Spreadsheets write 3 as 3.0 or 3,00, and 12000 as 12 000 or 1.2E+04. None if `cell` is no number at all.
-
-    12,000 is read only if the column is known to be `grouped` in thousands, since it may be 12 to three decimals.
+    Attributes:
+        columns: The index of the step's column, and of any episode's and file's.
+        actions: That of the action's, or those of its parts if it is a `vector`.
     """
-    text = cell.lstrip("'").replace("−", "-")
-    if not grouped and re.fullmatch(r"[1-9]\d{0,2}[.,]000", text):
-        raise InputError(f"Line {line} has the {column} {cell!r}, which may be units or thousands; write it plainly.")
-    if re.fullmatch(r"[1-9]\d{0,2}([ ,.'’_])\d{3}(\1\d{3})*", text):
-        text = re.sub(r"\D", "", text)
-    if not re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", text):
-        return None
-    if not (value := float(text.replace(",", "."))).is_integer() or abs(value) > 2**53:
-        raise InputError(f"Line {line} has the {column} {cell!r}; give a whole number, counted from zero.")
-    return int(value)
+
+    delimiter: str
+    line: int
+    cells: list[str]
+    columns: dict[str, int]
+    actions: list[int]
+    vector: bool = False
 
 
-def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+class LabelRows:
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise InputError("It does not exist; check the path.")
+        if not path.stat().st_size:
+            raise InputError("It is empty, with no heading or labels; give rows of episode or file, step and action.")
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"It is above the limit of {MOST_BYTES // 2**30} GiB for a label file; give fewer labels.")
+        self._text = read_text(path)
+        self.heading = _heading(self._text)
+
+    def __iter__(self) -> Iterator[Row]:
+        heading = self.heading
+        step, episode, file = (heading.columns.get(name) for name in ("step", "episode", "file"))
+        width = len(heading.cells) or 3
+        for line, cells, written in _records(self._text, heading.delimiter):
+            if line <= heading.line or cells == heading.cells:
+                continue
+            if heading.cells and any(cells[width:]):
+                cure = f"quote any that hold a {heading.delimiter!r}"
+                raise InputError(f"Line {line} has more cells than the heading; {cure}.")
+            cells += [""] * (width - len(cells))
+            yield Row(
+                line,
+                cells[step or 0],
+                [cells[index] for index in heading.actions],
+                None if episode is None else cells[episode],
+                None if file is None else cells[file] and written[file],
+            )
+
+
+def trimmed(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).strip().strip("\u200b")
+
+
+def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str], list[str]]]:
+    """Each row that is not blank: its line, its cells trimmed, and its cells as written."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     for record in reader:
-        cells = [unicodedata.normalize("NFKC", cell).strip().strip("\u200b") for cell in record]
-        if any(cells):
-            yield reader.line_num, cells
+        if any(cells := [trimmed(cell) for cell in record]):
+            yield reader.line_num, cells, record
 
 
-def _find_heading(text: str) -> tuple[str, int, list[str], dict[str, int]]:
-    """The delimiter, the heading's line and cells, and the index of each column.
-
-    The delimiter is the one under which the columns' names appear. `csv.Sniffer` counts characters instead, and is
-    misled by title rows and decimal commas.
-    """
-    top = "".join(io.StringIO(text[:100_000], newline=None).readlines()[:MOST_TITLE_LINES])
+def _heading(text: str) -> Heading:
+    """`csv.Sniffer` counts characters and knows no column's name, so title rows and decimal commas mislead it."""
+    top = "".join(islice(io.StringIO(text[:100_000], newline=""), MOST_TITLE_LINES))
+    rows = [(delimiter, line, cells) for delimiter in DELIMITERS for line, cells, _ in _records(top, delimiter)]
+    for row in rows:
+        if heading := _named(*row):
+            return heading
     for delimiter in DELIMITERS:
-        for line, cells in _records(top, delimiter):
-            words = [re.sub(r"\(.*\)|[\W_]", "", cell.casefold()) for cell in cells]
-            names = {name: next((w for w in known if w in words), None) for name, known in HEADINGS.items()}
-            if names["step"] and names["action"] and (delimiter != " " or len(cells) <= len(HEADINGS) + 1):
-                if twice := [word for word in names.values() if word and words.count(word) > 1]:
-                    raise InputError(f"Line {line} has two columns named {twice[0]}; keep one.")
-                return delimiter, line, cells, {name: words.index(word) for name, word in names.items() if word}
-    for delimiter in DELIMITERS:
-        _, cells = next(_records(top, delimiter), (0, []))
+        cells = next((cells for found, _, cells in rows if found == delimiter), [])
         if len(cells) == 3 and cells[1].isdecimal():
-            return delimiter, 0, [], {"episode" if cells[0].isdecimal() else "file": 0, "step": 1, "action": 2}
+            return Heading(delimiter, 0, [], {"episode" if cells[0].isdecimal() else "file": 0, "step": 1}, [2])
     raise InputError(
         "It has no heading with the columns step and action; begin it with `episode,step,action` or `file,step,action`."
     )
+
+
+def _named(delimiter: str, line: int, cells: list[str]) -> Heading | None:
+    words = [re.sub(r"\(.*\)|[\W_]", "", cell.casefold()) for cell in cells]
+    names = {name: word for name, known in HEADINGS.items() for word in reversed(known) if word in words}
+    parts = sorted((int(found[1]), index) for index, word in enumerate(words) if (found := PART.fullmatch(word)))
+    is_sentence = delimiter == " " and len(cells) > len(HEADINGS) + 1 + len(parts)
+    if "step" not in names or not ("action" in names or parts) or is_sentence:
+        return None
+    if twice := [word for word in names.values() if words.count(word) > 1]:
+        raise InputError(f"Line {line} has two columns named {twice[0]}; keep one.")
+    columns = {name: words.index(word) for name, word in names.items()}
+    if "action" in columns:
+        return Heading(delimiter, line, cells, columns, [columns["action"]])
+    if [number for number, _ in parts] != list(range(len(parts))):
+        found_parts = ", ".join(cells[index] for _, index in parts)
+        raise InputError(f"Line {line} has the columns {found_parts}; number them from action_0, and each once.")
+    return Heading(delimiter, line, cells, columns, [index for _, index in parts], vector=True)

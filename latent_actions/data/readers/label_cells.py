@@ -1,0 +1,150 @@
+"""What the cells of a label file say: counts, and actions of every kind."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from gymnasium import spaces
+
+from latent_actions.data.readers.folders import folded
+from latent_actions.data.readers.label_rows import Heading, Row
+from latent_actions.errors import InputError
+from latent_actions.spaces import action_spec
+from latent_actions.spaces.columns import UNKNOWN_ACTION
+
+BLANKS = ("", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "unknown")
+TRUTHS = {"false": "0", "true": "1"}
+MOST_ACTIONS = 2**16
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?")
+
+
+def whole_number(cell: str, column: str, line: int, *, grouped: bool = False) -> int | None:
+    """Spreadsheets write 3 as 3.0 or 3,00, and 12000 as 12 000 or 1.2E+04. None if `cell` is no number at all.
+
+    12,000 is read only if the column is known to be `grouped` in thousands, since it may be 12 to three decimals.
+    """
+    text = _unmarked(cell)
+    if not grouped and re.fullmatch(r"[1-9]\d{0,2}[.,]000", text):
+        raise InputError(f"Line {line} has the {column} {cell!r}, which may be units or thousands; write it plainly.")
+    if re.fullmatch(r"[1-9]\d{0,2}([ ,.'’_])\d{3}(\1\d{3})*", text):
+        text = re.sub(r"\D", "", text)
+    if not NUMBER.fullmatch(text):
+        return None
+    if not (value := float(text.replace(",", "."))).is_integer() or abs(value) > 2**53:
+        cure = " For continuous actions, name the column action_0." * (column == "action")
+        raise InputError(f"Line {line} has the {column} {cell!r}; give a whole number, counted from zero.{cure}")
+    return int(value)
+
+
+def count(cell: str, column: str, line: int, grouped: bool = False) -> int:
+    if (number := whole_number(cell, column, line, grouped=grouped)) is None or number < 0:
+        raise InputError(f"Line {line} has the {column} {cell!r}; give a whole number, counted from zero.")
+    return number
+
+
+def action_reader(heading: Heading, space: spaces.Space | None, names: Sequence[str]) -> "Indices | Vectors":
+    shape = None if space is None else action_spec(space).shape
+    if shape is not None and len(heading.actions) != (wanted := shape[0] if shape else 1):
+        columns = "one, named action" if wanted == 1 else f"the columns action_0 to action_{wanted - 1}"
+        raise InputError(f"It has {len(heading.actions)} column(s) of actions, and they are {space}; give {columns}.")
+    return Vectors(space) if (heading.vector if shape is None else shape) else Indices(space, names)
+
+
+class Indices:
+    """Actions that are one number or name each."""
+
+    def __init__(self, space: spaces.Space | None, names: Sequence[str]) -> None:
+        self.size = MOST_ACTIONS if space is None else action_spec(space).size
+        self.names = {_plain(name): index for index, name in enumerate(names)}
+        if len(self.names) < len(names):
+            raise InputError(f"The action names {', '.join(names)} repeat one; give each once.")
+
+    def read(self, row: Row) -> list[float] | None:
+        """None if the action is unknown."""
+        (cell,) = row.action
+        number = self.names.get(_plain(cell))
+        if number is None and cell.casefold() in BLANKS:
+            return None
+        if number is None and (number := whole_number(cell, "action", row.line)) is None:
+            cure = f"use one of {', '.join(self.names)}" if self.names else "list the names in order in `action_names`"
+            raise InputError(f"Line {row.line} has the action {cell!r}; {cure}.")
+        if number < UNKNOWN_ACTION:
+            raise InputError(f"Line {row.line} has the action {number}; count actions from zero.")
+        if number >= self.size:
+            raise InputError(f"Line {row.line} has the action {number}; give one from 0 to {self.size - 1}.")
+        return None if number == UNKNOWN_ACTION else [number]
+
+    def stored(self, values: np.ndarray, lines: np.ndarray) -> np.ndarray:
+        """What `read` gave on those `lines`, as an episode holds it."""
+        return values[:, 0].astype(np.int64)
+
+
+class Vectors:
+    """Actions of several numbers. Without a space they are continuous if any is written with a fraction."""
+
+    def __init__(self, space: spaces.Space | None) -> None:
+        self.spec = None if space is None else action_spec(space)
+        self._fractions = False
+        self._marks: dict[str, tuple[int, str]] = {}
+        """For each decimal mark, a line and a cell that have it: one where it cannot group thousands, if any does."""
+
+    def read(self, row: Row) -> list[float] | None:
+        blanks = [cell.casefold() in BLANKS for cell in row.action]
+        if any(blanks) and not all(blanks):
+            raise InputError(f"Line {row.line} has no action_{blanks.index(True)}; fill in all parts, or none.")
+        return None if all(blanks) else [self._number(cell, row.line) for cell in row.action]
+
+    def stored(self, values: np.ndarray, lines: np.ndarray) -> np.ndarray:
+        if "," in self._marks and ("." in self._marks or _may_be_thousands(self._marks[","][1])):
+            line, cell = self._marks[","]
+            raise InputError(
+                f"Line {line} has the action {cell!r}, whose comma may mark decimals or thousands; write all "
+                "numbers with a decimal point and nothing between the thousands."
+            )
+        continuous = self._fractions if self.spec is None else self.spec.continuous
+        if not continuous:
+            wrong = ((values < 0) | (values % 1 != 0) | (values >= MOST_ACTIONS)).any(1)
+            # Only a space says that a row of -1 is unknown, and not a continuous action.
+            wrong &= ~(values == UNKNOWN_ACTION).all(1) | (self.spec is None)
+            for index in np.flatnonzero(wrong)[:1]:
+                cure = ", or decimal points if they are continuous" * (self.spec is None)
+                shown = ", ".join(f"{value:g}" for value in values[index])
+                raise InputError(f"Line {lines[index]} has the action {shown}; give indices counted from zero{cure}.")
+        actions = values.astype(np.float32 if continuous else np.int64)
+        if self.spec is not None:
+            try:
+                self.spec.require_within(actions)
+            except InputError as error:
+                first = next(line for line, action in zip(lines, actions, strict=True) if not self._holds(action))
+                raise InputError(f"Line {first}: {error}") from None
+        return actions
+
+    def _number(self, cell: str, line: int) -> float:
+        text = TRUTHS.get(cell.casefold()) or _unmarked(cell)
+        if not NUMBER.fullmatch(text) or abs(value := float(text.replace(",", "."))) > 2**53:
+            raise InputError(f"Line {line} has the action {cell!r}; give a plain number, such as 2 or -0.25.")
+        for mark in ".,":
+            if mark in text and (mark not in self._marks or _may_be_thousands(self._marks[mark][1])):
+                self._marks[mark] = line, text
+        self._fractions = self._fractions or not text.lstrip("+-").isdecimal()
+        return value
+
+    def _holds(self, action: np.ndarray) -> bool:
+        assert self.spec is not None
+        try:
+            self.spec.require_within(action[None])
+        except InputError:
+            return False
+        return True
+
+
+def _may_be_thousands(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text))
+
+
+def _unmarked(cell: str) -> str:
+    return cell.lstrip("'").replace("−", "-")
+
+
+def _plain(name: str) -> str:
+    return " ".join(folded(name).replace("_", " ").split())
