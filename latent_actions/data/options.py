@@ -36,6 +36,10 @@ class ReadOptions:
     """The axes of an array of observations, such as THWC, TCHW or ETD: Episode, Time, Channel, Height, Width, Data."""
     dones: Literal["last", "first", "unknown"] | None = None
     """Whether `dones` marks an episode's last row, which is usual, or its first. unknown drops the marked rows."""
+    autoreset: Literal["next-step", "same-step", "disabled"] | None = None
+    """How the vector environment behind a log reset: on the step after an ending, as Gymnasium's do, or on the same."""
+    action_shift: int | None = None
+    """1 if each row holds the action and reward that led to it; -1 for the next row's. 0 takes them as they are."""
     pattern: str | None = None
     """Read only a folder's files that match this, such as '*.mp4' or 'train/*'."""
     action_names: tuple[str, ...] = ()
@@ -73,6 +77,12 @@ class ReadOptions:
             raise InputError(f"layout is {self.layout!r}; give T, ET or TE and then D, HW, HWC or CHW, as in 'THWC'.")
         if self.dones not in (None, "last", "first", "unknown"):
             raise InputError(f"dones is {self.dones!r}; use 'last', 'first' or 'unknown'.")
+        if self.autoreset not in (None, "next-step", "same-step", "disabled"):
+            raise InputError(f"autoreset is {self.autoreset!r}; use 'next-step', 'same-step' or 'disabled'.")
+        if self.action_shift is not None:
+            if not _whole(self.action_shift):
+                raise InputError(f"action_shift is {self.action_shift!r}; give a whole number of rows.")
+            object.__setattr__(self, "action_shift", int(self.action_shift))
         self.timing()
 
     @classmethod

@@ -69,8 +69,6 @@ def test_a_dark_stretch_keeps_the_scale_of_the_whole(load_arrays, noise, assert_
 
 def test_continuous_actions_can_be_left_out(load_arrays):
     arrays = {"obs": ROWS, "actions": np.ones((7, 2)) / 3}
-    with pytest.raises(InputError, match=r"not discrete.*`no_actions`"):
-        load_arrays(arrays)
     assert load_arrays(arrays, no_actions=True).episodes[0].actions is None
 
 

@@ -1,11 +1,7 @@
-"""Cutting a table of named arrays, one row for each step, into episodes.
-
-An array is anything with `shape`, `dtype` and slicing, so that it can stay on disk. The entries of Dict observations
-are named like `obs/camera`.
-"""
+"""Cutting a table of named arrays, one row for each step, into episodes."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any
@@ -13,49 +9,50 @@ from typing import Any
 import numpy as np
 
 from latent_actions.data.capture import Capture, join
-from latent_actions.data.episode import Ending, Episode, blocks
+from latent_actions.data.checks.precision import LOST, lost_steps
+from latent_actions.data.episode import Episode, blocks
+from latent_actions.data.readers import autoreset
+from latent_actions.data.readers.array_actions import stored_actions
+from latent_actions.data.readers.boundaries import NO_ROW, Boundaries, boundaries
 from latent_actions.data.readers.context import ReadContext
-from latent_actions.data.readers.layouts import AxisSlice, leading_axes, observation_blocks, stack_of
+from latent_actions.data.readers.layouts import AxisSlice, leading_axes, observation_blocks, stack_of, step_shapes
+from latent_actions.data.readers.names import (
+    COLUMNS,
+    COUNTERS,
+    EXTENTS,
+    NEXT_OBSERVATIONS,
+    OBSERVATIONS,
+    Table,
+    is_among,
+    named,
+    observed,
+)
 from latent_actions.data.spool import spooled
 from latent_actions.errors import InputError
-from latent_actions.spaces.columns import as_actions
+from latent_actions.spaces.columns import only
 
-OBSERVATIONS = ("observations", "obs", "observation", "states", "state")
-NEXT_OBSERVATIONS = tuple(f"next_{name}" for name in OBSERVATIONS)
-COLUMNS = {
-    "actions": ("actions", "acts", "action"),
-    "rewards": ("rewards", "rews", "reward"),
-    "starts": ("episode_starts", "is_first"),
-    "dones": ("dones", "done", "is_last"),
-    "terminated": ("terminals", "terminated", "terminations", "terminal"),
-    "truncated": ("timeouts", "truncated", "truncations", "timeout"),
-}
-FLAGS = ("starts", "dones", "terminated", "truncated")
-UNNAMED = "arr_0"
-Table = Mapping[str, Any]
-
-
-def is_known(name: str, context: ReadContext) -> bool:
-    """Whether an array of this name has a part in a table."""
-    known = (*OBSERVATIONS, *NEXT_OBSERVATIONS, *chain(*COLUMNS.values()), *context.keys, UNNAMED)
-    return name in known or re.split("[/.]", name)[0] in known
+STEP_COLUMNS = ("actions", "rewards", "known")
+UNUSED = "Not used: {examples}. `keys` chooses the observations, and the manual lists the names that are known."
+ONE_ROW = "{count} episodes have one row, so no transition, and were left out ({examples})."
+NO_RESULT = "{count} steps end an episode and have no next observation, so were left out."
+RESETS = "{count} steps are a vector environment's resets ({examples}), and were left out; `autoreset` changes that."
+EITHER = (
+    "The next observations run on over an episode's end ({examples}), so a step on one side of it is a reset. Both "
+    "were left out, {count} in all; give `autoreset` to say which it is."
+)
 
 
 def episodes_from_arrays(
     arrays: Table, source: str, context: ReadContext, dones: str | None = None
 ) -> Iterator[Episode]:
-    """Row t holds an observation, the action taken from it, and flags that mark an episode's first or last row.
+    """Row t holds an observation, the action taken from it, and whatever marks an episode's first or last row.
 
     Without `next_observations` the step out of an episode's last row has no known result, and is dropped.
     """
-    keys, parts, following = _observations(arrays, context)
-    unwanted = ("actions", "rewards") if context.options.no_actions else ()
-    columns = {
-        name: arrays[key]
-        for name, names in COLUMNS.items()
-        for key in reversed(names)
-        if key in arrays and name not in unwanted
-    }
+    found, names = observed(arrays, context), named(arrays, COLUMNS)
+    parts, following = ([arrays[name] for name in group] for group in (found.current, found.following))
+    unwanted = STEP_COLUMNS if context.options.no_actions else ()
+    columns = {role: arrays[name] for role, name in names.items() if role not in unwanted}
     if any(not array.shape for array in (*parts, *following, *columns.values())):
         raise InputError("One of its arrays is a single value; give one row for each step.")
     if [part.shape for part in following] not in ([], [part.shape for part in parts]):
@@ -66,19 +63,24 @@ def episodes_from_arrays(
     layout, widest = context.options.layout, max(parts, key=lambda part: len(part.shape))
     if layout and len(layout) != len(widest.shape):
         raise InputError(f"The layout {layout} does not fit observations of shape {widest.shape}; name every axis.")
-    leading = leading_axes(widest, [column.shape for column in columns.values()], layout)
-    origin, dones = Capture(keys=keys), context.options.dones or dones
+    leading = layout.rstrip("DCHW") if layout else leading_axes(widest, step_shapes(widest, columns, context))
+    for role, name in named(arrays, COUNTERS | EXTENTS).items():
+        if name not in found.current and _fits(role, arrays[name], [widest, *columns.values()], len(leading)):
+            names[role], columns[role] = name, arrays[name]
+    note_unused(set(arrays) - {*found.current, *found.following, *names.values()}, bool(found.keys), context)
+    origin, dones = Capture(keys=found.keys), context.options.dones or dones
     if leading == "T":
         yield from _episodes(parts, following, columns, origin, source, context, dones)
         return
     axis, count = leading.index("E"), widest.shape[leading.index("E")]
     for name, array in (*columns.items(), *(("observations", part) for part in parts)):
-        if array.shape[axis : axis + 1] != (count,) and (count, len(array.shape)) != (1, 1):
+        if array.shape[axis : axis + 1] != (count,) and (count > 1 or name == "observations"):
             raise InputError(f"`{name}` of shape {array.shape} does not fit the layout {leading}; check `layout`.")
     for index in range(count):
         slices = [[AxisSlice(part, axis, index) for part in group] for group in (parts, following)]
         own = {
-            name: AxisSlice(array, axis, index) if len(array.shape) > 1 else array for name, array in columns.items()
+            name: AxisSlice(array, axis, index) if len(array.shape) > 1 and array.shape[axis] == count else array
+            for name, array in columns.items()
         }
         for episode in _episodes(slices[0], slices[1], own, origin, source, context, dones):
             yield replace(episode, first_frame=None) if count > 1 else episode
@@ -91,44 +93,30 @@ def fitted_entries(parts: Sequence[Any], origin: Capture, context: ReadContext) 
     layout, value_range = context.options.layout, context.value_range
     origin = replace(origin, stack=origin.stack or stack_of(parts[0], layout))
     if len(parts) == 1:
-        return context.fitted(observation_blocks(parts[0], layout, value_range), origin)
-    entries = [spooled(observation_blocks(part, layout, value_range)) for part in parts]
-    edges = np.cumsum([0, *map(len, blocks(max(entries, key=lambda entry: entry.size)))])
-    return context.fitted((join([entry[start:stop] for entry in entries]) for start, stop in pairwise(edges)), origin)
+        fitted = context.fitted(observation_blocks(parts[0], layout, value_range), origin)
+    else:
+        entries = [spooled(observation_blocks(part, layout, value_range)) for part in parts]
+        edges = np.cumsum([0, *map(len, blocks(max(entries, key=lambda entry: entry.size)))])
+        fitted = context.fitted((join([entry[a:b] for entry in entries]) for a, b in pairwise(edges)), origin)
+    for lost in filter(None, map(lost_steps, parts if fitted.dtype.kind == "f" else ())):
+        context.note(LOST, 1, lost)
+    return fitted
 
 
-def _observations(arrays: Table, context: ReadContext) -> tuple[tuple[str, ...], list[Any], list[Any]]:
-    """The chosen keys, their arrays, and those of the next observations."""
+def note_unused(names: set[str], has_keys: bool, context: ReadContext) -> None:
+    """Entries that `keys` passes over were left out on purpose."""
+    chosen = (*OBSERVATIONS, *NEXT_OBSERVATIONS) if has_keys and context.keys else ()
+    if groups := sorted({re.sub("/.*", "/", name) for name in names if not is_among(name, chosen)}):
+        context.note(UNUSED, 1, ", ".join(groups))
 
-    def under(names: Sequence[str]) -> dict[str, Any]:
-        for name in names:
-            found = {key[len(name) + 1 :]: arrays[key] for key in sorted(arrays) if re.match(f"{name}($|[/.])", key)}
-            if found:
-                return found
-        return {}
 
-    entries, following, keys = under(OBSERVATIONS), under(NEXT_OBSERVATIONS), context.keys
-    if keys and all(key in arrays for key in keys) and not all(key in entries for key in keys):
-        entries, following = dict(arrays), {key: arrays[f"next_{key}"] for key in keys if f"next_{key}" in arrays}
-    elif "" in entries and not context.options.keys:
-        return (), [entries[""]], [following[""]] if "" in following else []
-    elif list(arrays) == [UNNAMED]:
-        return (), [arrays[UNNAMED]], []
-    if not entries:
-        raise InputError(
-            f"There is no array named `observations` or `obs` among {sorted(arrays)}; name the one to use with `keys`."
-        )
-    keys = keys or tuple(entries)
-    if missing := [key for key in keys if key not in entries]:
-        offered = [key for key in entries if key] or sorted(arrays)
-        raise InputError(f"The observations have no entry {missing[0]!r}; choose `keys` among {', '.join(offered)}.")
-    numeric = [key for key in keys if entries[key].dtype.kind in "biuf"]
-    if numeric and (others := [key for key in keys if key not in numeric]):
-        raise InputError(
-            f"The observations' entry {others[0]!r} does not hold numbers; choose `keys` among {', '.join(numeric)}."
-        )
-    complete = all(key in following for key in keys)
-    return keys, [entries[key] for key in keys], [following[key] for key in keys] if complete else []
+def _fits(role: str, array: Any, others: list[Any], axes: int) -> bool:
+    if not array.shape or np.prod(array.shape[axes:]) != 1 or not np.prod(array.shape):
+        return False
+    if role in EXTENTS:
+        return axes == 1 and array.dtype.kind in "biuf"
+    numbers = array.dtype.kind in ("biufSU" if role == "episode" else "iuf")
+    return numbers and any(array.shape[:axes] == other.shape[:axes] for other in others)
 
 
 def _episodes(
@@ -144,83 +132,83 @@ def _episodes(
     if rows == 0:
         return
     table = {name: _column(name, column) for name, column in columns.items()}
-    if not next_parts:
-        table = _with_final_rows(table, rows)
-    for name, column in table.items():
-        if len(column) != rows and (next_parts or len(column) != rows - 1):
-            raise InputError(
-                f"There are {rows} observations and `{COLUMNS[name][0]}` has {len(column)} entries; "
-                "give one entry for each observation."
-            )
-    flags = {name: _flags(name, table.get(name, np.empty(0)), rows) for name in FLAGS}
-    if dones is None and not next_parts and flags["dones"][0] and not flags["dones"][-1]:
-        raise InputError(
-            "`dones` is set on the first row, so it may mark where episodes begin; give `dones` as first or last."
-        )
-    last = flags["terminated"] | flags["truncated"] | np.roll(flags["starts"], -1)
-    if dones != "first":
-        last |= flags["dones"]
-    if dones in ("first", "unknown"):
-        last |= np.roll(flags["dones"], -1)
+    lengths = {name: len(table[name]) for name in STEP_COLUMNS if name in table}
+    marks = boundaries(table, lengths, rows, bool(next_parts), dones)
     observations = fitted_entries(parts, origin, context)
     following = fitted_entries(next_parts, origin, context) if next_parts else None
-    if following is not None and rows > 1:
-        pairs = zip(blocks(following[:-1]), blocks(observations[1:]), strict=True)
-        last[:-1] |= np.concatenate([(a != b).reshape(len(a), -1).any(1) for a, b in pairs])
-    last[-1] = True
-    for start, stop in pairwise([0, *(np.flatnonzero(last) + 1)]):
-        frames = observations[start:stop]
-        if following is not None:
+    if following is not None:
+        is_step = _steps_between(observations, following, marks, source, context)
+    else:
+        if not marks.final_rows and dones in (None, "last"):
+            _restore_final_observations(observations, marks, source, context)
+        is_step = ~np.append(marks.last[:-1], True)
+        context.remark(NO_RESULT, int((~is_step & (marks.steps != NO_ROW)).sum()) * bool(lengths))
+    marks.last[-1] = True
+    steps = _steps(table, np.where(is_step, marks.shifted_steps(context.options.action_shift or 0), NO_ROW), context)
+    for first, stop in pairwise([0, *(np.flatnonzero(marks.last) + 1).tolist()]):
+        # Only an episode's first and last rows can be other than steps.
+        start, count = first + int(is_step[first:stop].argmax()), int(is_step[first:stop].sum())
+        if not count:
+            context.note(ONE_ROW, following is None and dones != "unknown", f"{source} at row {first}")
+            continue
+        frames = observations[start : min(start + count + 1, stop)]
+        if following is not None and len(frames) == count:
             frames = spooled(chain(blocks(frames), [following[stop - 1 : stop]]))
-        if len(frames) > 1:
-            steps = {
-                name: table[name][start : start + len(frames) - 1] for name in ("actions", "rewards") if name in table
-            }
-            yield Episode(frames, **steps, ending=_ending(flags, stop - 1), source=source, first_frame=start)  # type: ignore[arg-type]
+        own = {name: column[start : start + count] for name, column in steps.items()}
+        yield Episode(frames, **own, ending=marks.ending(stop - 1), source=source, first_frame=start)  # type: ignore[arg-type]
 
 
 def _column(name: str, column: Any) -> np.ndarray:
-    if name == "actions" and np.prod(column.shape[1:]) != 1:
-        raise InputError(
-            f"Actions of shape {column.shape} are not discrete; give one index for each step, or `no_actions`."
-        )
-    if np.prod(column.shape[1:]) != 1 or column.dtype.kind not in "biuf":
+    if name == "actions":
+        return np.array(column[:])
+    if name != "episode" and (np.prod(column.shape[1:]) != 1 or column.dtype.kind not in "biuf"):
         raise InputError(f"`{COLUMNS[name][0]}` is {column.dtype} of shape {column.shape}; give one number a row.")
-    values = np.array(column[:]).reshape(-1)
-    return as_actions(values)[0] if name == "actions" else values
+    return np.array(column[:]).reshape(-1)
 
 
-def _with_final_rows(table: dict[str, np.ndarray], rows: int) -> dict[str, np.ndarray]:
-    """Where every episode has T steps and T + 1 observations, give each final observation a row in `table` too."""
-    steps = min(map(len, table.values()), default=rows)
-    marks = {name: table[name] != 0 for name in FLAGS if name in table and steps}
-    per_frame = {name: len(mark) == rows for name, mark in marks.items()}
-    if (
-        steps >= rows
-        or not marks
-        or len(set(per_frame.values())) > 1
-        or {len(c) for c in table.values()} - {steps, rows}
-    ):
-        return table
-    last = np.any([np.roll(mark, -1) if name == "starts" else mark for name, mark in marks.items()], 0)
-    last[-1] = True
-    ends = np.flatnonzero(last) + 1
-    if steps + len(ends) != rows:
-        return table
-    if all(per_frame.values()):
-        ends = ends - np.arange(1, len(ends) + 1)
-    padded = {name: np.insert(column, ends, 0) if len(column) == steps else column for name, column in table.items()}
-    # A flag on an episode's last step belongs to the observation that the step led to.
-    return padded | {name: np.roll(padded[name], 1) for name in marks if name != "starts" and not per_frame[name]}
+def _steps(table: dict[str, np.ndarray], rows: np.ndarray, context: ReadContext) -> dict[str, np.ndarray]:
+    """The action and reward that go with each observation, from those `rows` of the table."""
+    steps, present = {}, rows != NO_ROW
+    if "rewards" in table and present.any():
+        steps["rewards"] = np.where(present, table["rewards"][rows], 0)
+    if "actions" in table:
+        used = np.zeros(len(table["actions"]), bool)
+        used[rows[present]] = table["known"][rows[present]] != 0 if "known" in table else True
+        if stored := stored_actions(table["actions"], used, context):
+            known = stored[1][rows] & present
+            steps |= {"actions": only(stored[0][rows], known), "known": known}
+    return steps
 
 
-def _flags(name: str, column: np.ndarray, rows: int) -> np.ndarray:
-    if not np.isin(column, (0, 1)).all():
-        raise InputError(f"`{COLUMNS[name][0]}` holds values other than 0 and 1; give one true or false a row.")
-    return np.pad(column != 0, (0, rows - len(column)))
+def _steps_between(
+    observations: np.ndarray, following: np.ndarray, marks: Boundaries, source: str, context: ReadContext
+) -> np.ndarray:
+    """Which rows are steps and not resets. Also ends an episode wherever a next observation is not the next row's."""
+    is_step, mode = np.ones(len(observations), bool), context.autoreset
+    pairs = zip(blocks(following[:-1]), blocks(observations[1:]), strict=True)
+    runs_on = np.concatenate([np.empty(0, bool), *((a == b).reshape(len(a), -1).all(1) for a, b in pairs)])
+    flagged = np.flatnonzero(marks.last[:-1])
+    marks.last[:-1] |= ~runs_on
+    ends = flagged[runs_on[flagged]]
+    # Where an environment has few states, an episode may begin in the last one's final state by chance.
+    if mode == "disabled" or not len(ends) or (mode is None and len(ends) < 0.9 * len(flagged)):
+        return is_step
+    mode = context.autoreset = mode or autoreset.logged_mode(observations, following, ends)
+    if mode != "next-step":
+        is_step[ends] = False
+    if mode == "same-step":
+        is_step[-1] &= not marks.last[-1]
+    else:
+        is_step[ends + 1] = False
+    context.note(RESETS if mode else EITHER, int((~is_step).sum()), f"{source} at row {is_step.argmin()}")
+    return is_step
 
 
-def _ending(flags: dict[str, np.ndarray], row: int) -> Ending:
-    if flags["terminated"][row]:
-        return "terminated"
-    return "truncated" if flags["truncated"][row] else "unknown"
+def _restore_final_observations(observations: np.ndarray, marks: Boundaries, source: str, context: ReadContext) -> None:
+    """In `next-step` mode, the row after an episode's last step holds the observation that the step led to."""
+    ends = np.flatnonzero(marks.last[:-1])
+    context.autoreset = context.autoreset or autoreset.implied_mode(observations, ends)
+    if context.autoreset == "next-step" and len(ends):
+        marks.delay()
+        marks.steps[ends + 1] = NO_ROW
+        context.note(RESETS, len(ends), f"{source} at row {ends[0] + 1}")

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -42,6 +42,8 @@ class ReadContext:
         self.grey = False
         self.names: set[str] = set()
         self.frame_rate: float | None = None
+        self.autoreset: str | None = options.autoreset
+        self.remarks: Counter[str] = Counter()
         self._settled = False
         self._notes: dict[str, list[tuple[int, str]]] = defaultdict(list)
 
@@ -82,6 +84,10 @@ class ReadContext:
         """`message` is reported once, with `{count}` summed and the first few `{examples}`."""
         if count:
             self._notes[message].append((count, example))
+
+    def remark(self, message: str, count: int) -> None:
+        """As `note`, for what is no cause for a warning and belongs only in the account."""
+        self.remarks += Counter({message: count})
 
     def report(self) -> None:
         for message, found in self._notes.items():

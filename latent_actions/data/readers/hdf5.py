@@ -10,9 +10,10 @@ from typing import Any
 from latent_actions.data.episode import Episode
 from latent_actions.data.extras import optional
 from latent_actions.data.limits import require_array_size, require_expansion
-from latent_actions.data.readers.arrays import OBSERVATIONS, episodes_from_arrays
+from latent_actions.data.readers.arrays import episodes_from_arrays
 from latent_actions.data.readers.context import ReadContext
 from latent_actions.data.readers.folders import natural
+from latent_actions.data.readers.names import OBSERVATIONS
 from latent_actions.errors import InputError
 
 
@@ -45,7 +46,7 @@ def datasets(file: Any) -> dict[str, Any]:
 def _tables(arrays: dict[str, Any], context: ReadContext) -> dict[str, dict[str, Any]]:
     """The outermost groups that hold observations, each with its arrays."""
     names = "|".join(map(re.escape, (*OBSERVATIONS, *context.keys)))
-    groups = {found[1] for name in arrays if (found := re.match(f"((?:[^/]+/)*?)(?:{names})(?:/|$)", name))}
+    groups = {found[1] for name in arrays if (found := re.match(f"((?:[^/]+/)*?)(?i:{names})(?:/|$)", name))}
     depth = min((group.count("/") for group in groups), default=0)
     tables: dict[str, dict[str, Any]] = defaultdict(dict)
     for name, array in arrays.items():

@@ -1,6 +1,6 @@
 """Working out what the axes of an array of observations are, and saying so when that cannot be known."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from latent_actions.data.episode import (
 )
 from latent_actions.data.levels import ValueRange, usual_range
 from latent_actions.data.limits import require_frame_size, require_observation_size
+from latent_actions.data.readers.context import ReadContext
 from latent_actions.errors import InputError
 
 USUAL_CHANNELS = (1, 3, 4)
@@ -42,11 +43,27 @@ class AxisSlice:
         return self.array[(rows, self.index) if self.axis else (self.index, rows)]
 
 
-def leading_axes(array: Any, columns: Sequence[tuple[int, ...]], given: str | None) -> str:
-    """T, ET or TE. `columns` are the shapes of the actions, rewards and flags."""
+def step_shapes(observations: Any, columns: Mapping[str, Any], context: ReadContext) -> list[tuple[int, ...]]:
+    """The shapes of the actions, rewards and flags, without the axes that lie within one action."""
+    shapes = [column.shape for name, column in columns.items() if name != "actions"]
+    if (actions := columns.get("actions")) is None:
+        return shapes
+    if context.action_space is not None and context.action_space.shape:
+        is_vector = np.prod(actions.shape[1:]) == np.prod(context.action_space.shape)
+        return [actions.shape[:1] if is_vector else actions.shape, *shapes]
+    is_grid = len(actions.shape) == 2 < len(observations.shape)
+    if is_grid and actions.dtype.kind == "f" and (np.asarray(actions[:64]) % 1 > 0).any():
+        # These may be a vector for each step, or one number for each step of several episodes.
+        if _plainly_images(observations):
+            return [actions.shape[:1], *shapes]
+        if observations.shape[:2] == (actions.shape[0], actions.shape[1] + 1):
+            return shapes
+    return [actions.shape, *shapes]
+
+
+def leading_axes(array: Any, columns: Sequence[tuple[int, ...]]) -> str:
+    """T, ET or TE. `columns` are the `step_shapes`."""
     shape = array.shape
-    if given is not None:
-        return given.rstrip("DCHW")
     if len(shape) < 3:
         return "T"
     if len(shape) in (3, 5) and shape[1] == 1:  # As a vector environment of one copy returns them.

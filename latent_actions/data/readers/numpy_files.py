@@ -2,7 +2,9 @@
 
 import math
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Literal
 
@@ -11,8 +13,9 @@ from gymnasium import spaces
 
 from latent_actions.data.episode import BLOCK_VALUES, Episode
 from latent_actions.data.limits import require_array_size
-from latent_actions.data.readers.arrays import UNNAMED, episodes_from_arrays, is_known
+from latent_actions.data.readers.arrays import episodes_from_arrays
 from latent_actions.data.readers.context import ReadContext, naming
+from latent_actions.data.readers.names import UNNAMED, is_known, is_needed
 from latent_actions.data.spool import spooled
 from latent_actions.errors import InputError
 
@@ -26,7 +29,8 @@ def read_npy(path: Path, context: ReadContext) -> Iterator[Episode]:
 
 
 def read_npy_table(files: Sequence[Path], context: ReadContext) -> Iterator[Episode]:
-    return episodes_from_arrays({file.stem: _mapped(file) for file in files}, context.name(files[0].parent), context)
+    arrays = {file.stem: _if_known(file.stem, partial(_mapped, file), context) for file in files}
+    return episodes_from_arrays(arrays, context.name(files[0].parent), context)
 
 
 def read_npz(path: Path, context: ReadContext) -> Iterator[Episode]:
@@ -39,10 +43,29 @@ def read_npz(path: Path, context: ReadContext) -> Iterator[Episode]:
             context.action_space = spaces.Discrete(PROCGEN_ACTIONS)
             # Whether a chunk's `done` marks an episode's first or last frame is not documented.
             return episodes_from_arrays(arrays, context.name(path), context, dones="unknown")
-        arrays = {
-            name: _unzipped(archive, info) if is_known(name, context) else np.empty(0) for name, info in members.items()
-        }
+        arrays = {name: _if_known(name, partial(_unzipped, archive, info), context) for name, info in members.items()}
+        if {"obs", "acts", "indices", "terminal"} <= members.keys():
+            arrays = _from_imitation(arrays, _unzipped(archive, members["indices"]))
     return episodes_from_arrays(arrays, context.name(path), context)
+
+
+def _from_imitation(arrays: dict[str, np.ndarray], indices: np.ndarray) -> dict[str, np.ndarray]:
+    """imitation's `.npz` splits the steps at `indices`, and has one `terminal` for each episode."""
+    steps, terminal = len(arrays["acts"]), arrays["terminal"]
+    if terminal.shape != (len(indices) + 1,):
+        return arrays
+    last = np.append(indices, steps).astype(np.int64) - 1
+    flags = {"terminal": last[terminal != 0], "timeout": last[terminal == 0]}
+    kept = {name: array for name, array in arrays.items() if name not in ("indices", "infos")}
+    return kept | {name: np.isin(np.arange(steps), rows) for name, rows in flags.items()}
+
+
+def _if_known(name: str, load: Callable[[], np.ndarray], context: ReadContext) -> np.ndarray:
+    """An array that has no part in the table is not read, and one that may have none is allowed to be unreadable."""
+    with suppress(*[] if is_needed(name, context) else [InputError]):
+        if is_known(name, context):
+            return load()
+    return np.empty(0)
 
 
 def _header(file: IO[bytes], size: int, name: str) -> tuple[tuple[int, ...], Literal["C", "F"], np.dtype]:

@@ -11,9 +11,9 @@ from latent_actions.data.capture import Capture
 from latent_actions.data.episode import Episode, blocks
 from latent_actions.data.minari_export import METADATA, data_folder
 from latent_actions.data.readers import hdf5, images, minari, video
-from latent_actions.data.readers.arrays import OBSERVATIONS, is_known
 from latent_actions.data.readers.context import ReadContext, naming
 from latent_actions.data.readers.folders import listing
+from latent_actions.data.readers.names import OBSERVATIONS, is_among
 from latent_actions.data.readers.numpy_files import read_npy, read_npy_table, read_npz
 from latent_actions.errors import InputError
 from latent_actions.storage.files import reading
@@ -114,8 +114,8 @@ def _folder(root: Path, context: ReadContext) -> list[Source]:
 
 def _arrays(folder: Path, files: list[Path], context: ReadContext) -> list[Source]:
     """A folder's `.npy` files are the columns of one table if they are named so, and otherwise one run each."""
-    if any(file.stem.split(".")[0] in (*OBSERVATIONS, *context.keys) for file in files):
-        return [(folder, partial(read_npy_table, [file for file in files if is_known(file.stem, context)], context))]
+    if any(is_among(file.stem, (*OBSERVATIONS, *context.keys)) for file in files):
+        return [(folder, partial(read_npy_table, files, context))]
     if columns := [file for file in files if any(word in file.stem.lower() for word in ("action", "reward", "done"))]:
         raise InputError(
             f"{columns[0]} does not seem to hold observations; name the folder's arrays obs.npy, actions.npy and "
