@@ -26,8 +26,9 @@ def actor_in(agent: Any) -> Actor | None:
     """The decoded policy inside a `LAPO`, a `LatentPolicy` or an algorithm that has one. Other agents have none."""
     if isinstance(agent, LAPO):
         return agent.require_actor("An agent")
-    actor = agent if isinstance(agent, Actor) else getattr(getattr(agent, "policy", agent), "actor", None)
-    return actor if isinstance(actor, Actor) else None
+    policy = getattr(agent, "policy", agent)
+    places = (agent, getattr(policy, "actor", None), getattr(policy, "clone", None))
+    return next((actor for actor in places if isinstance(actor, Actor)), None)
 
 
 def preprocessing_of(agent: Any) -> Preprocessing | None:

@@ -6,8 +6,9 @@ from typing import Any, TypeVar, cast
 
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.distributions import Distribution
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
@@ -15,14 +16,17 @@ from stable_baselines3.common.type_aliases import GymEnv, PyTorchObs, Schedule
 from torch import Tensor, nn
 
 from latent_actions.agents.actors import actor_of, new_actor
+from latent_actions.agents.sb3.algorithms import ALGORITHMS, name_of, policy_options
 from latent_actions.agents.sb3.distributions import distribution_for, sharpened
 from latent_actions.agents.sb3.extractor import FramesExtractor
+from latent_actions.agents.sb3.normalising import pass_observations_through
+from latent_actions.agents.sb3.off_policy import with_defaults
 from latent_actions.agents.wrappers.adapters import require_same_actions, training_env
 from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor, ActorConfig
 from latent_actions.nn.layers import mlp, zeroed
 
-Algorithm = TypeVar("Algorithm", bound=OnPolicyAlgorithm)
+Algorithm = TypeVar("Algorithm", bound=BaseAlgorithm)
 CRITIC_WIDTH = 128
 CPU_BATCH = 128
 """Whole images that a CPU takes through a trunk at once. More are slower for each, and give the same features."""
@@ -152,19 +156,29 @@ class LatentPolicy(ActorCriticPolicy):
         n_envs: int = 1,
         **kwargs: Any,
     ) -> Algorithm:
-        """Build an on-policy `algorithm`, such as PPO or A2C, whose policy is a copy of the decoded `model`'s.
+        """Build an `algorithm`, such as PPO, A2C, SAC, TD3 or DQN, that starts from a copy of the decoded `model`.
+
+        An off-policy one comes as a subclass, with defaults that suit a good start. It also takes
+        `critic_warmup_steps`, `kl_coef` and `kl_decay_steps`.
 
         Args:
             env_kwargs, n_envs: The settings of an `env` that is given by name, and how many copies of it to make.
         """
-        if not issubclass(algorithm, OnPolicyAlgorithm):
-            raise InputError(f"{algorithm.__name__} is not an on-policy algorithm; use one such as PPO or A2C.")
-        actor = actor_of(model)
-        env = training_env(actor, env, env_kwargs, n_envs)
-        policy_kwargs = {**(kwargs.pop("policy_kwargs", None) or {}), "config": actor.config.to_json()}
-        agent = algorithm(cls, env, policy_kwargs=policy_kwargs, **kwargs)
-        assert isinstance(agent.policy, cls)
-        agent.policy.actor.load_state_dict(actor.state_dict())
+        name, actor = name_of(algorithm), actor_of(model)
+        family = ALGORITHMS[name]
+        family.require_takes(actor.config.actions.stored_space)
+        policy = cls if name == "ppo" else family.policy_class()
+        options = policy_options(policy, kwargs.pop("policy_kwargs", None) or {}, kwargs.get("use_sde", False))
+        pass_observations_through(env)
+        made = training_env(actor, env, env_kwargs, n_envs)
+        kwargs["policy_kwargs"] = options | {"config": actor.config.to_json()}
+        if issubclass(algorithm, OffPolicyAlgorithm):
+            agent = with_defaults(algorithm, policy, made, kwargs)
+        else:
+            agent = algorithm(policy, made, **kwargs)
+        actor_of(agent).load_state_dict(actor.state_dict())
+        if hasattr(agent, "cg_max_steps") and not all(weights.requires_grad for weights in agent.policy.parameters()):
+            raise InputError("TRPO trains every weight, and this policy has a frozen part; use PPO.")
         return agent
 
     @property

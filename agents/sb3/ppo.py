@@ -18,10 +18,10 @@ from latent_actions.agents.actors import actor_of, model_of
 from latent_actions.agents.sb3.distributions import log_probabilities
 from latent_actions.agents.sb3.feature_cache import FeatureCache
 from latent_actions.agents.sb3.kl_penalty import kl_penalty
+from latent_actions.agents.sb3.normalising import pass_observations_through
 from latent_actions.agents.sb3.policy import ActorCritic, LatentPolicy
 from latent_actions.agents.sb3.presets import ROLLOUT, ppo_settings, preset_for
 from latent_actions.agents.sb3.refitting import own_steps
-from latent_actions.agents.wrappers.adapters import refuse_normalised_observations
 from latent_actions.errors import require_at_least
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.nn.layers import without_gradients
@@ -156,10 +156,13 @@ class LatentPPO(PPO):
             setattr(self, OLD_NAMES[old], vars(self).pop(old))
         super()._setup_model()
 
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
+        pass_observations_through(self.env)
+        return super()._setup_learn(*args, **kwargs)
+
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
     ) -> bool:
-        refuse_normalised_observations(env)
         self._cache = FeatureCache.of(self.policy, rollout_buffer)
         with self._cache.recording() if self._cache else nullcontext():
             return super().collect_rollouts(self._normalised(env), callback, rollout_buffer, n_rollout_steps)

@@ -1,6 +1,11 @@
-"""Named sets of `LatentPPO`'s settings."""
+"""Named sets of `LatentPPO`'s settings, and the off-policy algorithms' defaults."""
 
+import math
 from typing import Any, Literal, get_args
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.noise import NormalActionNoise
 
 from latent_actions.errors import InputError
 from latent_actions.lapo.policies import BACKBONES
@@ -20,6 +25,10 @@ FROM_SCRATCH = {
 }
 """Stable-Baselines3's own defaults: a policy that knows nothing has nothing to lose."""
 NOTHING_TO_KEEP = {"critic_warmup_steps": 0, "kl_coef": 0.0, "refit_steps": 0, "policy_kwargs": {"freeze_trunk": False}}
+NOISE = 0.15
+"""How widely off-policy algorithms explore around the clone's action at first, in half ranges."""
+OFF_POLICY_ROLLOUT, OFF_POLICY_WARMUP = 64, 4096
+BUFFER_BYTES = 2e9
 
 
 def ppo_settings(preset: Preset, copies: int, frozen: bool = True) -> dict[str, Any]:
@@ -62,3 +71,46 @@ def ppo_options(network: str, preset: str = "auto", from_scratch: bool = False) 
     if not from_scratch:
         return {"preset": preset}
     return {"preset": preset} | (FROM_SCRATCH if preset == "cautious" else NOTHING_TO_KEEP)
+
+
+def off_policy_settings(algorithm: str, copies: int) -> dict[str, Any]:
+    """One update for every four steps is cheap. Returns over several steps and a quick target make up for that."""
+    shared = {
+        "learning_rate": 1e-3,
+        "batch_size": 256,
+        "train_freq": max(1, OFF_POLICY_ROLLOUT // copies),
+        "gradient_steps": max(OFF_POLICY_ROLLOUT, copies) // 4,
+        "n_steps": 5,
+        "tau": 0.02,
+        "learning_starts": 0,
+        "critic_warmup_steps": OFF_POLICY_WARMUP,
+        "kl_coef": 2.0,
+        "kl_decay_steps": 200_000,
+    }
+    soft = {"ent_coef": "auto_0.001"}
+    # These move their target once for each rollout.
+    values = {"target_update_interval": max(OFF_POLICY_ROLLOUT, copies), "tau": 0.25}
+    values |= {"exploration_initial_eps": 0.02, "exploration_final_eps": 0.02}
+    quantiles = {"policy_kwargs": {"n_quantiles": 25}}
+    own: dict[str, dict[str, Any]] = {
+        "sac": soft,
+        "tqc": soft | quantiles,
+        "td3": {"tau": 0.04, "target_policy_noise": NOISE},
+        "dqn": values,
+        "qrdqn": values | quantiles,
+    }
+    return shared | own[algorithm]
+
+
+def settings_for_spaces(algorithm: str, observations: spaces.Space, n_parts: int) -> dict[str, Any]:
+    """The rest of `off_policy_settings`, for actions of `n_parts` numbers."""
+    # Stable-Baselines3's own `load` makes a buffer of whole observations, and of single steps where they are dicts.
+    size = 2 * spaces.flatdim(observations) * np.dtype(observations.dtype or np.float32).itemsize
+    settings: dict[str, Any] = {"buffer_size": int(np.clip(BUFFER_BYTES / size, 20_000, 300_000))}
+    if isinstance(observations, spaces.Dict):
+        settings["n_steps"] = 1
+    if algorithm in ("sac", "tqc"):
+        settings["target_entropy"] = n_parts * math.log(NOISE * math.sqrt(2 * math.pi * math.e))
+    if algorithm == "td3":
+        settings["action_noise"] = NormalActionNoise(np.zeros(n_parts), np.full(n_parts, NOISE))
+    return settings

@@ -5,7 +5,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -91,16 +91,6 @@ def test_callbacks_wrappers_and_evaluate_policy_work(cart_pole_model, tmp_path):
     assert evaluate_policy(agent, make(2), 2)[0] == 60
 
 
-def test_normalised_observations_are_refused(cart_pole_model):
-    env = VecNormalize(make_vec_env("CartPole-v1"))
-    with pytest.raises(InputError, match="norm_obs=False"):
-        LatentPPO.from_pretrained(cart_pole_model, env)
-    agent = LatentPPO.from_pretrained(cart_pole_model, "CartPole-v1", **BRIEF)
-    agent.set_env(env)
-    with pytest.raises(InputError, match="norm_obs=False"):
-        agent.learn(32)
-
-
 def test_plain_ppo_loads_the_agent_in_a_new_process(tuned, frames, python, tmp_path):
     tuned.save(tmp_path / "agent.zip")
     np.save(tmp_path / "frames.npy", frames)
@@ -177,7 +167,6 @@ def test_an_action_that_no_label_shows_warns_and_stays_reachable(
 @pytest.mark.parametrize(
     ("algorithm", "name", "cause"),
     [
-        (DQN, "CartPole-v1", "not an on-policy"),
         (PPO, "Pendulum-v1", "observations"),
         (PPO, "Acrobot-v1", "decoded for 2"),
         (PPO, "Blackjack-v1", "matches the recordings"),

@@ -1,0 +1,140 @@
+"""What the off-policy algorithms' policies share: a decoded policy that stays as it is, and small networks beside it."""
+
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.preprocessing import preprocess_obs
+from stable_baselines3.common.torch_layers import create_mlp
+from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
+from torch import Tensor, nn
+
+from latent_actions.agents.actors import new_actor
+from latent_actions.agents.sb3.extractor import FramesExtractor
+from latent_actions.agents.wrappers.adapters import require_same_actions
+from latent_actions.lapo.actor import ActorConfig
+from latent_actions.nn.inputs import Standardise, relative_to
+from latent_actions.nn.layers import zeroed
+
+NET_ARCH = [128, 128]
+SPREAD_RATE = 0.01
+
+
+class FrozenClonePolicy(BasePolicy):
+    """The networks see a `summary` of each observation. It never changes, so a replay buffer can hold it instead.
+
+    Attributes:
+        kl_coef: The present weight of the KL penalty for leaving the clone, in units of the `spread`.
+        spread: How much the critic's values differ among the actions in one state. It is 0 until that is measured.
+        replaying: Whether the observations that come in are already summaries.
+        warming_up: Whether the critic is still too young to be followed.
+    """
+
+    kl_coef: Tensor
+    spread: Tensor
+    value_mean: Tensor
+    value_scale: Tensor
+    features_extractor: FramesExtractor
+    replaying = warming_up = False
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        lr_schedule: Schedule,
+        *,
+        config: dict[str, Any],
+        net_arch: list[int] | dict[str, list[int]] | None = None,
+        activation_fn: type[nn.Module] = nn.ReLU,
+        n_critics: int = 2,
+        n_quantiles: int | None = None,
+        use_sde: bool = False,
+        optimizer_class: type[torch.optim.Optimizer] = torch.optim.Adam,
+        optimizer_kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        actor_config = ActorConfig.from_json(config)
+        require_same_actions(actor_config, action_space)
+        if optimizer_kwargs is None and optimizer_class is torch.optim.Adam:
+            optimizer_kwargs = {"fused": True}
+        super().__init__(
+            observation_space,
+            action_space,
+            features_extractor=FramesExtractor(observation_space, actor_config.preprocessing),
+            optimizer_class=optimizer_class,
+            optimizer_kwargs=optimizer_kwargs,
+            squash_output=actor_config.actions.continuous,
+        )
+        self.config, self.net_arch, self.activation_fn = config, net_arch or NET_ARCH, activation_fn
+        self.n_critics, self.n_quantiles = n_critics, n_quantiles
+        self.clone = new_actor(actor_config).requires_grad_(False)
+        seen, self.action_size = actor_config.seen, actor_config.actions.vector_size
+        state_size = seen.history * seen.frame_shape[0] if seen.image_size is None else self.clone.policy.trunk.size
+        self.summary_size = state_size + self.action_size
+        self.standardise = Standardise(self.summary_size)
+        for name, value in {"kl_coef": 0.0, "spread": 0.0, "value_mean": 0.0, "value_scale": 1.0}.items():
+            self.register_buffer(name, torch.tensor(value))
+        self._build(lr_schedule(1))
+
+    @torch.no_grad()
+    def summary(self, observations: PyTorchObs) -> Tensor:
+        """The state, or an image's features, and then the clone's greedy action from -1 to 1, or its logits."""
+        clone, seen, actions = self.clone, self.clone.config.seen, self.clone.config.actions
+        frames = clone.encoded(self.features_extractor(preprocess_obs(observations, self.observation_space, False)))
+        features = clone.policy.trunk(frames)
+        outputs = clone.outputs(features)
+        state = relative_to(frames, seen.history - 1).flatten(1) if seen.image_size is None else features
+        return torch.cat(
+            [state, actions.vectors(actions.distribution(outputs).mode) if actions.continuous else outputs], 1
+        )
+
+    def inputs(self, observations: Any) -> tuple[Tensor, Tensor]:
+        """The standardised summary, and the clone's part of it as it is."""
+        summary = observations if self.replaying else self.summary(observations)
+        return self.standardise(summary), summary[:, -self.action_size :]
+
+    def network(self, part: str, n_outputs: int, n_more_inputs: int = 0) -> nn.Sequential:
+        """It starts at zero. Layer normalisation keeps a critic's guesses about untried actions modest."""
+        widths = self.net_arch[part] if isinstance(self.net_arch, dict) else self.net_arch
+        norms: list[type[nn.Module]] = [nn.LayerNorm] if part == "qf" else []
+        n_inputs = self.summary_size + n_more_inputs
+        layers = create_mlp(n_inputs, n_outputs, widths, self.activation_fn, post_linear_modules=norms)
+        return nn.Sequential(*layers[:-1], zeroed(layers[-1]))
+
+    def values(self, outputs: Tensor) -> Tensor:
+        return self.value_mean + self.value_scale * outputs
+
+    def note_spread(self, differences: Tensor) -> None:
+        if not self.warming_up:
+            self.spread.lerp_(differences.square().mean().sqrt(), SPREAD_RATE if self.spread else 1.0)
+
+    def forward(self, observations: PyTorchObs, deterministic: bool = False) -> Tensor:
+        return self._predict(observations, deterministic)
+
+    def set_training_mode(self, mode: bool) -> None:
+        """No layer has modes, and a walk through them at every step takes as long as a small network."""
+
+    def _build(self, learning_rate: float) -> None:
+        raise NotImplementedError
+
+    def _optimizer(self, network: nn.Module, learning_rate: float) -> torch.optim.Optimizer:
+        return self.optimizer_class(network.parameters(), lr=learning_rate, **self.optimizer_kwargs)  # type: ignore[call-arg]
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        names = "observation_space action_space config net_arch activation_fn n_critics n_quantiles optimizer_class"
+        own = {name: getattr(self, name) for name in (*names.split(), "optimizer_kwargs")}
+        return own | {"lr_schedule": self._dummy_schedule}
+
+
+class Part(nn.Module):
+    """A network that knows its policy, whose weights are not among its own."""
+
+    policy: FrozenClonePolicy
+    optimizer: torch.optim.Optimizer
+
+    def __init__(self, policy: FrozenClonePolicy) -> None:
+        super().__init__()
+        vars(self)["policy"] = policy
+
+    def start_as_target_of(self, network: "Part") -> None:
+        self.requires_grad_(False).load_state_dict(network.state_dict())

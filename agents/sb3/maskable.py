@@ -1,0 +1,18 @@
+"""For sb3-contrib's MaskablePPO. Checkpoints record this module's path."""
+
+from sb3_contrib.common.maskable.distributions import make_masked_proba_distribution
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3.common.type_aliases import Schedule
+
+from latent_actions.agents.sb3.policy import LatentPolicy
+
+
+class MaskableLatentPolicy(MaskableActorCriticPolicy, LatentPolicy):  # type: ignore[misc]
+    """It is built as the one, and acts as the other."""
+
+    __init__ = LatentPolicy.__init__  # type: ignore[assignment]
+    _get_constructor_parameters = LatentPolicy._get_constructor_parameters
+
+    def _build(self, lr_schedule: Schedule) -> None:
+        LatentPolicy._build(self, lr_schedule)
+        self.action_dist = make_masked_proba_distribution(self.action_space)
