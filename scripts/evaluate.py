@@ -114,13 +114,14 @@ class Command:
 
     def _evaluate(self, source: Path, agent: Any, env: str, splits: dict[str, dict[str, Any]]) -> Iterator["Entry"]:
         from latent_actions.agents import evaluate
+        from latent_actions.agents.actors import actor_of
         from latent_actions.agents.checkpoints.files import is_run_folder
         from latent_actions.agents.evaluation.scorecard import Entry
         from latent_actions.agents.runs.encoded import swapped
         from latent_actions.agents.runs.folder import RunFolder
         from latent_actions.envs.procgen.games import game_of
 
-        usually = is_run_folder(source) and RunFolder.open(source).samples(agent.policy.actor.config.preprocessing)
+        usually = is_run_folder(source) and RunFolder.open(source).samples(actor_of(agent).config.preprocessing)
         greedy = self.greedy or not (self.sample or usually)
         for split, settings in splits.items():
             video = self.video if split == "unseen" else None

@@ -12,6 +12,8 @@ from stable_baselines3.common.type_aliases import GymEnv
 from latent_actions.agents.checkpoints.archive import Archive
 from latent_actions.agents.checkpoints.checkpoint import statistics_of
 from latent_actions.agents.checkpoints.files import CheckpointFiles
+from latent_actions.agents.sb3.algorithms import ALGORITHMS
+from latent_actions.agents.sb3.off_policy import WarmStart, warm_started
 from latent_actions.agents.sb3.ppo import LatentPPO
 from latent_actions.storage.files import reading
 
@@ -27,6 +29,8 @@ SETTINGS: dict[type[BaseAlgorithm], set[str]] = {
 def algorithm_of(archive: Archive) -> type[BaseAlgorithm] | None:
     """None also where Stable-Baselines3 itself could not load the file as it is."""
     fields = archive.fields
+    if "warm_start_of" in fields:
+        return warm_started(ALGORITHMS[fields["warm_start_of"]].algorithm())
     of_gym = "'gym." in str(fields["action_space"].get(":type:")) and not find_spec("shimmy")
     # sb3-contrib's algorithms add to these a policy of their own, or settings.
     module = str(fields["policy_class"].get("__module__"))
@@ -42,7 +46,7 @@ def load_algorithm(
 ) -> BaseAlgorithm:
     """Without `env` it holds the statistics beside it, for `evaluate`, and allocates no replay buffer."""
     archive = Archive(files.archive)
-    statistics, lacks = (None, False) if algorithm is LatentPPO else statistics_of(files, archive)
+    statistics, lacks = (None, False) if issubclass(algorithm, LatentPPO | WarmStart) else statistics_of(files, archive)
     if env is not None:
         agent = algorithm.load(files.archive, env, device)
     else:

@@ -25,7 +25,7 @@ def command(subject: Subject) -> Html:
         tag("pre", start, ((" ", tag("span", _flag(name, value))) for name, value in changed.items())),
         note(
             "A seed repeats its result on the same machine, package versions and thread count",
-            ", unless recording or PPO was resumed or extended" * (subject.kind == "run"),
+            ", unless recording or fine-tuning was resumed or extended" * (subject.kind == "run"),
             f". Last written with {versions}." if versions else ".",
         ),
     )

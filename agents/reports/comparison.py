@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from latent_actions.agents.reports import charts
 from latent_actions.agents.reports.command import flat_settings, words
-from latent_actions.agents.reports.curves import PPO_RETURN
+from latent_actions.agents.reports.curves import TRAINING_RETURN
 from latent_actions.agents.reports.film import film
 from latent_actions.agents.reports.logs import scalars
 from latent_actions.agents.reports.markup import Html, counted, figure, joined, note, number, row, table, tag
@@ -86,9 +86,11 @@ def fine_tuning(subjects: Sequence[Subject]) -> Html:
     figures = []
     for title, group in _by_environment(subjects).items():
         logs = {subject.colour: scalars(subject.path / LOGS / "finetune") for subject in group}
-        if lines := {index: logged[PPO_RETURN] for index, logged in logs.items() if PPO_RETURN in logged}:
+        if lines := {index: logged[TRAINING_RETURN] for index, logged in logs.items() if TRAINING_RETURN in logged}:
             names = charts.legend((index, subjects[index].name) for index in lines)
-            figures.append(figure(f"{title}: return in training", charts.lines(lines, "steps of PPO", title), names))
+            figures.append(
+                figure(f"{title}: return in training", charts.lines(lines, "steps of fine-tuning", title), names)
+            )
     if not figures:
         raise Missing("None of the evaluated runs has logs of fine-tuning.")
     return tag("div.panels.large", figures)

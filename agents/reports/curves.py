@@ -12,8 +12,14 @@ from latent_actions.agents.reports.subject import Missing, Subject
 from latent_actions.agents.runs.folder import LOGS
 
 TERMS = ("loss", "accuracy")
-PPO_RETURN = "rollout/ep_rew_mean"
-PPO_TAGS = {PPO_RETURN: "return in training", "train/value_loss": "value loss", "train/approx_kl": "KL of an update"}
+TRAINING_RETURN = "rollout/ep_rew_mean"
+FINETUNING_TAGS = {
+    TRAINING_RETURN: "return in training",
+    "train/value_loss": "value loss",
+    "train/approx_kl": "KL of an update",
+    "train/critic_loss": "critic loss",
+    "train/loss": "loss",
+}
 
 
 def curves(subject: Subject) -> Html:
@@ -22,12 +28,12 @@ def curves(subject: Subject) -> Html:
             raise Missing("No logs are known for this encoder; train-encoder keeps them if given --tensorboard-log.")
         stages = {"Encoder": _phases(Path(log))}
     else:
-        logs = subject.path / LOGS
+        logs, algorithm = subject.path / LOGS, subject.run.algorithm.upper()
         stages = {
             "Latent actions": _phases(logs / "actions"),
             "Latent policy": _phases(logs / "policy"),
             "Decoder" if subject.has_codes else "Baseline": _phases(logs / "decoder"),
-            "PPO": _ppo(logs / "finetune"),
+            algorithm: _finetuning(logs / "finetune", algorithm),
         }
     if not any(stages.values()):
         raise Missing("There are no TensorBoard logs to draw them from.")
@@ -57,11 +63,11 @@ def _phases(folder: Path) -> Html | None:
     return tag("div.panels", figures) if figures else None
 
 
-def _ppo(folder: Path) -> Html | None:
+def _finetuning(folder: Path, algorithm: str) -> Html | None:
     logged = scalars(folder)
     figures = [
-        figure(title, charts.lines({0: logged[name]}, "steps of PPO", title))
-        for name, title in PPO_TAGS.items()
+        figure(title, charts.lines({0: logged[name]}, f"steps of {algorithm}", title))
+        for name, title in FINETUNING_TAGS.items()
         if name in logged
     ]
     remark = note("The return in training is of sampled actions, averaged over the latest episodes.")

@@ -6,10 +6,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from latent_actions.agents.actors import with_encoder
+from latent_actions.agents.actors import actor_in, with_encoder
 from latent_actions.agents.runs.folder import DATA, RunFolder, encoder_of
+from latent_actions.agents.sb3.algorithms import name_of
 from latent_actions.agents.sb3.checkpoints import build_agent
-from latent_actions.agents.sb3.policy import LatentPolicy
 from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Trajectories
 from latent_actions.ebvae.model import EBVAE
@@ -21,10 +21,12 @@ from latent_actions.lapo.model import LAPO
 def swapped(agent: Any, path: Path, env: str, env_kwargs: Mapping[str, Any]) -> tuple[Any, str | gym.Env]:
     """The agent and environment that show how `agent`, otherwise untouched, does with the encoder at `path`."""
     encoder = EBVAE.load(path, device=agent.device)
-    if isinstance(agent.policy, LatentPolicy) and agent.policy.actor.encoder is not None:
-        new = build_agent(with_encoder(agent.policy.actor, encoder), None, device=agent.device)
-        weights = agent.policy.state_dict()
-        kept = {name: tensor for name, tensor in weights.items() if ".actor.encoder." not in name}
+    if (actor := actor_in(agent)) and actor.encoder is not None:
+        options = {name: value for name, value in agent.policy_kwargs.items() if name not in ("config", "use_sde")}
+        joined = with_encoder(actor, encoder)
+        new = build_agent(joined, None, name_of(type(agent)), device=agent.device, policy_kwargs=options)
+        own = ("mlp_extractor.actor.encoder.", "clone.encoder.")
+        kept = {name: tensor for name, tensor in agent.policy.state_dict().items() if not name.startswith(own)}
         new.policy.load_state_dict(new.policy.state_dict() | kept)
         return new, env
     if agent.observation_space.shape != (encoder.latent_dim,):

@@ -1,4 +1,4 @@
-"""A run's PPO stage."""
+"""A run's reinforcement learning stage."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -8,9 +8,11 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 
-from latent_actions.agents.sb3.checkpoints import save_agent
+from latent_actions.agents.actors import actor_of
+from latent_actions.agents.runs.settings import RunSettings
+from latent_actions.agents.sb3.checkpoints import Agent, save_agent
 from latent_actions.agents.sb3.ppo import LatentPPO
-from latent_actions.agents.sb3.presets import ppo_settings, preset_for
+from latent_actions.agents.sb3.presets import off_policy_settings, ppo_settings, preset_for
 from latent_actions.agents.wrappers.procgen import batched_game
 from latent_actions.lapo.actor import ActorConfig
 from latent_actions.runtime.interrupts import stop_deferred, stop_requested
@@ -29,15 +31,17 @@ def copies_for(actor: ActorConfig, env: str) -> int:
     return PROCGEN_COPIES if batched_game(actor.preprocessing, env) else COPIES
 
 
-def rollout_size(actor: ActorConfig, env: str, preset: str) -> int:
+def rollout_size(actor: ActorConfig, env: str, settings: RunSettings) -> int:
     copies = copies_for(actor, env)
-    return copies * ppo_settings(preset_for(actor.network, preset), copies)["n_steps"]
+    if settings.algorithm != "ppo":
+        return copies * off_policy_settings(settings.algorithm, copies)["train_freq"]
+    return copies * ppo_settings(preset_for(actor.network, settings.ppo_preset), copies)["n_steps"]
 
 
 class _FinetuningCallback(BaseCallback):
     """Shows progress, saves between updates, and ends a rollout early when asked to stop."""
 
-    model: LatentPPO
+    model: Agent
 
     def __init__(self, advance: Callable[[int], None], steps: int) -> None:
         super().__init__()
@@ -54,7 +58,7 @@ class _FinetuningCallback(BaseCallback):
         for values in (self.locals["rewards"], *(observed.values() if isinstance(observed, dict) else [observed])):
             if values.dtype.kind == "f" and np.isnan(values).any():
                 self._save()
-                raise diverged(f"The environment gave NaN at step {self.num_timesteps} of PPO", "repair it")
+                raise diverged(f"The environment gave NaN at step {self.num_timesteps} of fine-tuning", "repair it")
         return not stop_requested()
 
     def _on_rollout_end(self) -> None:
@@ -71,15 +75,15 @@ class _FinetuningCallback(BaseCallback):
             self.saved = self.learned_from
 
 
-def finetune(agent: LatentPPO, steps: int, log_dir: Path | None, progress: bool) -> None:
+def finetune(agent: Agent, steps: int, log_dir: Path | None, progress: bool) -> None:
     """Go on until the agent has taken `steps` steps in all, rounded up to a whole rollout."""
-    rollout = agent.n_steps * agent.n_envs
+    rollout = agent.n_envs * (agent.n_steps if isinstance(agent, LatentPPO) else agent.train_freq.frequency)  # type: ignore[union-attr]
     remaining = -((agent.num_timesteps - steps) // rollout) * rollout
     if remaining <= 0:
         return
     agent.set_logger(configure(str(log_dir), ["tensorboard"]) if log_dir else configure(None, []))
     bar = progress_bar("fine-tuning", agent.num_timesteps + remaining, progress)
-    threads = threads_for(agent.policy.actor.config.preprocessing)
+    threads = threads_for(actor_of(agent).config.preprocessing)
     with closing(agent.logger), repeatable_convolutions(), threads, bar as advance, stop_deferred():
         advance(agent.num_timesteps)
         agent.learn(remaining, _FinetuningCallback(advance, agent.num_timesteps), reset_num_timesteps=False)

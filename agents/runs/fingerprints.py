@@ -7,7 +7,8 @@ from typing import Any
 from latent_actions.agents.methods import METHODS
 from latent_actions.agents.runs.recording import resolved_recording
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
-from latent_actions.agents.sb3.presets import ppo_options, ppo_settings
+from latent_actions.agents.sb3.algorithms import ALGORITHMS
+from latent_actions.agents.sb3.presets import off_policy_settings, ppo_options, ppo_settings
 from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.data.trajectories import digest
 from latent_actions.lapo.decoders.selection import decoder_class
@@ -45,7 +46,6 @@ def resolve(
     source["action_space"] = actions and actions.to_json()
     stage_1 = {f.name: getattr(s.lapo, f.name) for f in fields(s.lapo) if not f.name.startswith(("policy_", "network"))}
     stage_1 |= {"dynamics": DYNAMICS.name_of(dynamics), "action_steps": None}
-    ppo = ppo_options(network, s.ppo_preset, method.from_scratch)
     resolved: Resolved = {
         "data": resolved_given(given, s.seed) if given else resolved_recording(s.env, s.steps, s, s.seed, actions),
         "actions": {
@@ -63,9 +63,20 @@ def resolve(
             "schedule": asdict(BACKBONES[network].schedule),
         },
         "decoder": {**source, "decoder": s.decoder, "finetune_policy": s.finetune_policy},
-        "finetune": {"env": s.env, "env_kwargs": s.env_kwargs, "ppo": ppo_settings(ppo["preset"], 1) | ppo},
+        "finetune": {"env": s.env, "env_kwargs": s.env_kwargs, **_algorithm(s, network, actions)},
     }
     return {stage: as_stored(values) for stage, values in resolved.items()}
+
+
+def _algorithm(s: RunSettings, network: str, actions: ActionSpec | None) -> dict[str, Any]:
+    """One that is not installed, or cannot take the actions, is refused before any training."""
+    if s.algorithm == "ppo":
+        ppo = ppo_options(network, s.ppo_preset, METHODS[s.method].from_scratch)
+        return {"ppo": ppo_settings(ppo["preset"], 1) | ppo}
+    ALGORITHMS[s.algorithm].algorithm()
+    if actions:
+        ALGORITHMS[s.algorithm].require_takes(actions.space)
+    return {"algorithm": s.algorithm, s.algorithm: off_policy_settings(s.algorithm, 1)}
 
 
 def resolved_given(given: Trajectories, seed: int) -> dict[str, Any]:

@@ -109,6 +109,10 @@ class RunFolder:
         return self.settings.get("acting", "greedy")
 
     @property
+    def algorithm(self) -> str:
+        return self.settings.get("algorithm", "ppo")
+
+    @property
     def finetuned_steps(self) -> int:
         """As they were asked for, before rounding up to a whole rollout."""
         return self.metrics.get("finetune", {}).get("requested_steps", 0)
@@ -132,7 +136,7 @@ class RunFolder:
     def evaluated_as(self, settings: dict[str, Any]) -> bool:
         """Whether there are returns, and these settings and today's packages would measure them in the same way."""
         same = all(self.settings.get(name) == settings[name] for name in EVALUATED_WITH)
-        same = same and self.acting == settings.get("acting", "greedy")
+        same = same and self.acting == settings.get("acting", "greedy") and self.algorithm == settings["algorithm"]
         return "returns" in self.metrics and same and self.versions == _versions(settings)
 
     def forget_returns(self) -> None:

@@ -28,13 +28,14 @@ def load_agent(run: PathLike, env: GymEnv | str | None = None, *, device: str = 
     """The latest agent of a run folder, fine-tuned or else decoded, without unpickling anything.
 
     Given a Stable-Baselines3 checkpoint or an RL Zoo folder instead, load that. It is unpickled, so it must be one
-    that you trust. PPO, A2C and DQN come whole, and take `env` to go on training. Of any other algorithm, or a file
-    from the time of Gym, only the policy is loaded, which has `predict` and which `evaluate` and `collect` take.
+    that you trust. PPO, A2C, DQN and our off-policy agents come whole, and take `env` to go on training. Of any other
+    algorithm, or a file from the time of Gym, only the policy is loaded, which has `predict` and which `evaluate` and
+    `collect` take.
     """
     path, target = Path(run), resolve_device(device)
     if is_run_folder(path):
         folder = RunFolder.open(path)
-        return read_agent(folder.latest_agent(), env, device=target, **ppo_options_of(folder))
+        return read_agent(folder.latest_agent(), env, device=target, **agent_options_of(folder))
     files = CheckpointFiles.at(path)
     algorithm = algorithm_of(Archive(files.archive))
     if env is None:
@@ -56,8 +57,10 @@ def load_player(source: PathLike, device: str = "auto") -> Any:
     return Checkpoint.read(Path(source), resolve_device(device))
 
 
-def ppo_options_of(run: RunFolder) -> dict[str, Any]:
+def agent_options_of(run: RunFolder) -> dict[str, Any]:
     """The stored critic makes sense only under the discount and the scale of rewards that it learned with."""
+    if run.algorithm != "ppo":
+        return {"algorithm": run.algorithm}
     from_scratch = METHODS[run.settings.get("method", "lapo")].from_scratch
     return ppo_options(actor_config(run.latest_agent()).network, run.settings.get("ppo_preset", "auto"), from_scratch)
 

@@ -25,6 +25,7 @@ FIRST_DEFAULTS: dict[str, Any] = {
     "decoder": "auto",
     "finetune_policy": False,
     "finetune_steps": 50_000,
+    "algorithm": "ppo",
     "ppo_preset": "auto",
     "until": "finetune",
     "episodes": 100,
@@ -110,7 +111,8 @@ def _fingerprints(
     if "explore_steps" not in wanted["decoder"]:
         source = (s.labels, labelled and _digest(labelled), wanted["decoder"].get("actions in the data"))
     decoder = fingerprint(policy, source, s.decoder, s.finetune_policy)
-    finetune = fingerprint(decoder, s.env, s.env_kwargs, *[s.ppo_preset] * (s.ppo_preset != "auto"))
+    chosen = [getattr(s, name) for name in ("ppo_preset", "algorithm") if getattr(s, name) != FIRST_DEFAULTS[name]]
+    finetune = fingerprint(decoder, s.env, s.env_kwargs, *chosen)
     return {"data": data, "actions": actions, "policy": policy, "decoder": decoder, "finetune": finetune}
 
 

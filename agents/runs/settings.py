@@ -96,7 +96,10 @@ class RunSettings(Recording):
     finetune_policy: bool = False
     """After decoding, also clone the labels with the whole policy."""
     finetune_steps: int = 50_000
-    """Steps of PPO; 0 for none."""
+    """Steps of reinforcement learning; 0 for none."""
+    algorithm: Literal["ppo", "sac", "td3", "tqc", "dqn", "qrdqn"] = "ppo"
+    """What fine-tunes the agent, and opens agent.zip. sac, td3 and tqc take Box actions, and dqn and qrdqn Discrete
+    ones. tqc and qrdqn need sb3-contrib."""
     ppo_preset: Literal["auto", "cautious", "procgen"] = "auto"
     """PPO's settings. auto: those that suit the backbone, which is procgen for player and otherwise cautious."""
     until: Stage = "finetune"
@@ -148,6 +151,9 @@ class RunSettings(Recording):
             raise InputError(f"{self.labelled} holds labels without their recordings; give those as --data.")
         if method.labels == "needed" and not self.has_labels:
             raise InputError(f"The {self.method} baseline learns from labels; give --labels or --labelled.")
+        if self.algorithm != "ppo" and (method.from_scratch or self.ppo_preset != "auto"):
+            flag = f"--method {self.method}" if method.from_scratch else "--ppo-preset"
+            raise InputError(f"{flag} is for PPO, and --algorithm is {self.algorithm}; leave out one or the other.")
         if self.finetune_policy and not self.has_labels:
             raise InputError("--finetune-policy clones the labels; give --labels or --labelled.")
 

@@ -15,12 +15,13 @@ from latent_actions.agents.runs.finetuning import copies_for, finetune
 from latent_actions.agents.runs.fingerprints import fingerprints, resolve
 from latent_actions.agents.runs.folder import AGENTS, DATA, ENCODER, EXPORT, LOGS, MODEL, RunFolder
 from latent_actions.agents.runs.inputs import RunInputs, read_inputs, settled, spaces_of
-from latent_actions.agents.runs.loading import ppo_options_of
+from latent_actions.agents.runs.loading import agent_options_of
 from latent_actions.agents.runs.migration import migrate
 from latent_actions.agents.runs.recording import record
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.agents.runs.staleness import furthest_agent
 from latent_actions.agents.sb3.checkpoints import build_agent, read_agent, save_agent, steps_taken
+from latent_actions.agents.sb3.ppo import LatentPPO
 from latent_actions.agents.wrappers.adapters import training_env
 from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Trajectories
@@ -98,7 +99,7 @@ class Stages:
         latest = self.folder.latest_agent()
         size = sum(file.stat().st_size for file in latest.iterdir())
         with closing(self.make_env()) as env, replacing(self.folder.path / EXPORT, size) as file:
-            read_agent(latest, env, device="cpu", **ppo_options_of(self.folder)).save(file)  # type: ignore[arg-type]
+            read_agent(latest, env, device="cpu", **agent_options_of(self.folder)).save(file)  # type: ignore[arg-type]
 
     def make_env(self) -> gym.Env:
         preprocessing = self.given.preprocessing if self.given else None
@@ -148,12 +149,13 @@ class Stages:
         actor = actor_of(self.folder.path)
         copies = copies_for(actor.config, self._env_name)
         with closing(training_env(actor, self._env_name, settings.env_kwargs, copies)) as env:
-            agent = read_agent(start, env, device=self.device, seed=seed, **ppo_options_of(self.folder))
-            agent.refit_with(self.folder.path)
+            agent = read_agent(start, env, device=self.device, seed=seed, **agent_options_of(self.folder))
+            if isinstance(agent, LatentPPO):
+                agent.refit_with(self.folder.path)
             finetune(agent, settings.finetune_steps, self._log_dir("finetune"), self.trainer.progress)
         (self.folder.path / EXPORT).unlink(missing_ok=True)  # It must never be older than the agent beside it.
         save_agent(agent, self.folder.path / AGENTS["finetune"])
-        repeat = agent.policy.actor.config.preprocessing.capture.action_repeat
+        repeat = actor.config.preprocessing.capture.action_repeat
         return {
             "requested_steps": settings.finetune_steps,
             "environment_steps": self.folder.metrics["decoder"]["environment_steps"] + agent.num_timesteps * repeat,

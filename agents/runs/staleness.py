@@ -61,4 +61,4 @@ def _overshot(folder: RunFolder, settings: RunSettings, wanted: dict[Stage, str]
     taken = steps_taken(furthest_agent(folder, wanted) if folder.finetuned_steps < steps else folder.latest_agent())
     if taken <= steps or settings.env is None:
         return False
-    return taken >= steps + rollout_size(actor_config(folder.latest_agent()), settings.env, settings.ppo_preset)
+    return taken >= steps + rollout_size(actor_config(folder.latest_agent()), settings.env, settings)

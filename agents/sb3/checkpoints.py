@@ -6,7 +6,10 @@ from typing import Any
 import gymnasium as gym
 from stable_baselines3.common.type_aliases import GymEnv
 
-from latent_actions.agents.actors import new_actor
+from latent_actions.agents.actors import actor_of, new_actor
+from latent_actions.agents.sb3.algorithms import ALGORITHMS, name_of
+from latent_actions.agents.sb3.off_policy import WarmStart
+from latent_actions.agents.sb3.policy import LatentPolicy
 from latent_actions.agents.sb3.ppo import LatentPPO
 from latent_actions.agents.wrappers.layouts import native_space
 from latent_actions.lapo.actor import Actor, ActorConfig
@@ -14,6 +17,7 @@ from latent_actions.storage.files import read_manifest, reading
 from latent_actions.storage.weights import CONFIG, load_module, save_tensors
 
 FORMAT_VERSION = 1
+Agent = LatentPPO | WarmStart
 
 
 class _Spaces(gym.Env):
@@ -24,17 +28,22 @@ class _Spaces(gym.Env):
         self.action_space = config.actions.stored_space
 
 
-def build_agent(actor: Actor, env: GymEnv | str | None, **ppo_kwargs: Any) -> LatentPPO:
-    """`LatentPPO.from_pretrained`, which may have no environment."""
-    agent = LatentPPO.from_pretrained(actor, _Spaces(actor.config) if env is None else env, **ppo_kwargs)
+def build_agent(actor: Actor, env: GymEnv | str | None, algorithm: str = "ppo", **options: Any) -> Agent:
+    """One that starts from `actor`, and may have no environment."""
+    place = _Spaces(actor.config) if env is None else env
+    if algorithm == "ppo":
+        agent = LatentPPO.from_pretrained(actor, place, **options)
+    else:
+        agent = LatentPolicy.into(ALGORITHMS[algorithm].algorithm(), actor, place, **options)
     if env is None:
         agent.env = None
     return agent
 
 
-def save_agent(agent: LatentPPO, folder: Path) -> None:
+def save_agent(agent: Agent, folder: Path) -> None:
     counters, tensors = agent.training_state()
-    save_tensors(folder, "agent", FORMAT_VERSION, {"actor": agent.policy.config, **counters}, tensors)
+    config = {"actor": agent.policy.config, "algorithm": name_of(type(agent)), **counters}
+    save_tensors(folder, "agent", FORMAT_VERSION, config, tensors)
 
 
 def steps_taken(folder: Path) -> int:
@@ -51,11 +60,15 @@ def actor_config(folder: Path) -> ActorConfig:
         return ActorConfig.from_json(read_manifest(folder / CONFIG, "agent", FORMAT_VERSION)["actor"])
 
 
-def read_agent(folder: Path, env: GymEnv | str | None, **ppo_kwargs: Any) -> LatentPPO:
+def read_agent(folder: Path, env: GymEnv | str | None, algorithm: str | None = None, **options: Any) -> Agent:
+    """A decoded agent is stored as PPO's, and can be read as the start of any `algorithm`."""
     config, weights = load_module(folder, "agent", FORMAT_VERSION)
+    stored = config.get("algorithm", "ppo")
+    if algorithm and algorithm != stored:
+        return build_agent(actor_of(read_agent(folder, None, device="cpu")), env, algorithm, **options)
     with reading(folder):
         actor = new_actor(ActorConfig.from_json(config["actor"]))
-    agent = build_agent(actor, env, **ppo_kwargs)
+    agent = build_agent(actor, env, stored, **options)
     with reading(folder):
         agent.load_training_state(config, weights)
     return agent

@@ -1,4 +1,4 @@
-"""What the off-policy algorithms' policies share: a decoded policy that stays as it is, and small networks beside it."""
+"""What off-policy algorithms' policies share: a decoded policy that stays as it is, and small networks beside it."""
 
 from typing import Any
 

@@ -1,5 +1,7 @@
 """For sb3-contrib's MaskablePPO. Checkpoints record this module's path."""
 
+from typing import Any
+
 from sb3_contrib.common.maskable.distributions import make_masked_proba_distribution
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
@@ -11,7 +13,9 @@ class MaskableLatentPolicy(MaskableActorCriticPolicy, LatentPolicy):  # type: ig
     """It is built as the one, and acts as the other."""
 
     __init__ = LatentPolicy.__init__  # type: ignore[assignment]
-    _get_constructor_parameters = LatentPolicy._get_constructor_parameters
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return LatentPolicy._get_constructor_parameters(self)
 
     def _build(self, lr_schedule: Schedule) -> None:
         LatentPolicy._build(self, lr_schedule)

@@ -51,6 +51,7 @@ class WarmStart(OffPolicyAlgorithm):
         require_at_least(1, kl_decay_steps=kl_decay_steps)
         self.critic_warmup_steps, self.kl_coef, self.kl_decay_steps = critic_warmup_steps, kl_coef, kl_decay_steps
         self._steps_seen = 0
+        self.warm_start_of = name_of(type(self))  # A checkpoint does not otherwise say which algorithm made it.
         super().__init__(*args, **kwargs)
 
     def training_state(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
@@ -156,7 +157,9 @@ class WarmStart(OffPolicyAlgorithm):
 @cache
 def warm_started(algorithm: type[OffPolicyAlgorithm]) -> Any:
     """A subclass of the same name, so that logs and messages are as usual."""
-    return algorithm if issubclass(algorithm, WarmStart) else type(algorithm.__name__, (WarmStart, algorithm), {})
+    if issubclass(algorithm, WarmStart):
+        return algorithm
+    return type(algorithm.__name__, (WarmStart, algorithm), {"__module__": __name__})
 
 
 def with_defaults(algorithm: type[OffPolicyAlgorithm], policy: type, env: Any, given: dict[str, Any]) -> Any:

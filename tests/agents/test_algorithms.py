@@ -10,8 +10,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 from latent_actions import InputError
-from latent_actions.agents import LatentPolicy, LatentPPO
-from latent_actions.agents.sb3.off_policy import warm_started
+from latent_actions.agents import LatentPolicy, LatentPPO, load_agent
 from latent_actions.data import Preprocessing
 from latent_actions.lapo.actor import Actor, ActorConfig
 from latent_actions.spaces import action_spec
@@ -117,7 +116,7 @@ def test_the_penalty_holds_the_policy_near_the_clone():
 def test_a_loaded_agent_refills_its_buffer_before_it_changes(tmp_path):
     agent = LatentPolicy.into(SAC, clone_for(BOX), Dial(BOX), **OFF_POLICY).learn(96)
     agent.save(tmp_path / "agent.zip")
-    loaded = warm_started(SAC).load(tmp_path / "agent.zip", Dial(BOX))
+    loaded = load_agent(tmp_path / "agent.zip", Dial(BOX))
     np.testing.assert_array_equal(greedy(loaded.learn(48)), greedy(agent))
     assert not np.array_equal(greedy(loaded.learn(16)), greedy(agent))
 
