@@ -167,7 +167,7 @@ def test_an_action_that_no_label_shows_warns_and_stays_reachable(
 @pytest.mark.parametrize(
     ("algorithm", "name", "cause"),
     [
-        (PPO, "Pendulum-v1", "observations"),
+        (PPO, "Pendulum-v1", "has the actions Box"),
         (PPO, "Acrobot-v1", "decoded for 2"),
         (PPO, "Blackjack-v1", "matches the recordings"),
     ],
