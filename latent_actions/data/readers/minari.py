@@ -1,6 +1,7 @@
 """Minari datasets, through Minari's own storage classes."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,16 @@ from gymnasium import spaces
 from latent_actions.data.capture import Capture, entry
 from latent_actions.data.episode import Episode
 from latent_actions.data.extras import optional
-from latent_actions.data.minari_export import KEY, METADATA, VERSION, data_folder
+from latent_actions.data.minari_export import ARRAYS, KEY, MASKS, METADATA, VERSION, data_folder
 from latent_actions.data.readers import hdf5
 from latent_actions.data.readers.arrays import fitted_entries
 from latent_actions.data.readers.context import ReadContext
 from latent_actions.errors import InputError
-from latent_actions.spaces import action_spec
+from latent_actions.spaces import ActionSpec, action_spec
+
+BEFORE_JPEG = re.compile(r"\D*0\.([0-4]|5\.[0-2])\b")
+"""Minari 0.5.3 stores every image as JPEG and earlier versions none. Only later ones say which they did."""
+JPEG = "{count} frames were stored as JPEG, so they differ a little from those that the environment gave."
 
 
 def read(path: Path, context: ReadContext) -> Iterator[Episode]:
@@ -26,34 +31,34 @@ def read(path: Path, context: ReadContext) -> Iterator[Episode]:
         raise InputError(
             f"It has format version {ours['format_version']} and this release reads up to {VERSION}; upgrade it."
         )
-    space = None if context.options.no_actions else storage.action_space
-    try:
-        spec = None if space is None else action_spec(space)
-    except InputError:
-        raise InputError(f"Its actions are {space}, which are not supported; give `no_actions`.") from None
-    context.action_space = space if ours.get("has_action_space", True) else None
-    keys = _keys(storage.observation_space, context)
+    has_actions = not context.options.no_actions
+    spec = _spec(storage.action_space, context) if has_actions and ours.get("has_action_space", True) else None
+    space, keys = storage.observation_space, _keys(storage.observation_space, context)
     origin = Capture.from_json(ours["capture"]) if ours else Capture(keys=keys)
+    chosen = [dict(_leaves(space, ""))[key] for key in keys] or [space]
+    is_image_space = optional("minari.dataset.minari_storage", "minari").is_image_space
+    lossy = storage.jpeg_encoding and any(map(is_image_space, chosen))
     for index in range(storage.total_episodes):
         (stored,), (metadata,) = storage.get_episodes([index]), storage.get_episode_metadata([index])
-        observations = stored["observations"]
-        parts = [entry(observations, key) for key in keys] or [_flat(storage.observation_space, observations)]
-        if not len(stored["rewards"]):
+        observations, steps = stored["observations"], len(stored["rewards"])
+        if not steps:
             continue
+        parts = [entry(observations, key) for key in keys] or [_flat(space, observations)]
+        for part, own in zip(parts, chosen, strict=True):
+            _require_decoded(part, own)
+        context.note(JPEG, lossy * (steps + 1), "")
+        actions = stored["actions"] if has_actions else None
         fields = {
-            "actions": spec and spec.from_env(stored["actions"]),
-            "known": np.ones(len(stored["rewards"]), bool),
+            "actions": spec.from_env(np.reshape(actions, (steps, *spec.space.shape))) if spec else actions,
+            "known": np.ones(steps, bool),
             "rewards": stored["rewards"],
             "ending": "terminated" if stored["terminations"][-1] else "truncated",
             "source": context.name(path),
         }
         if KEY in metadata:
             infos = stored["infos"] or {}
-            fields |= {
-                "hidden_states": infos.get("hidden_state"),
-                "explored": infos["explored"][1:] if "explored" in infos else None,
-            }
-            fields |= json.loads(metadata[KEY])
+            fields |= {name: infos[name][1:] for name in MASKS if name in infos}
+            fields |= {"hidden_states": infos.get("hidden_state")} | json.loads(metadata[KEY])
         yield Episode(fitted_entries(parts, origin, context), **fields)
 
 
@@ -66,12 +71,36 @@ def _opened(folder: Path) -> Any:
         )
     module = optional("minari.dataset.minari_storage", "minari")
     if metadata["data_format"] == "hdf5":
-        with optional("h5py", "minari").File(folder / "main_data.hdf5", "r") as file:
+        with optional("h5py", "minari").File(folder / ARRAYS, "r") as file:
             hdf5.datasets(file)
     try:
-        return module.MinariStorage.read(folder)
+        storage = module.MinariStorage.read(folder)
     except ImportError as error:
         raise InputError('It is stored with Arrow, which is missing; run `pip install "minari[arrow]"`.') from error
+    jpeg = metadata.get("jpeg_encoding", not BEFORE_JPEG.match(metadata.get("minari_version", "")))
+    return type(storage)(folder, storage.observation_space, storage.action_space, jpeg)
+
+
+def _spec(space: spaces.Space, context: ReadContext) -> ActionSpec:
+    """That of the dataset's own action space. One that was given stands in for a `Box` without bounds."""
+    given = context.action_space
+    if isinstance(space, spaces.Box) and not space.is_bounded() and isinstance(given, spaces.Box):
+        space = given if given.shape == space.shape else space
+    try:
+        spec = action_spec(space)
+    except InputError:
+        cure = "an action space with bounds, or " * (isinstance(space, spaces.Box) and not space.is_bounded())
+        raise InputError(f"Its actions are {space}, which are not supported; give {cure}`no_actions`.") from None
+    context.action_space = space
+    return spec
+
+
+def _require_decoded(batch: Any, space: spaces.Space) -> None:
+    if isinstance(space, spaces.Box) and space.dtype == np.uint8 and np.shape(batch)[1:] != space.shape:
+        raise InputError(
+            f"Its observations of shape {space.shape} are stored in another shape. Minari 0.5.3 turns small grids of "
+            "bytes into JPEG, which changes their values; record them again with another version."
+        )
 
 
 def _keys(space: spaces.Space, context: ReadContext) -> tuple[str, ...]:
@@ -96,6 +125,7 @@ def _leaves(space: spaces.Dict, prefix: str) -> Iterator[tuple[str, spaces.Space
 
 def _flat(space: spaces.Space, batch: Any) -> np.ndarray:
     if isinstance(space, spaces.Box):
+        _require_decoded(batch, space)
         return np.asarray(batch)
     if isinstance(space, spaces.Dict | spaces.Tuple):
         named = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
