@@ -21,7 +21,7 @@ from latent_actions.envs.demonstrators import Demonstrator
 from latent_actions.envs.factory import make_env
 from latent_actions.errors import InputError
 from latent_actions.storage.files import PathLike
-from latent_actions.training import resolve_device
+from latent_actions.training import agent_device, resolve_device
 
 
 def load_agent(run: PathLike, env: GymEnv | str | None = None, *, device: str = "auto") -> Any:
@@ -32,7 +32,7 @@ def load_agent(run: PathLike, env: GymEnv | str | None = None, *, device: str = 
     algorithm, or a file from the time of Gym, only the policy is loaded, which has `predict` and which `evaluate` and
     `collect` take.
     """
-    path, target = Path(run), resolve_device(device)
+    path, target = Path(run), agent_device(resolve_device(device))
     if is_run_folder(path):
         folder = RunFolder.open(path)
         return read_agent(folder.latest_agent(), env, device=target, **agent_options_of(folder))
@@ -54,7 +54,7 @@ def load_player(source: PathLike, device: str = "auto") -> Any:
     """`load_agent` for playing alone, which of a checkpoint needs only the policy."""
     if is_run_folder(Path(source)):
         return load_agent(source, device=device)
-    return Checkpoint.read(Path(source), resolve_device(device))
+    return Checkpoint.read(Path(source), agent_device(resolve_device(device)))
 
 
 def agent_options_of(run: RunFolder) -> dict[str, Any]:

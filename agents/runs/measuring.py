@@ -14,7 +14,7 @@ from latent_actions.agents.sb3.checkpoints import actor_config, read_agent
 from latent_actions.envs.demonstrators import Demonstrator
 from latent_actions.envs.factory import make_env
 from latent_actions.envs.scripted import scripted_demonstrator
-from latent_actions.training import Trainer
+from latent_actions.training import Trainer, agent_device
 
 
 def played(player: Any, settings: RunSettings, greedy: bool = True) -> Evaluation:
@@ -36,7 +36,7 @@ def measure_returns(stages: Stages, random_play: Evaluation) -> None:
     for name, stage in STAGE_OF.items():
         if stage in folder.stages:
             with closing(stages.make_env()) as env:
-                agent = read_agent(folder.path / AGENTS[stage], env, device=stages.device)
+                agent = read_agent(folder.path / AGENTS[stage], env, device=agent_device(stages.device))
                 returns[name] = played(agent, settings, greedy).summary() | {"deterministic": greedy}
     folder.metrics["returns"] = returns
     folder.save()

@@ -32,7 +32,7 @@ from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.model import LAPO
 from latent_actions.storage.files import replacing
 from latent_actions.storage.resuming import checkpointing
-from latent_actions.training import Trainer
+from latent_actions.training import Trainer, agent_device
 from latent_actions.training.distributed.rank_zero import on_all_ranks
 
 
@@ -149,7 +149,8 @@ class Stages:
         actor = actor_of(self.folder.path)
         copies = copies_for(actor.config, self._env_name)
         with closing(training_env(actor, self._env_name, settings.env_kwargs, copies)) as env:
-            agent = read_agent(start, env, device=self.device, seed=seed, **agent_options_of(self.folder))
+            device = agent_device(self.device)
+            agent = read_agent(start, env, device=device, seed=seed, **agent_options_of(self.folder))
             if isinstance(agent, LatentPPO):
                 agent.refit_with(self.folder.path)
             finetune(agent, settings.finetune_steps, self._log_dir("finetune"), self.trainer.progress)

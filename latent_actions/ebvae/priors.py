@@ -51,9 +51,9 @@ class FamilyPriors(nn.Module):
     @torch.no_grad()
     def assign(self, means: np.ndarray | None, variances: np.ndarray | None) -> None:
         if means is not None:
-            self.means.copy_(torch.as_tensor(means))
+            self.means.copy_(torch.as_tensor(means).float())
         if variances is not None:
-            self.log_scales.copy_(torch.as_tensor(np.log(variances) / 2))
+            self.log_scales.copy_(torch.as_tensor(np.log(variances) / 2).float())
 
 
 class FreePrior(nn.Module):

@@ -15,7 +15,7 @@ from latent_actions.lapo.settings import Settings
 from latent_actions.nn.clustering import k_means
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.inputs import Standardise
-from latent_actions.training import Trainer, in_batches, sample_rows
+from latent_actions.training import Trainer, doubles, in_batches, sample_rows
 
 REGIONS = 6
 MOST_ROWS, ENOUGH_HELD_OUT, FEWEST_ROWS = 10_000, 200, 4
@@ -71,9 +71,9 @@ def compare(model: LatentActionModel, trainer: Trainer, data: Trajectories) -> C
 
 def scored_codes(model: LatentActionModel, data: Trajectories, rows: np.ndarray) -> tuple[np.ndarray, Scores]:
     """The codes of `rows`, whose actions must be known, and their scores."""
-    found = model.inferred(data, lambda each: torch.stack([each.codes.double(), each.confidence.double()], 1), rows)
-    codes, confidence = found.cpu().numpy().T
-    return codes.astype(int), score(codes.astype(int), confidence, data.actions[rows], explored_in(data, rows))
+    found = model.inferred(data, lambda each: torch.stack([doubles(each.codes), doubles(each.confidence)], 1), rows)
+    codes, confidence = found[:, 0].long().numpy(), found[:, 1].numpy()
+    return codes, score(codes, confidence, data.actions[rows], explored_in(data, rows))
 
 
 def explored_in(data: Trajectories, rows: np.ndarray) -> np.ndarray | None:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from latent_actions.data import Preprocessing
+from latent_actions.training import doubles
 
 CLIP = 20.0
 
@@ -20,9 +21,9 @@ class Standardise(nn.Module):
         self.register_buffer("scale", torch.ones(size))
 
     def fit(self, values: Tensor) -> None:
-        deviation, mean = torch.std_mean(values.double(), 0, correction=0)
-        self.mean.copy_(mean)
-        self.scale.copy_(torch.where(deviation > 1e-7 * mean.abs() + 1e-30, deviation, 1))
+        deviation, mean = torch.std_mean(doubles(values), 0, correction=0)
+        self.mean.copy_(mean.float())
+        self.scale.copy_(torch.where(deviation > 1e-7 * mean.abs() + 1e-30, deviation, 1).float())
 
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.mean) / self.scale).clamp(-CLIP, CLIP)

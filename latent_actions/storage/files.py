@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -113,9 +114,19 @@ def remove_own(folder: Path) -> None:
     if folder.is_symlink():
         folder.unlink()
     for file in own_files(folder):
-        file.unlink()
+        _remove(file)
     with suppress(OSError):
         folder.rmdir()
+
+
+def _remove(file: Path) -> None:
+    """Windows cannot delete a shard while a program still holds the episodes that are mapped from it."""
+    try:
+        file.unlink(missing_ok=True)
+    except PermissionError:
+        if file.suffix != ".npy":
+            raise
+        warnings.warn(f"Old shards in {file.parent} are still in use; the next save there deletes them.", stacklevel=1)
 
 
 def write_json(path: Path, content: Any, *, indent: int | None = 2) -> None:
@@ -187,7 +198,7 @@ def claim_folder(folder: Path, manifest: str, kind: str, version: int, pattern: 
     in_use = set(listed.split('"'))
     for file in [*ours, folder / (manifest + PARTIAL)]:
         if file.name not in in_use:
-            file.unlink(missing_ok=True)
+            _remove(file)
 
 
 def _is_fixed(folder: Path) -> bool:

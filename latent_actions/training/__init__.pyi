@@ -1,3 +1,4 @@
+from .devices import agent_device as agent_device
 from .devices import resolve_device as resolve_device
 from .distributed.shards import whole_batch as whole_batch
 from .schedules import Schedule as Schedule
@@ -6,4 +7,5 @@ from .trainer import Callback as Callback
 from .trainer import Trainer as Trainer
 from .trainer import in_batches as in_batches
 from .trainer import sample_rows as sample_rows
+from .transfers import doubles as doubles
 from .transfers import upload as upload

@@ -1,5 +1,6 @@
 """Choosing a device, and making it repeat its results."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,6 +8,8 @@ import torch
 
 from latent_actions.errors import InputError
 from latent_actions.runtime.ranks import local_rank, world_size
+
+UNTRIED = "Nothing has been run on Apple's GPUs; if an operation is missing there, use 'cpu'."
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
@@ -22,7 +25,16 @@ def resolve_device(name: str | torch.device) -> torch.device:
         torch.empty(1, device=device)
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InputError(f"The device {name!r} is not available here; use 'auto' or 'cpu'.") from error
+    if device.type == "mps":
+        if world_size() > 1:
+            raise InputError("Several ranks cannot share Apple's GPU; run one process, or use 'cpu'.")
+        warnings.warn(UNTRIED, stacklevel=1)
     return device
+
+
+def agent_device(device: torch.device) -> torch.device:
+    """Stable-Baselines3 sends float64 observations to the device as they are, which Apple's GPUs cannot take."""
+    return torch.device("cpu") if device.type == "mps" else device
 
 
 def _own_gpu() -> torch.device:

@@ -18,7 +18,8 @@ _read = WeakIdKeyDictionary()
 
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
     """To a GPU it goes through pinned memory, on a stream of its own. A plain copy would wait for all queued work."""
-    tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
+    # Indices have 32 bits in NumPy 1 on Windows, and torch's losses take only 64.
+    tensor = torch.from_numpy(np.require(array, np.int64 if array.dtype == np.int32 else None, ["C", "W"]))
     if device.type != "cuda":
         return tensor.to(device)
     copying, computing = _copy_stream(device), torch.cuda.current_stream(device)
@@ -27,6 +28,11 @@ def upload(array: np.ndarray, device: torch.device) -> Tensor:
     computing.wait_stream(copying)
     tensor.record_stream(computing)
     return tensor
+
+
+def doubles(tensor: Tensor) -> Tensor:
+    """As float64 on the CPU. Apple's GPUs have no such type."""
+    return tensor.cpu().double()
 
 
 @cache

@@ -1,4 +1,6 @@
 import json
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -44,6 +46,26 @@ def test_a_dataset_can_replace_the_one_that_it_is_read_from(data, tmp_path):
     Trajectories.load(tmp_path).without_actions().save(tmp_path)
     assert_same(Trajectories.load(tmp_path), data.without_actions())
     assert not list(tmp_path.glob("*actions.npy"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="asks /proc what is mapped")
+def test_shards_that_windows_cannot_delete_while_they_are_mapped_go_with_the_next_save(data, tmp_path, monkeypatch):
+    def as_on_windows(path, missing_ok=False):
+        if f"{path}\n" in Path("/proc/self/maps").read_text():
+            raise PermissionError(13, "Access is denied")
+        unlink(path, missing_ok)
+
+    unlink = Path.unlink
+    monkeypatch.setattr(Path, "unlink", as_on_windows)
+    data.save(tmp_path)
+    held = Trajectories.load(tmp_path)
+    with pytest.warns(UserWarning, match="still in use"):
+        held.without_actions().save(tmp_path)
+    assert_same(Trajectories.load(tmp_path), data.without_actions())
+    assert_same(held, data)
+    del held
+    data.without_actions().save(tmp_path)
+    assert len(list(tmp_path.glob("*.npy"))) == 1
 
 
 def test_an_interrupted_save_leaves_the_old_dataset(data, tmp_path, monkeypatch, contents):

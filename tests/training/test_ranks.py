@@ -15,6 +15,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from latent_actions import EBVAE, LAPO
 from latent_actions.envs import collect
+from latent_actions.lapo.policies.player.grid import Grid
 from latent_actions.runtime.interrupts import Stopped, stopping_on_signals
 from latent_actions.runtime.ranks import RankLost
 from latent_actions.storage import resuming
@@ -150,8 +151,12 @@ def compare_each_phase(rank):
         compared.append(arguments[1])
         fit_phase(*arguments, **options)
 
-    images = collect(FORAGE, 48)
-    Trainer.fit = checked
+    def counted(grid, foregrounds):
+        compared.append(f"{len(foregrounds)}-foregrounds")
+        return insides(grid, foregrounds)
+
+    images, insides = collect(FORAGE, 48), Grid.insides
+    Trainer.fit, Grid.insides = checked, counted
     LAPO(device="cpu", restarts=1, action_steps=1, policy_steps=1, batch_size=4).learn(images)
     LAPO(device="cpu", restarts=1, n_codes=4, action_steps=12).learn_actions(collect(POINT_MASS, 400))
     print(*compared)
@@ -162,6 +167,7 @@ def test_the_phases_of_the_mixture_and_the_sprite_have_one_process_s_gradients_a
     assert launch(compare_each_phase) == [0, 0], printed()
     assert all(name in printed() for name in ("drift", "round 7", "sheets", "objective"))
     assert all(name in printed() for name in ("detector", "further", "layer 1", "pushes", "effects", "policy"))
+    assert " 0-foregrounds" in printed()  # A rank's shard need have no row whose foreground is known.
     assert "strides" not in printed() and "find_unused_parameters" not in printed()
 
 

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from latent_actions.lapo.decoders.base import Decoder
 from latent_actions.nn.inputs import Standardise
 from latent_actions.spaces import ActionSpec
-from latent_actions.training import Schedule, Trainer
+from latent_actions.training import Schedule, Trainer, doubles
 
 SUPPORT = 512
 SCHEDULE = Schedule(120, 1, 0.1)
@@ -57,10 +57,10 @@ class GaussianProcessDecoder(Decoder):
 
         trainer.fit("decoder/head", self, loss, np.arange(1), SCHEDULE)
         with torch.no_grad():  # Labels beyond the support count too, as in the subset of regressors.
-            cross, own = self._kernel(points, support).double(), self._kernel(support, support).double()
-            normal = cross.T @ cross + self._noise() * (own + 1e-4 * torch.eye(len(chosen)).to(own))
+            cross, own = doubles(self._kernel(points, support)), doubles(self._kernel(support, support))
+            normal = cross.T @ cross + doubles(self._noise()) * (own + 1e-4 * torch.eye(len(chosen)).to(own))
             self.support[: len(chosen)] = support
-            self.weights[: len(chosen)] = torch.linalg.solve(normal, cross.T @ targets.double())
+            self.weights[: len(chosen)] = torch.linalg.solve(normal, cross.T @ doubles(targets)).to(self.weights)
 
     @torch.no_grad()
     def leave_one_out_accuracy(self, features: Tensor, latents: Tensor, actions: Tensor) -> float:

@@ -17,7 +17,7 @@ from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.dynamics.units import units_for
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
-from latent_actions.training import Schedule, Trainer, in_batches
+from latent_actions.training import Schedule, Trainer, doubles, in_batches
 
 RARE = 0.005
 """A code with a smaller share of the transitions is not worth keeping."""
@@ -185,10 +185,10 @@ class LatentActionModel(nn.Module, ABC):
 
         def both(batch: np.ndarray) -> Tensor:
             found = self.read(frames, batch, features=False)
-            return torch.column_stack([found.codes.double(), found.latent.double()])
+            return torch.column_stack([doubles(found.codes), doubles(found.latent)])
 
         joined = in_batches(both, rows, frames.batch_size)
-        return joined[:, 0].long(), joined[:, 1:].float()
+        return joined[:, 0].long().to(frames.device), joined[:, 1:].float().to(frames.device)
 
     def outcomes(self, window: Tensor, latents: Tensor) -> tuple[Tensor, Tensor]:
         """What a diagnosis compares: the (B, n) observed outcome, and the (B, M, n) expected of (B, M, L) latents."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from latent_actions.nn.layers import mlp, zeroed
-from latent_actions.training.transfers import on_host
+from latent_actions.training.transfers import doubles, on_host
 
 WIDTH, PRIOR_WIDTH = 128, 64
 TAIL = 4.0
@@ -127,7 +127,7 @@ def _ridge(inputs: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Te
     inputs, targets, weights = inputs[used], targets[used], weights[used] / (weights.sum() + 1e-20)
     input_mean, target_mean = weights @ inputs, weights @ targets
     weighted = (inputs - input_mean) * weights[:, None]
-    gram = (weighted.T @ (inputs - input_mean)).double()
+    gram = doubles(weighted.T @ (inputs - input_mean))
     gram.diagonal().add_(1e-3 * gram.diagonal().mean() + 1e-8)
-    slopes = torch.linalg.solve(gram, (weighted.T @ (targets - target_mean)).double()).T.float()
+    slopes = torch.linalg.solve(gram, doubles(weighted.T @ (targets - target_mean))).T.to(inputs)
     return slopes, target_mean - slopes @ input_mean

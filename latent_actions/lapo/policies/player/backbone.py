@@ -15,7 +15,7 @@ from latent_actions.lapo.policies.player.objective import clone_with_auxiliary_t
 from latent_actions.lapo.policies.player.routes import distances
 from latent_actions.nn.inputs import relative_to
 from latent_actions.nn.layers import convolutions, convolve, normalised_convolution
-from latent_actions.training import Schedule, Trainer
+from latent_actions.training import Schedule, Trainer, doubles
 from latent_actions.training.schedules import Trapezoid
 
 WIDTH, NEAR, NEAR_WIDTH, GLANCES, PLACE_WIDTH = 32, 5, 12, 4, 16
@@ -63,8 +63,8 @@ class PlayerBackbone(ImageBackbone):
         """Neighbouring pixels are nearly alike, and a layer that is not whitened is slow to see how they differ."""
         grid = Grid.at(frames.new_zeros(len(frames), 2).long(), *frames.shape[3:])
         blocks = self._aligned(frames, grid).unfold(2, CELL, CELL).unfold(3, CELL, CELL)
-        variances, axes = torch.linalg.eigh(blocks.permute(4, 5, 1, 0, 2, 3).flatten(3).flatten(0, 2).double().cov())
-        self.whitening.copy_(axes * (variances + FAINT).rsqrt() @ axes.T)
+        variances, axes = torch.linalg.eigh(doubles(blocks.permute(4, 5, 1, 0, 2, 3).flatten(3).flatten(0, 2)).cov())
+        self.whitening.copy_((axes * (variances + FAINT).rsqrt() @ axes.T).float())
 
     def forward(self, frames: Tensor, positions: Tensor | None = None) -> Tensor:
         """`positions` saves finding the player again."""
