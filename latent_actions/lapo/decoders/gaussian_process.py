@@ -58,7 +58,7 @@ class GaussianProcessDecoder(Decoder):
         trainer.fit("decoder/head", self, loss, np.arange(1), SCHEDULE)
         with torch.no_grad():  # Labels beyond the support count too, as in the subset of regressors.
             cross, own = doubles(self._kernel(points, support)), doubles(self._kernel(support, support))
-            normal = cross.T @ cross + doubles(self._noise()) * (own + 1e-4 * torch.eye(len(chosen)).to(own))
+            normal = cross.T @ cross + doubles(self._noise()) * (own + 1e-4 * doubles(torch.eye(len(chosen))))
             self.support[: len(chosen)] = support
             self.weights[: len(chosen)] = torch.linalg.solve(normal, cross.T @ doubles(targets)).to(self.weights)
 
