@@ -47,7 +47,7 @@ def read_inputs(settings: RunSettings) -> tuple[Trajectories | None, Trajectorie
     if given is None or not is_label_file(settings.labelled):
         options = replace(settings.reading.without_capture(), no_actions=False, pattern=None)
         return given, Trajectories.load(settings.labelled, like=given, action_space=hint, **asdict(options))
-    labels = Labels(settings.labelled, names)
+    labels = Labels(settings.labelled, names, settings.reading.action_shift)
     space = space or given.action_space or labels.action_space
     episodes = labels.attach(given.episodes, given.capture, space, {e.source for e in given.episodes if e.source})
     return given, Trajectories(episodes, action_space=space, capture=given.capture)

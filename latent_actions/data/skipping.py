@@ -1,4 +1,4 @@
-"""Keeping one frame in several."""
+"""Keeping one frame in several, and moving actions to the transitions that they belong to."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from latent_actions.data.episode import Episode
-from latent_actions.spaces.columns import UNKNOWN_ACTION, unknown_like
+from latent_actions.spaces.columns import UNKNOWN_ACTION, only, unknown_like
 
 
 def skipped(episode: Episode, skip: int) -> Episode | None:
@@ -29,6 +29,16 @@ def skipped(episode: Episode, skip: int) -> Episode | None:
     if whole.explored is not None:
         columns["explored"] = whole.explored.reshape(count, skip).all(1)
     return replace(whole, **columns)
+
+
+def shifted(episode: Episode, shift: int | None) -> Episode:
+    """Each transition takes the action of the one `shift` later, and has none if the episode lacks that one."""
+    if not shift or episode.actions is None:
+        return episode
+    rows = np.arange(len(episode)) + shift
+    inside = rows.clip(0, len(episode) - 1)
+    known = episode.labelled[inside] & (inside == rows)
+    return replace(episode, actions=only(episode.actions[inside], known), known=known)
 
 
 def agreed(transitions: np.ndarray, actions: np.ndarray, count: int) -> tuple[np.ndarray, int]:

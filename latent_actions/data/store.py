@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,7 +27,7 @@ from latent_actions.storage.locks import locked
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
-SHARD_BYTES = 128 * 2**20
+SHARD_BYTES, LEAST_MAPPED_BYTES = 128 * 2**20, 2**20
 SHARD_FILES = f"shard-{'[0-9a-f]' * 8}-{'[0-9]' * 5}-*.npy"
 COLUMNS = (*FRAME_COLUMNS, *STEP_COLUMNS)
 DETAILS = ("ending", "environment", "level", "source", "first_frame")
@@ -76,35 +77,41 @@ def read(folder: Path) -> tuple[list[Episode], spaces.Space | None, Capture]:
         return episodes, space and stored_spec(space).space, capture
 
 
-def _layout(episode: Episode) -> dict[str, tuple[int, ...]]:
-    return {name: column.shape[1:] for name in COLUMNS if (column := getattr(episode, name)) is not None}
+def _layout(episode: Episode) -> dict[str, tuple[np.dtype, tuple[int, ...]]]:
+    return {
+        name: (column.dtype, column.shape[1:]) for name in COLUMNS if (column := getattr(episode, name)) is not None
+    }
 
 
 def shards(episodes: Iterable[Episode]) -> Iterator[list[Episode]]:
-    """Runs of episodes that have the same columns and together fit a shard."""
+    """Runs of episodes that together fit a shard, and whose columns, where they have them, are of one kind."""
     group: list[Episode] = []
-    size = 0
+    size, layout = 0, dict[str, Any]()
     for episode in episodes:
-        if group and (size + episode.observations.nbytes > SHARD_BYTES or _layout(episode) != _layout(group[0])):
+        own = _layout(episode)
+        if group and (size + episode.observations.nbytes > SHARD_BYTES or own | layout != layout | own):
             yield group
-            group, size = [], 0
+            group, size, layout = [], 0, {}
         group.append(episode)
-        size += episode.observations.nbytes
+        size, layout = size + episode.observations.nbytes, layout | own
     if group:
         yield group
 
 
 def _write_shard(folder: Path, stem: str, episodes: list[Episode]) -> dict[str, Any]:
-    files = {name: f"{stem}-{name}.npy" for name in _layout(episodes[0])}
-    for name, filename in files.items():
-        columns = [getattr(episode, name) for episode in episodes]
-        with replacing(folder / filename, sum(column.nbytes for column in columns)) as file:
-            _save_joined(file, columns)
-    details = [
-        {"length": len(e), **{name: value for name in DETAILS if (value := getattr(e, name)) is not None}}
-        for e in episodes
-    ]
-    return {"files": files, "episodes": details}
+    files = {}
+    for name in COLUMNS:
+        if columns := [column for episode in episodes if (column := getattr(episode, name)) is not None]:
+            files[name] = f"{stem}-{name}.npy"
+            with replacing(folder / files[name], sum(column.nbytes for column in columns)) as file:
+                _save_joined(file, columns)
+    return {"files": files, "episodes": [_entry(episode, files) for episode in episodes]}
+
+
+def _entry(episode: Episode, columns: Iterable[str]) -> dict[str, Any]:
+    details = {name: getattr(episode, name) for name in DETAILS}
+    details["without"] = [name for name in columns if getattr(episode, name) is None] or None
+    return {"length": len(episode), **{name: value for name, value in details.items() if value is not None}}
 
 
 def _save_joined(file: IO[bytes], arrays: list[np.ndarray]) -> None:
@@ -116,26 +123,22 @@ def _save_joined(file: IO[bytes], arrays: list[np.ndarray]) -> None:
 
 
 def _read_shard(folder: Path, shard: dict[str, Any]) -> Iterator[Episode]:
-    transitions = sum(entry["length"] for entry in shard["episodes"])
-    arrays = {}
+    columns: list[dict[str, Any]] = [{} for _ in shard["episodes"]]
     for name, filename in shard["files"].items():
+        having = [index for index, entry in enumerate(shard["episodes"]) if name not in entry.get("without", ())]
+        edges = [0, *accumulate(shard["episodes"][index]["length"] + (name in FRAME_COLUMNS) for index in having)]
         with reading(member(folder, filename)):
-            arrays[name] = np.asarray(np.load(folder / filename, mmap_mode="r", allow_pickle=False))
-            rows = transitions + len(shard["episodes"]) * (name in FRAME_COLUMNS)
-            if len(arrays[name]) != rows:
-                raise ValueError(f"{len(arrays[name])} rows where the manifest has {rows}")
-        if name in STEP_COLUMNS:  # They are small, and every mapped file counts towards the limit on open ones.
-            arrays[name] = arrays[name].copy()
-            arrays[name].flags.writeable = False
-    start = 0
-    for index, entry in enumerate(shard["episodes"]):
-        stop = start + entry["length"]
-        columns: dict[str, Any] = {
-            name: array[start + index : stop + index + 1] if name in FRAME_COLUMNS else array[start:stop]
-            for name, array in arrays.items()
-        }
+            array = np.asarray(np.load(folder / filename, mmap_mode="r", allow_pickle=False))
+            if len(array) != edges[-1]:
+                raise ValueError(f"{len(array)} rows where the manifest has {edges[-1]}")
+        # Every mapped file counts towards the limit on open ones.
+        if name in STEP_COLUMNS or array.nbytes < LEAST_MAPPED_BYTES:
+            array = array.copy()
+            array.flags.writeable = False
+        for index, (start, stop) in zip(having, pairwise(edges), strict=True):
+            columns[index][name] = array[start:stop]
+    for entry, own in zip(shard["episodes"], columns, strict=True):
         try:
-            yield Episode(**columns, **{name: entry[name] for name in DETAILS if name in entry})
+            yield Episode(**own, **{name: entry[name] for name in DETAILS if name in entry})
         except InputError as error:
             raise InputError(f"{folder}: {error}") from None
-        start = stop

@@ -20,6 +20,7 @@ PARTIAL, LOCK, UNFINISHED = ".partial", ".lock", "unfinished"
 SPARE_BYTES = 2**20
 """Left free by a large write, for the manifest that follows it."""
 RESTORE = "restore it from a copy or make it again."
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 MANIFESTS = ("config.json", "manifest.json")
 OWN_FILE = re.compile(
     r"(config\.json|manifest\.json|\.lock|weights-[0-9a-f]{12}\.safetensors|shard-[0-9a-f]{8}-\d{5}-[a-z_]+\.npy)"
@@ -160,12 +161,22 @@ def read_manifest(path: Path, kind: str, version: int) -> dict[str, Any]:
 def reading(path: Path) -> Iterator[None]:
     """Turn whatever a damaged stored file makes its parser raise into one sentence that names it."""
     try:
+        _refuse_lfs_pointer(path)
         yield
     except InputError:
         raise
     except Exception as error:
         cause = " ".join(str(error).split())[:200]
         raise UnreadableError(f"{path} is damaged or incomplete ({type(error).__name__}: {cause})", RESTORE) from error
+
+
+def _refuse_lfs_pointer(path: Path) -> None:
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size < 1024 and path.read_bytes().startswith(LFS_POINTER):
+            raise UnreadableError(
+                f"{path} is a Git LFS pointer, and not the file itself",
+                "install Git LFS, and run `git lfs pull` in the clone.",
+            )
 
 
 def member(folder: Path, name: str) -> Path:

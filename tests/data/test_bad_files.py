@@ -187,3 +187,18 @@ def test_a_missing_package_gives_the_install_command(module, name, extra, tmp_pa
 def test_bad_options(options, cause, load_arrays, noise):
     with pytest.raises(InputError, match=cause):
         load_arrays({"obs": noise(3)}, **options)
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.npy", "a.hdf5", "a.mp4", "frames/0.png"])
+def test_a_git_lfs_pointer_is_called_one(name, tmp_path):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    for file in (name, name.replace("0", "1")):
+        (tmp_path / file).write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n")
+    with pytest.raises(InputError, match=r"^[^ ]+ is a Git LFS pointer.*`git lfs pull`"):
+        Trajectories.load(tmp_path)
+
+
+def test_an_array_of_frames_above_the_limit_is_refused_by_its_header(tmp_path):
+    np.lib.format.open_memmap(tmp_path / "huge.npy", "w+", np.uint8, (2, 9000, 9000))
+    with pytest.raises(InputError, match="9000×9000 is above the limit"):
+        Trajectories.load(tmp_path / "huge.npy")

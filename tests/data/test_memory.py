@@ -109,11 +109,13 @@ def test_the_scratch_file_uses_its_room_again():
 
 
 @on_linux
-def test_a_dataset_keeps_one_file_open_for_each_shard(shrink_budgets, tmp_path):
+@pytest.mark.parametrize(("values", "files"), [(3, 0), (2**17, 3)])
+def test_a_dataset_keeps_one_file_open_for_each_large_shard(values, files, shrink_budgets, tmp_path):
     shrink_budgets(1)
-    Trajectories([Episode(np.zeros((2, 3)), [0], [0], [False])] * 20).save(tmp_path)
+    Trajectories([Episode(np.zeros((2, values)), [0], [0], [False])] * 3).save(tmp_path)
     data = Trajectories.load(tmp_path)
-    assert sum(tmp_path in file.resolve().parents for file in Path("/proc/self/fd").iterdir()) == len(data.episodes)
+    assert sum(tmp_path in file.resolve().parents for file in Path("/proc/self/fd").iterdir()) == files
+    assert len(data) == 3
 
 
 def test_a_label_costs_a_few_numbers(tmp_path):

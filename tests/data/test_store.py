@@ -33,7 +33,15 @@ def test_everything_survives_saving(data, tmp_path, monkeypatch, shard_bytes):
     assert_same(Trajectories.load(tmp_path), data)
 
 
-def test_loaded_frames_are_mapped_from_disk(data, tmp_path):
+def test_episodes_with_and_without_actions_share_a_shard(data, tmp_path):
+    mixed = Trajectories(data.episodes * 5, action_space=data.action_space)
+    mixed.save(tmp_path)
+    assert len(list(tmp_path.glob("*observations.npy"))) == 1
+    assert_same(Trajectories.load(tmp_path), mixed)
+
+
+def test_loaded_frames_are_mapped_from_disk(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "LEAST_MAPPED_BYTES", 1000)
     data.save(tmp_path)
     array = Trajectories.load(tmp_path).episodes[0].observations
     assert not array.flags.writeable

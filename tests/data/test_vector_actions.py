@@ -83,3 +83,18 @@ def test_a_vector_is_not_taken_for_an_axis_of_the_observations(load_arrays, nois
     assert load_arrays(grids, action_space=BOX).observation_shape == (3, 4)
     with pytest.raises(InputError, match="`layout`"):
         load_arrays(grids)
+
+
+def test_a_shift_also_moves_a_datasets_actions_and_a_label_files(load_arrays, tmp_path):
+    load_arrays({"obs": ROWS, "actions": FORCES}).save(tmp_path / "data")
+    data = Trajectories.load(tmp_path / "data", action_shift=1)
+    np.testing.assert_array_equal(data.actions[data.labelled], FORCES[1:5])
+    assert data.labelled.tolist() == [True] * 4 + [False]
+    (tmp_path / "labels.csv").write_text("step,action\n1,7\n3,8\n")
+    data = load_arrays({"obs": ROWS}, labelled=tmp_path / "labels.csv", action_shift=1)
+    assert data.actions.tolist() == [7, -1, 8, -1, -1]
+
+
+def test_rewards_that_are_no_numbers_are_named(load_arrays):
+    with pytest.warns(UserWarning, match=r"1 rewards are NaN or infinite \(mine.npz at row 4\)"):
+        load_arrays({"obs": ROWS, "rewards": [0, 0, np.nan, 0, np.nan, 0], "dones": DONES})

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 from gymnasium import spaces
 
 from latent_actions.data.capture import Capture
@@ -14,11 +15,12 @@ from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.data.readers.context import ReadContext, naming
 from latent_actions.data.readers.labels import Labels
 from latent_actions.data.readers.sources import sources
-from latent_actions.data.skipping import skipped
+from latent_actions.data.skipping import shifted, skipped
 from latent_actions.errors import InputError
 from latent_actions.spaces import action_spec
 
 TOO_SHORT = "{count} recordings or episodes are too short for one transition, and were left out ({examples})."
+NO_REWARD = "{count} rewards are NaN or infinite ({examples}); they are kept, and no stage learns from them."
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ def read(
     action_space: spaces.Space | None = None,
 ) -> Stream:
     """`action_space` says what the actions are, where the source does not."""
-    labels = Labels(labelled, options.action_names) if labelled else None
+    labels = Labels(labelled, options.action_names, options.action_shift) if labelled else None
     context = ReadContext(path, options, like)
     context.action_space = action_space
     episodes = _episodes(path, context)
@@ -59,6 +61,8 @@ def _episodes(path: Path, context: ReadContext) -> Iterator[Episode]:
         with naming(file):
             for whole in reader():
                 empty = False
+                _note_rewards(whole, context.name(file), context)
+                whole = shifted(whole, None if context.shifted else context.options.action_shift)
                 if (episode := skipped(whole, context.step.frame_skip)) is None:
                     context.note(TOO_SHORT, 1, context.name(file))
                     continue
@@ -69,6 +73,14 @@ def _episodes(path: Path, context: ReadContext) -> Iterator[Episode]:
     if shape is None:
         raise InputError(f"{path} is empty of transitions; give an episode of two or more observations after any skip.")
     context.report()
+
+
+def _note_rewards(episode: Episode, name: str, context: ReadContext) -> None:
+    if episode.rewards is not None and len(steps := np.flatnonzero(~np.isfinite(episode.rewards))):
+        place = "an episode's step" if episode.first_frame is None else "row"
+        context.note(
+            NO_REWARD, len(steps), f"{episode.source or name} at {place} {(episode.first_frame or 0) + steps[0]}"
+        )
 
 
 def _require_fitting(episode: Episode, shape: tuple[int, ...], space: spaces.Space | None) -> None:

@@ -143,7 +143,7 @@ def _episodes(
             _restore_final_observations(observations, marks, source, context)
         is_step = ~np.append(marks.last[:-1], True)
         context.remark(NO_RESULT, int((~is_step & (marks.steps != NO_ROW)).sum()) * bool(lengths))
-    marks.last[-1] = True
+    marks.last[-1] = context.shifted = True
     steps = _steps(table, np.where(is_step, marks.shifted_steps(context.options.action_shift or 0), NO_ROW), context)
     for first, stop in pairwise([0, *(np.flatnonzero(marks.last) + 1).tolist()]):
         # Only an episode's first and last rows can be other than steps.

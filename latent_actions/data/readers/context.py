@@ -33,6 +33,8 @@ class ReadContext:
         grey: Whether every picture in the source is greyscale.
         names: What the recordings are called.
         frame_rate: That of the first video.
+        autoreset: The mode of the vector environment behind the logs, once it is known.
+        shifted: Whether the reader has followed `action_shift` itself, which saves each episode's last action.
     """
 
     def __init__(self, root: Path, options: ReadOptions, like: Preprocessing | None) -> None:
@@ -43,6 +45,7 @@ class ReadContext:
         self.names: set[str] = set()
         self.frame_rate: float | None = None
         self.autoreset: str | None = options.autoreset
+        self.shifted = False
         self.remarks: Counter[str] = Counter()
         self._settled = False
         self._notes: dict[str, list[tuple[int, str]]] = defaultdict(list)

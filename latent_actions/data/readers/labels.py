@@ -17,7 +17,7 @@ from latent_actions.data.readers.context import naming
 from latent_actions.data.readers.folders import folded
 from latent_actions.data.readers.label_cells import action_reader, count
 from latent_actions.data.readers.label_rows import LabelRows, Row, trimmed
-from latent_actions.data.skipping import agreed
+from latent_actions.data.skipping import agreed, shifted
 from latent_actions.errors import InputError
 from latent_actions.storage.tables import text_cell
 
@@ -28,8 +28,8 @@ Scope = int | str | None
 class Labels:
     """Steps count the source's frames from zero: from the start of the file or of the episode, whichever is named."""
 
-    def __init__(self, path: Path, action_names: Sequence[str] = ()) -> None:
-        self.path, self.action_names = path, action_names
+    def __init__(self, path: Path, action_names: Sequence[str] = (), shift: int | None = None) -> None:
+        self.path, self.action_names, self.shift = path, action_names, shift
         self.action_space = spaces.Discrete(len(action_names)) if action_names else None
         with naming(path):
             self._rows = LabelRows(path)
@@ -63,7 +63,7 @@ class Labels:
                 steps, labels = self._by_step(np.concatenate(found))
             actions, disputed = agreed((steps - start) // skip, self._actions[labels], len(episode))
             mixed += disputed
-            yield replace(episode, actions=actions, known=np.ones(len(episode), bool))
+            yield shifted(replace(episode, actions=actions, known=np.ones(len(episode), bool)), self.shift)
         with naming(self.path):
             if not self._by_file and capture.source == "frames":
                 _require_plain_numbering(sources)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -45,6 +46,7 @@ class Observed:
     following: list[str]
 
 
+@lru_cache(4096)
 def plain(name: str) -> str:
     """`Episode ID`, `episodeId` and `episode_id` are one name."""
     return re.sub(r"[\s_-]", "", name.casefold())
