@@ -38,8 +38,7 @@ def read(path: Path, context: ReadContext) -> Iterator[Episode]:
     chosen = [dict(_leaves(space, ""))[key] for key in keys] or [space]
     is_image_space = optional("minari.dataset.minari_storage", "minari").is_image_space
     lossy = storage.jpeg_encoding and any(map(is_image_space, chosen))
-    for index in range(storage.total_episodes):
-        (stored,), (metadata,) = storage.get_episodes([index]), storage.get_episode_metadata([index])
+    for stored, metadata in _episodes(storage):
         observations, steps = stored["observations"], len(stored["rewards"])
         if not steps:
             continue
@@ -79,6 +78,13 @@ def _opened(folder: Path) -> Any:
         raise InputError('It is stored with Arrow, which is missing; run `pip install "minari[arrow]"`.') from error
     jpeg = metadata.get("jpeg_encoding", not BEFORE_JPEG.match(metadata.get("minari_version", "")))
     return type(storage)(folder, storage.observation_space, storage.action_space, jpeg)
+
+
+def _episodes(storage: Any) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Each with its metadata. HDF5 is slow to open for each episode, and Arrow reads ahead if asked for several."""
+    every = range(storage.total_episodes)
+    for indices in [every] if storage.FORMAT == "hdf5" else ([index] for index in every):
+        yield from zip(storage.get_episodes(indices), storage.get_episode_metadata(indices), strict=False)
 
 
 def _spec(space: spaces.Space, context: ReadContext) -> ActionSpec:
