@@ -6,9 +6,10 @@ PYTHON_310 ?= $(shell for python in python3.10 $$(pyenv root 2>/dev/null)/versio
 	$$python -c '' 2>/dev/null && echo $$python && break; done)
 NEED_PYTHON_310 = $(or $(PYTHON_310),$(error There is no Python 3.10; install one, or set PYTHON_310 to its path))
 VENV_310 ?= .venv-3.10
+VENV_LOWEST ?= .venv-lowest
 SEEDS ?= 0 1 2 3 4 5 6 7 8 9
 
-.PHONY: install demo test test-seeds procgen-venv test-python-3.10 which-python-3.10
+.PHONY: install demo test test-seeds test-lowest procgen-venv test-python-3.10 which-python-3.10
 
 install: .venv/installed
 
@@ -36,6 +37,16 @@ test-seeds: .venv/installed-procgen
 	status=0; for seed in $(SEEDS); do echo "Seed $$seed"; \
 		OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup -q -m learning --seed $$seed || status=1; \
 	done; exit $$status
+
+# The lower bounds in setup.cfg, on the oldest Python. UV_TORCH_BACKEND=cpu spares several gigabytes of CUDA libraries.
+$(VENV_LOWEST)/installed: setup.cfg
+	test -x $(VENV_LOWEST)/bin/python || $(NEED_PYTHON_310) -m venv $(VENV_LOWEST)
+	$(VENV_LOWEST)/bin/python -m pip install --quiet uv
+	$(VENV_LOWEST)/bin/uv pip install --python $(VENV_LOWEST) --resolution lowest-direct --upgrade --editable ".[dev,procgen]"
+	touch $@
+
+test-lowest: $(VENV_LOWEST)/installed
+	OMP_NUM_THREADS=1 $(VENV_LOWEST)/bin/python -m pytest -rfEs $(PYTEST_FLAGS)
 
 # OpenAI's procgen without torch. Once it is built, the tests compare the two back ends.
 procgen-venv: .venv-procgen/installed
