@@ -104,10 +104,21 @@ class _EpisodeBuffer:
         return spooled(as_observations(block, value_range) for block in blocks(frames))
 
 
+class _Borrowed(gym.Wrapper):
+    """Before Gymnasium 1.4, a vector environment writes to its copies' metadata, and closes them when it is deleted."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self.metadata = dict(env.metadata)
+
+    def close(self) -> None:
+        pass
+
+
 def as_vector(env: gym.Env | VectorEnv) -> VectorEnv:
     if isinstance(env, VectorEnv):
         return env
-    return gym.vector.SyncVectorEnv([lambda: env], autoreset_mode=AutoresetMode.DISABLED)
+    return gym.vector.SyncVectorEnv([lambda: _Borrowed(env)], autoreset_mode=AutoresetMode.DISABLED)
 
 
 def record(env: VectorEnv, actor: Actor, steps: int, seed: int) -> Iterator[Episode]:
@@ -118,7 +129,9 @@ def record(env: VectorEnv, actor: Actor, steps: int, seed: int) -> Iterator[Epis
 
 def _record(env: VectorEnv, actor: Actor, steps: int, seed: int, scratch: ScratchFile) -> Iterator[Episode]:
     spec = action_spec(env.single_action_space)
-    mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+    # Before Gymnasium 1.4 the metadata is shared, and tells of the last vector environment that was made.
+    declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
 
     def unbatch(batch: Any, infos: Mapping[str, Any]) -> tuple[list[Any], list[dict[str, Any]]]:
         return list(iterate(env.observation_space, batch)), [info_of(infos, i) for i in range(env.num_envs)]

@@ -59,6 +59,11 @@ def load_algorithm(
     if (statistics or lacks is not False) and agent.get_vec_normalize_env() is None:
         cure = f"wrap the environment with {files.statistics}" if statistics else "its statistics are not beside it"
         warnings.warn(f"{files.archive} was trained behind VecNormalize; {cure}.", stacklevel=3)
+    if env is None and (files.wrappers or files.config.get("frame_stack")):
+        warnings.warn(
+            f"{files.archive} was trained behind wrappers or a stack of frames; to play it with them, load its folder.",
+            stacklevel=3,
+        )
     return agent
 
 

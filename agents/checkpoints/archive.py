@@ -27,7 +27,9 @@ class Archive:
     def __init__(self, path: Path) -> None:
         self.path = path
         with reading(path):
-            if not (zipfile.is_zipfile(path) and zipfile.Path(path, "data").exists()):
+            # One that is named as an archive and does not open is damaged, as by a download that broke off.
+            opens = zipfile.is_zipfile(path) or (path.suffix == ".zip" and path.is_file())
+            if not (opens and zipfile.Path(path, "data").exists()):
                 raise InputError(f"{path} is neither a run folder nor a Stable-Baselines3 checkpoint; check the path.")
             self.fields: dict[str, Any] = json.loads(self._read("data"))
         if "policy_class" not in self.fields:

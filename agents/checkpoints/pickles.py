@@ -73,9 +73,8 @@ def read_statistics(path: Path) -> VecNormalize:
         statistics = VecNormalize(DummyVecEnv([lambda: env]), training=False, norm_obs=False, norm_reward=False)
         if saved.norm_obs:
             keyed = isinstance(saved.obs_rms, dict)
-            statistics.obs_rms = (
-                {k: _moments(v) for k, v in saved.obs_rms.items()} if keyed else _moments(saved.obs_rms)
-            )
+            moments: Any = {k: _moments(v) for k, v in saved.obs_rms.items()} if keyed else _moments(saved.obs_rms)
+            statistics.obs_rms = moments
             statistics.norm_obs, statistics.norm_obs_keys = True, list(saved.obs_rms) if keyed else None
             statistics.clip_obs, statistics.epsilon = saved.clip_obs, saved.epsilon
     return statistics

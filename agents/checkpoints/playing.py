@@ -53,7 +53,7 @@ class Playing:
         self.views += [self._view(self.wrappers) for _ in range(len(starts) - len(self.views))]
         seen = [
             self.views[i].see(observations[i], starts[i] or i not in self.last_actions, self.last_actions.get(i))
-            for i in shown
+            for i in shown.tolist()
         ]
         self.batch = (
             {key: np.stack([one[key] for one in seen]) for key in seen[0]}
@@ -74,14 +74,19 @@ class Playing:
 
     def preferences(self, observations: Sequence[Any], infos: Infos) -> np.ndarray:
         """As a `Demonstrator` gives them: logits or Q-values, where the policy has them."""
+        if not self.shifts and np.any(getattr(self.spec.space, "start", 0)):
+            raise InputError(
+                f"{self.checkpoint.name} counts its actions from zero, as Stable-Baselines3 does, and was trained in "
+                f"{self.spec.space} itself; train it behind a TransformAction wrapper that adds the start."
+            )
         copies = np.arange(len(observations))
         starts = np.array([info.get(EPISODE_START, True) for info in infos] or [True] * len(copies))
         self.state = None if starts.all() else self.state
         actions = self.spec.from_env(self.act(observations, infos, starts, copies, deterministic=True))
         if not self.spec.categorical:
             return actions
-        scores = self._scores()
-        scores = np.eye(self.spec.size)[actions] if scores is None else scores.cpu().numpy()
+        own = self._scores()
+        scores = np.eye(self.spec.size)[actions] if own is None else own.cpu().numpy()
         return scores if self.masks is None else np.where(self.masks, scores, -np.inf)
 
     @torch.no_grad()
@@ -149,7 +154,7 @@ class Playing:
         return missing
 
     def _require_fitting_statistics(self, view: View) -> None:
-        held = self.statistics and self.statistics.observation_space
+        held = self.statistics.observation_space if self.statistics else None
         if held is not None and not any(same_shapes(held, space) for space in (view.frame_space, view.space)):
             raise InputError(
                 f"The VecNormalize statistics beside {self.checkpoint.name} are for other observations than this "

@@ -33,7 +33,7 @@ def play_seeds(
         require_end(lengths[running], limit)
         watch()
         for copy, action in zip(running.tolist(), choose(observations, infos, lengths == 0, running), strict=True):
-            step = envs[copy].step(action if action.ndim else int(action))
+            step = envs[copy].step(int(action) if isinstance(action, np.integer) else action)
             observations[copy], reward, terminated, truncated, infos[copy] = step
             returns[copy] += float(reward)
             lengths[copy] += 1

@@ -18,7 +18,13 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack,
 from latent_actions.agents.actors import actor_in, actor_of, preprocessing_of
 from latent_actions.agents.checkpoints.checkpoint import Checkpoint, CheckpointDemonstrator
 from latent_actions.agents.evaluation.episodes import play_quotas, play_seeds, require_end
-from latent_actions.agents.evaluation.players import Predicting, RepeatingActions, keeps_history, prepared_for
+from latent_actions.agents.evaluation.players import (
+    Predicting,
+    RepeatingActions,
+    keeps_history,
+    prepared_copies,
+    prepared_for,
+)
 from latent_actions.agents.evaluation.returns import Evaluation, ProcgenEvaluation
 from latent_actions.agents.evaluation.video import MOST_VIDEO_FRAMES, picture, write_video
 from latent_actions.agents.wrappers.adapters import require_observations, require_same_actions, wrap_env
@@ -118,9 +124,9 @@ def _evaluate_vectorised(
         require_end(variables["current_lengths"] - 1)
 
     repeat = 1
-    if (actor := actor_in(agent)) and not keeps_history(agent):
-        env = wrap_env(agent, env)
-    elif actor and not env.has_attr(MARK):
+    if actor := actor_in(agent):
+        env = prepared_copies(agent, actor, env)
+    if actor and keeps_history(agent) and not env.has_attr(MARK):
         agent = RepeatingActions(actor)
         repeat = agent.repeat
     if isinstance(agent, Checkpoint):

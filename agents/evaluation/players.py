@@ -13,7 +13,14 @@ from latent_actions.agents.actors import actor_in
 from latent_actions.agents.checkpoints.checkpoint import Checkpoint
 from latent_actions.agents.checkpoints.playing import Playing
 from latent_actions.agents.checkpoints.views import batched
-from latent_actions.agents.wrappers.adapters import as_recorded, require_observations, require_same_actions, wrap_env
+from latent_actions.agents.wrappers.adapters import (
+    as_recorded,
+    refuse_normalised_observations,
+    require_observations,
+    require_same_actions,
+    taking_actions,
+    wrap_env,
+)
 from latent_actions.agents.wrappers.capturing import captured
 from latent_actions.agents.wrappers.layouts import takes_source
 from latent_actions.envs.demonstrators import Demonstrator, Infos, as_demonstrator, preferred, require_fitting_spaces
@@ -95,11 +102,22 @@ def prepared_for(agent: Any, env: gym.Env) -> gym.Env:
         env = captured(preprocessing, env)
         require_observations(preprocessing, env.observation_space)
         require_same_actions(actor.config, env.action_space)
-        return as_recorded(env)
+        return taking_actions(as_recorded(env), actor.config.actions.space)
     if not takes_source(agent.observation_space, preprocessing, preprocessing.history):
         env = captured(preprocessing, env)
     env = wrap_env(agent, env)
     return as_recorded(env) if isinstance(agent.observation_space, gym.spaces.Box) else env
+
+
+def prepared_copies(agent: Any, actor: Actor, env: VecEnv) -> VecEnv:
+    """`prepared_for`, for an agent that holds this `actor`."""
+    if not keeps_history(agent):
+        env = wrap_env(agent, env)
+        return as_recorded(env) if isinstance(agent.observation_space, gym.spaces.Box) else env
+    refuse_normalised_observations(env)
+    require_same_actions(actor.config, env.action_space)
+    env = env if actor.config.preprocessing.capture.keys else as_recorded(env)
+    return taking_actions(env, actor.config.actions.space)
 
 
 def keeps_history(agent: Any) -> bool:

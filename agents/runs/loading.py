@@ -29,8 +29,8 @@ def load_agent(run: PathLike, env: GymEnv | str | None = None, *, device: str = 
 
     Given a Stable-Baselines3 checkpoint or an RL Zoo folder instead, load that. It is unpickled, so it must be one
     that you trust. PPO, A2C, DQN and our off-policy agents come whole, and take `env` to go on training. Of any other
-    algorithm, or a file from the time of Gym, only the policy is loaded, which has `predict` and which `evaluate` and
-    `collect` take.
+    algorithm, a file from the time of Gym, or a Zoo folder without `env`, only the policy is loaded, which has
+    `predict` and which `evaluate` and `collect` take.
     """
     path, target = Path(run), agent_device(resolve_device(device))
     if is_run_folder(path):
@@ -39,7 +39,9 @@ def load_agent(run: PathLike, env: GymEnv | str | None = None, *, device: str = 
     files = CheckpointFiles.at(path)
     algorithm = algorithm_of(Archive(files.archive))
     if env is None:
-        return load_algorithm(algorithm, files, None, target) if algorithm else Checkpoint.read(path, target)
+        if algorithm is None or path.is_dir():
+            return Checkpoint.read(path, target)
+        return load_algorithm(algorithm, files, None, target)
     if algorithm is None:
         raise InputError(
             f"{run} does not say which algorithm made it; to train it further, load it with that algorithm's own "

@@ -1,18 +1,28 @@
 """Giving an agent the environment in the form that it expects."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack, VecMonitor, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    VecEnv,
+    VecFrameStack,
+    VecMonitor,
+    VecTransposeImage,
+    unwrap_vec_normalize,
+    unwrap_vec_wrapper,
+)
 
 from latent_actions.agents.actors import actor_of, preprocessing_of
 from latent_actions.agents.wrappers.capturing import MARK, captured, make_env_for, needs_wrapper
 from latent_actions.agents.wrappers.layouts import mismatch, takes_source, unstacker
 from latent_actions.agents.wrappers.procgen import ProcgenVecEnv, batched_game
+from latent_actions.agents.wrappers.vectorised import VecTransformAction, VecTransformObservation
 from latent_actions.data import Preprocessing
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.actor import ActorConfig
@@ -34,26 +44,37 @@ def wrap_env(run: Any, env: Env) -> Env:
     """
     config = actor_of(run).config
     require_same_actions(config, env.action_space)
-    preprocessing, actions = config.preprocessing, action_spec(env.action_space)
+    preprocessing, actions = config.preprocessing, config.actions.stored_space
     shape, history = preprocessing.observation_shape, preprocessing.history
     if isinstance(env, VecEnv):
         refuse_normalised_observations(env)
-        if actions.space != actions.stored_space:
-            raise InputError("Stable-Baselines3 counts actions from zero; apply wrap_env to each copy in the VecEnv.")
-        return _wrap_vec_env(preprocessing, env)
+        return taking_actions(_wrap_vec_env(preprocessing, env), actions)
     if not isinstance(env, gym.Env):
         raise InputError(f"A {type(env).__name__} cannot be used here; give a gymnasium.Env or an SB3 VecEnv.")
     space = env.observation_space
-    if needs_wrapper(preprocessing, space, env.metadata) or not takes_source(space, preprocessing, history):
+    direct = takes_source(space, preprocessing, history) and not _scrambled(preprocessing, space)
+    if needs_wrapper(preprocessing, space, env.metadata) or not direct:
         env = captured(preprocessing, env)
         if not _readable(env.observation_space) or history > 1:
             env = as_recorded(env)
         if not unstacker(env.observation_space, shape, history):
             require_observations(preprocessing, env.observation_space)
             env = _stacked(env, history)
-    if actions.space != actions.stored_space:
-        env = gym.wrappers.TransformAction(env, actions.to_env, actions.stored_space)
-    return env
+    return taking_actions(env, actions)
+
+
+def taking_actions(env: Env, space: spaces.Space) -> Env:
+    """`env` with the actions of `space`, which have the same stored form as its own."""
+    if space == env.action_space:
+        return env
+    given, own = action_spec(space), action_spec(env.action_space)
+
+    def translate(actions: Any) -> np.ndarray:
+        return own.to_env(given.from_env(np.asarray(actions)))
+
+    if isinstance(env, VecEnv):
+        return VecTransformAction(env, translate, space)
+    return gym.wrappers.TransformAction(env, translate, space)
 
 
 def training_env(agent: Any, env: Any, env_kwargs: Mapping[str, Any] | None = None, n_envs: int = 1) -> Any:
@@ -89,6 +110,15 @@ def _wrap_vec_env(preprocessing: Preprocessing, env: VecEnv) -> VecEnv:
             "The model needs rendered frames, repeated actions or chosen keys, which cannot be added to a VecEnv; "
             "apply wrap_env to each copy in it."
         )
+    transposer = unwrap_vec_wrapper(env, VecTransposeImage)
+    if transposer and not transposer.skip and _scrambled(preprocessing, transposer.venv.observation_space):
+        raise InputError("VecTransposeImage scrambles a grid that the recordings hold as a vector; leave it out.")
+    if keyed and _scrambled(preprocessing, space):
+        joined = spaces.Box(-np.inf, np.inf, preprocessing.observation_shape)
+        env = VecTransformObservation(env, partial(preprocessing.from_source, single=True), joined)
+    elif not keyed and (not _readable(space) or history > 1):
+        env = as_recorded(env)
+    space = env.observation_space
     if takes_source(space, preprocessing, history) or unstacker(space, preprocessing.observation_shape, history):
         return env
     if not takes_source(space, preprocessing, 1):
@@ -96,9 +126,14 @@ def _wrap_vec_env(preprocessing: Preprocessing, env: VecEnv) -> VecEnv:
     return VecFrameStack(env, history)
 
 
-def as_recorded(env: gym.Env) -> gym.Env:
+def as_recorded(env: Env) -> Env:
     """`env` with its observations as `collect` stores them."""
-    return env if isinstance(env.observation_space, spaces.Box) else gym.wrappers.FlattenObservation(env)
+    if isinstance(space := env.observation_space, spaces.Box):
+        return env
+    if isinstance(env, VecEnv):
+        flat = cast(spaces.Box, spaces.flatten_space(space))
+        return VecTransformObservation(env, partial(spaces.flatten, space), flat)
+    return gym.wrappers.FlattenObservation(env)
 
 
 def require_observations(preprocessing: Preprocessing, space: spaces.Space) -> None:
@@ -109,8 +144,9 @@ def require_observations(preprocessing: Preprocessing, space: spaces.Space) -> N
 
 def require_same_actions(config: ActorConfig, space: spaces.Space) -> None:
     if action_spec(space).stored_space != config.actions.stored_space:
+        decoded = config.actions.size if config.actions.categorical else config.actions.space
         raise InputError(
-            f"The environment has the actions {space} and the model was decoded for {config.actions.size}; "
+            f"The environment has the actions {space} and the model was decoded for {decoded}; "
             "decode it again with this environment's action_space."
         )
 
@@ -129,6 +165,14 @@ def _readable(space: spaces.Space) -> bool:
     if isinstance(space, spaces.Dict):
         return all(not isinstance(s, spaces.Dict) and not is_image_space(s) and _readable(s) for s in space.values())
     return isinstance(space, spaces.Box) or (isinstance(space, spaces.Discrete) and space.start == 0)
+
+
+def _scrambled(preprocessing: Preprocessing, space: spaces.Space) -> bool:
+    """Whether Stable-Baselines3 would transpose, as an image, an entry that the recordings hold within a vector."""
+    if not isinstance(space, spaces.Dict) or preprocessing.image_size is not None:
+        return False
+    read = [part for key, part in space.items() if key in (preprocessing.capture.keys or space.keys())]
+    return any(isinstance(p, spaces.Box) and is_image_space(p) and not is_image_space_channels_first(p) for p in read)
 
 
 def _stacked(env: gym.Env, history: int) -> gym.Env:

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from latent_actions.ebvae.model import EBVAE
@@ -73,10 +73,13 @@ class VectorEncodeObservation(VectorWrapper):
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observations, rewards, terminated, truncated, infos = self.env.step(actions)
-        if self.env.metadata.get("autoreset_mode") == AutoresetMode.SAME_STEP and "final_obs" in infos:
+        if "final_obs" in infos:
             for copy in np.flatnonzero(infos["_final_obs"]):
                 infos["final_obs"][copy] = self._codes.one(infos["final_obs"][copy])
         return self._codes.many(observations), rewards, terminated, truncated, infos
+
+    def __del__(self) -> None:
+        """Before Gymnasium 1.4, deleting a wrapper closed the environment inside it."""
 
 
 def as_encoder(encoder: EBVAE | PathLike) -> EBVAE:

@@ -73,7 +73,7 @@ class BoxActions(ActionSpec):
         return spaces.Box(self.low, self.high)
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:
-        shaped = actions.reshape(*actions.shape[:-1], *self.space.shape).astype(self.space.dtype)
+        shaped = actions.reshape(actions.shape[:-1] + self.space.shape).astype(self.space.dtype)
         return shaped.clip(self.space.low, self.space.high)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:

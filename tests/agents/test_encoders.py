@@ -82,6 +82,9 @@ def test_last_observations_are_encoded_too(encoders):
     last = single.step(1)[0]
     np.testing.assert_array_equal(vector.step([1])[4]["final_obs"][0], last)
     np.testing.assert_array_equal(copies.step(np.array([1]))[3][0]["terminal_observation"], last)
+    inner = vector.env
+    del vector
+    assert not inner.closed
 
 
 @pytest.mark.parametrize("trainable", [False, True])

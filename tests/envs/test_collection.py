@@ -1,3 +1,5 @@
+import gc
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -54,6 +56,21 @@ def test_every_transition_is_real_under_each_autoreset_mode(mode, start):
         np.testing.assert_array_equal(episode.observations[1:, 1], episode.actions + start)
         np.testing.assert_array_equal(episode.rewards, episode.actions + start)
         np.testing.assert_array_equal(episode.hidden_states, episode.observations)
+
+
+def test_another_vector_environment_does_not_change_how_one_is_recorded():
+    env = SyncVectorEnv([FreshClock] * 2)
+    SyncVectorEnv([FreshClock], autoreset_mode=AutoresetMode.SAME_STEP)
+    for episode in collect(env, 30, epsilon=1).episodes:
+        np.testing.assert_array_equal(episode.observations[:, 0], np.arange(len(episode) + 1))
+
+
+def test_an_environment_is_left_open_and_as_it_was():
+    env, closed = Clock(), []
+    env.metadata, env.close = {}, lambda: closed.append(True)
+    collect(env, 5, epsilon=1)
+    gc.collect()
+    assert not closed and not env.metadata
 
 
 @pytest.mark.parametrize("mode", [None, *AutoresetMode])
