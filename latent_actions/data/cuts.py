@@ -75,7 +75,7 @@ def _flashes(
             if steps <= LONGEST_FLASH + 1 and jumps[first : last + 1].any():
                 (left,) = changes(frames[[moving[first], moving[last] + 1]])
                 if left < min(HOMEWARD * sizes[first], (threshold + steps) * ordinary):
-                    yield first, last
+                    yield int(first), int(last)
                     break
 
 

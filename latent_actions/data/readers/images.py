@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from latent_actions.data.episode import Episode
 from latent_actions.data.limits import MOST_PIXELS, require_frame_size
@@ -64,7 +64,7 @@ def is_grey(path: Path) -> bool:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     with naming(path):
         try:
             with warnings.catch_warnings():

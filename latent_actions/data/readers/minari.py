@@ -48,7 +48,7 @@ def read(path: Path, context: ReadContext) -> Iterator[Episode]:
         context.note(JPEG, lossy * (steps + 1), "")
         actions = stored["actions"] if has_actions else None
         fields = {
-            "actions": spec.from_env(np.reshape(actions, (steps, *spec.space.shape))) if spec else actions,
+            "actions": spec.from_env(np.reshape(stored["actions"], (steps, *spec.space.shape))) if spec else actions,
             "known": np.ones(steps, bool),
             "rewards": stored["rewards"],
             "ending": "terminated" if stored["terminations"][-1] else "truncated",
