@@ -36,6 +36,11 @@ def pytest_configure(config):
     torch.set_num_threads(1)
 
 
+def pytest_runtest_setup(item):
+    if "minari" in item.name and sys.version_info < (3, 11):
+        pytest.skip("Minari 0.5.4 needs Python 3.11.")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     """Each xdist worker builds its own fixtures, so a file stays whole, and files that share a slow one together."""

@@ -27,7 +27,7 @@ class CheckpointFiles:
     def at(cls, path: Path) -> "CheckpointFiles":
         """`path` is a Zoo folder, or an archive, with or without its suffix."""
         path = _archive_in(path) if is_zoo_folder(path) else path
-        archive = path if path.is_file() else Path(f"{path}.zip")
+        archive = Path(f"{path}.zip") if not path.is_file() and Path(f"{path}.zip").is_file() else path
         records = next((folder for folder in _record_folders(archive.parent) if _owns(folder, archive)), None)
         # CheckpointCallback's name comes first, as those statistics are of that very moment.
         own = re.sub(r"_(\d+_steps)$", r"_vecnormalize_\1", archive.stem)

@@ -229,3 +229,5 @@ def test_a_download_that_broke_off_is_called_incomplete(tmp_path):
     path.write_bytes(path.read_bytes()[:2000])
     with pytest.raises(InputError, match="damaged or incomplete"):
         load_demonstrator(path)
+    with pytest.raises(InputError, match=r"absent\.zip is neither"):
+        load_demonstrator(tmp_path / "absent.zip")

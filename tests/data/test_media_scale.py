@@ -1,7 +1,6 @@
 """Ten times the input takes at most twelve times the work. Calls are counted, since times are too noisy for a test."""
 
 import shutil
-import sys
 from cProfile import Profile
 
 import numpy as np
@@ -10,7 +9,7 @@ import pytest
 from latent_actions import Trajectories
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-KINDS = ["images", "videos", "labels", *["minari"] * (sys.version_info >= (3, 11))]
+KINDS = ["images", "videos", "labels", "minari"]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -12,7 +12,6 @@ import pytest
 
 from latent_actions import Trajectories
 
-needs_minari = pytest.mark.skipif(sys.version_info < (3, 11), reason="Minari 0.5.4 needs 3.11.")
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
 RELEASED_PAGE = (
     '<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><meta http-equiv="Content-Security-Policy" '
@@ -139,7 +138,7 @@ def test_earlier_results_are_replaced_even_in_an_input_folder(command, stored_ru
     "line",
     [
         "convert b.npz",
-        pytest.param("convert b.npz --format minari", marks=needs_minari),
+        "convert b.npz --format minari",
         "collect --env CartPole-v1 --steps 9",
     ],
 )
@@ -165,7 +164,6 @@ def test_a_replaced_encoder_keeps_the_users_files(command):
     assert kept(notes)
 
 
-@needs_minari
 @pytest.mark.parametrize("exchanged", [False, True])
 def test_a_minari_export_that_was_killed_gives_the_users_files_back(exchanged, command, recording):
     command("convert b.npz --format minari --out out")
@@ -179,7 +177,6 @@ def test_a_minari_export_that_was_killed_gives_the_users_files_back(exchanged, c
     assert [path.name for path in Path("out").iterdir()] == ["data"]
 
 
-@needs_minari
 @pytest.mark.parametrize("shape", [(1, 9000, 4), (40, 2, 4)], ids=["one long episode", "many short ones"])
 def test_a_limit_on_file_size_ends_a_minari_export_in_one_sentence(shape, tmp_path):
     resource = pytest.importorskip("resource")
