@@ -14,6 +14,7 @@ from benchmarks.harness import Row, main, table
 from latent_actions.agents import evaluate, train
 from latent_actions.agents.actors import actor_of
 from latent_actions.agents.evaluation.returns import Evaluation, normalised
+from latent_actions.agents.methods.exploration import DISCRETE_STEPS
 from latent_actions.agents.runs.finetuning import COPIES, finetune
 from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.sb3.checkpoints import read_agent
@@ -81,7 +82,7 @@ def run(task: str, method: str, seed: int, device: str) -> Row:
     env, steps, labels = TASKS[task]
     options: dict[str, Any] = {"finetune_steps": SCRATCH_STEPS if method == "ppo" else 0, "acting": "greedy"}
     if method in ("lapo", "bc", "idm"):
-        options["labels"] = labels if method == "lapo" else labels or RunSettings.explore_steps
+        options["labels"] = labels if method == "lapo" else labels or DISCRETE_STEPS
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder)
         row = train(env=env, steps=steps, method=method, seed=seed, out=out, device=device, **options).metrics

@@ -22,6 +22,7 @@ from latent_actions.agents import LatentPPO, ProcgenVecEnv, evaluate, ground
 from latent_actions.agents.actors import actor_of
 from latent_actions.agents.evaluation.returns import normalised
 from latent_actions.agents.evaluation.scorecard import interquartile_mean
+from latent_actions.agents.methods.exploration import DISCRETE_STEPS
 from latent_actions.agents.runs.finetuning import PROCGEN_COPIES, finetune
 from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.sb3.checkpoints import read_agent, save_agent
@@ -80,7 +81,7 @@ def lapo(game: str, seed: int, device: str) -> Row:
 
 
 def without_labels(game: str, device: str) -> Row:
-    model, explored = after_stage_2(game, 0, device)[0], RunSettings.explore_steps
+    model, explored = after_stage_2(game, 0, device)[0], DISCRETE_STEPS
     ground(model, id_of(game), explored, head="auto", videos=training_part(game, 0)[0])
     agent = fine_tuned(model, game, (OWN_STEPS - explored) // ROLLOUT * ROLLOUT)
     return played(agent, game) | {"own_steps": explored + agent.num_timesteps}

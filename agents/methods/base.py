@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
@@ -11,6 +11,7 @@ from gymnasium import spaces
 from torch import Tensor
 
 from latent_actions.agents.methods import METHODS
+from latent_actions.agents.methods.exploration import steps_to_explore
 from latent_actions.data import Trajectories
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.demonstrations import Demonstrations, Labels
@@ -19,7 +20,7 @@ from latent_actions.lapo.dynamics.selection import FEWEST_TRANSITIONS, learn_act
 from latent_actions.lapo.model import LAPO
 from latent_actions.lapo.policies import BACKBONES
 from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, network_for, states_of
-from latent_actions.spaces import ActionSpec
+from latent_actions.spaces import ActionSpec, action_spec
 
 
 @dataclass
@@ -32,6 +33,7 @@ class Method(ABC):
         labelled: Recordings whose known actions are the only ones that may be trained on, if there are any.
         make_env: Makes the environment, which the caller closes. Given a number of steps, it may make a vector one.
         settings: The run's.
+        metrics: Plain JSON that `learn` may add to the metrics of the run's decoder stage.
     """
 
     registry: ClassVar = METHODS
@@ -50,6 +52,7 @@ class Method(ABC):
     action_space: spaces.Space | None
     make_env: Callable[[int | None], Any]
     settings: Any
+    metrics: dict[str, Any] = field(default_factory=dict)
 
     @abstractmethod
     def learn(self) -> Actor: ...
@@ -58,6 +61,13 @@ class Method(ABC):
     def own_steps(self) -> int:
         """How many steps `learn` takes in the environment."""
         return 0
+
+    @property
+    def explore_steps(self) -> int:
+        """How many it is allowed in place of labels."""
+        if self.labelled is not None or self.action_space is None:
+            return 0
+        return steps_to_explore(self.settings.explore_steps, action_spec(self.action_space))
 
     @cached_property
     def known(self) -> Labels:

@@ -1,11 +1,18 @@
 """What LAPO has to beat, with the same networks and the same training code."""
 
+import copy
 from contextlib import closing
+from dataclasses import replace
 
+import gymnasium as gym
 import torch
 
 from latent_actions.agents.methods.base import Method
+from latent_actions.agents.methods.exploration import DRAFT_STEPS, explore
+from latent_actions.agents.wrappers.capturing import captured
+from latent_actions.data import Trajectories
 from latent_actions.envs import collect
+from latent_actions.envs.recorder import as_vector
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.demonstrations import Demonstrations, Labels
 from latent_actions.lapo.policies.base import Policy
@@ -29,13 +36,32 @@ class BehaviourCloningOnAllLabels(BehaviourCloning):
 
 
 class SupervisedInverseDynamics(Method):
-    """Train an inverse dynamics model on the labels, label all the recordings with it, and clone those labels."""
+    """Train an inverse dynamics model on the labels or its own steps, label the recordings with it, and clone."""
 
-    title = "behaviour cloning through an inverse dynamics model"
+    title, labels = "behaviour cloning through an inverse dynamics model", "optional"
 
     def learn(self) -> Actor:
-        model, spec = self.model, self.known.spec
-        inverse_model = supervised(model.trainer, self.known, model.settings, inverse=True)
+        if self.labelled is not None:
+            return self._relabel_and_clone(self.known)
+        model = self.model
+        draft = replace(self, model=copy.copy(model))
+        steps = min(2 * DRAFT_STEPS, model.settings.policy_steps or 2 * DRAFT_STEPS)
+        draft.model.settings = replace(model.settings, policy_steps=steps)  # Twice LAPO's, as both start from nothing.
+        with closing(self.make_env(self.own_steps)) as env:
+            vector = as_vector(captured(self.videos.preprocessing, env) if isinstance(env, gym.Env) else env)
+            own = explore(vector, self.own_steps, draft._from_own_steps, model.seed)
+        return self._from_own_steps(own)
+
+    @property
+    def own_steps(self) -> int:
+        return self.explore_steps
+
+    def _from_own_steps(self, own: Trajectories) -> Actor:
+        return self._relabel_and_clone(Labels.of(own, self.action_space, self.model.device))
+
+    def _relabel_and_clone(self, labels: Labels) -> Actor:
+        model, spec = self.model, labels.spec
+        inverse_model = supervised(model.trainer, labels, model.settings, inverse=True)
         frames = states_of(self.videos, model.settings, model.device, inverse=True)
         return self.clone(
             self.videos, frames.rows, spec.distribution(inverse_model.outputs(frames, frames.rows)).mode, spec

@@ -108,7 +108,9 @@ def _summary(subject: Subject) -> dict[str, str]:
         found |= {"Return": f"{mean} over {counted(result.stored['episodes'], 'episode')}", "Used": cost_of(result)}
     else:
         found["State"] = sentence(subject)
-    if diagnosis := subject.diagnosis:
+    if (diagnosis := subject.diagnosis) and diagnosis.fit:
+        found["Diagnosis"] = f"held-out {diagnosis.fit.name} {diagnosis.fit.score:.3f}"
+    elif diagnosis and diagnosis.measurements:
         codes = counted(diagnosis.measurements.codes_in_use, "code")
         found["Diagnosis"] = f"{codes}, {counted(len(diagnosis.warnings), 'warning')}"
     return found

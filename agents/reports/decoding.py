@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from latent_actions.agents.reports.inferred import inferred_actions
 from latent_actions.agents.reports.markup import Html, counted, joined, note, row, shaded, table, tag
 from latent_actions.agents.reports.parts import or_why_not
 from latent_actions.agents.reports.subject import Missing, Subject
@@ -21,6 +22,9 @@ LEAST_SHARE = 0.005
 
 def decoding(subject: Subject) -> Html:
     subject.require_codes()
+    space = subject.model.action_space
+    if subject.model.settings.action_size or (space is not None and not action_spec(space).categorical):
+        return inferred_actions(subject)
     return tag(
         "div.pair",
         tag("div", tag("h3", "As the agent decodes them"), or_why_not(_decoded, subject)),
@@ -65,7 +69,7 @@ def _averaged(subject: Subject, actor: Actor) -> dict[int, np.ndarray]:
 
 def _recorded(subject: Subject) -> Html:
     found = subject.transitions
-    known = {code: found.actions[(found.codes == code) & (found.actions >= 0)] for code in found.shown}
+    known = {code: found.actions[(found.codes == code) & found.known] for code in found.shown}
     if not (total := sum(map(len, known.values()))):
         raise Missing("These transitions carry no true actions to compare the codes with.")
     space = subject.model.action_space or subject.recordings.action_space

@@ -35,11 +35,11 @@ MOST_SECONDS = 3.0
 class Rollout:
     """
     Attributes:
-        actions: Zero-based.
+        actions: In their stored form.
         render_error: Why the environment gave no frames.
     """
 
-    actions: list[int] = field(default_factory=list)
+    actions: list[Any] = field(default_factory=list)
     frames: list[np.ndarray] = field(default_factory=list)
     seconds_a_frame: float = 0.0
     total_reward: float = 0.0
@@ -96,7 +96,7 @@ def _play(actor: Actor, env: gym.Env, seed: int, greedy: bool, played: Rollout) 
     for step in range(1, stride * MOST_FRAMES + 1):
         action, state = actor.predict(observation, state, deterministic=greedy)
         observation, reward, terminated, truncated, _ = env.step(action if action.ndim else int(action))
-        played.actions.append(int(actor.config.actions.from_env(action)))
+        played.actions.append(actor.config.actions.from_env(action).tolist())
         played.total_reward += float(reward)
         played.ended = bool(terminated or truncated)
         if step % stride == 0 or played.ended:

@@ -14,13 +14,12 @@ from latent_actions.agents.methods.base import Method
 from latent_actions.agents.reports.origin import read_origin
 from latent_actions.agents.reports.transitions import Transitions, held_out_transitions
 from latent_actions.agents.runs.folder import CONFIG, DATA, ENCODER, RunFolder
-from latent_actions.agents.runs.results import Result, results_of
+from latent_actions.agents.runs.results import Result, diagnosis_of, results_of
 from latent_actions.agents.runs.staleness import has_changed
 from latent_actions.data import Trajectories
 from latent_actions.ebvae import model as encoders
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.errors import InputError
-from latent_actions.identifiability.checks import Measurements
 from latent_actions.identifiability.diagnosis import Diagnosis
 from latent_actions.lapo import model as models
 from latent_actions.storage.files import read_manifest
@@ -90,8 +89,7 @@ class Subject:
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
-        stored = self.run.metrics.get("actions", {}).get("diagnosis")
-        return Diagnosis(Measurements(**stored)) if stored else None
+        return diagnosis_of(self.run.metrics)
 
     def action_name(self, index: int) -> str:
         names = self.run.settings.get("reading", {}).get("action_names", ())

@@ -9,12 +9,14 @@ from rich.table import Table
 from latent_actions.agents.reports.hints import command_line
 from latent_actions.agents.reports.markup import counted
 from latent_actions.agents.runs.folder import EXPORT, REPORT, RunFolder
-from latent_actions.agents.runs.results import caveats, results_of
+from latent_actions.agents.runs.results import caveats, diagnosis_of, results_of
 
 
 def print_summary(run: RunFolder) -> None:
     out, env = run.path, run.settings["env"]
-    if verdict := run.metrics.get("actions", {}).get("verdict"):
+    if (diagnosis := diagnosis_of(run.metrics)) and diagnosis.fit:
+        print(diagnosis.verdict)
+    elif verdict := run.metrics.get("actions", {}).get("verdict"):
         print(f"{verdict} See `{command_line('diagnose', out)}`.")
     if "returns" in run.metrics:
         _print_returns(run.metrics, env)

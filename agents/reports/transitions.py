@@ -24,7 +24,7 @@ class Transitions:
         rows: (N,) into `frames`. Methods take indices in this array.
         codes: (N,).
         latents: (N, L).
-        actions: (N,) the true ones, -1 where they are unknown.
+        actions: (N, ...) the true ones, where they are `known`.
         shown: The codes that the page has room for, commonest first.
     """
 
@@ -34,6 +34,7 @@ class Transitions:
     codes: np.ndarray
     latents: Tensor
     actions: np.ndarray
+    known: np.ndarray
     shown: list[int]
 
     def of_code(self, code: int) -> np.ndarray:
@@ -72,7 +73,8 @@ def held_out_transitions(
     order = np.argsort(-counts, kind="stable")[:MOST_CODES]
     # A quantised latent can spread over so many codes that none is in use.
     shown = distinct[order[counts[order] >= min(IN_USE * len(codes), counts.max())]]
-    return Transitions(actions, frames, rows, codes, latents, held_out.actions[rows], shown.tolist())
+    recorded = held_out.actions[rows], held_out.labelled[rows]
+    return Transitions(actions, frames, rows, codes, latents, *recorded, shown.tolist())
 
 
 def _some_episodes(data: Trajectories, transitions: int, rng: np.random.Generator) -> Trajectories:

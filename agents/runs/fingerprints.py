@@ -1,10 +1,11 @@
 """All that each stage depends on, with every default filled in, so that a changed default shows as a change."""
 
 import json
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 from latent_actions.agents.methods import METHODS
+from latent_actions.agents.methods.exploration import steps_to_explore
 from latent_actions.agents.runs.recording import resolved_recording
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.agents.sb3.algorithms import ALGORITHMS
@@ -35,6 +36,7 @@ def resolve(
 
     So is a setting that is None. One that is added later must therefore be None where it changes nothing.
     """
+    s = replace(s, lapo=s.lapo.for_actions(actions), explore_steps=steps_to_explore(s.explore_steps, actions))
     method, dynamics, own = METHODS[s.method], model_class(seen, s.lapo), s.lapo.for_policy()
     network = standalone_network(seen, s.lapo) if method.from_scratch else network_for(seen, s.lapo, dynamics)
     if "policy" in method.stages:

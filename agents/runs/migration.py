@@ -107,7 +107,7 @@ def _fingerprints(
         changed["encoder"] = wanted["actions"]["encoder"]
     actions = fingerprint(data, s.method, changed)
     policy = fingerprint(actions, s.lapo.policy_steps)
-    source: Any = (s.env, s.env_kwargs, s.explore_steps)
+    source: Any = (s.env, s.env_kwargs, wanted["decoder"].get("explore_steps"))
     if "explore_steps" not in wanted["decoder"]:
         source = (s.labels, labelled and _digest(labelled), wanted["decoder"].get("actions in the data"))
     decoder = fingerprint(policy, source, s.decoder, s.finetune_policy)

@@ -1,10 +1,13 @@
 """A run's stored returns, as `train`, the report and a sweep's table show them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from latent_actions.agents.evaluation.returns import normalised
 from latent_actions.agents.runs.settings import Stage
+
+if TYPE_CHECKING:
+    from latent_actions.identifiability.diagnosis import Diagnosis
 
 STAGE_OF: dict[str, Stage] = {"decoded": "decoder", "fine-tuned": "finetune"}
 """The names of the agents' returns, and the stage that makes each agent."""
@@ -78,3 +81,13 @@ def caveats(results: dict[str, Result]) -> list[str]:
 def latest(results: dict[str, Result]) -> Result:
     """The fine-tuned agent's, or else the decoded one's."""
     return results.get("fine-tuned") or results["decoded"]
+
+
+def diagnosis_of(metrics: dict[str, Any]) -> "Diagnosis | None":
+    """What stage 1 measured of its codes, or the decoder stage of actions that are not Discrete."""
+    from latent_actions.identifiability.checks import Measurements
+    from latent_actions.identifiability.diagnosis import Diagnosis
+    from latent_actions.identifiability.fit import Fit
+
+    measured, fit = metrics.get("actions", {}).get("diagnosis"), metrics.get("decoder", {}).get("fit")
+    return Diagnosis(measured and Measurements(**measured), fit=fit and Fit(**fit)) if measured or fit else None

@@ -87,12 +87,13 @@ class RunSettings(Recording):
     """A CSV file of labels for --data, or separate recordings whose known actions are the labels."""
     encoder: Path | None = None
     """An encoder from train-encoder. Every stage learns on its codes, and the agent carries it inside."""
-    explore_steps: int = 256
-    """With no labels, ground the codes with this many steps in the environment."""
+    explore_steps: int | None = None
+    """With no labels, learn what the actions do from this many steps in the environment: by default 256 for Discrete
+    actions, and otherwise 20,000."""
     decoder: str = "auto"
     """code: decode the latent action alone. state: with the state. features: label the recordings from the inverse
-    dynamics model's features and clone those labels, which keeps what the codes lose. auto: code, unless features
-    does much better. Or your own as module:Class."""
+    dynamics model's features and clone those labels, which keeps what the codes lose. auto: code, unless the
+    actions are not Discrete or features does much better. Or your own as module:Class."""
     finetune_policy: bool = False
     """After decoding, also clone the labels with the whole policy."""
     finetune_steps: int = 50_000

@@ -54,6 +54,7 @@ class Stages:
         self.encoder = EBVAE.load(settings.encoder, device=self.device) if settings.encoder else None
         seen, actions = spaces_of(settings, self.given, self.labelled, self.encoder)
         self.action_space = actions.space if actions else None
+        self.lapo = settings.lapo.for_actions(actions)
         self.resolved = resolve(settings, self.given, self.labelled, seen, actions)
         self.fingerprints = fingerprints(self.resolved)
         migrate(self.folder, settings, self.given, self.labelled, self.resolved)
@@ -89,10 +90,10 @@ class Stages:
             if stage == "policy":
                 return self._model("policy").learn_policy(inputs.training, hold_out=False)
             uses_labels = DYNAMICS[self.resolved["actions"]["dynamics"]].uses_labels and self.settings.has_labels
-            labelled = inputs.labelled if uses_labels else None
-            if labelled is not None:
-                labelled = Trajectories(labelled.episodes, action_space=self.action_space, capture=labelled.capture)
-            return self._model("actions").learn_actions(inputs.training, labelled=labelled, hold_out=False)
+            labelled, model = inputs.labelled if uses_labels else None, self._model("actions")
+            return model.learn_actions(
+                inputs.training, labelled=labelled, action_space=self.action_space, hold_out=False
+            )
 
     def export(self) -> None:
         """Write the latest agent in Stable-Baselines3's format."""
@@ -118,6 +119,8 @@ class Stages:
         if self.encoder:
             self.encoder.save(self.folder.path / ENCODER)
         diagnosis = diagnose(model, self.inputs.seen(self.inputs.data.without_actions()))
+        if diagnosis.measurements is None:  # The decoder stage measures what can be measured.
+            return {}
         for finding in diagnosis.warnings:
             warnings.warn(f"{finding.statement} {finding.advice}", stacklevel=1)
         return {"verdict": diagnosis.verdict, "diagnosis": asdict(diagnosis.measurements)}
@@ -137,7 +140,7 @@ class Stages:
         if self.encoder:
             actor = with_encoder(actor, self.encoder, self.given.capture if self.given else None)
         save_agent(build_agent(actor, None, device="cpu", seed=settings.seed), self.folder.path / AGENTS["decoder"])
-        return {
+        return method.metrics | {
             "labels": len(method.known.rows) if labelled else 0,
             "environment_steps": method.own_steps * actor.config.preprocessing.capture.action_repeat,
         }
@@ -174,7 +177,7 @@ class Stages:
         """With the stages that the run has finished."""
         learned = stage != "actions" and "actions" in self.method.stages
         model = LAPO.load(self.folder.path / MODEL, device=self.device) if learned else LAPO(device=self.device)
-        model.settings, model.trainer = self.settings.lapo, replace(self.trainer, log_dir=self._log_dir(stage))
+        model.settings, model.trainer = self.lapo, replace(self.trainer, log_dir=self._log_dir(stage))
         return model
 
     def _acting_env(self, steps: int | None = None) -> Any:

@@ -36,6 +36,8 @@ class SweepFolder:
     runs: dict[str, dict[str, Any]] = field(default_factory=dict)
     _stamps: dict[Path, str] = field(default_factory=dict)
     _numbers: dict[str, int] = field(default_factory=dict)
+    _discrete: set[str] = field(default_factory=set)
+    """The runs from before other actions were possible, whose 256 `explore_steps` are what None means now."""
 
     @classmethod
     def open_or_new(cls, path: Path) -> "SweepFolder":
@@ -47,9 +49,10 @@ class SweepFolder:
         content = read_manifest(path / MANIFEST, "sweep", FORMAT_VERSION)
         with reading(path / MANIFEST):
             runs = content["runs"]
+            discrete = {name for name, run in runs.items() if "action_size" not in run["settings"]}
             for run in runs.values():
                 run["settings"] = _completed(run["settings"])
-        return cls(path, runs)
+        return cls(path, runs, _discrete=discrete)
 
     def save(self) -> None:
         write_manifest(self.path / MANIFEST, "sweep", FORMAT_VERSION, {"runs": self.runs})
@@ -58,7 +61,7 @@ class SweepFolder:
         """The name of each cell's run: the one with its settings, or else one that it extends, or else a new one."""
         known = {fingerprint(run["settings"]): name for name, run in self.runs.items()}
         wanted = {fingerprint(cell.identity) for cell in cells}
-        spare = _SpareRuns({name: self.runs[name]["settings"] for key, name in known.items() if key not in wanted})
+        spare = _SpareRuns({name: self._as_asked(name) for key, name in known.items() if key not in wanted})
         taken = {name.lower(): name for name in self.runs}  # Some file systems ignore case.
         for cell in cells:
             if (key := fingerprint(cell.identity)) in known:
@@ -92,6 +95,11 @@ class SweepFolder:
         if self.runs[name].get("inputs") != self._stamp(cell):
             self.runs[name]["inputs"] = self._stamp(cell)
             self.save()
+
+    def _as_asked(self, name: str) -> dict[str, Any]:
+        settings = self.runs[name]["settings"]
+        default = settings["explore_steps"] == FIRST_DEFAULTS["explore_steps"] and "explore_steps=" not in name
+        return settings | {"explore_steps": None} if default and name in self._discrete else settings
 
     def _stamp(self, cell: Cell) -> str:
         """Sizes and times stand in for contents, which only a job has the time to read."""

@@ -10,13 +10,19 @@ from latent_actions.data import Trajectories
 from latent_actions.errors import InputError
 from latent_actions.identifiability.checks import Measurements, measure
 from latent_actions.identifiability.findings import Finding, findings_of
+from latent_actions.identifiability.fit import Fit, held_out_fit
 from latent_actions.identifiability.labelled import Comparison, compare
+from latent_actions.lapo.demonstrations import Labels
 from latent_actions.lapo.model import LAPO
 from latent_actions.training import threads_for
 
 UNKNOWABLE = (
     "Without labels it cannot be known which action a code stands for, whether two actions with the same effect "
     "share a code, whether a rare action is missing, or whether the codes follow something other than the agent."
+)
+UNCHECKED = (
+    "Recordings alone do not pin down actions of several numbers (Example 2), so there is nothing to check without "
+    "a few dozen known actions."
 )
 WIDTH = 110
 SHOWN_CODES = 24
@@ -27,16 +33,18 @@ class Diagnosis:
     """`print` it for the report in plain words.
 
     Attributes:
-        measurements: The numbers that need no labels.
-        comparison: The scores, the code-to-action table and the entanglement map, where actions are known.
+        measurements: The numbers that need no labels. They are about codes, so None for actions of several numbers.
+        comparison: The scores, the code-to-action table and the entanglement map, where Discrete actions are known.
+        fit: Where other actions are known, how well they are read.
     """
 
-    measurements: Measurements
+    measurements: Measurements | None
     comparison: Comparison | None = None
+    fit: Fit | None = None
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        return findings_of(self.measurements)
+        return findings_of(self.measurements) if self.measurements else ()
 
     @property
     def warnings(self) -> tuple[Finding, ...]:
@@ -45,11 +53,17 @@ class Diagnosis:
 
     @property
     def verdict(self) -> str:
+        if self.fit:
+            return " ".join(filter(None, [self.fit.statement, self.fit.advice]))
+        if self.measurements is None:
+            return UNCHECKED
         if self.warnings:
             return f"The codes may not be the actions: {len(self.warnings)} of {len(self.findings)} checks warn."
         return f"No check speaks against these {self.measurements.codes_in_use} codes being the actions."
 
     def __str__(self) -> str:
+        if self.measurements is None:
+            return textwrap.fill(self.verdict, WIDTH)
         lines = [self.verdict, ""]
         for finding in self.findings:
             mark = "WARNING" if finding.warning else "-" if finding.value is None else "ok"
@@ -74,7 +88,13 @@ def diagnose(model: LAPO | Trajectories, videos: Trajectories | None = None, **o
     actions = model.require_dynamics("diagnose")
     training, held_out = (actions.windows(part) for part in videos.without_actions().split(seed=model.seed))
     with model.trainer as trainer, threads_for(model.preprocessing):
-        return Diagnosis(measure(actions, trainer, training, held_out), compare(actions, trainer, videos))
+        measurements = None if actions.settings.action_size else measure(actions, trainer, training, held_out)
+        if not videos.labelled.any():
+            return Diagnosis(measurements)
+        if videos.actions.ndim == 1:
+            return Diagnosis(measurements, compare(actions, trainer, videos))
+        labels = Labels.of(videos, model.action_space, model.device)
+        return Diagnosis(measurements, fit=held_out_fit(trainer, actions, labels))
 
 
 def _describe(comparison: Comparison) -> list[str]:

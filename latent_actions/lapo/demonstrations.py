@@ -1,7 +1,7 @@
 """What the supervised parts learn from."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +14,8 @@ from latent_actions.data import Trajectories
 from latent_actions.data.trajectories import labels_of
 from latent_actions.nn.frames import Frames
 from latent_actions.spaces import ActionSpec, action_spec
+
+VALIDATE_EVERY = 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,14 @@ class Labels:
     def of(cls, data: Trajectories, action_space: spaces.Space | None, device: torch.device) -> "Labels":
         rows, known, space = labels_of(data, action_space)
         return cls(data, rows, torch.as_tensor(known, device=device), action_spec(space))
+
+    def __getitem__(self, chosen: np.ndarray) -> "Labels":
+        return replace(self, rows=self.rows[chosen], actions=self.actions[chosen])
+
+    def split(self) -> tuple["Labels", "Labels"]:
+        """Four fifths, and the fifth that stage 1 leaves out so that a score can be measured on it."""
+        held_out = np.arange(len(self.rows)) % VALIDATE_EVERY == VALIDATE_EVERY - 1
+        return self[~held_out], self[held_out]
 
     def warn_of_doubts(self) -> None:
         if doubt := self.spec.doubt(self.actions.cpu().numpy()):

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,13 @@ from latent_actions.lapo.decoders.base import Decoder
 from latent_actions.lapo.decoders.selection import better_than_table, decoder_class, fit_decoder
 from latent_actions.lapo.demonstrations import Labels
 from latent_actions.lapo.dynamics import DYNAMICS
-from latent_actions.lapo.dynamics.base import LatentActionModel
+from latent_actions.lapo.dynamics.base import Inference, LatentActionModel
 from latent_actions.lapo.dynamics.selection import learn_actions, model_class, require_enough
 from latent_actions.lapo.policies.base import Policy
 from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, network_for, states_of
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
+from latent_actions.spaces import action_spec
 from latent_actions.storage.files import PathLike, reading
 from latent_actions.storage.weights import load_module
 from latent_actions.training import Callback, Trainer, in_batches, resolve_device
@@ -89,30 +90,46 @@ class LAPO:
         """How observations become network inputs, as the recordings settled it."""
         return self.require_dynamics("preprocessing").preprocessing
 
-    def learn(self, videos: Trajectories, *, labelled: Trajectories | None = None, hold_out: bool = True) -> "LAPO":
+    def learn(
+        self,
+        videos: Trajectories,
+        *,
+        labelled: Trajectories | None = None,
+        action_space: spaces.Space | None = None,
+        hold_out: bool = True,
+    ) -> "LAPO":
         """Stages 1 and 2."""
-        return self.learn_actions(videos, labelled=labelled, hold_out=hold_out).learn_policy(videos, hold_out=hold_out)
+        self.learn_actions(videos, labelled=labelled, action_space=action_space, hold_out=hold_out)
+        return self.learn_policy(videos, hold_out=hold_out)
 
     @data_parallel()
     def learn_actions(
-        self, videos: Trajectories, *, labelled: Trajectories | None = None, hold_out: bool = True
+        self,
+        videos: Trajectories,
+        *,
+        labelled: Trajectories | None = None,
+        action_space: spaces.Space | None = None,
+        hold_out: bool = True,
     ) -> "LAPO":
         """Stage 1: the inverse and forward dynamics models. Discards any later stage, as its codes no longer apply.
 
         Args:
             videos: Any actions in them are not seen.
             labelled: Recordings with some known actions, for a dynamics model that `uses_labels`.
+            action_space: Only its kind and size are used, to choose the model. By default that of the data.
             hold_out: Leave out the tenth of `videos` on which `diagnose` measures, as `train` does.
         """
         require_enough(_checked(videos))
-        kind = model_class(videos.preprocessing, self.settings)
-        network_for(videos.preprocessing, self.settings, kind)  # One that does not suit is refused before any training.
-        if labelled is not None and not kind.uses_labels:
+        labels = None if labelled is None else Labels.of(_checked(labelled), action_space, self.device)
+        space = labels.spec.space if labels else videos.action_space if action_space is None else action_space
+        settings = self.settings.for_actions(None if space is None else action_spec(space))
+        kind = model_class(videos.preprocessing, settings)
+        network_for(videos.preprocessing, settings, kind)  # One that does not suit is refused before any training.
+        if labels and not kind.uses_labels:
             raise InputError(
                 f"The {DYNAMICS.name_of(kind)} dynamics model takes no labels; give them to learn_decoder."
             )
-        labels = None if labelled is None else Labels.of(_checked(labelled), None, self.device)
-        self.dynamics = learn_actions(self.trainer, self._training(videos, hold_out), self.settings, labels)
+        self.dynamics = learn_actions(self.trainer, self._training(videos, hold_out), settings, labels)
         self.latent_policy = self.actor = self.labeller = self.recordings = None
         return self
 
@@ -141,7 +158,8 @@ class LAPO:
             head: "code" is σ(â). "state" is σ(x, â), which copes with codes whose meaning depends on the state.
                 "features" keeps what the code loses: it is fitted on the inverse dynamics model's features, labels
                 `videos`, and clones those labels. It needs no stage 2, and starts from the latent policy if there is
-                one. "auto" is "code", unless "features" guesses left-out labels much better. Or a `Decoder`.
+                one. "auto" is "code", unless the actions are not Discrete or "features" guesses left-out labels much
+                better. Or a `Decoder`.
             finetune_policy: Then also clone the labels, which must be the demonstrator's, with a copy of the policy.
             videos: The recordings that "features" labels and clones. By default those of stage 2 or, in a model that
                 was loaded, all of `labelled`.
@@ -149,9 +167,9 @@ class LAPO:
         model, head = self.require_dynamics("learn_decoder"), DECODERS.name_of(head)
         model.preprocessing.require_shape(_checked(labelled).observation_shape, "This data")
         DECODERS.load(head)
-        kind = decoder_class(head, model.categorical)
-        policy = self.latent_policy if kind.conditions_on == "transition" else self.require_policy("learn_decoder")
         labels = Labels.of(labelled, action_space, self.device)
+        kind = decoder_class(head, model.categorical, labels.spec, len(labels.rows))
+        policy = self.latent_policy if kind.conditions_on == "transition" else self.require_policy("learn_decoder")
         labels.warn_of_doubts()
         videos = self.recordings if videos is None else _checked(videos)
         with self.trainer as trainer:
@@ -183,24 +201,30 @@ class LAPO:
         return self.require_dynamics("embed").inferred(_checked(videos), lambda found: found.features).cpu().numpy()
 
     def infer_actions(self, videos: Trajectories) -> np.ndarray:
-        """(len(videos),) the real action that most likely caused every transition, in episode order."""
+        """(len(videos), ...) the real action that most likely caused every transition, in episode order."""
         return self.require_actor("infer_actions").config.actions.to_env(self.codes_and_actions(videos)[1])
 
     def codes_and_actions(self, videos: Trajectories) -> tuple[np.ndarray, np.ndarray]:
         """`label` and `infer_actions` from one pass. The actions are in their stored form."""
         model, actor = self.require_dynamics("infer_actions"), self.require_actor("infer_actions")
         frames, states = model.windows(_checked(videos)), Frames(videos, actor.config.seen, self.device)
-        decoder, codes = self.labeller or actor.decoder, []
-        assert decoder is not None
+        codes = []
 
         def decode(rows: np.ndarray) -> Tensor:
-            found = model.read(frames, rows, features=decoder.conditions_on == "transition")
+            found = model.read(frames, rows, features=self.labeller is not None)
             codes.append(found.codes)
-            features = actor.policy.trunk(states.past(rows)) if decoder.conditions_on == "state" else found.features
-            return decoder.most_likely(features, found.latent)
+            return self.decode(found, states.past(rows))
 
         actions = in_batches(decode, frames.rows, frames.batch_size)
         return torch.cat(codes).cpu().numpy(), actions.cpu().numpy()
+
+    def decode(self, found: Inference, past: Tensor) -> Tensor:
+        """The stored form of the actions that stage 1 `found`, in states whose frames are `past`."""
+        actor = self.require_actor("infer_actions")
+        decoder = self.labeller or actor.decoder
+        assert decoder is not None
+        features = actor.policy.trunk(past) if decoder.conditions_on == "state" else found.features
+        return decoder.most_likely(features, found.latent)
 
     def predict(
         self,
@@ -217,7 +241,7 @@ class LAPO:
         model, policy = self.require_dynamics("save"), self.latent_policy
         config = {
             "seed": self.seed,
-            "settings": asdict(self.settings),
+            "settings": asdict(replace(self.settings, action_size=model.settings.action_size)),
             "preprocessing": asdict(model.preprocessing),
             "action_model": DYNAMICS.name_of(type(model)),
             "policy": policy is not None,

@@ -1,13 +1,16 @@
 """Everything that can be chosen about a LAPO model."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from latent_actions.errors import InputError, require_at_least, require_positive
 from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.policies import BACKBONES
 from latent_actions.registry import LOSSES
 from latent_actions.training.settings import TrainingSettings
+
+if TYPE_CHECKING:
+    from latent_actions.spaces import ActionSpec
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,8 +20,8 @@ class Settings(TrainingSettings):
     latent: Literal["categorical", "vq", "continuous"] = "categorical"
     """The kind of latent action: Problem (1)'s, the original LAPO's VQ-VAE, or an unquantised vector."""
     dynamics: str = "auto"
-    """Stage 1's model: mixture, sprite, layers, free-form, or your own as module:Class. auto: a categorical latent
-    gets mixture on vectors and sprite on images; all else gets free-form."""
+    """Stage 1's model: mixture, sprite, layers, free-form, joint, or your own as module:Class. auto: Discrete actions
+    get mixture on vectors and sprite on images, and other actions get joint."""
     n_codes: int = 16
     """The most codes to use; the number of actions need not be known. For vq, the size of each codebook."""
     beta: float = 0.01
@@ -26,7 +29,9 @@ class Settings(TrainingSettings):
     estimator: Literal["exact", "gumbel"] = "exact"
     """The expectation over codes: summed exactly, or one straight-through Gumbel-softmax sample."""
     latent_size: int = 8
-    """The width of a vq or continuous latent."""
+    """The width of a vq or continuous latent. That of joint is `action_size` wider."""
+    action_size: int | None = None
+    """How many numbers describe an action that is not Discrete. By default, what the action space says."""
     codebooks: int = 2
     """How many codebooks share a vq latent."""
     history: int = 1
@@ -61,6 +66,16 @@ class Settings(TrainingSettings):
         own = {name: getattr(self, f"policy_{name}") for name in ("history", "learning_rate", "batch_size", "width")}
         return replace(self, **{name: value for name, value in own.items() if value is not None})
 
+    def for_actions(self, actions: "ActionSpec | None") -> "Settings":
+        """With what these actions, if they are known, tell stage 1."""
+        if actions is None or actions.categorical:
+            return self
+        if self.action_size not in (None, actions.vector_size):
+            raise InputError(
+                f"action_size is {self.action_size} and {actions.space} takes {actions.vector_size}; leave it out."
+            )
+        return replace(self, action_size=actions.vector_size)
+
     def import_parts(self) -> None:
         """Only for settings that the user gave: stored ones must not be able to run code."""
         DYNAMICS.load(self.dynamics)
@@ -72,7 +87,7 @@ class Settings(TrainingSettings):
         object.__setattr__(self, "dynamics", DYNAMICS.name_of(self.dynamics))
         object.__setattr__(self, "network", BACKBONES.name_of(self.network))
         counts = ("latent_size", "codebooks", "history", "future", "restarts", "action_steps", "policy_steps")
-        sizes = ("width", "policy_history", "policy_width")
+        sizes = ("width", "action_size", "policy_history", "policy_width")
         require_at_least(1, **{name: getattr(self, name) for name in (*counts, *sizes)})
         require_at_least(2, n_codes=self.n_codes, policy_batch_size=self.policy_batch_size)
         require_at_least(0, beta=self.beta)

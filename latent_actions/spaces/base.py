@@ -148,6 +148,12 @@ class ActionSpec(ABC):
 
         return one_hot(actions, self.size).float()
 
+    def regression_loss(self, estimates: "Tensor", actions: "Tensor") -> "Tensor":
+        """Of estimates of `vectors`. It is robust, as a collision or a dead zone can hide the action altogether."""
+        from torch.nn.functional import smooth_l1_loss
+
+        return smooth_l1_loss(estimates, self.vectors(actions), beta=0.1)
+
     def outputs_near(self, vectors: "Tensor") -> "Tensor":
         """Normalised outputs for estimates of `vectors`."""
         return self.normalised(vectors.clamp(min=1e-6).log())

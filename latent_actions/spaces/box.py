@@ -123,6 +123,12 @@ class BoxActions(ActionSpec):
     def vectors(self, actions: "Tensor") -> "Tensor":
         return (actions - actions.new_tensor(self.centre)) / actions.new_tensor(self.half_range)
 
+    def regression_loss(self, estimates: "Tensor", actions: "Tensor") -> "Tensor":
+        """To go beyond a bound that the action is on is no error."""
+        targets = self.vectors(actions)
+        beyond = (targets.abs() > 1 - TOLERANCE) & ((estimates - targets) * targets > 0)
+        return super().regression_loss(estimates.where(~beyond, targets), actions)
+
     def nearest(self, vectors: "Tensor") -> "Tensor":
         return vectors.new_tensor(self.centre) + vectors.new_tensor(self.half_range) * vectors.clamp(-1, 1)
 

@@ -13,6 +13,9 @@ LEAST_SCALE = 0.02
 """A deterministic demonstrator's likelihood would otherwise have no maximum."""
 AT_BOUND = 1 - 1e-4
 MEAN_SHIFTS = 3
+BANDWIDTH = 0.3
+"""Ways of acting that are nearer to each other than about twice this count as one."""
+SCALE_WEIGHT = 0.02
 
 
 class ClippedMixture(Distribution):
@@ -38,10 +41,17 @@ class ClippedMixture(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         """In units of the half ranges."""
-        return (self.log_weights + self._log_densities(value).sum(-1)).logsumexp(-1)
+        return (self.log_weights + self._log_densities(value, self.means, self.scales)).logsumexp(-1)
 
     def cloning_loss(self, value: Tensor) -> Tensor:
-        return -self.log_prob(value)
+        """The means and weights are fitted as if every scale were `BANDWIDTH`, and the scales to what they leave.
+
+        The likelihood itself would spend the network on the states that are already easy, and excuse the rare and
+        hard ones with a wide scale. Those are where a robot falls.
+        """
+        joint = self.log_weights + self._log_densities(value, self.means, self.scales.new_tensor(BANDWIDTH))
+        spread = joint.detach().softmax(-1) * self._log_densities(value, self.means.detach(), self.scales)
+        return -joint.logsumexp(-1) - SCALE_WEIGHT * spread.sum(-1)
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
         with torch.no_grad():
@@ -55,21 +65,20 @@ class ClippedMixture(Distribution):
         """The u of the `mode`, before clipping: mean shift from the heaviest component, which joins those near it."""
         point = self.means.take_along_dim(self.log_weights.argmax(-1)[..., None, None], -2)
         for _ in range(MEAN_SHIFTS):
-            fit = -(((point - self.means) / self.scales).square() / 2 + self.scales.log()).sum(-1)
-            weights = (self.log_weights + fit).softmax(-1)[..., None] / self.scales.square()
-            point = (weights * self.means).sum(-2, keepdim=True) / weights.sum(-2, keepdim=True)
+            fit = -((point - self.means) / BANDWIDTH).square().sum(-1) / 2
+            point = (self.log_weights + fit).softmax(-1)[..., None, :] @ self.means
         return point[..., 0, :]
 
     @property
     def mode(self) -> Tensor:
         return self._in_bounds(self.peak)
 
-    def _log_densities(self, value: Tensor) -> Tensor:
-        """(..., D) → (..., K, D)."""
+    def _log_densities(self, value: Tensor, means: Tensor, scales: Tensor) -> Tensor:
+        """(..., D) → (..., K)."""
         u = ((value - self.centre) / self.half_range).unsqueeze(-2)
-        z = (u - self.means) / self.scales
-        inside = -z.square() / 2 - self.scales.log() - math.log(2 * math.pi) / 2
-        return torch.where(u.abs() < AT_BOUND, inside, log_ndtr(-z * u.sign()))
+        z = (u - means) / scales
+        inside = -z.square() / 2 - scales.log() - math.log(2 * math.pi) / 2
+        return torch.where(u.abs() < AT_BOUND, inside, log_ndtr(-z * u.sign())).sum(-1)
 
     def _in_bounds(self, u: Tensor) -> Tensor:
         return self.centre + self.half_range * u.clamp(-1, 1)

@@ -14,6 +14,8 @@ DECODERS: Registry[type["Decoder"]] = Registry(
         "mlp": f"{__name__}.mlp:MlpDecoder",
         "state": f"{__name__}.mlp:StateDecoder",
         "features": f"{__name__}.gaussian_process:GaussianProcessDecoder",
+        "kernel": f"{__name__}.regression:KernelDecoder",
+        "network": f"{__name__}.regression:NetworkDecoder",
     },
     reserved=("auto", "code"),
 )

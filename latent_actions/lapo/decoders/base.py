@@ -29,11 +29,11 @@ class Decoder(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, features: Tensor, latents: Tensor) -> Tensor:
-        """(B, F) and (B, M, L) → (B, M, spec.size) outputs for `spec.distribution`: normalised log-probabilities."""
+        """(B, F) and (B, M, L) → (B, M, spec.size) normalised outputs for `spec.distribution`: log-probabilities."""
 
     @abstractmethod
     def fit(self, trainer: Trainer, features: Tensor, latents: Tensor, actions: Tensor, power: float = 1) -> None:
-        """On (N, F), (N, L) and the (N,) labels. `power` is the inverse temperature of the policy before it."""
+        """On (N, F), (N, L) and the N labels. `power` is the inverse temperature of the policy before it."""
 
     def most_likely(self, features: Tensor, latent: Tensor) -> Tensor:
         """The action for one (B, L) latent each."""

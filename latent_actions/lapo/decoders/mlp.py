@@ -25,7 +25,7 @@ class MlpDecoder(Decoder):
 
     def forward(self, features: Tensor, latents: Tensor) -> Tensor:
         state = features[:, None].expand(-1, latents.shape[1], -1)
-        return self.layers(torch.cat([self.standardise(latents), state], 2)).log_softmax(2)
+        return self.spec.normalised(self.layers(torch.cat([self.standardise(latents), state], 2)))
 
     def fit(self, trainer: Trainer, features: Tensor, latents: Tensor, actions: Tensor, power: float = 1) -> None:
         self.standardise.fit(latents)
@@ -34,12 +34,13 @@ class MlpDecoder(Decoder):
     def refit(
         self, trainer: Trainer, features: Tensor, latents: Tensor, actions: Tensor, schedule: Schedule = REFITTING
     ) -> None:
-        shown = F.one_hot(actions, self.spec.size).float()
-        targets = F.normalize(shown + RESERVE * F.normalize((shown.sum(0) == 0).float(), p=1, dim=0), p=1, dim=1)
+        targets = _with_reserve(self.spec.vectors(actions)) if self.spec.categorical else None
 
         def loss(rows: np.ndarray) -> dict[str, Tensor]:
-            logits = self(features[rows], latents[rows, None])[:, 0]
-            return {"loss": F.cross_entropy(logits, targets[rows], label_smoothing=RESERVE)}
+            outputs = self(features[rows], latents[rows, None])[:, 0]
+            if targets is None:
+                return {"loss": self.spec.loss(outputs, actions[rows])}
+            return {"loss": F.cross_entropy(outputs, targets[rows], label_smoothing=RESERVE)}
 
         trainer.fit("decoder", self, loss, np.arange(len(actions)), schedule)
 
@@ -48,3 +49,7 @@ class StateDecoder(MlpDecoder):
     """σ(a | x, â), which copes with codes whose meaning depends on the state."""
 
     conditions_on = "state"
+
+
+def _with_reserve(shown: Tensor) -> Tensor:
+    return F.normalize(shown + RESERVE * F.normalize((shown.sum(0) == 0).float(), p=1, dim=0), p=1, dim=1)

@@ -8,18 +8,22 @@ from latent_actions.errors import InputError
 from latent_actions.lapo.decoders import DECODERS
 from latent_actions.lapo.decoders.base import Decoder
 from latent_actions.lapo.decoders.gaussian_process import GaussianProcessDecoder
+from latent_actions.lapo.decoders.regression import SUPPORT
 from latent_actions.lapo.demonstrations import Labels
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.policies.base import Policy
 from latent_actions.nn.frames import Frames
+from latent_actions.spaces import ActionSpec
 from latent_actions.training import Trainer, in_batches
 
 FEWEST_TO_COMPARE, MUCH_BETTER = 64, 0.15
 """Cloning again is slow, and a few labels tell two accuracies apart only roughly."""
 
 
-def decoder_class(head: str, categorical: bool) -> type[Decoder]:
-    """For "auto", the one that `better_than_table` may then beat."""
+def decoder_class(head: str, categorical: bool, actions: ActionSpec | None = None, labels: int = 0) -> type[Decoder]:
+    """For "auto" and Discrete `actions`, the one that `better_than_table` may then beat."""
+    if actions and not actions.categorical and head in ("auto", "features"):
+        head = "kernel" if labels <= SUPPORT else "network"
     kind = DECODERS[("table" if categorical else "mlp") if head in DECODERS.reserved else head]
     if kind.needs_codes and not categorical:
         raise InputError(f"The {head} decoder needs a categorical latent; use the decoder 'auto'.")
@@ -44,7 +48,7 @@ def fit_decoder(
 
 def better_than_table(trainer: Trainer, model: LatentActionModel, labels: Labels) -> Decoder | None:
     """A decoder on the features, if leave-one-out cross-validation finds it much better than a table of the codes."""
-    if not model.categorical or len(labels.rows) < FEWEST_TO_COMPARE:
+    if not (model.categorical and labels.spec.categorical) or len(labels.rows) < FEWEST_TO_COMPARE:
         return None
     features, latents = _features_and_latents(model, labels)
     actions = F.one_hot(labels.actions, labels.spec.size).float()

@@ -14,7 +14,7 @@ PRIOR_STEPS = 4.0
 
 
 class TableDecoder(Decoder):
-    """σ(a | â) for a categorical latent: a row of probabilities for each code."""
+    """σ(a | â) for a categorical latent: a row of probabilities for each code, or else its mean action."""
 
     needs_codes = True
 
@@ -23,10 +23,15 @@ class TableDecoder(Decoder):
         self.logits = nn.Parameter(torch.zeros(latent_size, spec.size))
 
     def forward(self, features: Tensor, latents: Tensor) -> Tensor:
-        return latents @ self.logits.log_softmax(1)
+        return latents @ self.spec.normalised(self.logits)
 
     @torch.no_grad()
     def fit(self, trainer: Trainer, features: Tensor, latents: Tensor, actions: Tensor, power: float = 1) -> None:
+        if not self.spec.categorical:
+            vectors = self.spec.vectors(actions)
+            means = (latents.T @ vectors + PSEUDO_COUNT * vectors.mean(0)) / (latents.sum(0)[:, None] + PSEUDO_COUNT)
+            self.logits.copy_(self.spec.outputs_near(means))
+            return
         counts = latents.T @ F.one_hot(actions, self.logits.shape[1]).float()
         unseen = (counts.sum(0) == 0).float()
         # By elimination, a code that no label fell on most likely stands for an action that no label shows.
@@ -43,6 +48,8 @@ class TableDecoder(Decoder):
 
         Counting, as `fit` does, would give every code to the actions that the agent happens to take most.
         """
+        if not self.spec.categorical:
+            return
         counts = latents.T @ F.one_hot(actions, self.logits.shape[1]).float()
         reliability = (counts + PRIOR_STEPS * latents.mean(0)[:, None] + 1e-3) / (counts.sum(0) + PRIOR_STEPS)
         unseen = counts.sum(1, keepdim=True) < PRIOR_STEPS

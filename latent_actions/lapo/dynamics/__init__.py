@@ -16,6 +16,7 @@ DYNAMICS: Registry[type["LatentActionModel"]] = Registry(
         "free-form": f"{__name__}.free_form.model:FreeFormModel",
         "vq": f"{__name__}.free_form.vq_vae:VQVAEModel",
         "continuous": f"{__name__}.free_form.continuous:ContinuousModel",
+        "joint": f"{__name__}.free_form.joint:JointModel",
         "published": f"{__name__}.free_form.published:PublishedModel",
     },
     reserved=("auto",),

@@ -17,7 +17,7 @@ from latent_actions.training import Trainer
 VALIDATION_SHARE, VALIDATION_ROWS = 0.05, 5000
 FEWEST_TRANSITIONS = 32
 PICTURED = 6
-PREFERRED = ("mixture", "sprite", "free-form")
+PREFERRED = ("joint", "mixture", "sprite", "free-form")
 """What "auto" tries, in order: it takes the first that suits the observations."""
 
 
