@@ -14,12 +14,8 @@ def verdict(subject: Subject) -> Html:
     if results and results["decoded"].exceeds(latest(results)):
         remarks.append(tag("p.warning", f"Fine-tuning lowered the return, from {number(results['decoded'].mean)}."))
     if diagnosis := subject.diagnosis:
-        remarks.append(
-            tag(
-                "p.warning" if diagnosis.warnings or (diagnosis.fit and diagnosis.fit.advice) else "p",
-                diagnosis.verdict,
-            )
-        )
+        warns = diagnosis.warnings or (diagnosis.fit and diagnosis.fit.advice)
+        remarks.append(tag("p.warning" if warns else "p", diagnosis.verdict))
     listed = (tag("div", tag("dt", name), tag("dd", value)) for name, value in facts(subject).items())
     return joined(tag("p.verdict", sentence(subject)), remarks, tag("dl", listed))
 

@@ -37,7 +37,7 @@ class SweepFolder:
     _stamps: dict[Path, str] = field(default_factory=dict)
     _numbers: dict[str, int] = field(default_factory=dict)
     _discrete: set[str] = field(default_factory=set)
-    """The runs from before other actions were possible, whose 256 `explore_steps` are what None means now."""
+    """The runs from before other actions were possible."""
 
     @classmethod
     def open_or_new(cls, path: Path) -> "SweepFolder":
@@ -84,7 +84,9 @@ class SweepFolder:
         except InputError:
             return None
         settings = run.to_store(cell.settings)
-        found = _completed(flattened(run.settings))
+        found = _completed(stored := flattened(run.settings))
+        if "action_size" not in stored and cell.settings.explore_steps is None:
+            found = _with_open_default(found)
         same = all(found[key] == value for key, value in cell.identity.items() if key not in cell.inputs)
         measured = not (cell.settings.env and "decoder" in planned(settings)) or run.evaluated_as(settings)
         current = self.runs[name].get("inputs") == self._stamp(cell)
@@ -98,8 +100,7 @@ class SweepFolder:
 
     def _as_asked(self, name: str) -> dict[str, Any]:
         settings = self.runs[name]["settings"]
-        default = settings["explore_steps"] == FIRST_DEFAULTS["explore_steps"] and "explore_steps=" not in name
-        return settings | {"explore_steps": None} if default and name in self._discrete else settings
+        return _with_open_default(settings) if name in self._discrete and "explore_steps=" not in name else settings
 
     def _stamp(self, cell: Cell) -> str:
         """Sizes and times stand in for contents, which only a job has the time to read."""
@@ -149,6 +150,12 @@ class _SpareRuns:
 
 def _completed(stored: dict[str, Any]) -> dict[str, Any]:
     return {name: stored.get(name, FIRST_DEFAULTS.get(short_name(name))) for name in schema()}
+
+
+def _with_open_default(settings: dict[str, Any]) -> dict[str, Any]:
+    """For Discrete actions, the `explore_steps` that None stands for were once the default itself."""
+    first = settings["explore_steps"] == FIRST_DEFAULTS["explore_steps"]
+    return settings | {"explore_steps": None} if first else settings
 
 
 def _lineage(settings: dict[str, Any], kept: tuple[str, ...]) -> str:
