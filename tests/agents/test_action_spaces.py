@@ -32,7 +32,7 @@ class Homing(gym.Env):
         self.centre, self.reach = {"box": ([1, 0], [1, 5]), "multi-discrete": (0, 1), "multi-binary": (0.5, 0.5)}[kind]
 
     def reset(self, *, seed=None, options=None):
-        super().reset(seed=training_seed)
+        super().reset(seed=seed)
         self.position, self.steps = self.np_random.uniform(-1, 1, 2), 0
         return self.position.astype(np.float32), {}
 
@@ -48,7 +48,7 @@ class Homing(gym.Env):
 
 
 def normalised_return(model, env):
-    agent, random, expert = (evaluate(player, env, 10, deterministic=True).mean for player in (model, None, env))
+    agent, random, expert = (evaluate(player, env, 10, deterministic=True).mean for player in (model, "random", env))
     return (agent - random) / (expert - random)
 
 
