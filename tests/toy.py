@@ -18,7 +18,7 @@ def shrink(patch=setattr):
     patch(Trainer, "scheduled", _capped)
     patch(search, "ROUNDS", 2)
     patch(presets, "ROLLOUT", ROLLOUT)
-    patch(presets, "OFF_POLICY_WARMUP", ROLLOUT)
+    patch(presets, "WARMUP", ROLLOUT)
     patch(os, "fsync", lambda _: None)  # Only a power cut could tell, and a run has 150 of them.
 
 

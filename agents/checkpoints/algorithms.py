@@ -13,8 +13,8 @@ from latent_actions.agents.checkpoints.archive import Archive
 from latent_actions.agents.checkpoints.checkpoint import statistics_of
 from latent_actions.agents.checkpoints.files import CheckpointFiles
 from latent_actions.agents.sb3.algorithms import ALGORITHMS
-from latent_actions.agents.sb3.off_policy import WarmStart, warm_started
 from latent_actions.agents.sb3.ppo import LatentPPO
+from latent_actions.agents.sb3.warm_start import WarmStart, warm_started
 from latent_actions.storage.files import reading
 
 SETTINGS: dict[type[BaseAlgorithm], set[str]] = {
@@ -46,7 +46,7 @@ def load_algorithm(
 ) -> BaseAlgorithm:
     """Without `env` it holds the statistics beside it, for `evaluate`, and allocates no replay buffer."""
     archive = Archive(files.archive)
-    statistics, lacks = (None, False) if issubclass(algorithm, LatentPPO | WarmStart) else statistics_of(files, archive)
+    statistics, lacks = (None, False) if issubclass(algorithm, WarmStart) else statistics_of(files, archive)
     if env is not None:
         agent = algorithm.load(files.archive, env, device)
     else:

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from latent_actions.agents.actors import actor_of
 from latent_actions.agents.runs.settings import RunSettings
-from latent_actions.agents.sb3.checkpoints import Agent, save_agent
-from latent_actions.agents.sb3.ppo import LatentPPO
-from latent_actions.agents.sb3.presets import off_policy_settings, ppo_settings, preset_for
+from latent_actions.agents.sb3.checkpoints import save_agent
+from latent_actions.agents.sb3.presets import ppo_settings, preset_for, warm_start_settings
+from latent_actions.agents.sb3.warm_start import WarmStart
 from latent_actions.agents.wrappers.procgen import batched_game
 from latent_actions.lapo.actor import ActorConfig
 from latent_actions.runtime.interrupts import stop_deferred, stop_requested
@@ -34,14 +35,15 @@ def copies_for(actor: ActorConfig, env: str) -> int:
 def rollout_size(actor: ActorConfig, env: str, settings: RunSettings) -> int:
     copies = copies_for(actor, env)
     if settings.algorithm != "ppo":
-        return copies * off_policy_settings(settings.algorithm, copies)["train_freq"]
+        own = warm_start_settings(settings.algorithm, copies)
+        return copies * own.get("train_freq", own["n_steps"])
     return copies * ppo_settings(preset_for(actor.network, settings.ppo_preset), copies)["n_steps"]
 
 
 class _FinetuningCallback(BaseCallback):
     """Shows progress, saves between updates, and ends a rollout early when asked to stop."""
 
-    model: Agent
+    model: WarmStart
 
     def __init__(self, advance: Callable[[int], None], steps: int) -> None:
         super().__init__()
@@ -75,9 +77,9 @@ class _FinetuningCallback(BaseCallback):
             self.saved = self.learned_from
 
 
-def finetune(agent: Agent, steps: int, log_dir: Path | None, progress: bool) -> None:
+def finetune(agent: WarmStart, steps: int, log_dir: Path | None, progress: bool) -> None:
     """Go on until the agent has taken `steps` steps in all, rounded up to a whole rollout."""
-    rollout = agent.n_envs * (agent.n_steps if isinstance(agent, LatentPPO) else agent.train_freq.frequency)  # type: ignore[union-attr]
+    rollout = agent.n_envs * (agent.n_steps if isinstance(agent, OnPolicyAlgorithm) else agent.train_freq.frequency)  # type: ignore[union-attr]
     remaining = -((agent.num_timesteps - steps) // rollout) * rollout
     if remaining <= 0:
         return

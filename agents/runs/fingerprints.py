@@ -9,7 +9,7 @@ from latent_actions.agents.methods.exploration import steps_to_explore
 from latent_actions.agents.runs.recording import resolved_recording
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.agents.sb3.algorithms import ALGORITHMS
-from latent_actions.agents.sb3.presets import off_policy_settings, ppo_options, ppo_settings
+from latent_actions.agents.sb3.presets import ppo_options, ppo_settings, warm_start_settings
 from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.data.trajectories import digest
 from latent_actions.lapo.decoders.selection import decoder_class
@@ -78,7 +78,7 @@ def _algorithm(s: RunSettings, network: str, actions: ActionSpec | None) -> dict
     ALGORITHMS[s.algorithm].algorithm()
     if actions:
         ALGORITHMS[s.algorithm].require_takes(actions.space)
-    return {"algorithm": s.algorithm, s.algorithm: off_policy_settings(s.algorithm, 1)}
+    return {"algorithm": s.algorithm, s.algorithm: warm_start_settings(s.algorithm, 1)}
 
 
 def resolved_given(given: Trajectories, seed: int) -> dict[str, Any]:

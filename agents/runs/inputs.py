@@ -79,6 +79,8 @@ def spaces_of(
     if settings.env is not None:
         with closing(make_env(settings.env, settings.env_kwargs)) as env:
             sample, space = given or collect(env, 1, epsilon=1), env.action_space
+            if settings.algorithm == "maskable-ppo" and not env.has_wrapper_attr("action_masks"):
+                raise InputError(f"MaskablePPO needs an `action_masks` method, which {settings.env} lacks; use ppo.")
     assert sample is not None
     if space is None and (known := training_labels(settings, sample.split(seed=settings.seed)[0], labelled)):
         space = labels_of(known, None)[2]

@@ -28,7 +28,7 @@ def load_agent(run: PathLike, env: GymEnv | str | None = None, *, device: str = 
     """The latest agent of a run folder, fine-tuned or else decoded, without unpickling anything.
 
     Given a Stable-Baselines3 checkpoint or an RL Zoo folder instead, load that. It is unpickled, so it must be one
-    that you trust. PPO, A2C, DQN and our off-policy agents come whole, and take `env` to go on training. Of any other
+    that you trust. PPO, A2C, DQN and our own agents come whole, and take `env` to go on training. Of any other
     algorithm, a file from the time of Gym, or a Zoo folder without `env`, only the policy is loaded, which has
     `predict` and which `evaluate` and `collect` take.
     """

@@ -36,7 +36,9 @@ def measure_returns(stages: Stages, random_play: Evaluation) -> None:
     for name, stage in STAGE_OF.items():
         if stage in folder.stages:
             with closing(stages.make_env()) as env:
-                agent = read_agent(folder.path / AGENTS[stage], env, device=agent_device(stages.device))
+                agent = read_agent(
+                    folder.path / AGENTS[stage], env, folder.algorithm, device=agent_device(stages.device)
+                )
                 returns[name] = played(agent, settings, greedy).summary() | {"deterministic": greedy}
     folder.metrics["returns"] = returns
     folder.save()

@@ -42,6 +42,7 @@ class Family:
 
 ALGORITHMS = {
     "ppo": Family("stable_baselines3", "PPO", "policy:LatentPolicy"),
+    "a2c": Family("stable_baselines3", "A2C", "policy:LatentPolicy"),
     "sac": Family("stable_baselines3", "SAC", "residual:ResidualPolicy", (spaces.Box,)),
     "td3": Family("stable_baselines3", "TD3", "residual:DeterministicResidualPolicy", (spaces.Box,)),
     "dqn": Family("stable_baselines3", "DQN", "q_policy:QPolicy", (spaces.Discrete,)),
@@ -58,7 +59,7 @@ WHY_NOT = {
 
 
 def name_of(algorithm: type[BaseAlgorithm]) -> str:
-    """Its key in `ALGORITHMS`. A2C, TRPO and any other that takes PPO's policies count as "ppo"."""
+    """Its key in `ALGORITHMS`. TRPO and any other that takes PPO's policies count as "ppo"."""
     ancestors = {(kind.__module__.partition(".")[0], kind.__name__) for kind in algorithm.__mro__}
     if ("sb3_contrib", "RecurrentPPO") in ancestors:
         raise InputError("RecurrentPPO needs a recurrent policy; use PPO, with a model whose `history` is above 1.")
@@ -68,7 +69,7 @@ def name_of(algorithm: type[BaseAlgorithm]) -> str:
     if issubclass(algorithm, OnPolicyAlgorithm):
         return "ppo"
     known = ", ".join(family.title for family in ALGORITHMS.values())
-    raise InputError(f"{algorithm.__name__} needs a kind of policy of its own; use A2C, TRPO or one of {known}.")
+    raise InputError(f"{algorithm.__name__} needs a kind of policy of its own; use TRPO or one of {known}.")
 
 
 def policy_options(policy: type, given: Mapping[str, Any], use_sde: bool) -> dict[str, Any]:

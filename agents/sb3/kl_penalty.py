@@ -1,20 +1,22 @@
-"""A KL penalty for leaving the cloned policy, added to PPO's loss from outside it."""
+"""A KL penalty for leaving the cloned policy, added to an on-policy algorithm's loss from outside it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from stable_baselines3.common.distributions import kl_divergence
 from torch import Tensor, nn
 
 from latent_actions.agents.sb3.distributions import distribution_for
-from latent_actions.agents.sb3.policy import ActorCritic
 from latent_actions.spaces import ActionSpec
+
+if TYPE_CHECKING:
+    from latent_actions.agents.sb3.policy import ActorCritic
 
 
 @contextmanager
-def kl_penalty(networks: ActorCritic, cloned: Callable[[Any], Tensor], coefficient: float) -> Iterator[list[Tensor]]:
+def kl_penalty(networks: "ActorCritic", cloned: Callable[[Any], Tensor], coefficient: float) -> Iterator[list[Tensor]]:
     """Add `coefficient` · the batch's mean KL(cloned ‖ networks) to any loss on the logits, and list those means.
 
     `cloned` gives the logits for what `networks` is given.

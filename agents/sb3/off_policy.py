@@ -1,6 +1,5 @@
 """Starting any off-policy algorithm from a decoded policy, without losing that."""
 
-from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,10 +11,9 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.save_util import recursive_getattr
 from stable_baselines3.common.utils import obs_as_tensor
 
-from latent_actions.agents.sb3.algorithms import name_of, takes
+from latent_actions.agents.sb3.algorithms import name_of
 from latent_actions.agents.sb3.frozen_clone import FrozenClonePolicy
 from latent_actions.agents.sb3.normalising import pass_observations_through
-from latent_actions.agents.sb3.presets import off_policy_settings, settings_for_spaces
 from latent_actions.errors import require_at_least
 from latent_actions.nn.layers import without_gradients
 from latent_actions.storage.weights import load_optimizer, optimizer_tensors, prefixed, take_prefixed
@@ -25,7 +23,7 @@ SCALING_STEPS = 4096
 STORED_COUNTERS = {"num_timesteps": "num_timesteps", "steps_seen": "_steps_seen", "n_updates": "_n_updates"}
 
 
-class WarmStart(OffPolicyAlgorithm):
+class OffPolicyWarmStart(OffPolicyAlgorithm):
     """Goes before an algorithm's class, whose policy is a `FrozenClonePolicy`. It takes no uniformly random steps.
 
     Args:
@@ -152,22 +150,3 @@ class WarmStart(OffPolicyAlgorithm):
             {name: recursive_getattr(self, name) for name in names} for names in self._get_torch_save_params()
         )
         return {name: part for name, part in stateful.items() if isinstance(part, torch.optim.Optimizer)}, variables
-
-
-@cache
-def warm_started(algorithm: type[OffPolicyAlgorithm]) -> Any:
-    """A subclass of the same name, so that logs and messages are as usual."""
-    if issubclass(algorithm, WarmStart):
-        return algorithm
-    return type(algorithm.__name__, (WarmStart, algorithm), {"__module__": __name__})
-
-
-def with_defaults(algorithm: type[OffPolicyAlgorithm], policy: type, env: Any, given: dict[str, Any]) -> Any:
-    """The `warm_started` algorithm, with our settings where none are `given`."""
-    name, kind = name_of(algorithm), warm_started(algorithm)
-    defaults = off_policy_settings(name, getattr(env, "num_envs", 1))
-    defaults |= settings_for_spaces(name, env.observation_space, spaces.flatdim(env.action_space))
-    if given.get("replay_buffer_class"):
-        defaults["n_steps"] = 1
-    settings = {key: value for key, value in defaults.items() if takes(kind, key)} | given
-    return kind(policy, env, **settings | {"policy_kwargs": defaults.get("policy_kwargs", {}) | given["policy_kwargs"]})

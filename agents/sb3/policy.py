@@ -8,7 +8,6 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.distributions import Distribution
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
@@ -20,7 +19,7 @@ from latent_actions.agents.sb3.algorithms import ALGORITHMS, name_of, policy_opt
 from latent_actions.agents.sb3.distributions import distribution_for, sharpened
 from latent_actions.agents.sb3.extractor import FramesExtractor
 from latent_actions.agents.sb3.normalising import pass_observations_through
-from latent_actions.agents.sb3.off_policy import with_defaults
+from latent_actions.agents.sb3.warm_start import wants_warm_start, with_defaults
 from latent_actions.agents.wrappers.adapters import require_same_actions, training_env
 from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor, ActorConfig
@@ -158,8 +157,8 @@ class LatentPolicy(ActorCriticPolicy):
     ) -> Algorithm:
         """Build an `algorithm`, such as PPO, A2C, SAC, TD3 or DQN, that starts from a copy of the decoded `model`.
 
-        An off-policy one comes as a subclass, with defaults that suit a good start. It also takes
-        `critic_warmup_steps`, `kl_coef` and `kl_decay_steps`.
+        It comes as a subclass that also takes `critic_warmup_steps`, `kl_coef` and `kl_decay_steps`, with defaults that
+        suit a good start. PPO and A2C do so only if given one of the three, and TRPO never.
 
         Args:
             env_kwargs, n_envs: The settings of an `env` that is given by name, and how many copies of it to make.
@@ -167,12 +166,12 @@ class LatentPolicy(ActorCriticPolicy):
         name, actor = name_of(algorithm), actor_of(model)
         family = ALGORITHMS[name]
         family.require_takes(actor.config.actions.stored_space)
-        policy = cls if name == "ppo" else family.policy_class()
+        policy = cls if name in ("ppo", "a2c") else family.policy_class()
         options = policy_options(policy, kwargs.pop("policy_kwargs", None) or {}, kwargs.get("use_sde", False))
         pass_observations_through(env)
         made = training_env(actor, env, env_kwargs, n_envs)
         kwargs["policy_kwargs"] = options | {"config": actor.config.to_json()}
-        if issubclass(algorithm, OffPolicyAlgorithm):
+        if wants_warm_start(algorithm, kwargs):
             agent = with_defaults(algorithm, policy, made, kwargs)
         else:
             agent = algorithm(policy, made, **kwargs)

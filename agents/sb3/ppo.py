@@ -1,8 +1,8 @@
 """PPO that starts from a decoded policy and does not lose it."""
 
 import copy
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,18 +17,14 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_no
 from latent_actions.agents.actors import actor_of, model_of
 from latent_actions.agents.sb3.distributions import log_probabilities
 from latent_actions.agents.sb3.feature_cache import FeatureCache
-from latent_actions.agents.sb3.kl_penalty import kl_penalty
-from latent_actions.agents.sb3.normalising import pass_observations_through
+from latent_actions.agents.sb3.on_policy import OnPolicyWarmStart
 from latent_actions.agents.sb3.policy import ActorCritic, LatentPolicy
 from latent_actions.agents.sb3.presets import ROLLOUT, ppo_settings, preset_for
 from latent_actions.agents.sb3.refitting import own_steps
 from latent_actions.errors import require_at_least
 from latent_actions.lapo.dynamics.base import LatentActionModel
-from latent_actions.nn.layers import without_gradients
 from latent_actions.storage.resuming import checkpointing
-from latent_actions.storage.weights import load_optimizer, optimizer_tensors, prefixed, take_prefixed
 from latent_actions.training import Trainer
-from latent_actions.training.divergence import diverged, is_sound
 
 CRITIC_RATE, SHARPENING_RATE = 3.0, 20.0
 """As multiples of the learning rate."""
@@ -36,20 +32,13 @@ LEAST_LR_SCALE = 0.02
 CONFIRMED, DOUBTED = 1.75, 0.75
 OLD_NAMES = {"pull": "kl_coef", "pull_steps": "kl_decay_steps", "_boldness": "_lr_scale"}
 """Programs and checkpoints may still use these."""
-STORED_COUNTERS = {
-    "num_timesteps": "num_timesteps",
-    "critic_steps": "_critic_steps",
-    "boldness": "_lr_scale",
-    "n_updates": "_n_updates",
-}
-STORED_NETWORKS = {"before_update": "_before_update", "cloned": "_cloned"}
 
 
 def _alias(name: str) -> property:
     return property(lambda self: getattr(self, name), lambda self, value: setattr(self, name, value))
 
 
-class LatentPPO(PPO):
+class LatentPPO(OnPolicyWarmStart, PPO):
     """A PPO for `LatentPolicy`, which changes a good policy only as fast as the evidence warrants.
 
     Args:
@@ -65,7 +54,8 @@ class LatentPPO(PPO):
             `from_pretrained` takes from a `LAPO` or a run folder.
     """
 
-    policy: LatentPolicy
+    stored_counters = OnPolicyWarmStart.stored_counters | {"boldness": "_lr_scale"}
+    stored_networks = OnPolicyWarmStart.stored_networks | {"before_update": "_before_update"}
     pull, pull_steps = _alias("kl_coef"), _alias("kl_decay_steps")
 
     def __init__(
@@ -80,19 +70,17 @@ class LatentPPO(PPO):
         **kwargs: Any,
     ) -> None:
         kl_coef, kl_decay_steps = kwargs.pop("pull", kl_coef), kwargs.pop("pull_steps", kl_decay_steps)
-        require_at_least(0, kl_coef=kl_coef, refit_steps=refit_steps)
-        require_at_least(1, kl_decay_steps=kl_decay_steps)
-        self.normalise_rewards, self.refit_steps = normalise_rewards, refit_steps
-        self.kl_coef, self.kl_decay_steps = kl_coef, kl_decay_steps
-        self.critic_warmup_steps, self.cautious = critic_warmup_steps, cautious
-        self._critic_steps, self._lr_scale = 0, LEAST_LR_SCALE
+        require_at_least(0, refit_steps=refit_steps)
+        self.cautious, self.normalise_rewards, self.refit_steps = cautious, normalise_rewards, refit_steps
+        self._lr_scale = LEAST_LR_SCALE
         self._before_update: ActorCritic | None = None
-        self._cloned: ActorCritic | None = None
         self._inverse_model: LatentActionModel | None = None
         self._cache: FeatureCache | None = None
         self._returns_seen = RunningMeanStd()
         self._normaliser: VecNormalize | None = None
-        super().__init__(*args, **kwargs)
+        super().__init__(
+            *args, critic_warmup_steps=critic_warmup_steps, kl_coef=kl_coef, kl_decay_steps=kl_decay_steps, **kwargs
+        )
 
     @classmethod
     def from_pretrained(
@@ -127,27 +115,13 @@ class LatentPPO(PPO):
             self._inverse_model = copy.deepcopy(model.require_dynamics("refit_steps")).to(self.device)
 
     def training_state(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
-        """The networks, and all else that the next update depends on, as JSON and tensors."""
-        counters = {key: getattr(self, name) for key, name in STORED_COUNTERS.items()}
+        counters, tensors = super().training_state()
         if self.normalise_rewards:
             counters["returns_seen"] = {name: float(value) for name, value in vars(self._returns_seen).items()}
-        tensors = self.policy.mlp_extractor.state_dict() | prefixed(
-            "optimizer", optimizer_tensors(self.policy.optimizer)
-        )
-        for key, name in STORED_NETWORKS.items():
-            if networks := getattr(self, name):
-                tensors |= prefixed(key, networks.state_dict())
         return counters, tensors
 
     def load_training_state(self, counters: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
-        load_optimizer(self.policy.optimizer, take_prefixed("optimizer", tensors))
-        for key, name in STORED_NETWORKS.items():
-            if earlier := take_prefixed(key, tensors):
-                setattr(self, name, copy.deepcopy(self.policy.mlp_extractor))
-                getattr(self, name).load_state_dict(earlier)
-        self.policy.mlp_extractor.load_state_dict(tensors)
-        for key in STORED_COUNTERS.keys() & counters.keys():
-            setattr(self, STORED_COUNTERS[key], counters[key])
+        super().load_training_state(counters, tensors)
         for name, value in counters.get("returns_seen", {}).items():
             setattr(self._returns_seen, name, np.float64(value))
 
@@ -155,10 +129,6 @@ class LatentPPO(PPO):
         for old in OLD_NAMES.keys() & vars(self).keys():  # `load` has just put a checkpoint's attributes there.
             setattr(self, OLD_NAMES[old], vars(self).pop(old))
         super()._setup_model()
-
-    def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
-        pass_observations_through(self.env)
-        return super()._setup_learn(*args, **kwargs)
 
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
@@ -168,14 +138,16 @@ class LatentPPO(PPO):
             return super().collect_rollouts(self._normalised(env), callback, rollout_buffer, n_rollout_steps)
 
     def train(self) -> None:
-        buffer, own, cache, self._cache = self.rollout_buffer, None, self._cache, None
+        buffer, own, cache = self.rollout_buffer, None, self._cache
         if self._inverse_model and self._critic_steps < self.refit_steps:
             own = own_steps(self.policy, self._inverse_model, buffer, cache.features if cache else None)
         try:
             with cache.replaying() if cache else nullcontext(buffer) as self.rollout_buffer:
-                self._update(cache)
+                if self.cautious and self._critic_steps >= 2 * self.critic_warmup_steps:
+                    self._adapt_lr_scale()
+                super().train()
         finally:
-            self.rollout_buffer = buffer
+            self.rollout_buffer, self._cache = buffer, None
         # Only now, so that the policy that was updated is the one that acted.
         for networks in (self.policy.mlp_extractor, self._cloned):
             if own and networks and networks.actor.decoder:
@@ -192,27 +164,13 @@ class LatentPPO(PPO):
         self._normaliser.ret_rms = self._returns_seen
         return self._normaliser
 
-    def _update(self, cache: FeatureCache | None) -> None:
-        networks, returns = self.policy.mlp_extractor, self.rollout_buffer.returns
-        if self._critic_steps == 0 and self.critic_warmup_steps:
-            networks.value_mean.fill_(float(returns.mean()))
-            networks.value_scale.fill_(float(returns.std()) or 1.0)
-        actor, _, sharpening = (group["params"] for group in self.policy.optimizer.param_groups)
-        held = []
-        if self._critic_steps < self.critic_warmup_steps:
-            held = actor + sharpening
-        elif self.cautious and self._critic_steps < 2 * self.critic_warmup_steps:
-            held = actor
-        elif self.cautious:
-            self._adapt_lr_scale()
-        with (
-            self._critic_in_its_own_units(),
-            without_gradients(held),
-            self._stopping_at_nan(),
-            self._kl_penalty(cache),
-        ):
-            super().train()
-        self._critic_steps += returns.size
+    def _held(self) -> list[torch.nn.Parameter]:
+        if self.cautious and self.critic_warmup_steps <= self._critic_steps < 2 * self.critic_warmup_steps:
+            return self.policy.optimizer.param_groups[0]["params"]
+        return super()._held()
+
+    def _logits_of(self, cloned: ActorCritic) -> Callable[[Any], torch.Tensor]:
+        return self._cache.once(cloned.forward_actor) if self._cache else cloned.forward_actor
 
     def _adapt_lr_scale(self) -> None:
         if self._before_update is not None:
@@ -246,42 +204,4 @@ class LatentPPO(PPO):
                 group["lr"] *= rate
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), *STORED_NETWORKS.values(), "_inverse_model", "_cache", "_normaliser"]
-
-    @contextmanager
-    def _kl_penalty(self, cache: FeatureCache | None) -> Iterator[None]:
-        coefficient = self.kl_coef * (1 - self._critic_steps / self.kl_decay_steps)
-        if coefficient <= 0 or self._critic_steps < self.critic_warmup_steps:
-            self._cloned = None
-            yield
-            return
-        self._cloned = self._cloned or copy.deepcopy(self.policy.mlp_extractor)
-        cloned = cache.once(self._cloned.forward_actor) if cache else self._cloned.forward_actor
-        with kl_penalty(self.policy.mlp_extractor, cloned, coefficient) as divergences:
-            yield
-        self.logger.record("train/kl_coef", coefficient)
-        if divergences:
-            self.logger.record("train/divergence_from_cloned", torch.stack(divergences).mean().item())
-
-    @contextmanager
-    def _stopping_at_nan(self) -> Iterator[None]:
-        failure = None
-        try:
-            yield
-        except ValueError as error:  # What torch's distributions make of NaN logits, one batch later.
-            if is_sound(self.policy):
-                raise
-            failure = error
-        if failure or not is_sound(self.policy):
-            cure = "look for extreme rewards or observations, or try another seed"
-            raise diverged(f"The loss of PPO became nan at step {self.num_timesteps}", cure) from failure
-
-    @contextmanager
-    def _critic_in_its_own_units(self) -> Iterator[None]:
-        """Gradients are clipped together, so large returns would otherwise drown the actor's."""
-        given = self.vf_coef
-        self.vf_coef = given / self.policy.mlp_extractor.value_scale.item() ** 2
-        try:
-            yield
-        finally:
-            self.vf_coef = given
+        return [*super()._excluded_save_params(), "warm_start_of", "_inverse_model", "_cache", "_normaliser"]

@@ -1,4 +1,4 @@
-"""Named sets of `LatentPPO`'s settings, and the off-policy algorithms' defaults."""
+"""Named sets of `LatentPPO`'s settings, and the other algorithms' defaults."""
 
 import math
 from typing import Any, Literal, get_args
@@ -27,7 +27,7 @@ FROM_SCRATCH = {
 NOTHING_TO_KEEP = {"critic_warmup_steps": 0, "kl_coef": 0.0, "refit_steps": 0, "policy_kwargs": {"freeze_trunk": False}}
 NOISE = 0.15
 """How widely off-policy algorithms explore around the clone's action at first, in half ranges."""
-OFF_POLICY_ROLLOUT, OFF_POLICY_WARMUP = 64, 4096
+WARMUP, OFF_POLICY_ROLLOUT = 4096, 64
 BUFFER_BYTES = 2e9
 
 
@@ -73,7 +73,18 @@ def ppo_options(network: str, preset: str = "auto", from_scratch: bool = False) 
     return {"preset": preset} | (FROM_SCRATCH if preset == "cautious" else NOTHING_TO_KEEP)
 
 
-def off_policy_settings(algorithm: str, copies: int) -> dict[str, Any]:
+def warm_start_settings(algorithm: str, copies: int) -> dict[str, Any]:
+    """For any algorithm but `LatentPPO`."""
+    start = {"critic_warmup_steps": WARMUP, "kl_coef": 1.0, "kl_decay_steps": 200_000}
+    if algorithm == "a2c":
+        rollouts = {"n_steps": max(8, ROLLOUT // 4 // copies), "normalize_advantage": True}
+        return start | rollouts | {"learning_rate": 3e-5}
+    if algorithm in ("ppo", "maskable-ppo"):
+        return start | ppo_settings("cautious", copies)
+    return start | _off_policy_settings(algorithm, copies)
+
+
+def _off_policy_settings(algorithm: str, copies: int) -> dict[str, Any]:
     """One update for every four steps is cheap. Returns over several steps and a quick target make up for that."""
     shared = {
         "learning_rate": 1e-3,
@@ -83,9 +94,7 @@ def off_policy_settings(algorithm: str, copies: int) -> dict[str, Any]:
         "n_steps": 5,
         "tau": 0.02,
         "learning_starts": 0,
-        "critic_warmup_steps": OFF_POLICY_WARMUP,
         "kl_coef": 2.0,
-        "kl_decay_steps": 200_000,
     }
     soft = {"ent_coef": "auto_0.001"}
     # These move their target once for each rollout.
@@ -103,7 +112,7 @@ def off_policy_settings(algorithm: str, copies: int) -> dict[str, Any]:
 
 
 def settings_for_spaces(algorithm: str, observations: spaces.Space, n_parts: int) -> dict[str, Any]:
-    """The rest of `off_policy_settings`, for actions of `n_parts` numbers."""
+    """The rest of an off-policy algorithm's settings, for actions of `n_parts` numbers."""
     # Stable-Baselines3's own `load` makes a buffer of whole observations, and of single steps where they are dicts.
     size = 2 * spaces.flatdim(observations) * np.dtype(observations.dtype or np.float32).itemsize
     settings: dict[str, Any] = {"buffer_size": int(np.clip(BUFFER_BYTES / size, 20_000, 300_000))}

@@ -70,6 +70,7 @@ def assert_acts_as(agent, clone):
     ("algorithm", "options"),
     [
         (A2C, {}),
+        (A2C, {"critic_warmup_steps": 16}),
         (TRPO, {"batch_size": 16, "n_critic_updates": 1, "cg_max_steps": 2}),
         (LatentPPO, {"batch_size": 16, "n_epochs": 1, "critic_warmup_steps": 16, "kl_coef": 0.1}),
     ],
@@ -81,6 +82,28 @@ def test_on_policy_algorithms_start_as_the_clone_and_learn_in_any_space(algorith
     agent.learn(64).save(tmp_path / "agent.zip")
     assert agent.policy.mlp_extractor.adjustment.weight.any()
     np.testing.assert_array_equal(greedy(algorithm.load(tmp_path / "agent.zip", device="cpu")), greedy(agent))
+
+
+@pytest.mark.parametrize("algorithm", [A2C, PPO, MaskablePPO])
+def test_on_policy_algorithms_wait_for_the_critic_and_feel_the_penalty(algorithm):
+    clone, states = clone_for(CHOICE), torch.tensor(STATES)
+
+    def distances(kl_coef):
+        options = {"critic_warmup_steps": 32, "kl_coef": kl_coef, "learning_rate": 1e-3, **ON_POLICY}
+        options |= {} if algorithm is A2C else {"batch_size": 16}
+        agent = LatentPolicy.into(algorithm, clone, Dial(CHOICE), **options)
+        for steps in (32, 160):
+            agent.learn(steps, reset_num_timesteps=False)
+            logits = agent.policy.get_distribution(states).distribution.logits
+            yield (logits - clone(states[:, None])).abs().mean().item()
+
+    (waiting, held), (_, free) = distances(30), distances(0)
+    assert waiting < 1e-6 < held < free / 3
+
+
+@pytest.mark.parametrize("algorithm", [A2C, PPO])
+def test_ppo_and_a2c_come_as_they_are_unless_asked(algorithm):
+    assert type(LatentPolicy.into(algorithm, clone_for(CHOICE), Dial(CHOICE))) is algorithm
 
 
 @pytest.mark.learning
@@ -130,9 +153,9 @@ def test_a_replay_buffer_of_the_users_own_gets_the_observations():
 @pytest.mark.parametrize(("space", "forbidden"), [(CHOICE, -1), (CHOICES, 1), (BUTTONS, 0)])
 def test_maskable_ppo_starts_as_the_clone_and_obeys_the_masks(space, forbidden, tmp_path):
     clone = clone_for(space)
-    agent = LatentPolicy.into(MaskablePPO, clone, Dial(space, forbidden), batch_size=16, n_epochs=1, **ON_POLICY)
+    agent = LatentPolicy.into(MaskablePPO, clone, Dial(space, forbidden), critic_warmup_steps=16, **ON_POLICY)
     assert_acts_as(agent, clone)
-    agent.learn(32).save(tmp_path / "agent.zip")
+    agent.learn(48).save(tmp_path / "agent.zip")
     np.testing.assert_array_equal(greedy(MaskablePPO.load(tmp_path / "agent.zip")), greedy(agent))
 
 
@@ -157,13 +180,14 @@ def test_settings_that_change_nothing_are_accepted():
 @pytest.mark.parametrize(
     ("algorithm", "space", "options", "cause"),
     [
-        (SAC, CHOICE, {}, "SAC cannot take the actions .* PPO, DQN"),
-        (DQN, BOX, {}, "DQN cannot take the actions .* PPO, SAC, TD3"),
+        (SAC, CHOICE, {}, "SAC cannot take the actions .* A2C, DQN"),
+        (DQN, BOX, {}, "DQN cannot take the actions .* A2C, SAC, TD3"),
         (DQN, CHOICES, {}, "DQN cannot take"),
         (MaskablePPO, BOX, {}, "MaskablePPO cannot take"),
         (RecurrentPPO, CHOICE, {}, "needs a recurrent policy"),
         (ARS, BOX, {}, "policy of its own"),
         (TRPO, BOX, {"policy_kwargs": {"freeze_trunk": True}}, "frozen part"),
+        (TRPO, BOX, {"kl_coef": 1}, "trust region"),
         (PPO, BOX, {"policy_kwargs": {"ortho_init": True}}, "overwrite the pretrained weights"),
         (PPO, BOX, {"policy_kwargs": {"net_arch": [8]}}, "layers are the pretrained model's"),
         (PPO, BOX, {"policy_kwargs": {"log_std_init": 0}}, "takes only freeze_trunk"),

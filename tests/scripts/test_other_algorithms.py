@@ -2,9 +2,12 @@ import json
 from pathlib import Path
 from signal import SIGTERM
 
+import gymnasium as gym
 import numpy as np
 import pytest
-from stable_baselines3 import DQN, PPO, SAC
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.wrappers import ActionMasker
+from stable_baselines3 import A2C, DQN, PPO, SAC
 
 from latent_actions.agents import load_agent
 from latent_actions.agents.runs.finetuning import CHECKPOINT
@@ -56,10 +59,27 @@ def test_the_export_follows_the_algorithm_where_nothing_is_fine_tuned(command, t
     np.testing.assert_array_equal(actions(DQN.load("run/agent.zip")), start)
 
 
+def only_left():
+    return ActionMasker(gym.make("CartPole-v1"), lambda _: np.array([True, False]))
+
+
+@pytest.mark.usefixtures("no_report")
+@pytest.mark.parametrize(("name", "algorithm"), [("a2c", A2C), ("maskable-ppo", MaskablePPO)])
+def test_on_policy_algorithms_fine_tune_and_extend_a_run(name, algorithm, command, brief):
+    line = f"train --env {__name__}:only_left --steps 200 --epsilon 1 --method bc-all {brief} --algorithm {name}"
+    for steps in (2 * ROLLOUT, 3 * ROLLOUT):
+        command(f"{line} --finetune-steps {steps} --out run")
+    for agent in (load_agent("run"), load_agent("run/agent.zip"), algorithm.load("run/agent.zip")):
+        assert isinstance(agent, algorithm)
+        assert agent._critic_steps == 3 * ROLLOUT
+        assert agent.policy.mlp_extractor.adjustment.weight.any() == (algorithm is A2C)  # The other has no choice.
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
         ("--algorithm sac", "SAC cannot take the actions Discrete"),
+        ("--algorithm maskable-ppo", "needs an `action_masks` method"),
         ("--algorithm dqn --method ppo", "--method ppo is for PPO"),
         ("--algorithm dqn --ppo-preset procgen", "--ppo-preset is for PPO"),
     ],
