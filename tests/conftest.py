@@ -1,5 +1,6 @@
 """Small recordings and trained models that the whole suite shares. Copy one before changing it."""
 
+import gc
 import os
 import shlex
 import subprocess
@@ -52,6 +53,10 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         shared = (group for group, fixtures in SLOW_FIXTURES.items() if fixtures & used[item.path])
         item.add_marker(pytest.mark.xdist_group(next(shared, item.path.stem)))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would walk through all that torch has imported.
 
 
 @pytest.fixture(scope="session")
@@ -115,6 +120,12 @@ def barely_trained():
 def barely_decoded(monkeypatch):
     """Cuts the training of a decoder network short, for which there is no setting."""
     monkeypatch.setattr("latent_actions.lapo.decoders.mlp.SCHEDULE", Schedule(2, 8, 5e-3))
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Spares `train` a page that the test does not look at."""
+    monkeypatch.setattr("latent_actions.agents.pipeline.write_report", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

@@ -14,11 +14,12 @@ from latent_actions.agents import LatentPolicy, LatentPPO, evaluate, ground, loa
 from latent_actions.data.capture import Capture
 from latent_actions.envs import collect
 from latent_actions.lapo.dynamics.mixture.model import MixtureModel
+from tests.toy import toy_sizes  # noqa: F401
 
 BRIEF = {"restarts": 1, "action_steps": 3, "policy_steps": 3, "device": "cpu"}
 FLAGS = "--env CartPole-v1 --restarts 1 --action-steps 3 --policy-steps 3 --device cpu --episodes 1 --finetune-steps 0"
 RUN = BRIEF | {"env": "CartPole-v1", "steps": 400, "episodes": 1, "finetune_steps": 0}
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("no_report")]
 
 
 def assert_same_agent(first, second):
@@ -34,8 +35,9 @@ def test_the_stages_in_python_give_the_commands_agent(labels, command):
     assert_same_agent(model, LAPO.load("run"))
 
 
-def test_the_default_decoder_falls_back_on_the_features_and_clones_the_recordings(cart_pole):
-    model = LAPO(**BRIEF).learn(cart_pole)
+@pytest.mark.learning
+def test_the_default_decoder_falls_back_on_the_features_and_clones_the_recordings(cart_pole, training_seed):
+    model = LAPO(seed=training_seed, **BRIEF).learn(cart_pole)
     model.dynamics.mixture.count.fill_(1)
     labelled = collect("CartPole-v1", 128, epsilon=1, seed=1)
     assert (model.learn_decoder(labelled).infer_actions(cart_pole) == cart_pole.actions).mean() > 0.9
@@ -78,6 +80,7 @@ def test_a_labelled_decoder_is_stale_for_another_action_space(cart_pole, tmp_pat
         run(3)
 
 
+@pytest.mark.full_size
 def test_diagnose_measures_on_nothing_that_was_trained_on(cart_pole):
     trained = set()
     model = LAPO(dynamics="free-form", batch_size=4000, **BRIEF)

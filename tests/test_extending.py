@@ -14,7 +14,11 @@ from latent_actions import EBVAE, LAPO, InputError, register
 from latent_actions.agents import evaluate, load_agent, sweep, train
 from latent_actions.lapo.decoders import DECODERS
 from latent_actions.registry import import_module
+from latent_actions.scripts.main import main
 from latent_actions.spaces.base import ACTION_SPACES
+from tests import toy
+from tests.scripts import victim
+from tests.toy import toy_sizes  # noqa: F401
 
 BRIEF = {"restarts": 1, "action_steps": 3, "policy_steps": 3, "device": "cpu"}
 RUN = BRIEF | {"env": "CartPole-v1", "steps": 200, "labels": 32, "episodes": 1, "finetune_steps": 0}
@@ -58,19 +62,6 @@ class Button(DiscreteActions):
 def pressing(**settings):
     return gym.wrappers.TransformAction(gym.make("CartPole-v1", **settings), lambda a: a[0], gym.spaces.MultiBinary(1))
 """
-IN_A_NEW_PROCESS = """
-import sys
-from latent_actions import LAPO, InputError
-from latent_actions.scripts.main import main
-
-try:
-    LAPO.load("run")
-except InputError as error:
-    print(error)
-assert main(["evaluate", "run"]) == 1 and "own_model" not in sys.modules
-assert main("report run --import own_model --out again.html".split()) == 0
-print(LAPO.load("run").predict([[0, 0, 0.1, 1], [0, 0, -0.1, -1]], deterministic=True)[0])
-"""
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
@@ -86,16 +77,35 @@ def own_folder(checkout, tmp_path, monkeypatch):
         sys.modules.pop(name, None)
 
 
-def test_the_example_learns_and_opens_in_a_new_process_only_once_it_is_imported(own_folder, command, python):
-    line = "train --env CartPole-v1 --steps 3000 --labels 64 --restarts 1 --finetune-steps 0 --episodes 2 --out run"
+@pytest.mark.learning
+def test_the_example_learns(own_folder, cart_pole, training_seed):
+    model = LAPO(seed=training_seed, device="cpu", restarts=1, dynamics="own_model:Additive", network="own_model:Tanh")
+    model.learn(cart_pole.without_actions()).learn_decoder(cart_pole.keep_labels(64))
+    assert evaluate(model, "CartPole-v1", 2).mean > 200
+
+
+def open_elsewhere(frames, actions):
+    toy.shrink()
+    with pytest.raises(InputError, match="`import own_model` first, or add --import own_model"):
+        LAPO.load("run")
+    assert main(["evaluate", "run"]) == 1 and "own_model" not in sys.modules
+    assert main(["report", "run", "--import", "own_model", "--out", "again.html"]) == 0
+    np.testing.assert_array_equal(LAPO.load("run").predict(frames, deterministic=True)[0], actions)
+
+
+def test_the_example_opens_in_a_new_process_only_once_it_is_imported(own_folder, command, frames_of, cart_pole):
+    line = "train --env CartPole-v1 --steps 300 --labels 64 --restarts 1 --finetune-steps 0 --episodes 1 --out run"
     command(f"{line} --dynamics own_model:Additive --network own_model:Tanh")
-    assert json.loads((own_folder / "run/metrics.json").read_text())["returns"]["decoded"]["mean"] > 200
     command(f"{line} --import own_model --dynamics additive --network tanh")
     assert "informativeness" in command("diagnose run").out
     assert type(PPO.load("run/agent.zip").policy.actor.policy.trunk).__name__ == "Tanh"
 
-    refusal, *_, actions = python("-c", IN_A_NEW_PROCESS).splitlines()
-    assert "`import own_model` first, or add --import own_model" in refusal and actions == "[1 0]"
+    frames = frames_of(cart_pole)[:100]
+    actions = LAPO.load("run").predict(frames, deterministic=True)[0]
+    process = victim.PROCESSES.Process(target=open_elsewhere, args=(frames, actions))
+    process.start()
+    process.join()
+    assert process.exitcode == 0
     page = (own_folder / "again.html").read_text()
     assert "--dynamics own_model:Additive" in page and "could not" not in page
 
@@ -123,6 +133,7 @@ def test_a_vector_latent_and_an_own_decoder_reach_the_agent(own_folder, frames_o
     assert load_agent("run").predict(frames_of(cart_pole)[:50], deterministic=True)[0].all()
 
 
+@pytest.mark.full_size
 def test_an_own_method_is_run_and_reported(own_folder, frames_of, cart_pole):
     run = train(out="run", method="other_parts:Left", **RUN | {"policy_steps": 20})
     assert list(run.stages) == ["data", "decoder"]
@@ -181,6 +192,7 @@ def test_the_settings_reach_each_stage_and_come_back_from_a_file(cart_pole, fram
     np.testing.assert_array_equal(loaded.infer_actions(cart_pole), model.infer_actions(cart_pole))
 
 
+@pytest.mark.full_size
 def test_each_model_keeps_its_own_extra_loss(cart_pole, frames_of):
     def favouring(code):
         return lambda step: -100 * step.values["outputs"][:, code].mean() if step.phase == "policy" else None

@@ -24,8 +24,8 @@ def shrink(patch=setattr):
 
 @pytest.fixture(autouse=True)
 def toy_sizes(request, monkeypatch):
-    """Applies wherever it is imported, except to the tests that are marked `full_size`."""
-    if not request.node.get_closest_marker("full_size"):
+    """Applies wherever it is imported, except to the tests that are marked `learning` or `full_size`."""
+    if not any(map(request.node.get_closest_marker, ("learning", "full_size"))):
         shrink(monkeypatch.setattr)
 
 

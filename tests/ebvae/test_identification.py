@@ -41,11 +41,15 @@ def test_the_baselines_learn_the_state_and_do_not_agree(prior, mixture):
     assert agreement(*codes) < 0.5
 
 
-@pytest.mark.parametrize("mirror", [1, -1])
-def test_given_anchors_recover_the_truth_in_either_handedness(mirror, mixture, means):
-    anchors = Anchors.given({label: np.multiply(mean, [1, mirror]) for label, mean in means.items()})
-    codes = mixture.learn(anchors=anchors).encode(mixture.observations)
-    assert unaligned_r2(codes, mixture.codes * [1, mirror]) > 0.93
+@pytest.fixture(scope="module")
+def anchored(mixture, means):
+    return mixture.learn(anchors=Anchors.given(means))
+
+
+def test_given_anchors_recover_the_truth_in_either_handedness(anchored, mixture, means):
+    mirrored = mixture.learn(anchors=Anchors.given({label: (x, -y) for label, (x, y) in means.items()}))
+    assert unaligned_r2(anchored.encode(mixture.observations), mixture.codes) > 0.93
+    assert unaligned_r2(mirrored.encode(mixture.observations), mixture.codes * [1, -1]) > 0.93
 
 
 def test_variances_identify_the_codes_up_to_sign(mix):
@@ -71,12 +75,12 @@ def test_a_flow_and_a_free_environment_leave_the_base_code_identified(mix, means
     np.testing.assert_allclose(spread, flowing.encode(wider.observations[-1000:]).std(0), atol=0.2)
 
 
-def test_the_printed_prior_step_collapses_the_prior(mixture, means):
-    def spread(step):
-        encoder = mixture.learn(anchors=Anchors.given(means), prior_step=step, steps=600)
+def test_the_printed_prior_step_collapses_the_prior(anchored, mixture, means):
+    def spread(encoder):
         return encoder.sample("a", 500, noise=False).std(0).mean() / mixture.observations[:1000].std(0).mean()
 
-    assert spread("printed") < 0.7 < 0.8 < spread("posterior")
+    assert spread(mixture.learn(anchors=Anchors.given(means), prior_step="printed", steps=600)) < 0.7
+    assert spread(anchored) > 0.8
 
 
 def test_environments_that_are_too_alike_draw_a_warning(mix, encoder):

@@ -4,6 +4,7 @@ import torch
 
 from latent_actions import LAPO, InputError, Trajectories, diagnose
 from latent_actions.identifiability.checks import count_pieces
+from tests.toy import toy_sizes  # noqa: F401
 
 BRIEF = {"device": "cpu", "restarts": 1, "n_codes": 6, "action_steps": 150, "width": 32}
 
@@ -108,8 +109,7 @@ def test_a_model_needs_its_recordings_and_stage_1(sound):
         diagnose(LAPO(), sound[1])
 
 
-@pytest.mark.learning
-def test_train_warns_and_the_command_reads_runs_models_and_data(command, sound):
+def test_train_warns_and_the_command_reads_runs_and_data(command, no_report):
     walks(lambda states, rng: np.zeros(len(states), int)).save("still")
     brief = "--restarts 1 --n-codes 4 --action-steps 5"
     outcome = command(f"train --data still --until actions {brief} --out run")
@@ -117,6 +117,10 @@ def test_train_warns_and_the_command_reads_runs_models_and_data(command, sound):
     assert "may not be the actions" in outcome.out
     assert "WARNING" in command("diagnose run").out
     assert "WARNING" in command(f"diagnose still {brief}").out
+
+
+@pytest.mark.learning
+def test_the_command_reads_a_model_and_passes_sound_codes(command, sound):
     sound[0].save("model")
     sound[1].save("walks")
     assert "No check speaks against these 3 codes" in command("diagnose model --data walks").out

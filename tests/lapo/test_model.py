@@ -15,6 +15,7 @@ from latent_actions.envs.scripted import scripted_demonstrator
 from latent_actions.lapo.dynamics.free_form.published import PublishedModel
 from latent_actions.lapo.settings import Settings
 from latent_actions.training import Schedule
+from tests.toy import toy_sizes  # noqa: F401
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
 KINDS = {

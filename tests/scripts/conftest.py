@@ -29,12 +29,6 @@ def finished_run(training, tmp_path_factory):
 
 
 @pytest.fixture
-def no_report(monkeypatch):
-    """Spares `train` a page that the test does not look at."""
-    monkeypatch.setattr("latent_actions.agents.pipeline.write_report", lambda *_: None)
-
-
-@pytest.fixture
 def run(finished_run, tmp_path):
     """A run with every stage finished, as the folder `run` where `command` works."""
     return shutil.copytree(finished_run, tmp_path / "run")

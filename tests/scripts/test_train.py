@@ -11,6 +11,7 @@ from latent_actions import LAPO, Trajectories
 from latent_actions.agents import evaluate, load_agent, wrap_env
 from latent_actions.agents.runs import measuring
 from latent_actions.agents.runs.stages import Stages
+from latent_actions.envs import collect
 
 POINT_MASS = "LatentActions/PointMass-v0"
 STAGES = ["data", "actions", "policy", "decoder", "finetune"]
@@ -177,23 +178,23 @@ def test_labels_can_come_from_another_dataset_and_missing_actions_warn(command, 
     assert read(run, "metrics")["decoder"] == {"labels": 2, "environment_steps": 0}
 
 
-@pytest.mark.full_size
+@pytest.mark.learning
 @pytest.mark.parametrize(
     ("method", "labels", "least"), [("bc --labels 200", 200, 4), ("idm --labels 200", 200, 4), ("bc-all", 1440, 7)]
 )
-def test_the_supervised_baselines_learn(method, labels, least, command, brief, tmp_path):
-    command(
-        f"train --env {POINT_MASS} --steps 1600 {brief} --policy-steps 150 --episodes 10 --method {method} --out run"
-    )
+def test_the_supervised_baselines_learn(method, labels, least, command, brief, training_seed, tmp_path):
+    collect(POINT_MASS, 1600).save("data")
+    options = f"--policy-steps 150 --episodes 10 --method {method} --seed {training_seed}"
+    command(f"train --env {POINT_MASS} --data data {brief} {options} --out run")
     metrics = read(tmp_path / "run", "metrics")
     assert metrics["decoder"] == {"labels": labels, "environment_steps": 0}
     assert metrics["returns"]["decoded"]["mean"] > least
     assert not (tmp_path / "run" / "lapo").exists()
 
 
-@pytest.mark.full_size
-def test_ppo_from_scratch_uses_no_recordings(command, brief, tmp_path):
-    command(f"train --env CartPole-v1 {brief} --method ppo --finetune-steps 1 --out run")
+@pytest.mark.learning
+def test_ppo_from_scratch_uses_no_recordings(command, brief, training_seed, tmp_path):
+    command(f"train --env CartPole-v1 {brief} --method ppo --finetune-steps 1 --seed {training_seed} --out run")
     run = tmp_path / "run"
     assert list(read(run, "config")["stages"]) == ["decoder", "finetune"]
     assert read(run, "metrics")["decoder"]["labels"] == 0
