@@ -5,8 +5,10 @@ import codecs
 import io
 import json
 import re
+import shutil
 import signal
 import sys
+import textwrap
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -110,7 +112,7 @@ def _parse(command: type[Command], arguments: Sequence[str] | None, program: str
                 command,
                 args=arguments,
                 prog=program,
-                description=f"{command.__doc__} {IMPORTING}",
+                description=_description(command),
                 config=options,
                 registry=registry,
             )
@@ -122,6 +124,13 @@ def _parse(command: type[Command], arguments: Sequence[str] | None, program: str
             raise cause from None
         sys.stderr.write(complaint.getvalue())
         raise
+
+
+def _description(command: type[Command]) -> str:
+    """tyro does not wrap this text, and keeps a line break only before an indented line."""
+    width = min(shutil.get_terminal_size().columns, 120)
+    wrapper = textwrap.TextWrapper(width, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
+    return "\n".join(wrapper.fill(" ".join(text.split())) for text in (command.__doc__ or "", IMPORTING))
 
 
 def _json_object(words: list[str]) -> dict[str, Any]:

@@ -50,8 +50,8 @@ class Recording:
     train_levels: int | None = None
     """Procgen: play only this many levels; the benchmark takes 200. By default, all but the test levels."""
     policy: Path | None = None
-    """A Stable-Baselines3 checkpoint (it is unpickled), RL Zoo folder or run to record. By default a script, which
-    exists for CartPole, MountainCar, Acrobot, PointMass, Forage and six Procgen games."""
+    """A Stable-Baselines3 checkpoint (it is unpickled), RL Zoo folder or run to record.
+    By default a script, which exists for CartPole, MountainCar, Acrobot, PointMass, Forage and six Procgen games."""
     epsilon: float | None = None
     """The demonstrator's chance of a random action: 0.3 by default, unless the actions are continuous."""
     temperature: float | None = None
@@ -72,15 +72,18 @@ class RunSettings(Recording):
     """Turn recordings into an agent."""
 
     env: str | None = None
-    """A Gymnasium id, package:id if another package registers it, or module:factory. Without one the run stops
-    after decoding."""
+    """A Gymnasium id, package:id if another package registers it, or module:factory.
+    Without one the run stops after decoding."""
     data: Path | None = None
     """A dataset, or anything that `convert` reads. Without one the demonstrator is recorded."""
     steps: int | None = None
     """How many transitions to record when there is no --data: 30,000, or up to 120,000 of small images."""
     method: str = "lapo"
-    """lapo, a baseline, or your own as module:Class. bc: behaviour cloning on the labels. bc-all: the same on every
-    true action. idm: the same on what a supervised inverse dynamics model reads. ppo: PPO from scratch."""
+    """lapo, a baseline, or your own as module:Class.
+    bc: behaviour cloning on the labels.
+    bc-all: the same on every true action.
+    idm: the same on what a supervised inverse dynamics model reads.
+    ppo: PPO from scratch."""
     labels: int | None = None
     """Use the true actions of this many training transitions, drawn uniformly."""
     labelled: Path | None = None
@@ -88,12 +91,14 @@ class RunSettings(Recording):
     encoder: Path | None = None
     """An encoder from train-encoder. Every stage learns on its codes, and the agent carries it inside."""
     explore_steps: int | None = None
-    """With no labels, learn what the actions do from this many steps in the environment: by default 256 for Discrete
-    actions, and otherwise 20,000."""
+    """With no labels, learn what the actions do from this many steps in the environment.
+    By default 256 for Discrete actions, and otherwise 20,000."""
     decoder: str = "auto"
-    """code: decode the latent action alone. state: with the state. features: label the recordings from the inverse
-    dynamics model's features and clone those labels, which keeps what the codes lose. auto: code, unless the
-    actions are not Discrete or features does much better. Or your own as module:Class."""
+    """code: decode the latent action alone.
+    state: with the state.
+    features: clone labels that are read from the inverse dynamics model's features, which keep what the codes lose.
+    auto: code, unless the actions are not Discrete or features does much better.
+    Or your own as module:Class."""
     finetune_policy: bool = False
     """After decoding, also clone the labels with the whole policy."""
     finetune_steps: int = 50_000

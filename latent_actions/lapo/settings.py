@@ -20,8 +20,8 @@ class Settings(TrainingSettings):
     latent: Literal["categorical", "vq", "continuous"] = "categorical"
     """The kind of latent action: Problem (1)'s, the original LAPO's VQ-VAE, or an unquantised vector."""
     dynamics: str = "auto"
-    """Stage 1's model: mixture, sprite, layers, free-form, joint, or your own as module:Class. auto: Discrete actions
-    get mixture on vectors and sprite on images, and other actions get joint."""
+    """Stage 1's model: mixture, sprite, layers, free-form, joint, or your own as module:Class.
+    auto: Discrete actions get mixture on vectors and sprite on images, and other actions get joint."""
     n_codes: int = 16
     """The most codes to use; the number of actions need not be known. For vq, the size of each codebook."""
     beta: float = 0.01
@@ -45,13 +45,13 @@ class Settings(TrainingSettings):
     policy_steps: int | None = None
     """Gradient steps for stage 2. By default, what suits the observations."""
     network: str = "auto"
-    """The policy's backbone: mlp, player, centred, impala, or your own as module:Class. auto: mlp on vectors; on
-    images player, which looks out from the player that sprite found, or else centred."""
+    """The policy's backbone: mlp, player, centred, impala, or your own as module:Class.
+    auto: mlp on vectors; on images player, which looks out from the player that sprite found, or else centred."""
     preset: Literal["default", "published"] = "default"
     """published: the original LAPO's networks, latent and schedules for images, which take hours on a GPU."""
     width: int | None = None
-    """The width of the fully connected hidden layers of stages 1 and 2. By default 128, or 256 on images. The sprite
-    and layers models have none."""
+    """The width of the fully connected hidden layers of stages 1 and 2. By default 128, or 256 on images.
+    The sprite and layers models have none."""
     policy_history: int | None = None
     """In place of `history`, for the policy alone."""
     policy_learning_rate: float | None = None

@@ -13,9 +13,11 @@ POINT_MASS = "LatentActions/PointMass-v0"
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_every_command_is_listed_and_takes_a_seed(name, command):
-    assert name in command("--help").out
-    assert "--seed" in command(f"{name} --help").out
+def test_every_command_is_listed_takes_a_seed_and_has_help_that_fits_the_terminal(name, command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    listing, options = command("--help").out, command(f"{name} --help").out
+    assert name in listing and "--seed" in options
+    assert [line for line in (listing + options).splitlines() if len(line) > 80 and "usage:" not in line] == []
 
 
 def test_collect_records_several_environments_and_can_drop_the_actions(command):
