@@ -14,6 +14,7 @@ import torch
 
 from latent_actions import LAPO
 from latent_actions.envs import collect
+from latent_actions.runtime.memory import keep_freed_memory
 from latent_actions.scripts.main import main
 from latent_actions.training import Schedule
 
@@ -35,6 +36,7 @@ def pytest_configure(config):
     # A seed repeats a run only at a fixed thread count, and small models gain nothing from more.
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
+    keep_freed_memory()
 
 
 def pytest_runtest_setup(item):

@@ -49,6 +49,7 @@ def test_sound_codes_raise_no_warning_and_score_well(sound):
     assert (comparison.entanglement.argmax(2) == comparison.table.argmax(0)).all()
 
 
+@pytest.mark.full_size
 def test_labels_play_no_part_in_the_measurements(sound):
     model, data, with_labels = sound
     without = diagnose(model, data.without_actions())
