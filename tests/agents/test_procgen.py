@@ -78,7 +78,7 @@ def test_an_agent_trains_in_it_and_raw_returns_are_reported(model):
 @pytest.mark.parametrize("make", [lambda: MAZE, lambda: ProcgenVecEnv("maze", 4)], ids=["id", "VecEnv"])
 def test_grounding_spreads_its_steps_over_levels(make, model, monkeypatch):
     taught = []
-    monkeypatch.setattr(model, "learn_decoder", lambda data, **options: taught.append(data))
+    monkeypatch.setattr(model, "learn_decoder", lambda data, **options: taught.append(data) or model)
     ground(model, make(), 128)
     assert len(taught[-1]) == 128 and len({episode.level for episode in taught[-1].episodes}) >= 8
 

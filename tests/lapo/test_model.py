@@ -190,7 +190,8 @@ def test_stages_out_of_order_name_the_missing_one(cart_pole, tmp_path):
     assert model.learn_decoder(cart_pole, head="code").learn_actions(cart_pole).action_space is None
 
 
-def test_data_that_does_not_fit_is_refused(cart_pole_model, cart_pole, point_mass):
+def test_data_that_does_not_fit_is_refused(cart_pole_model, cart_pole, point_mass, tmp_path):
+    cart_pole_model.save(tmp_path)
     for call, cause in (
         (lambda: cart_pole_model.label(point_mass), r"\(12,\).*\(4,\)"),
         (lambda: cart_pole_model.predict(np.zeros(3)), r"\(3,\).*\(4,\)"),
@@ -202,7 +203,7 @@ def test_data_that_does_not_fit_is_refused(cart_pole_model, cart_pole, point_mas
         (lambda: LAPO(latent="vq", dynamics="mixture"), "categorical"),
         (lambda: LAPO(preset="published", n_codes=4), "fixes n_codes"),
         (lambda: LAPO(network="impala").learn(cart_pole), "needs images"),
-        (lambda: ground(cart_pole_model, "CartPole-v1", head="features"), "`videos`"),
+        (lambda: ground(LAPO.load(tmp_path), "CartPole-v1", head="features"), "`videos`"),
     ):
         with pytest.raises(InputError, match=cause):
             call()
