@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from latent_actions import EBVAE, LAPO, ActionSpec, Backbone, LatentActionModel, Trajectories
+from latent_actions import EBVAE, LAPO, ActionSpec, Backbone, LatentActionModel
 from latent_actions.scripts.main import COMMANDS
 from latent_actions.training import Trainer
 
@@ -26,8 +26,17 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 STORED_RUN = ROOT / "tests" / "fixtures" / "format-1" / "run"
 PUBLIC_MODULES = ("latent_actions", "latent_actions.envs", "latent_actions.agents", "latent_actions.ebvae")
 INTERNAL = {
-    Trajectories: {"labelled"},
-    LAPO: {"dynamics", "latent_policy", "actor", "labeller", "recordings", "trainer", "require_*", "codes_and_actions"},
+    LAPO: {
+        "dynamics",
+        "latent_policy",
+        "actor",
+        "labeller",
+        "recordings",
+        "trainer",
+        "require_*",
+        "decode",
+        "codes_and_actions",
+    },
     EBVAE: {"learned", "sample_codes"},
 }
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.DOTALL | re.MULTILINE)

@@ -22,6 +22,7 @@ def codes(subject: Subject) -> Html:
         f"{counted(len(found.codes), 'transition')} drawn from {source} fall into ",
         f"{counted(len(set(found.codes.tolist())), 'code')}.",
         rest > 1e-9 and f" Shown are the commonest {len(found.shown)}; the others hold {rest:.1%} of the transitions.",
+        bool(found.model.settings.action_size) and " The latent action is continuous, so its codes are clusters.",
         subject.has_encoder and " States are the encoder's outputs.",
     )
     return joined(summary, _of_vectors(found) if found.frames.preprocessing.image_size is None else _of_images(found))

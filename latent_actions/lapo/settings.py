@@ -68,13 +68,14 @@ class Settings(TrainingSettings):
 
     def for_actions(self, actions: "ActionSpec | None") -> "Settings":
         """With what these actions, if they are known, tell stage 1."""
-        if actions is None or actions.categorical:
+        if actions is None:
             return self
-        if self.action_size not in (None, actions.vector_size):
+        size = None if actions.categorical else actions.vector_size
+        if self.action_size not in (None, size):
             raise InputError(
-                f"action_size is {self.action_size} and {actions.space} takes {actions.vector_size}; leave it out."
+                f"action_size is {self.action_size} and {actions.space} takes {size or 'none'}; leave it out."
             )
-        return replace(self, action_size=actions.vector_size)
+        return replace(self, action_size=size)
 
     def import_parts(self) -> None:
         """Only for settings that the user gave: stored ones must not be able to run code."""

@@ -49,8 +49,8 @@ class JointModel(ContinuousModel):
 
     def fit(self, trainer: Trainer, name: str, frames: Frames, restart: int, labels: Labels | None = None) -> None:
         self.fit_statistics(frames.typical(trainer.rng(name)))
-        known = labels and labels.split()[0]
-        labelled = known and self.windows(known.data)
+        known = labels.split()[0] if labels else None
+        labelled = self.windows(known.data) if known else None
 
         def loss(rows: np.ndarray) -> dict[str, Tensor]:
             window = frames[rows]
