@@ -3,6 +3,7 @@
 import math
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
 from gymnasium import spaces
 
@@ -16,6 +17,7 @@ from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.data.episode import is_image
 from latent_actions.data.options import is_label_file
+from latent_actions.data.readers import tables
 from latent_actions.data.readers.labels import Labels
 from latent_actions.data.trajectories import labels_of
 from latent_actions.ebvae.model import EBVAE
@@ -44,13 +46,19 @@ def read_inputs(settings: RunSettings) -> tuple[Trajectories | None, Trajectorie
     given = Trajectories.load(settings.data, action_space=hint, **asdict(settings.reading)) if settings.data else None
     if settings.labelled is None:
         return given, None
-    if given is None or not is_label_file(settings.labelled):
+    if given is None or not is_label_file(settings.labelled) or _is_state_log(settings.labelled, given, settings):
         options = replace(settings.reading.without_capture(), no_actions=False, pattern=None)
         return given, Trajectories.load(settings.labelled, like=given, action_space=hint, **asdict(options))
     labels = Labels(settings.labelled, names, settings.reading.action_shift)
     space = space or given.action_space or labels.action_space
     episodes = labels.attach(given.episodes, given.capture, space, {e.source for e in given.episodes if e.source})
     return given, Trajectories(episodes, action_space=space, capture=given.capture)
+
+
+def _is_state_log(path: Path, given: Trajectories, settings: RunSettings) -> bool:
+    """A table with the same observations as the recordings is no list of labels for them, but a recording itself."""
+    keys, is_table = given.capture.keys, settings.data and settings.data.suffix.lower() in tables.OPENERS
+    return bool(keys or is_table) and tables.has_observations(path, keys)
 
 
 def settled(settings: RunSettings, folder: RunFolder) -> RunSettings:

@@ -1,8 +1,9 @@
 """Cutting a table of named arrays, one row for each step, into episodes."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, pairwise
 from typing import Any
 
@@ -15,6 +16,7 @@ from latent_actions.data.readers import autoreset
 from latent_actions.data.readers.array_actions import stored_actions
 from latent_actions.data.readers.boundaries import NO_ROW, Boundaries, boundaries
 from latent_actions.data.readers.context import ReadContext
+from latent_actions.data.readers.frame_names import GAP
 from latent_actions.data.readers.layouts import AxisSlice, leading_axes, observation_blocks, stack_of, step_shapes
 from latent_actions.data.readers.names import (
     COLUMNS,
@@ -36,6 +38,7 @@ UNUSED = "Not used: {examples}. `keys` chooses the observations, and the manual 
 ONE_ROW = "{count} episodes have one row, so no transition, and were left out ({examples})."
 NO_RESULT = "{count} steps end an episode and have no next observation, so were left out."
 RESETS = "{count} steps are a vector environment's resets ({examples}), and were left out; `autoreset` changes that."
+GAPS = "{count} gaps in the count of steps ({examples}); each is kept as one transition, though it may span several."
 EITHER = (
     "The next observations run on over an episode's end ({examples}), so a step on one side of it is a reset. Both "
     "were left out, {count} in all; give `autoreset` to say which it is."
@@ -43,7 +46,7 @@ EITHER = (
 
 
 def episodes_from_arrays(
-    arrays: Table, source: str, context: ReadContext, dones: str | None = None
+    arrays: Table, source: str, context: ReadContext, dones: str | None = None, unused: Iterable[str] = ()
 ) -> Iterator[Episode]:
     """Row t holds an observation, the action taken from it, and whatever marks an episode's first or last row.
 
@@ -67,10 +70,11 @@ def episodes_from_arrays(
     for role, name in named(arrays, COUNTERS | EXTENTS).items():
         if name not in found.current and _fits(role, arrays[name], [widest, *columns.values()], len(leading)):
             names[role], columns[role] = name, arrays[name]
-    note_unused(set(arrays) - {*found.current, *found.following, *names.values()}, bool(found.keys), context)
-    origin, dones = Capture(keys=found.keys), context.options.dones or dones
+    note_unused({*arrays, *unused} - {*found.current, *found.following, *names.values()}, bool(found.keys), context)
+    fit = partial(fitted_entries, origin=Capture(keys=found.keys), context=context)
+    dones = context.options.dones or dones
     if leading == "T":
-        yield from _episodes(parts, following, columns, origin, source, context, dones)
+        yield from _episodes(parts, following, columns, fit, source, context, dones)
         return
     axis, count = leading.index("E"), widest.shape[leading.index("E")]
     for name, array in (*columns.items(), *(("observations", part) for part in parts)):
@@ -82,8 +86,14 @@ def episodes_from_arrays(
             name: AxisSlice(array, axis, index) if len(array.shape) > 1 and array.shape[axis] == count else array
             for name, array in columns.items()
         }
-        for episode in _episodes(slices[0], slices[1], own, origin, source, context, dones):
+        for episode in _episodes(slices[0], slices[1], own, fit, source, context, dones):
             yield replace(episode, first_frame=None) if count > 1 else episode
+
+
+def episodes_from_frames(frames: np.ndarray, columns: Table, source: str, context: ReadContext) -> Iterator[Episode]:
+    """As `episodes_from_arrays`, for observations that are fitted already, and `columns` named by their roles."""
+    wanted = {role: c for role, c in columns.items() if not (context.options.no_actions and role in STEP_COLUMNS)}
+    return _episodes([frames], [], wanted, lambda parts: parts[0], source, context, None)
 
 
 def fitted_entries(parts: Sequence[Any], origin: Capture, context: ReadContext) -> np.ndarray:
@@ -123,7 +133,7 @@ def _episodes(
     parts: Sequence[Any],
     next_parts: Sequence[Any],
     columns: Table,
-    origin: Capture,
+    fit: Callable[[Sequence[Any]], np.ndarray],
     source: str,
     context: ReadContext,
     dones: str | None,
@@ -134,8 +144,8 @@ def _episodes(
     table = {name: _column(name, column) for name, column in columns.items()}
     lengths = {name: len(table[name]) for name in STEP_COLUMNS if name in table}
     marks = boundaries(table, lengths, rows, bool(next_parts), dones)
-    observations = fitted_entries(parts, origin, context)
-    following = fitted_entries(next_parts, origin, context) if next_parts else None
+    observations, following = fit(parts), fit(next_parts) if next_parts else None
+    _note_gaps(table, marks, source, context)
     if following is not None:
         is_step = _steps_between(observations, following, marks, source, context)
     else:
@@ -156,6 +166,13 @@ def _episodes(
             frames = spooled(chain(blocks(frames), [following[stop - 1 : stop]]))
         own = {name: column[start : start + count] for name, column in steps.items()}
         yield Episode(frames, **own, ending=marks.ending(stop - 1), source=source, first_frame=start)  # type: ignore[arg-type]
+
+
+def _note_gaps(table: dict[str, np.ndarray], marks: Boundaries, source: str, context: ReadContext) -> None:
+    if (step := table.get("step")) is not None and len(step) == len(marks.last):
+        moves = np.diff(step.astype(np.float64)) * ~marks.last[:-1]
+        if (moves > 0).any() and len(rows := np.flatnonzero(moves > GAP * np.median(moves[moves > 0]))):
+            context.note(GAPS, len(rows), f"{source} at row {rows[0] + 1}")
 
 
 def _column(name: str, column: Any) -> np.ndarray:

@@ -33,6 +33,7 @@ class ReadContext:
         grey: Whether every picture in the source is greyscale.
         names: What the recordings are called.
         frame_rate: That of the first video.
+        default_keys: Those that a reader chose in the first file, and that hold for the rest.
         autoreset: The mode of the vector environment behind the logs, once it is known.
         shifted: Whether the reader has followed `action_shift` itself, which saves each episode's last action.
     """
@@ -46,6 +47,7 @@ class ReadContext:
         self.frame_rate: float | None = None
         self.autoreset: str | None = options.autoreset
         self.shifted = False
+        self.default_keys: tuple[str, ...] = ()
         self.remarks: Counter[str] = Counter()
         self._settled = False
         self._notes: dict[str, list[tuple[int, str]]] = defaultdict(list)
@@ -57,7 +59,7 @@ class ReadContext:
     @property
     def keys(self) -> tuple[str, ...]:
         """Those to choose from a Dict."""
-        return self.options.keys or (self.like.capture.keys if self.like else ())
+        return self.options.keys or (self.like.capture.keys if self.like else ()) or self.default_keys
 
     @property
     def value_range(self) -> ValueRange | None:

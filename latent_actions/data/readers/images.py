@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
@@ -54,7 +55,7 @@ def sequence(files: Sequence[Path], context: ReadContext) -> list[Path]:
 def read(files: Sequence[Path], context: ReadContext) -> Iterator[Episode]:
     found, name = numbering([file.stem for file in files]), context.name(files[0].parent)
     context.note(SECONDS, found.doubtful, files[-1].name)
-    frames = ((_pixels(files[index], context), time) for index, time in zip(found.order, found.times, strict=True))
+    frames = ((pixels(files[index], context), time) for index, time in zip(found.order, found.times, strict=True))
     return episodes_from_pictures(frames, name, context, found.starts)
 
 
@@ -64,12 +65,12 @@ def is_grey(path: Path) -> bool:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
+def _opened(path: Path, content: IO[bytes] | None = None) -> Iterator[ImageFile.ImageFile]:
     with naming(path):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-                image = Image.open(path, formats=FORMATS)
+                image = Image.open(content or path, formats=FORMATS)
         except Image.DecompressionBombError:
             raise InputError(f"It is above the limit of {MOST_PIXELS:,} pixels; use smaller frames.") from None
         except UnidentifiedImageError:
@@ -79,8 +80,9 @@ def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
             yield image
 
 
-def _pixels(path: Path, context: ReadContext) -> np.ndarray:
-    with _opened(path) as stored:
+def pixels(path: Path, context: ReadContext, content: IO[bytes] | None = None) -> np.ndarray:
+    """(H, W, C) of an image file, or of the `content` of one that lies within `path`."""
+    with _opened(path, content) as stored:
         if any(re.search("(RGB.?|LA);16[BLN]", str(tile[3])) for tile in stored.tile):
             context.note(UPPER_BITS, 1, context.name(path))
         image = ImageOps.exif_transpose(stored)

@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 from latent_actions.data.episode import BLOCK_VALUES, Episode
 from latent_actions.data.limits import require_array_size
+from latent_actions.data.readers import imitation
 from latent_actions.data.readers.arrays import episodes_from_arrays
 from latent_actions.data.readers.context import ReadContext, naming
 from latent_actions.data.readers.names import UNNAMED, is_known, is_needed
@@ -44,20 +45,9 @@ def read_npz(path: Path, context: ReadContext) -> Iterator[Episode]:
             # Whether a chunk's `done` marks an episode's first or last frame is not documented.
             return episodes_from_arrays(arrays, context.name(path), context, dones="unknown")
         arrays = {name: _if_known(name, partial(_unzipped, archive, info), context) for name, info in members.items()}
-        if {"obs", "acts", "indices", "terminal"} <= members.keys():
-            arrays = _from_imitation(arrays, _unzipped(archive, members["indices"]))
+        if members.keys() >= imitation.NPZ_KEYS:
+            arrays = imitation.with_flags(arrays, _unzipped(archive, members["indices"]))
     return episodes_from_arrays(arrays, context.name(path), context)
-
-
-def _from_imitation(arrays: dict[str, np.ndarray], indices: np.ndarray) -> dict[str, np.ndarray]:
-    """imitation's `.npz` splits the steps at `indices`, and has one `terminal` for each episode."""
-    steps, terminal = len(arrays["acts"]), arrays["terminal"]
-    if terminal.shape != (len(indices) + 1,):
-        return arrays
-    last = np.append(indices, steps).astype(np.int64) - 1
-    flags = {"terminal": last[terminal != 0], "timeout": last[terminal == 0]}
-    kept = {name: array for name, array in arrays.items() if name not in ("indices", "infos")}
-    return kept | {name: np.isin(np.arange(steps), rows) for name, rows in flags.items()}
 
 
 def _if_known(name: str, load: Callable[[], np.ndarray], context: ReadContext) -> np.ndarray:

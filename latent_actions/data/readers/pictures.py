@@ -46,20 +46,15 @@ def episodes_from_pictures(
         filmed: Whether the times are a video's, in seconds.
     """
     times: list[float] = []
-    sizes: Counter[tuple[int, ...]] = Counter()
-    wide = WidePixels(context.value_range)
 
-    def opaque() -> Iterator[np.ndarray]:
+    def timed() -> Iterator[np.ndarray]:
         for frame, time in pictures:
             times.append(np.nan if time is None else time)
-            sizes[frame.shape[:2]] += 1
-            yield _on_black(wide.as_levels(frame))[None]
+            yield frame
 
-    frames = context.fitted(opaque(), Capture("frames"))
+    frames = fitted_pictures(timed(), name, context, Capture("frames"))
     if len(frames) < 2:
         return
-    wide.check(name, context)
-    _note_proportions(sizes, name, context)
     if filmed:
         _note_rate(np.diff(np.sort(times)), name, context)
     change, skip = cuts.changes(frames), context.step.frame_skip
@@ -80,6 +75,23 @@ def episodes_from_pictures(
     if (held := cuts.frames_per_change(change)) > skip:
         context.note(HELD, 1, f"{held} in {name}")
     yield from episodes
+
+
+def fitted_pictures(pictures: Iterable[np.ndarray], name: str, context: ReadContext, origin: Capture) -> np.ndarray:
+    """(H, W, C) frames in 8 bits, opaque, cropped, resized and joined."""
+    sizes: Counter[tuple[int, ...]] = Counter()
+    wide = WidePixels(context.value_range)
+
+    def opaque() -> Iterator[np.ndarray]:
+        for frame in pictures:
+            sizes[frame.shape[:2]] += 1
+            yield _on_black(wide.as_levels(frame))[None]
+
+    frames = context.fitted(opaque(), origin)
+    if len(frames) > 1:
+        wide.check(name, context)
+        _note_proportions(sizes, name, context)
+    return frames
 
 
 def _note_proportions(sizes: Counter[tuple[int, ...]], name: str, context: ReadContext) -> None:

@@ -10,7 +10,7 @@ from latent_actions.data import store
 from latent_actions.data.capture import Capture
 from latent_actions.data.episode import Episode, blocks
 from latent_actions.data.minari_export import METADATA, data_folder
-from latent_actions.data.readers import hdf5, images, minari, video
+from latent_actions.data.readers import hdf5, images, lerobot, minari, tables, video
 from latent_actions.data.readers.context import ReadContext, naming
 from latent_actions.data.readers.folders import listing
 from latent_actions.data.readers.names import OBSERVATIONS, is_among
@@ -24,8 +24,9 @@ READERS: dict[str, Callable[..., Iterator[Episode]]] = {
     ".npy": read_npy,
     ".h5": hdf5.read,
     ".hdf5": hdf5.read,
+    **dict.fromkeys(tables.OPENERS, tables.read),
 }
-FORMATS = f"a dataset, a Minari dataset, a folder of images, or files of type {', '.join(READERS)}"
+FORMATS = f"a dataset, a Minari or LeRobot dataset, a folder of images, or files of type {', '.join(READERS)}"
 STRAYS = "{count} images beside the recordings were left out ({examples})."
 UNREAD = (
     *(".asf", ".dv", ".f4v", ".h264", ".h265", ".hevc", ".m2v", ".mjpeg", ".mxf", ".qt", ".rm", ".vob", ".y4m"),
@@ -40,6 +41,8 @@ def sources(path: Path, context: ReadContext) -> list[Source]:
     if not path.exists():
         raise InputError(f"{path} does not exist; check the path.")
     if not path.is_dir():
+        if path.suffix.lower() in (".pkl", ".pickle"):
+            raise InputError(f"{path} is a pickle, which could run any code; load it yourself and save it as an .npz.")
         if path.suffix.lower() not in READERS or not path.is_file():
             raise InputError(f"{path} is not in a format that can be read; give {FORMATS}.")
         return _files([path], context)
@@ -50,6 +53,8 @@ def sources(path: Path, context: ReadContext) -> list[Source]:
         return [(path, partial(_stored, episodes, origin, context))]
     if data_folder(path):
         return [(path, partial(minari.read, path, context))]
+    if lerobot.is_dataset(path) and not context.options.pattern:
+        return lerobot.sources(path, context)
     return _folder(path, context)
 
 
@@ -78,7 +83,7 @@ def _folder(root: Path, context: ReadContext) -> list[Source]:
     for file in found:
         if file.match("shard-*-observations.npy") or (file.name == METADATA and data_folder(file.parent)):
             raise InputError(f"{root} has a whole dataset inside it; give that one's path, {file.parent}.")
-    files = [file for file in found if file.suffix.lower() in READERS]
+    files = [file for file in found if READERS.get(file.suffix.lower(), tables.read) is not tables.read]
     recorded = {file.with_suffix("") for file in files}
     pictures = [file for file in found if file.suffix.lower() in images.SUFFIXES]
     beside = _by_folder([file for file in pictures if file.with_suffix("") not in recorded])
@@ -98,6 +103,10 @@ def _folder(root: Path, context: ReadContext) -> list[Source]:
     if len(kinds) > 1:
         examples = " and ".join(context.name(file) for file in kinds.values())
         raise InputError(f"{root} holds recordings of several kinds, such as {examples}; choose one with `pattern`.")
+    # Beside other recordings, tables are labels and logs. Hugging Face's `datasets` leaves caches beside its own.
+    logs = [file for file in found if file.suffix.lower() in tables.OPENERS and not file.match("cache-*.arrow")]
+    if logs and not kinds:
+        return _files(logs, context)
     if not kinds:
         matching = f" that match {context.options.pattern!r}" if context.options.pattern else ""
         raise InputError(f"{root} holds no recordings{matching}; give {FORMATS}.")

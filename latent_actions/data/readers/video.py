@@ -1,7 +1,7 @@
 """Video files, through PyAV."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +29,7 @@ MISSING_FRAMES = 3
 
 
 def read(path: Path, context: ReadContext) -> Iterator[Episode]:
-    return episodes_from_pictures(_frames(path, context), context.name(path), context, filmed=True)
+    return episodes_from_pictures(frames(path, context), context.name(path), context, filmed=True)
 
 
 def is_grey(path: Path) -> bool:
@@ -60,7 +60,8 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
         raise _damaged(error.strerror) from error
 
 
-def _frames(path: Path, context: ReadContext) -> Iterator[tuple[np.ndarray, float | None]]:
+def frames(path: Path, context: ReadContext) -> Generator[tuple[np.ndarray, float | None]]:
+    """Each frame, and its time in seconds."""
     with _opened(path) as (container, stream):
         if container.format.name == "gif" and not _tail(path).endswith(GIF_END):
             raise _damaged("its end is missing")

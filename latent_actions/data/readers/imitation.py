@@ -1,0 +1,39 @@
+"""The trajectories of the `imitation` library: a table with a row for each, or its older `.npz` of all joined."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from latent_actions.data.episode import Episode
+from latent_actions.data.readers.arrays import episodes_from_arrays
+from latent_actions.data.readers.arrow import as_array, is_list
+from latent_actions.data.readers.context import ReadContext
+
+NPZ_KEYS = {"obs", "acts", "indices", "terminal"}
+
+
+def is_trajectories(table: Any) -> bool:
+    return {"obs", "acts", "infos", "terminal"} <= set(table.column_names) and is_list(table["infos"])
+
+
+def episodes(table: Any, source: str, context: ReadContext) -> Iterator[Episode]:
+    """The `infos` are pickled as JSON, and stay unread."""
+    names = [name for name in ("obs", "acts", "rews") if name in table.column_names]
+    for batch in table.to_batches():
+        for row, terminal in enumerate(batch["terminal"].to_pylist()):
+            arrays = {name: as_array(batch[name][row].values, name) for name in names}
+            for episode in episodes_from_arrays(arrays, source, context):
+                yield replace(episode, ending="terminated" if terminal else "truncated", first_frame=None)
+
+
+def with_flags(arrays: dict[str, np.ndarray], indices: np.ndarray) -> dict[str, np.ndarray]:
+    """The `.npz` splits the steps at `indices`, and has one `terminal` for each episode."""
+    steps, terminal = len(arrays["acts"]), arrays["terminal"]
+    if terminal.shape != (len(indices) + 1,):
+        return arrays
+    last = np.append(indices, steps).astype(np.int64) - 1
+    flags = {"terminal": last[terminal != 0], "timeout": last[terminal == 0]}
+    kept = {name: array for name, array in arrays.items() if name not in ("indices", "infos")}
+    return kept | {name: np.isin(np.arange(steps), rows) for name, rows in flags.items()}
