@@ -9,6 +9,7 @@ from latent_actions.agents.reports.hints import command_line
 from latent_actions.agents.reports.page import remove_report, write_report
 from latent_actions.agents.reports.parts import cause
 from latent_actions.agents.reports.subject import Subject
+from latent_actions.agents.runs.checking import check_inputs
 from latent_actions.agents.runs.fingerprints import first_difference
 from latent_actions.agents.runs.folder import DATA, EXPORT, REPORT, RunFolder, planned
 from latent_actions.agents.runs.measuring import measure_returns, played
@@ -82,6 +83,8 @@ def _bring_up_to_date(stages: Stages, asked_steps: int | None, force: bool) -> N
     random_play = played("random", settings) if settings.env and not evaluated else None
     if "data" in stages.method.stages:
         stages.set_recordings(stages.recordings(afresh="data" in stale))
+        if stale or folder.due(stored):
+            check_inputs(stages.inputs, printed=stages.trainer.progress)
 
     if not evaluated:
         with suppress(OSError):

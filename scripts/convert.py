@@ -2,9 +2,10 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import tyro
 
@@ -18,11 +19,15 @@ class Command:
     """Read recordings once and store them as a dataset, which then opens at once."""
 
     source: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="SOURCE")]
-    """Videos, image folders, .npz, .npy or HDF5 files, LAPO chunks, a Minari dataset, or a dataset of ours."""
+    """Videos, image folders, arrays, tables, LAPO chunks, or a dataset of Minari's, LeRobot's, imitation's or ours."""
     out: Path
     """The dataset folder to write."""
     labelled: Path | None = None
     """A CSV file of episode or file, step and action, which gives the actions."""
+    env: str | None = None
+    """An environment that says what the actions are, and that the recordings are checked against."""
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    """Its settings, as JSON."""
     format: Literal["native", "minari"] = "native"
     """What to write."""
     seed: int = 0
@@ -33,31 +38,41 @@ class Command:
 
     def run(self) -> None:
         from latent_actions.data import minari_export, store
-        from latent_actions.data.episode import Episode
         from latent_actions.data.readers import read
         from latent_actions.data.trajectories import WRITERS
 
         self._spare_inputs()
         if not self.force and ((self.out / store.MANIFEST).exists() or minari_export.data_folder(self.out)):
             raise InputError(f"{self.out} holds a dataset; choose another --out, or add --force to replace it.")
-        stream, new = read(self.source, self.reading, self.labelled), not self.out.exists()
-        sizes: list[tuple[int, int, tuple[int, ...]]] = []
-
-        def counted() -> Iterator[Episode]:
-            for episode in stream.episodes:
-                sizes.append((len(episode), int(episode.labelled.sum()), episode.observations.shape[1:]))
-                yield episode
-
+        stream = read(self.source, self.reading, self.labelled, action_space=self._action_space())
+        episodes, new = self._compared(stream) if self.env else stream.episodes, not self.out.exists()
         try:
-            WRITERS[self.format](self.out, counted(), stream.action_space, stream.capture)
+            WRITERS[self.format](self.out, episodes, stream.action_space, stream.capture)
         finally:
             if new and self.out.is_dir() and not any(self.out.iterdir()):
                 self.out.rmdir()
-        transitions, labels, shapes = zip(*sizes, strict=True)
-        print(
-            f"{sum(transitions):,} transitions in {len(sizes):,} episodes, observations {shapes[0]}, "
-            f"{sum(labels):,} labelled → {self.out}"
-        )
+        assert stream.survey is not None
+        print(f"{stream.survey.headline()} → {self.out}\n{stream.survey.account()}")
+
+    def _action_space(self) -> Any:
+        from latent_actions.envs.factory import make_env
+
+        if self.env is None:
+            return None
+        with closing(make_env(self.env, self.env_kwargs)) as env:
+            return env.action_space
+
+    def _compared(self, stream: Any) -> Iterator[Any]:
+        """The same episodes. An environment that does not fit is refused at the first."""
+        from latent_actions.agents.runs.checking import compare, env_as_recorded
+        from latent_actions.data import Trajectories
+
+        first = next(stream.episodes)
+        preprocessing = Trajectories([first], capture=stream.capture).preprocessing
+        with env_as_recorded(preprocessing, str(self.env), self.env_kwargs) as env:
+            yield first
+            yield from stream.episodes
+            compare(stream.survey, env, self.source)
 
     def _spare_inputs(self) -> None:
         from latent_actions.data import minari_export, store

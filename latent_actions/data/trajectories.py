@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 from latent_actions.data import minari_export, store
 from latent_actions.data.capture import Capture
+from latent_actions.data.checks.survey import Survey
 from latent_actions.data.episode import Episode, blocks
 from latent_actions.data.options import ReadOptions
 from latent_actions.data.preprocessing import Preprocessing
@@ -33,6 +34,7 @@ class Trajectories:
         episodes: The episodes, in order. Those of a loaded dataset are read-only views of its files.
         action_space: The Gymnasium space of the actions, where it is known.
         capture: How the observations were taken from their source. A model that learns from them keeps it.
+        survey: Internal: what `load` found while it read them.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class Trajectories:
     ) -> None:
         self.episodes, self.capture = tuple(episodes), capture or Capture()
         self.action_space: Any = action_space
+        self.survey: Survey | None = None
         if not self.episodes:
             raise InputError("The data is empty; give at least one episode of two or more observations.")
         self.capture = replace(self.capture, stack=self.capture.stack or self.episodes[0].stack)
@@ -117,8 +120,11 @@ class Trajectories:
         if like is not None and not hasattr(like, "preprocessing"):
             raise InputError(f"like is a {type(like).__name__}; give a LAPO model or Trajectories.")
         labels, model = Path(labelled) if labelled else None, like.preprocessing if like else None
-        stream = read(Path(path), ReadOptions.of(options), labels, model, action_space)
-        return cls(gathered(stream.episodes), action_space=stream.action_space, capture=stream.capture)
+        surveyed = bool(labels) or not store.is_dataset(Path(path))  # A dataset opens at once.
+        stream = read(Path(path), ReadOptions.of(options), labels, model, action_space, surveyed=surveyed)
+        data = cls(gathered(stream.episodes), action_space=stream.action_space, capture=stream.capture)
+        data.survey = stream.survey
+        return data
 
     def save(self, path: PathLike, *, format: Literal["native", "minari"] = "native") -> None:
         """Write memory-mappable shards or a Minari dataset. One already there is replaced once the new one is whole."""

@@ -7,6 +7,8 @@ from unittest.mock import patch
 
 import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from gymnasium import spaces
 from hypothesis import given, settings
@@ -16,6 +18,8 @@ from PIL import Image
 from latent_actions import Episode, InputError, Trajectories
 from latent_actions.data import episode, spool, store, windows
 from latent_actions.data.capture import Capture
+from latent_actions.spaces import action_spec
+from latent_actions.storage.tables import write_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 LENGTHS = st.lists(st.integers(1, 6), min_size=1, max_size=4)
@@ -99,6 +103,13 @@ def save_table(folder, container, arrays):
     if container == "npy":
         for name, array in arrays.items():
             np.save(folder / name, array)
+    elif container == "parquet":
+        pq.write_table(pa.table({name: array.tolist() for name, array in arrays.items()}), folder / "table.parquet")
+    elif container == "csv":
+        columns = {
+            f"{n}_{i}" if a.ndim > 1 else n: c for n, a in arrays.items() for i, c in enumerate(np.c_[a].T.tolist())
+        }
+        write_rows(folder / "table.csv", [columns, *zip(*columns.values(), strict=True)])
     elif container == "hdf5":
         with h5py.File(folder / "table.hdf5", "w") as file:
             file.update(arrays)
@@ -131,6 +142,80 @@ def test_every_table_of_one_recording_gives_the_same_episodes(lengths, shape, rn
         found = Trajectories.load(folder)
     np.testing.assert_equal([e.observations for e in found.episodes], frames)
     np.testing.assert_equal([e.actions for e in found.episodes], actions)
+
+
+ACTION_SPACES = [spaces.Discrete(3), spaces.Box(-2, 2, (1,)), spaces.Box(0, 1, (3,))]
+ACTION_SPACES += [spaces.MultiDiscrete([2, 5]), spaces.MultiBinary(3)]
+MARKS = {
+    "episode_id": lambda sizes: np.repeat(np.arange(len(sizes)) % 2, sizes),
+    "step": lambda sizes: np.concatenate([np.arange(size) for size in sizes]),
+    "is_first": lambda sizes: np.concatenate([np.arange(size) == 0 for size in sizes]),
+    "Terminated": lambda sizes: np.concatenate([np.arange(size) == size - 1 for size in sizes]),
+    "episode_ends": np.cumsum,
+    "episode_lengths": np.array,
+}
+
+
+def drawn_episodes(rng, lengths, shape, space):
+    frames = [observations(rng, length + 1, shape) for length in lengths]
+    return frames, [action_spec(space).random(rng, length) for length in lengths]
+
+
+def assert_episodes(found, frames, actions):
+    np.testing.assert_equal([e.observations for e in found.episodes], list(frames))
+    np.testing.assert_equal([e.actions for e in found.episodes], list(actions))
+
+
+@seeded(80)
+@given(st.lists(st.integers(2, 6), min_size=1, max_size=4), st.sampled_from(ACTION_SPACES), RNGS, st.data())
+def test_every_kind_of_action_comes_back_however_episodes_are_marked(lengths, space, rng, choices):
+    def either(*options):
+        return choices.draw(st.sampled_from(options))
+
+    frames, actions = drawn_episodes(rng, lengths, (either(1, 3),), space)
+    container, rows = either("savez", "npy", "hdf5", "parquet", "csv"), either("late", "padded", "next")
+    mark = either(*list(MARKS)[: 4 if container in ("parquet", "csv") else None])
+    if rows == "next":
+        columns = {"obs": [f[:-1] for f in frames], "next_obs": [f[1:] for f in frames], "action": actions}
+    else:
+        columns = {"obs": frames, "action": [np.roll(np.concatenate([a, a[:1]]), rows == "late", 0) for a in actions]}
+    arrays = {name: np.concatenate(column) for name, column in columns.items()}
+    arrays[mark] = MARKS[mark]([len(part) for part in columns["obs"]])
+    with scratch() as folder:
+        save_table(folder, container, arrays)
+        found = Trajectories.load(folder, action_space=space, action_shift=int(rows == "late"))
+    assert_episodes(found, frames, actions)
+
+
+@seeded(60)
+@given(st.integers(1, 3), st.integers(2, 5), SHAPES, st.sampled_from(ACTION_SPACES), RNGS, st.data())
+def test_every_order_of_axes_gives_the_same_episodes(count, length, shape, space, rng, choices):
+    frames, actions = map(np.stack, drawn_episodes(rng, [length] * count, shape, space))
+    leading = choices.draw(st.sampled_from(["ET", "TE"]))
+    trailing = choices.draw(st.sampled_from({(): ["D"], (1,): ["HWC", "CHW", "HW"], (3,): ["HWC", "CHW"]}[shape[2:]]))
+    laid = {"CHW": np.moveaxis(frames, -1, 2), "HW": frames[..., 0]}.get(trailing, frames)
+    arrays = {name: a.swapaxes(0, int(leading == "TE")) for name, a in (("obs", laid), ("actions", actions))}
+    with scratch() as folder:
+        save_table(folder, choices.draw(st.sampled_from(["savez", "npy", "hdf5"])), arrays)
+        assert_episodes(Trajectories.load(folder, layout=leading + trailing, action_space=space), frames, actions)
+
+
+@seeded(30)
+@given(LENGTHS, SHAPES, st.sampled_from(ACTION_SPACES), RNGS, st.sampled_from(["npz", "parquet", "hdf5"]))
+def test_imitations_trajectories_and_groups_of_hdf5_come_back(lengths, shape, space, rng, kind):
+    frames, actions = drawn_episodes(rng, lengths, shape, space)
+    terminal = rng.random(len(lengths)) < 0.5
+    with scratch() as folder:
+        if kind == "npz":
+            joined = {"obs": np.concatenate(frames), "acts": np.concatenate(actions)}
+            save_table(folder, "savez", joined | {"indices": np.cumsum(lengths)[:-1], "terminal": terminal})
+        elif kind == "parquet":
+            rows = {"obs": [f.tolist() for f in frames], "acts": [a.tolist() for a in actions], "terminal": terminal}
+            pq.write_table(pa.table(rows | {"infos": [["{}"] * n for n in lengths]}), folder / "train.parquet")
+        else:
+            groups = {"obs": frames, "actions": actions}
+            save_table(folder, kind, {f"demo_{i}/{n}": a for n, own in groups.items() for i, a in enumerate(own)})
+        assert_episodes(Trajectories.load(folder, action_space=space), frames, actions)
 
 
 @pytest.mark.parametrize("kind", [".mp4", ".mov", ".mkv", ".avi", ".webm", ".gif", ".png", ".npy", "minari"])
@@ -166,7 +251,7 @@ def test_every_lossless_format_gives_the_same_trajectories(
         np.testing.assert_equal([e.observations for e in found.episodes], kept)
 
 
-@pytest.mark.parametrize("kind", ["native", "savez", "npy", "hdf5", "video", "images"])
+@pytest.mark.parametrize("kind", ["native", "savez", "npy", "hdf5", "parquet", "csv", "video", "images"])
 @seeded(25)
 @given(RNGS, st.booleans())
 def test_damage_is_read_or_refused_but_never_crashes(kind, write_video, write_images, rng, cut):
@@ -179,7 +264,7 @@ def test_damage_is_read_or_refused_but_never_crashes(kind, write_video, write_im
         elif kind == "images":
             write_images(folder, frames)
         else:
-            save_table(folder, kind, {"obs": frames, "actions": np.arange(4)})
+            save_table(folder, kind, {"obs": frames[:, 0, 0] if kind == "csv" else frames, "actions": np.arange(4)})
         file = rng.choice(sorted(folder.iterdir()))
         content = np.fromfile(file, np.uint8)
         content[rng.integers(len(content), size=3)] = rng.integers(256, size=3)

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from latent_actions.data.capture import Capture
+from latent_actions.data.checks.survey import Survey
 from latent_actions.data.episode import Episode
 from latent_actions.data.options import ReadOptions
 from latent_actions.data.preprocessing import Preprocessing
@@ -25,11 +26,12 @@ NO_REWARD = "{count} rewards are NaN or infinite ({examples}); they are kept, an
 
 @dataclass(frozen=True)
 class Stream:
-    """A source that is being read. Its episodes can be iterated once."""
+    """A source that is being read. Its episodes can be iterated once, and the `survey` is whole after that."""
 
     episodes: Iterator[Episode]
     action_space: spaces.Space | None
     capture: Capture
+    survey: Survey | None
 
 
 def read(
@@ -38,6 +40,8 @@ def read(
     labelled: Path | None = None,
     like: Preprocessing | None = None,
     action_space: spaces.Space | None = None,
+    *,
+    surveyed: bool = True,
 ) -> Stream:
     """`action_space` says what the actions are, where the source does not."""
     labels = Labels(labelled, options.action_names, options.action_shift) if labelled else None
@@ -49,7 +53,8 @@ def read(
     if labels:
         space = next((found for found in (space, action_space) if found is not None), labels.action_space)
         episodes = labels.attach(episodes, context.capture, space, context.names)
-    return Stream(episodes, space, context.capture)
+    survey = Survey(context.capture, options.action_shift, context.remarks) if surveyed else None
+    return Stream(survey.passing(episodes, path) if survey else episodes, space, context.capture, survey)
 
 
 def _episodes(path: Path, context: ReadContext) -> Iterator[Episode]:

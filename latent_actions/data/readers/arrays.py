@@ -152,7 +152,8 @@ def _episodes(
         if not marks.final_rows and dones in (None, "last"):
             _restore_final_observations(observations, marks, source, context)
         is_step = ~np.append(marks.last[:-1], True)
-        context.remark(NO_RESULT, int((~is_step & (marks.steps != NO_ROW)).sum()) * bool(lengths))
+        if lengths and not context.options.action_shift:
+            context.remark(NO_RESULT, int((~is_step & (marks.steps != NO_ROW)).sum()))
     marks.last[-1] = context.shifted = True
     steps = _steps(table, np.where(is_step, marks.shifted_steps(context.options.action_shift or 0), NO_ROW), context)
     for first, stop in pairwise([0, *(np.flatnonzero(marks.last) + 1).tolist()]):

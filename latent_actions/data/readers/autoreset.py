@@ -36,7 +36,7 @@ def _changes(before: np.ndarray, after: np.ndarray, ends: np.ndarray) -> tuple[n
     """How large the change is on rows `ends` and on those after them, in units of an ordinary step."""
 
     def change(rows: np.ndarray) -> np.ndarray:
-        differences = np.abs(features(after[rows]) - features(before[rows]))
+        differences = np.abs(features(after, rows) - features(before, rows))
         return differences.mean(1, keepdims=True) if is_image(before.shape[1:]) else differences
 
     spread = np.linspace(0, len(before) - 1, USUAL_STEPS).astype(int)

@@ -102,7 +102,7 @@ class _Dataset:
 
     def _place(self, episode: int) -> tuple[Path, float]:
         """An episode's video, and the time at which it begins there."""
-        fields = {"video_key": self.camera, "episode_index": episode}
+        fields: dict[str, Any] = {"video_key": self.camera, "episode_index": episode}
         if self.info["codebase_version"].startswith("v2."):
             fields["episode_chunk"] = episode // self.info["chunks_size"]
         else:

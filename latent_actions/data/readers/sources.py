@@ -48,7 +48,8 @@ def sources(path: Path, context: ReadContext) -> list[Source]:
         return _files([path], context)
     if store.is_dataset(path):
         with reading(path):
-            episodes, context.action_space, origin = store.read(path)
+            episodes, space, origin = store.read(path)
+        context.action_space = context.action_space if space is None else space
         context.names.update(episode.source for episode in episodes if episode.source)
         return [(path, partial(_stored, episodes, origin, context))]
     if data_folder(path):
