@@ -34,7 +34,7 @@ class LapoMethod(Method):
             )
         if not labels.spec.categorical:
             fit = held_out_fit(replace(model.trainer, log_dir=None), model.require_dynamics("A run"), labels)
-            self.metrics["fit"] = fit and asdict(fit)
+            self.metrics["fit"] = fit and asdict(replace(fit, own_steps=self.labelled is None))
         return model.require_actor("A run")
 
     @property

@@ -14,10 +14,9 @@ def checks(subject: Subject) -> Html:
         data = " --data RECORDINGS" * (subject.kind == "model")
         raise Missing(f"No diagnosis is stored here. To print one, run: {command}{data}")
     if diagnosis.measurements is None:
-        source = "labels" if subject.run.metrics["decoder"]["labels"] else "agent's own steps"
         return joined(
             tag("p", diagnosis.verdict),
-            note(f"Both were fitted on four fifths of the {source}, and scored on the rest. The interval is 95%."),
+            note("Both were fitted on four fifths of the known actions, and scored on the rest. The interval is 95%."),
         )
     return joined(
         tag("p", diagnosis.verdict),

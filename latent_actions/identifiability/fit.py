@@ -25,6 +25,7 @@ class Fit:
         name: Of the score: R² for continuous actions, and otherwise the accuracy on whole actions.
         interval: 95%, by the bootstrap.
         state_only: The score of a network that is given the same labels and the state alone.
+        own_steps: Whether the actions are the agent's, so that nothing was measured on the recordings.
     """
 
     name: str
@@ -32,14 +33,16 @@ class Fit:
     interval: tuple[float, float]
     state_only: float
     held_out: int
+    own_steps: bool = False
 
     @property
     def statement(self) -> str:
         low, high = self.interval
+        source = "steps of the agent's own" if self.own_steps else "actions"
         return (
-            f"On {self.held_out:,} held-out actions, the inverse dynamics model has an {self.name} of {self.score:.3f} "
-            f"({low:.3f} to {high:.3f}), and the state alone gives {self.state_only:.3f}."
-        )
+            f"On {self.held_out:,} held-out {source}, the inverse dynamics model has an {self.name} of "
+            f"{self.score:.3f} ({low:.3f} to {high:.3f}), and the state alone gives {self.state_only:.3f}."
+        ) + " The recordings may be read less well, which only labels can tell." * self.own_steps
 
     @property
     def advice(self) -> str | None:
