@@ -17,11 +17,12 @@ from latent_actions.envs.procgen.levels import on_test_levels
 
 GAMES = ("miner", "coinrun", "maze", "fruitbot", "bigfish", "starpilot")
 BARS = {
-    "lapo/0": ("ours, 256 labels", "#1769aa"),
-    "bc-all": ("cloning, all labels", "#b8bec6"),
-    "bc": ("cloning, 256 labels", "#b8bec6"),
+    "lapo/0": ("LAPO, 256 labels, fine-tuned", "#1769aa"),
+    "bc-all": ("behaviour cloning, all labels", "#b8bec6"),
+    "bc": ("behaviour cloning, 256 labels", "#b8bec6"),
     "ppo": ("PPO from scratch", "#b8bec6"),
 }
+CAPTION = "Normalised return on unseen levels, with 95% intervals: 0 is random play, and 1 the demonstrator"
 SHOWN_STEP = 60
 OUT = Path(__file__).parents[1] / "docs" / "images" / "procgen-agents.png"
 
@@ -46,7 +47,7 @@ def draw_returns(axis: Axes, game: str, rows: dict[str, Row]) -> None:
         mean, high = (normalised(value, *ends) for value in (result["mean"], result["interval"][1]))
         axis.barh(place, mean, 0.7, xerr=high - mean, color=colour, error_kw={"linewidth": 0.8})
     axis.set_yticks(range(len(BARS)), [label for label, _ in BARS.values()])
-    axis.set_xticks([0, 1], ["random", "script"])
+    axis.set_xticks([0, 1], ["0", "1"])
     axis.set(xlim=(-0.42, 1.12), ylim=(len(BARS) - 0.5, -0.5))
     axis.grid(axis="x", color="#666", linewidth=0.6)
     axis.tick_params(length=0, labelsize=9, labelleft=game == GAMES[0])
@@ -55,10 +56,11 @@ def draw_returns(axis: Axes, game: str, rows: dict[str, Row]) -> None:
 
 if __name__ == "__main__":
     results = json.loads((RESULTS / "procgen_agents.json").read_text())
-    figure = Figure(figsize=(11, 2.9), layout="constrained")
+    figure = Figure(figsize=(11, 2.95), layout="constrained")
     for name, (above, below) in zip(GAMES, figure.subplots(2, len(GAMES), height_ratios=(3, 2)).T, strict=True):
         above.imshow(frame_of(name), interpolation="nearest")
         above.set_title(name, fontsize=10, pad=3)
         above.set_axis_off()
         draw_returns(below, name, results)
+    figure.supxlabel(CAPTION, fontsize=9)
     figure.savefig(OUT, dpi=100)
