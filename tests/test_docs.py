@@ -15,6 +15,7 @@ from urllib.parse import unquote
 import av
 import numpy as np
 import pytest
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from latent_actions import EBVAE, LAPO, ActionSpec, Backbone, LatentActionModel
@@ -135,7 +136,8 @@ def toy_sizes(monkeypatch):
     limit(LAPO, "__init__", settings=brief)
     limit(Trainer, "fit", schedule=lambda schedule: replace(schedule, steps=min(schedule.steps, 2)))
     limit(OnPolicyAlgorithm, "_setup_model", self=with_short_rollouts)
-    limit(OnPolicyAlgorithm, "learn", total_timesteps=at_most(1))
+    for family in (OnPolicyAlgorithm, OffPolicyAlgorithm):
+        limit(family, "learn", total_timesteps=at_most(1))
 
 
 @on_pages(lambda page: blocks(page, "python"))

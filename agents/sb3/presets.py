@@ -75,10 +75,10 @@ def ppo_options(network: str, preset: str = "auto", from_scratch: bool = False) 
 
 def warm_start_settings(algorithm: str, copies: int) -> dict[str, Any]:
     """For any algorithm but `LatentPPO`."""
-    start = {"critic_warmup_steps": WARMUP, "kl_coef": 1.0, "kl_decay_steps": 200_000}
+    start = {"critic_warmup_steps": WARMUP, "kl_coef": 0.1, "kl_decay_steps": 200_000}
     if algorithm == "a2c":
         rollouts = {"n_steps": max(8, ROLLOUT // 4 // copies), "normalize_advantage": True}
-        return start | rollouts | {"learning_rate": 3e-5}
+        return start | rollouts | {"learning_rate": 1e-4}
     if algorithm in ("ppo", "maskable-ppo"):
         return start | ppo_settings("cautious", copies)
     return start | _off_policy_settings(algorithm, copies)
