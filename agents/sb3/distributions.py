@@ -1,7 +1,7 @@
 """The decoded policy's distributions, in the form that Stable-Baselines3's on-policy algorithms take."""
 
 import copy
-from typing import Any, cast
+from typing import Any
 
 import torch
 from stable_baselines3.common.distributions import CategoricalDistribution, Distribution, MultiCategoricalDistribution
@@ -84,4 +84,4 @@ def log_probabilities(actions: ActionSpec, parameters: Tensor, taken: Tensor) ->
     """Of (B, ...) actions as a rollout buffer holds them."""
     if actions.categorical:
         return parameters.log_softmax(1).gather(1, taken.long())[:, 0]
-    return cast(Tensor, distribution_for(actions).proba_distribution(parameters).log_prob(taken))
+    return distribution_for(actions).proba_distribution(parameters).log_prob(taken)

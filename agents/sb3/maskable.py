@@ -12,7 +12,7 @@ from latent_actions.agents.sb3.policy import LatentPolicy
 class MaskableLatentPolicy(MaskableActorCriticPolicy, LatentPolicy):  # type: ignore[misc]
     """It is built as the one, and acts as the other."""
 
-    __init__ = LatentPolicy.__init__  # type: ignore[assignment]
+    __init__ = LatentPolicy.__init__
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return LatentPolicy._get_constructor_parameters(self)

@@ -106,7 +106,7 @@ class OffPolicyWarmStart(OffPolicyAlgorithm):
             super()._setup_model()
             self.replay_buffer_class, self.replay_buffer_kwargs = None, given
             summaries = spaces.Box(-np.inf, np.inf, (self.policy.summary_size,))
-            options = given | {"n_envs": self.n_envs, "n_steps": self.n_steps, "gamma": self.gamma}
+            options: dict[str, Any] = given | {"n_envs": self.n_envs, "n_steps": self.n_steps, "gamma": self.gamma}
             self.replay_buffer = NStepReplayBuffer(
                 self.buffer_size, summaries, self.action_space, self.device, **options
             )
@@ -121,8 +121,8 @@ class OffPolicyWarmStart(OffPolicyAlgorithm):
 
     def _store_transition(self, replay_buffer: ReplayBuffer, *args: Any, **kwargs: Any) -> None:
         def add(observations: Any, following: Any, *rest: Any) -> None:
-            summaries = (self.policy.summary(obs_as_tensor(one, self.device)) for one in (observations, following))
-            replay_buffer.add(*(summary.cpu().numpy() for summary in summaries), *rest)
+            before, after = (self.policy.summary(obs_as_tensor(one, self.device)) for one in (observations, following))
+            replay_buffer.add(before.cpu().numpy(), after.cpu().numpy(), *rest)
 
         self._steps_seen += self.n_envs
         buffer: Any = SimpleNamespace(add=add) if self._summarises else replay_buffer
