@@ -1,6 +1,6 @@
 """Do the checks before training pass the other benchmarks' recordings, and find the faults that are put into them?
 
-The thresholds were chosen on recordings of most of these systems with another seed. The last four vector systems need
+The thresholds were chosen on recordings of most of these systems with other seeds. The last four vector systems need
 RL_TRAINED_AGENTS, as in `continuous_tasks`.
 """
 
@@ -25,24 +25,24 @@ from latent_actions.data.skipping import shifted
 from latent_actions.envs import collect
 from latent_actions.envs.factory import make_env
 
-STEPS, IMAGE_STEPS, LABELS, DRAWS = 10_000, 2000, (64, 256), 5
+SEED, STEPS, IMAGE_STEPS, LABELS, DRAWS = 1, 10_000, 2000, (64, 256), 5
 PUBLISHED = ("HalfCheetah", "Hopper", "LunarLanderContinuous", "Pendulum")
 GAMES = ("bigfish", "coinrun", "fruitbot", "maze", "miner", "starpilot")
 FAULTS = ("late actions", "early actions", "unmarked resets", "wrong values")
 
 
 def recorded(name: str, noisy: bool) -> tuple[gym.Env, Trajectories]:
-    policy, noise = None, {} if noisy else {"epsilon": 0}
+    policy, options = None, {"seed": SEED} | ({} if noisy else {"epsilon": 0})
     if name in SYSTEMS:
         env, policy = SYSTEMS[name]()
     elif name in PUBLISHED:
         env, policy = make_env(continuous_tasks.TASKS[name][0]), continuous_tasks.demonstrator(name)
     elif name in GAMES:
-        return make_env(game := f"LatentActions/Procgen-{name}-v0"), collect(game, IMAGE_STEPS, **noise)
+        return make_env(game := f"LatentActions/Procgen-{name}-v0"), collect(game, IMAGE_STEPS, **options)
     else:
         env = make_env(*recovery.NAMED[name][:2])
     steps = IMAGE_STEPS if is_image(env.observation_space.shape) else STEPS
-    return env, collect(env, steps, policy=policy, **noise)
+    return env, collect(env, steps, policy=policy, **options)
 
 
 def alarms(data: Trajectories, env: gym.Env) -> list[str]:

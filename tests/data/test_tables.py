@@ -78,8 +78,8 @@ def test_a_wrong_state_log_is_refused_with_its_cause(text, cause, load_text):
 
 
 def test_actions_and_bookkeeping_are_never_observations(load_text):
-    text = "step,x,action_throttle,action_steering,reward_shaped,note,next_x\n0,1,.5,.25,9,a,2\n1,2,,,9,b,3\n"
-    with pytest.warns(UserWarning, match="Not used: note, reward_shaped\\."):
+    text = "step,x,action_throttle,action_steering,expert_action,note,next_x\n0,1,.5,.25,9,a,2\n1,2,,,9,b,3\n"
+    with pytest.warns(UserWarning, match="Not used: expert_action, note\\."):
         data = load_text(text)
     np.testing.assert_equal(contents(data), [([[1], [2], [3]], [[0.5, 0.25], [np.nan, np.nan]])])
 

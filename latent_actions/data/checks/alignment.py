@@ -53,7 +53,9 @@ class Alignment:
         gains = own - errors[shift]
         # Neighbouring rows are alike, so stretches of them count as one measurement each.
         stretches = [part.mean() for part in np.array_split(gains, STRETCHES)]
-        least = max((1 - BETTER) * own.mean(), LEAST_GAIN, STANDARD_ERRORS * np.std(stretches, ddof=1) / STRETCHES**0.5)
+        # Few labels also make the models differ by luck, which the stretches do not show.
+        luck = max(STANDARD_ERRORS * np.std(stretches, ddof=1) / STRETCHES**0.5, 2 / len(gains) ** 0.5)
+        least = max((1 - BETTER) * own.mean(), LEAST_GAIN, luck)
         best = 1 - errors[shift].mean()
         if gains.mean() < least or best < 1 - BETTER:
             return None

@@ -20,8 +20,10 @@ ROLES = COLUMNS | {
     "step": (*COUNTERS["step"], "frame", "time", "timestamp"),
     "copy": ("env", "env_id", "env_index", "env_idx", "worker"),
 }
-BOOKKEEPING = {*chain(*ROLES.values()), "", "index", "unnamed", "id", "seed", "date", "next", "prev", "info", "infos"}
+BOOKKEEPING = {*chain(*ROLES.values()), "", "index", "unnamed", "id", "seed", "date", "prev", "info", "infos"}
 """A column whose name begins with one of these words is no observation, unless `keys` says so."""
+GIVEAWAYS = {"action", "actions", "reward", "rewards", "return", "next"}
+"""Nor is one whose name has one of these anywhere."""
 NUMBER_LIKE = r"^\s*[-+−'(]?[.,]?\d[^/:]*$"
 NUMBER = r"^\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*$"
 
@@ -70,13 +72,17 @@ def _observed(free: list[str], names: list[str], context: ReadContext) -> dict[s
             return {"obs": parts, "next_obs": parts_of(free, NEXT_OBSERVATIONS)}
         for key in (key for key in context.keys if key not in names):
             raise InputError(f"It has no column {key!r}; choose `keys` among {', '.join(free) or 'its columns'}.")
-        context.default_keys = tuple(parts or (name for name in free if _words(name)[0] not in BOOKKEEPING))
+        context.default_keys = tuple(parts or (name for name in free if _may_be_observed(name)))
     if not context.keys:
         raise InputError(
             f"None of its columns ({', '.join(names)}) holds observations; name them with `keys`, or if these are "
             "labels, give the file as `labelled`."
         )
     return {name: [name] for key in context.keys for name in (key, f"next_{key}") if name in names}
+
+
+def _may_be_observed(name: str) -> bool:
+    return _words(name)[0] not in BOOKKEEPING and not GIVEAWAYS.intersection(_words(name))
 
 
 def _words(name: str) -> list[str]:
@@ -161,7 +167,7 @@ def _counters(columns: dict[str, Any], roles: dict[str, str]) -> dict[str, np.nd
         ids.append(columns[name].combine_chunks().dictionary_encode().indices.to_numpy())
         begins[1:] |= np.diff(ids[-1]) != 0
         found["episode"] = begins.cumsum()
-    unsorted = bool(ids) and begins.sum() > max(rows / 2, np.unique(ids, axis=1).shape[1])
+    unsorted = bool(ids) and begins.sum() > rows / 2 and begins.sum() > np.unique(ids, axis=1).shape[1]
     if "step" in roles and is_numeric(step := columns[roles["step"]]):
         found["step"] = as_array(step, roles["step"])
         moves = np.diff(found["step"].astype(np.float64), axis=0)[~begins[1:]]
