@@ -30,7 +30,7 @@ COSTS = ("cpu seconds", "gigabytes")
 
 
 def seeds_of(task: str, method: str) -> range:
-    if task in OTHERS and "own steps" in method:
+    if (task in OTHERS and "own steps" in method) or (task, method) == ("CarRacing", "cloning, all labels"):
         return range(0)
     return range(1) if task == "CarRacing" or method == "IDM, own steps" else SEEDS
 

@@ -29,6 +29,11 @@ class Standardise(nn.Module):
         return ((values - self.mean) / self.scale).clamp(-CLIP, CLIP)
 
 
+def squashed(values: Tensor) -> Tensor:
+    """For standardised values. An impact can be many deviations out, and would otherwise decide a fit alone."""
+    return 2 * (values / 2).asinh()
+
+
 def relative_to(frames: Tensor, current: int) -> Tensor:
     """The same frames with the `current` one subtracted from all the others, which are mostly just like it."""
     if frames.shape[1] == 1:

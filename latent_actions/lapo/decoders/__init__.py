@@ -16,6 +16,7 @@ DECODERS: Registry[type["Decoder"]] = Registry(
         "features": f"{__name__}.gaussian_process:GaussianProcessDecoder",
         "kernel": f"{__name__}.regression:KernelDecoder",
         "network": f"{__name__}.regression:NetworkDecoder",
+        "classifier": f"{__name__}.classifier:ClassifierDecoder",
     },
     reserved=("auto", "code"),
 )

@@ -1,4 +1,4 @@
-"""From an inverse dynamics model's features to actions of several numbers: one way for few labels, one for many."""
+"""From an inverse dynamics model's features to continuous actions: one way for few labels, one for many."""
 
 from abc import abstractmethod
 from dataclasses import replace
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from latent_actions.lapo.decoders.base import Decoder
-from latent_actions.nn.inputs import Standardise
+from latent_actions.nn.inputs import Standardise, squashed
 from latent_actions.nn.layers import mlp, zeroed
 from latent_actions.spaces import ActionSpec
 from latent_actions.training import Schedule, Trainer
@@ -72,8 +72,7 @@ class KernelDecoder(RegressionDecoder):
             self.weights[: len(points)] = torch.linalg.solve(self._covariance(points), targets)
 
     def _points(self, features: Tensor) -> Tensor:
-        """An impact can be a hundred deviations out, and would otherwise decide the linear kernel alone."""
-        return 2 * (self.standardise(features) / 2).asinh()
+        return squashed(self.standardise(features))
 
     def _covariance(self, points: Tensor) -> Tensor:
         kernel = self._kernel(points, points)

@@ -23,7 +23,7 @@ FEWEST_TO_COMPARE, MUCH_BETTER = 64, 0.15
 def decoder_class(head: str, categorical: bool, actions: ActionSpec | None = None, labels: int = 0) -> type[Decoder]:
     """For "auto" and Discrete `actions`, the one that `better_than_table` may then beat."""
     if actions and not actions.categorical and head in ("auto", "features"):
-        head = "kernel" if labels <= SUPPORT else "network"
+        head = "classifier" if not actions.continuous else "kernel" if labels <= SUPPORT else "network"
     kind = DECODERS[("table" if categorical else "mlp") if head in DECODERS.reserved else head]
     if kind.needs_codes and not categorical:
         raise InputError(f"The {head} decoder needs a categorical latent; use the decoder 'auto'.")
