@@ -104,8 +104,9 @@ class RunSettings(Recording):
     finetune_steps: int = 50_000
     """Steps of reinforcement learning; 0 for none."""
     algorithm: Literal["ppo", "a2c", "sac", "td3", "dqn", "tqc", "qrdqn", "maskable-ppo"] = "ppo"
-    """What fine-tunes the agent, and opens agent.zip. sac, td3 and tqc take Box actions, and dqn and qrdqn Discrete
-    ones. maskable-ppo calls the environment's action_masks(). The last three need sb3-contrib."""
+    """What fine-tunes the agent, and opens agent.zip.
+    sac, td3 and tqc take Box actions, and dqn and qrdqn Discrete ones.
+    maskable-ppo calls the environment's action_masks(). The last three need sb3-contrib."""
     ppo_preset: Literal["auto", "cautious", "procgen"] = "auto"
     """PPO's settings. auto: those that suit the backbone, which is procgen for player and otherwise cautious."""
     until: Stage = "finetune"

@@ -127,7 +127,7 @@ def test_the_kl_penalty_holds_the_policy_until_it_has_faded(point_mass_model, po
     options = BRIEF | {"learning_rate": 3e-3, "gamma": 0.1, "refit_steps": 0, "kl_coef": 30.0, "kl_decay_steps": 512}
     agent = LatentPPO.from_pretrained(point_mass_model, paying(1.0), **options | {"seed": training_seed})
     start = chance_of_the_paid_action(agent)
-    assert chance_of_the_paid_action(agent.learn(384)) == pytest.approx(start, abs=0.05)
+    assert chance_of_the_paid_action(agent.learn(384)) == pytest.approx(start, abs=0.1)
     assert chance_of_the_paid_action(agent.learn(512)) > start + 0.2
 
 

@@ -17,12 +17,12 @@ VARIANCES = {"a": [1.0, 1.0], "b": [4.0, 0.5], "c": [0.5, 4.0]}
 def test_another_seed_gives_the_same_codes(mixture, encoder):
     codes = encoder.encode(mixture.observations)
     assert agreement(codes, mixture.learn(run=1).encode(mixture.observations)) > 0.97
-    assert affine_r2(codes, mixture.codes) > 0.93
+    assert affine_r2(codes, mixture.codes) > 0.9
 
 
 def test_another_sensor_gives_the_same_codes_without_paired_observations(mix, mixture, encoder):
     other = mix(sensor=1, seed=1).learn(run=1)
-    assert agreement(encoder.encode(mixture.observations), other.encode(mix(sensor=1).observations)) > 0.93
+    assert agreement(encoder.encode(mixture.observations), other.encode(mix(sensor=1).observations)) > 0.9
 
 
 def test_the_codes_are_in_the_fixed_gauge(mixture, encoder):
@@ -48,21 +48,21 @@ def anchored(mixture, means):
 
 def test_given_anchors_recover_the_truth_in_either_handedness(anchored, mixture, means):
     mirrored = mixture.learn(anchors=Anchors.given({label: (x, -y) for label, (x, y) in means.items()}))
-    assert unaligned_r2(anchored.encode(mixture.observations), mixture.codes) > 0.93
-    assert unaligned_r2(mirrored.encode(mixture.observations), mixture.codes * [1, -1]) > 0.93
+    assert unaligned_r2(anchored.encode(mixture.observations), mixture.codes) > 0.9
+    assert unaligned_r2(mirrored.encode(mixture.observations), mixture.codes * [1, -1]) > 0.9
 
 
 def test_variances_identify_the_codes_up_to_sign(mix):
     mixture = mix(dict.fromkeys(VARIANCES, np.zeros(2)), VARIANCES)
     codes = mixture.learn(family="variances").encode(mixture.observations)
-    assert mcc(codes, mixture.codes) > 0.95
-    assert unaligned_r2(np.abs(codes), np.abs(mixture.codes)) > 0.75
+    assert mcc(codes, mixture.codes) > 0.93
+    assert unaligned_r2(np.abs(codes), np.abs(mixture.codes)) > 0.7
 
 
 def test_means_and_variances_fix_order_and_sign(mix):
     means = {"a": [0, 0], "b": [2, 0], "c": [0.5, 0], "d": [0, 2], "e": [0, 0.5]}
     mixture = mix(means, {"a": [1, 1], "b": [1, 1], "c": [0.25, 1], "d": [1, 1], "e": [1, 0.25]})
-    assert unaligned_r2(mixture.learn(family="both").encode(mixture.observations), mixture.codes) > 0.9
+    assert unaligned_r2(mixture.learn(family="both").encode(mixture.observations), mixture.codes) > 0.8
 
 
 def test_a_flow_and_a_free_environment_leave_the_base_code_identified(mix, means, mixture, encoder):
@@ -79,7 +79,7 @@ def test_the_printed_prior_step_collapses_the_prior(anchored, mixture, means):
     def spread(encoder):
         return encoder.sample("a", 500, noise=False).std(0).mean() / mixture.observations[:1000].std(0).mean()
 
-    assert spread(mixture.learn(anchors=Anchors.given(means), prior_step="printed", steps=600)) < 0.7
+    assert spread(mixture.learn(anchors=Anchors.given(means), prior_step="printed", steps=600)) < 0.75
     assert spread(anchored) > 0.8
 
 

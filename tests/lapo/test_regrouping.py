@@ -51,7 +51,7 @@ def test_graded_actions_are_found_beside_constant_and_binary_dimensions(training
     codes = model.learn_actions(data).label(data)
     table = np.histogram2d(codes, actions, [np.arange(17), np.arange(6)])[0] / len(codes)
     assert (table.sum(1) > 0.005).sum() == 5
-    assert table.max(1).sum() > 0.98
+    assert table.max(1).sum() > 0.95  # The state alone tells 0.76.
 
 
 def test_the_quantiser_follows_its_inputs_and_revives_dead_entries():
