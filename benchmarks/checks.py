@@ -1,7 +1,7 @@
 """Do the checks before training pass the other benchmarks' recordings, and find the faults that are put into them?
 
-The thresholds were chosen on recordings of most of these systems with other seeds. The last four vector systems need
-RL_TRAINED_AGENTS, as in `continuous_tasks`.
+The thresholds were chosen on these systems, and that for cuts in images on these very recordings. Those in PUBLISHED
+need RL_TRAINED_AGENTS, as in `continuous_tasks`.
 """
 
 import warnings

@@ -52,7 +52,8 @@ class Jumps:
 
     def finding(self) -> str | None:
         found = self._found()
-        if len(found) < max(2, len(self._origins) / 20):
+        # In a short episode that mostly stands still, an ordinary move can pass for a cut.
+        if len(found) < max(2, len(self._origins) / (4 if self._cuts else 20)):
             return None
         rows = defaultdict(list)
         for episode, step in found[:MOST_EXAMPLES].tolist():
