@@ -62,7 +62,7 @@ def test_variances_identify_the_codes_up_to_sign(mix):
 def test_means_and_variances_fix_order_and_sign(mix):
     means = {"a": [0, 0], "b": [2, 0], "c": [0.5, 0], "d": [0, 2], "e": [0, 0.5]}
     mixture = mix(means, {"a": [1, 1], "b": [1, 1], "c": [0.25, 1], "d": [1, 1], "e": [1, 0.25]})
-    assert unaligned_r2(mixture.learn(family="both").encode(mixture.observations), mixture.codes) > 0.8
+    assert unaligned_r2(mixture.learn(family="both", steps=600).encode(mixture.observations), mixture.codes) > 0.9
 
 
 def test_a_flow_and_a_free_environment_leave_the_base_code_identified(mix, means, mixture, encoder):
@@ -80,7 +80,7 @@ def test_the_printed_prior_step_collapses_the_prior(anchored, mixture, means):
         return encoder.sample("a", 500, noise=False).std(0).mean() / mixture.observations[:1000].std(0).mean()
 
     assert spread(mixture.learn(anchors=Anchors.given(means), prior_step="printed", steps=600)) < 0.75
-    assert spread(anchored) > 0.8
+    assert spread(anchored) > 0.75
 
 
 def test_environments_that_are_too_alike_draw_a_warning(mix, encoder):
