@@ -30,9 +30,11 @@ COSTS = ("cpu seconds", "gigabytes")
 
 
 def seeds_of(task: str, method: str) -> range:
-    if (task in OTHERS and "own steps" in method) or (task, method) == ("CarRacing", "cloning, all labels"):
+    if task == "CarRacing":  # Cloning all of its frames takes as long as ten runs on vectors.
+        return range(method in ("ours, 256 labels", "cloning, 256 labels"))
+    if task in OTHERS and "own steps" in method:
         return range(0)
-    return range(1) if task == "CarRacing" or method == "IDM, own steps" else SEEDS
+    return range(1) if method == "IDM, own steps" else SEEDS
 
 
 def bounds(task: str, device: str) -> Row:
