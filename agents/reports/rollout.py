@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,12 +23,15 @@ from latent_actions.agents.runs.settings import unseen_settings
 from latent_actions.agents.wrappers.capturing import make_env_for
 from latent_actions.data.episode import is_image
 from latent_actions.envs.collection import FIRST_EVALUATION_SEED
+from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor
 from latent_actions.training import Trainer
 
 MOST_FRAMES, MOST_FRAMES_A_SECOND, LONGEST_SIDE = 120, 20, 320
 MOST_SECONDS = 3.0
 """A slow environment gets a shorter film."""
+_mujoco_errors: list[str] = []
+"""Once MuJoCo has failed to start OpenGL, a second try aborts the whole process."""
 
 
 @dataclass
@@ -69,7 +72,8 @@ def roll_out(run: RunFolder, episode: int) -> Rollout:
 
     def played(settings: dict[str, Any], start: Rollout) -> Rollout:
         env = make_env_for(actor.config.preprocessing, name, settings)
-        with closing(env), Trainer(seed, torch.device("cpu")).seeded("film"):
+        drawing = nullcontext() if start.render_error else _mujoco_failing_once(env)
+        with closing(env), Trainer(seed, torch.device("cpu")).seeded("film"), drawing:
             return _play(actor, prepared_for(actor, env), seed, greedy, start)
 
     try:
@@ -77,6 +81,20 @@ def roll_out(run: RunFolder, episode: int) -> Rollout:
     except Exception as error:  # Whatever is wrong with more than drawing is raised again below.
         render_error = cause(error)
     return played(settings, Rollout(render_error=render_error))
+
+
+@contextmanager
+def _mujoco_failing_once(env: gym.Env) -> Iterator[None]:
+    if not env.has_wrapper_attr("mujoco_renderer"):
+        yield
+        return
+    if not _mujoco_errors:
+        try:
+            yield
+            return
+        except Exception as error:
+            _mujoco_errors.append(cause(error))
+    raise InputError(f"{_mujoco_errors[0]} Without a display, set MUJOCO_GL to egl or osmesa.")
 
 
 def _play(actor: Actor, env: gym.Env, seed: int, greedy: bool, played: Rollout) -> Rollout:

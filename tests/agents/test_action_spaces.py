@@ -9,7 +9,8 @@ import torch
 from gymnasium import spaces
 
 from latent_actions import LAPO, Episode, Trajectories, diagnose
-from latent_actions.agents import evaluate, ground, train
+from latent_actions.agents import evaluate, ground, report, train
+from latent_actions.agents.reports import rollout
 from latent_actions.envs import collect
 from latent_actions.errors import InputError
 from latent_actions.scripts.main import main
@@ -142,3 +143,18 @@ def test_a_run_reports_on_them_and_labels_recordings(kind, options, tmp_path):
 def test_an_action_size_that_the_space_does_not_have_is_refused():
     with pytest.raises(InputError, match=r"action_size is 3 and Box.* takes 2"):
         LAPO(action_size=3).learn_actions(collect(Homing(), 64, epsilon=1))
+
+
+class WithoutOpenGL(Homing):
+    mujoco_renderer, tries = None, 0
+
+    def render(self):
+        WithoutOpenGL.tries += 1
+        raise RuntimeError("no OpenGL")
+
+
+def test_mujoco_is_not_asked_to_draw_again_after_it_has_failed(tmp_path, monkeypatch):
+    monkeypatch.setattr(rollout, "_mujoco_errors", [])
+    train(env=f"{__name__}:WithoutOpenGL", method="ppo", out=tmp_path, episodes=1, finetune_steps=0)
+    assert "no OpenGL. Without a display, set MUJOCO_GL" in report(tmp_path).read_text(encoding="utf-8")
+    assert WithoutOpenGL.tries == 1
