@@ -24,7 +24,7 @@ from safetensors.numpy import load_file
 from stable_baselines3 import PPO
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from latent_actions import EBVAE, LAPO, Trajectories
+from latent_actions import EBVAE, LAPO, InputError, Trajectories
 from latent_actions.agents import LatentPPO, ProcgenVecEnv, evaluate, load_agent
 from latent_actions.envs import make_procgen
 
@@ -32,6 +32,7 @@ RELEASE = Path(__file__).parent / "fixtures" / "release-0.1.0"
 SURFACE = json.loads((RELEASE / "surface.json").read_text())
 SCRATCH = "sweep/runs/seed=0"
 RUNS = ["kl_penalty", "encoded", "captured", SCRATCH]
+needs_numpy_2 = pytest.mark.skipif(np.__version__ < "2", reason="The archives hold pickles of NumPy 2.")
 
 
 @pytest.fixture(scope="module")
@@ -73,15 +74,21 @@ def weights_of(folder):
 
 @pytest.mark.parametrize("name", [*RUNS, "kl_penalty.zip", "extractor.zip"])
 def test_an_agent_acts_as_it_did(name, written, expected):
+    if name.endswith(".zip") and np.__version__ < "2":
+        with pytest.raises(InputError, match="saved under NumPy 2"):
+            load_agent(written / name)
+        return
     assert_acts_as(load_agent(written / name, device="cpu"), expected["agents"][name])
 
 
 @pytest.mark.parametrize("name", ["kl_penalty", "encoded", SCRATCH, "kl_penalty.zip", "extractor.zip"])
+@needs_numpy_2
 def test_plain_ppo_loads_a_checkpoint(name, written, expected):
     path = written / name if name.endswith(".zip") else written / name / "agent.zip"
     assert_acts_as(PPO.load(path, device="cpu"), expected["agents"][name])
 
 
+@needs_numpy_2
 def test_a_checkpoint_keeps_its_kl_penalty_and_goes_on_learning(written):
     def learned(**settings):
         agent = LatentPPO.load(written / "kl_penalty.zip", gym.make("CartPole-v1"), device="cpu", **settings)
@@ -95,6 +102,7 @@ def test_a_checkpoint_keeps_its_kl_penalty_and_goes_on_learning(written):
     assert not np.array_equal(stored, learned(pull_steps=200_000))
 
 
+@needs_numpy_2
 def test_a_checkpoint_with_an_encoder_inside_goes_on_learning(written):
     agent = PPO.load(written / "extractor.zip", gym.make("LatentActions/PointMass-v0"), device="cpu")
     agent.learn(32, reset_num_timesteps=False)

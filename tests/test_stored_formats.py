@@ -44,7 +44,13 @@ def test_the_image_model_labels_as_it_did():
 
 @pytest.mark.parametrize(
     "load",
-    [lambda run: load_agent(run, device="cpu"), lambda run: PPO.load(run / "agent.zip", device="cpu")],
+    [
+        lambda run: load_agent(run, device="cpu"),
+        pytest.param(
+            lambda run: PPO.load(run / "agent.zip", device="cpu"),
+            marks=pytest.mark.skipif(np.__version__ < "2", reason="It holds pickles of NumPy 2."),
+        ),
+    ],
     ids=["run", "agent.zip"],
 )
 def test_the_agent_acts_as_it_did(data, load):

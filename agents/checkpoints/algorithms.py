@@ -46,6 +46,7 @@ def load_algorithm(
 ) -> BaseAlgorithm:
     """Without `env` it holds the statistics beside it, for `evaluate`, and allocates no replay buffer."""
     archive = Archive(files.archive)
+    archive.require_loadable_whole()
     statistics, lacks = (None, False) if issubclass(algorithm, WarmStart) else statistics_of(files, archive)
     if env is not None:
         agent = algorithm.load(files.archive, env, device)

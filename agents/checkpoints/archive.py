@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
@@ -42,6 +43,14 @@ class Archive:
 
     def space(self, name: str) -> spaces.Space:
         return as_space(self.value(name))
+
+    def require_loadable_whole(self) -> None:
+        """NumPy 1 cannot unpickle the arrays of NumPy 2, as Stable-Baselines3's own `load` would have it do."""
+        if np.__version__.startswith("1.") and b"numpy._core" in (self._pickled("observation_space") or b""):
+            raise InputError(
+                f"{self.path} was saved under NumPy 2, and Stable-Baselines3 cannot load it under NumPy "
+                f"{np.__version__}; upgrade NumPy, or play it with load_demonstrator."
+            )
 
     def policy(self, device: torch.device) -> BasePolicy:
         """With no algorithm around it, and so no buffer."""

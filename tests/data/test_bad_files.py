@@ -61,7 +61,7 @@ def test_empty_truncated_and_wrong_files(suffix, damage, tmp_path, write_video, 
 
 def test_unknown_things(tmp_path, small):
     (tmp_path / "buffer.pkl").write_bytes(b"x")
-    assert "not in a format" in refusal(tmp_path / "buffer.pkl")
+    assert "is a pickle" in refusal(tmp_path / "buffer.pkl")
     assert "no recordings" in refusal(tmp_path)
     small.save(tmp_path / "run" / "data")
     assert "whole dataset" in refusal(tmp_path / "run")

@@ -65,6 +65,7 @@ def test_shards_that_windows_cannot_delete_while_they_are_mapped_go_with_the_nex
 
     unlink = Path.unlink
     monkeypatch.setattr(Path, "unlink", as_on_windows)
+    monkeypatch.setattr(store, "LEAST_MAPPED_BYTES", 0)
     data.save(tmp_path)
     held = Trajectories.load(tmp_path)
     with pytest.warns(UserWarning, match="still in use"):
