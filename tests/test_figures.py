@@ -66,13 +66,18 @@ def test_the_readme_quotes_the_end_to_end_returns():
 
 
 def test_the_readme_quotes_the_procgen_returns():
-    source, (_, quoted) = cells(printed("procgen_agents")[0]), measured("README.md")
+    source, quoted = cells(printed("procgen_agents")[0]), measured("README.md")[1]
     columns = {
         "LAPO, fine-tuned": "fine-tuned",
         "behaviour cloning on all labels": "behaviour cloning, all labels",
         "PPO from scratch, for longer": "PPO",
     }
     assert quoted == {(row, game): source[game, columns[row]].split("(")[1].rstrip(")") for row, game in quoted}
+
+
+def test_the_readme_quotes_the_continuous_returns():
+    source, (_, _, quoted) = cells(printed("continuous")[0]), measured("README.md")
+    assert quoted == {place: source[place].split("**")[1] for place in quoted}
 
 
 def encoder_scores():
