@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from gymnasium.wrappers.vector import TransformReward
 
 from latent_actions.envs import collect, make_procgen
 from latent_actions.envs.procgen.demonstrators import SCRIPTS
@@ -18,6 +19,15 @@ def recording(game, steps, **noise):
     return episodes
 
 
+def earnings(game, epsilon):
+    """From the environment: a recording on OpenAI's back end lacks each episode's last step, and so its reward."""
+    rewards = []
+    env = TransformReward(make_procgen(game, COPIES), lambda reward: rewards.append(reward.sum()) or reward)
+    collect(env, COPIES * STEPS[game], seed=0, epsilon=epsilon)
+    env.close()
+    return sum(rewards)
+
+
 def twin_frames(game, actions):
     env = make_procgen(game, COPIES, use_backgrounds=False, use_monochrome_assets=True, **SCRIPTS[game].twin)
     frames = np.stack([env.reset(seed=0)[0], *(env.step(np.full(COPIES, action))[0] for action in actions)])
@@ -27,9 +37,7 @@ def twin_frames(game, actions):
 
 @pytest.mark.parametrize("game", SCRIPTS)
 def test_a_noisy_script_earns_far_more_than_random_play(game):
-    scripted, random = (
-        sum(episode.rewards.sum() for episode in recording(game, STEPS[game], epsilon=epsilon)) for epsilon in (0.3, 1)
-    )
+    scripted, random = (earnings(game, epsilon) for epsilon in (0.3, 1))
     assert scripted > 2 * max(random, COPIES)
 
 

@@ -23,7 +23,13 @@ def new_store():
 def started(function, *arguments, size=2, store=None):
     """Each rank calls `function(rank, *arguments)` in the working folder, and prints to `printed-RANK`."""
     store = store or new_store()
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": store.port, "TORCHELASTIC_USE_AGENT_STORE": True, **LOOPBACK}
+    shared = {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": store.port,
+        "TORCHELASTIC_USE_AGENT_STORE": True,
+        "TORCHELASTIC_RESTART_COUNT": "0",
+        **LOOPBACK,
+    }
     places = [shared | {"WORLD_SIZE": size, "RANK": rank, "LOCAL_RANK": rank} for rank in range(size)]
     processes = [PROCESSES.Process(target=_run, args=(place, function, arguments), daemon=True) for place in places]
     for process in processes:

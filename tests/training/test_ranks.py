@@ -191,7 +191,8 @@ def fit_resumably(rank, victim=None, number=None):
 
 def test_a_killed_rank_and_a_stopped_one_cost_nothing():
     assert launch(fit_and_save, (7,)) == [0, 0], printed()
-    expected, store = load_file("7-1"), new_store()  # One store, as when torchrun restarts a job.
+    expected = {name: tensor.clone() for name, tensor in load_file("7-1").items()}  # The file is written again.
+    store = new_store()  # One store, as when torchrun restarts a job.
     assert launch(fit_resumably, 1, signal.SIGKILL, store=store) == [1, -signal.SIGKILL]
     assert "Another rank has ended" in printed()
     assert launch(fit_resumably, 1, signal.SIGTERM, store=store) == [143, 143], printed()
