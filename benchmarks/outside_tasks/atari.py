@@ -107,14 +107,14 @@ class Boxing(Atari):
 class SpaceInvaders(Atari):
     """Stay, fire, right, left, right and fire, left and fire."""
 
-    rom, keys, merged, opening = "space_invaders", range(6), range(6), 45
+    rom, keys, opening = "space_invaders", range(6), 45
 
 
 def boxer() -> Demonstrator:
     """Stands where a fist is level with the other's head, and punches."""
 
-    def choose(ram: np.ndarray) -> int:
-        across, down = int(ram[33]) - int(ram[32]), int(ram[35]) - int(ram[34])
+    def choose(ram: list[int]) -> int:
+        across, down = ram[33] - ram[32], ram[35] - ram[34]
         reach, offset = abs(across) - REACH, abs(down) - OFFSET
         if abs(offset) > SLACK and abs(offset) >= reach:
             return 5 if (down > 0) == (offset > 0) else 2
@@ -122,7 +122,29 @@ def boxer() -> Demonstrator:
             return 3 if across > 0 else 4
         return int(max(ram[55], ram[57]) < 68)  # An arm stays out until the key is let go.
 
+    return _reading_memory(choose, len(Boxing.keys))
+
+
+def gunner() -> Demonstrator:
+    """Steps out from under bombs, and otherwise goes to the nearest column of invaders and fires.
+
+    The published agent for this game is hardly better than random at four frames to a step.
+    """
+
+    def choose(ram: list[int]) -> int:
+        cannon = ram[28]
+        for height, place in zip(ram[81:83], ram[83:85], strict=True):
+            if 60 < height < 96 and abs(gap := place - cannon - 4) < 9:
+                return 2 if cannon < 42 or (gap < 0 and cannon < 110) else 3
+        columns = [ram[26] + 16 * column for column in range(6) if any(row >> column & 1 for row in ram[18:24])]
+        gap = min((place - cannon for place in columns), key=abs, default=0)
+        return 1 if abs(gap) < 3 else (2 if gap > 0 else 3) + 2 * (abs(gap) < 8)
+
+    return _reading_memory(choose, len(SpaceInvaders.keys))
+
+
+def _reading_memory(choose: Callable[[list[int]], int], keys: int) -> Demonstrator:
     def preferences(observations: Sequence[Any], infos: Infos) -> np.ndarray:
-        return np.eye(6)[[choose(info["game"].ram()) for info in infos]]
+        return np.eye(keys)[[choose(info["game"].ram().tolist()) for info in infos]]
 
     return Demonstrator(preferences)
