@@ -72,6 +72,7 @@ def with_encoder(actor: Actor, encoder: EBVAE, capture: Capture | None = None) -
     capture = capture or replace(
         encoder.preprocessing.capture, action_repeat=config.preprocessing.capture.action_repeat
     )
+    capture = replace(capture, parts=encoder.preprocessing.capture.parts)
     preprocessing = replace(encoder.preprocessing, history=config.preprocessing.history, capture=capture)
     with torch.random.fork_rng([]):
         joined = new_actor(replace(config, preprocessing=preprocessing, encoder=asdict(learned.settings)))

@@ -20,9 +20,10 @@ from latent_actions.envs.demonstrators import (
 )
 from latent_actions.envs.episode_log import EpisodeLog
 from latent_actions.envs.factory import make_vector_env
+from latent_actions.envs.observing import capture_for, store_for
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.envs.procgen.twins import twinned
-from latent_actions.envs.recorder import as_vector, record, require_numbers
+from latent_actions.envs.recorder import Store, as_vector, record
 from latent_actions.envs.scripted import scripted_demonstrator
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.runtime.progress import progress_bar
@@ -45,6 +46,8 @@ def collect(
     noise: float | None = None,
     environments: Sequence[int | str] | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    keys: Sequence[str] = (),
+    symbols: bool | None = None,
     seed: int = 0,
     progress: bool = False,
 ) -> Trajectories:
@@ -62,6 +65,8 @@ def collect(
         noise: The deviation of Gaussian noise on continuous actions, as a share of half their range: 0.1 by default.
         environments: Values of the `environment` setting, among which the steps are shared equally.
         env_kwargs: Settings for an environment given by name.
+        keys: The entries of Dict observations to keep: by default, all that are numbers.
+        symbols: Whether whole numbers in a `Box` are symbols. By default, in a small grid of few values.
     """
     require_at_least(len(environments or [0]), steps=steps)
     require_at_least(0, seed=seed)
@@ -70,7 +75,7 @@ def collect(
         raise InputError("`environments` and `env_kwargs` configure a new environment; give its id, not an instance.")
     variants = [{"environment": c} for c in environments] if environments else [{}]
     with progress_bar("recording", steps, progress) as advance, EpisodeLog(steps, seed) as log:
-        resumed = sum(map(len, log.episodes))
+        resumed, capture = sum(map(len, log.episodes)), None
         advance(resumed)
         for index, variant in enumerate(variants):
             share = steps // len(variants) + (index < steps % len(variants))
@@ -80,11 +85,13 @@ def collect(
             rng = np.random.default_rng([seed, index, done] if done else [seed, index])
             with _opened(env, {**(env_kwargs or {}), **variant}, _copies(env, share, at_random)) as vector:
                 action_space = vector.single_action_space
+                capture = capture or capture_for(vector, (keys,) if isinstance(keys, str) else keys)
+                store = store_for(capture, vector.single_observation_space)
                 added = Noise.of(epsilon, temperature, noise, action_spec(action_space))
-                for episode in _demonstrate(vector, policy, added, share - done, rng):
+                for episode in _demonstrate(vector, policy, added, share - done, rng, store):
                     log.add(replace(episode, environment=variant["environment"]) if variant else episode)
                     advance(len(episode))
-    return Trajectories(log.episodes, action_space=action_space)
+    return Trajectories(log.episodes, action_space=action_space, capture=capture and capture.with_symbols(symbols))
 
 
 def _copies(env: str | gym.Env | VectorEnv, steps: int, at_random: bool) -> int:
@@ -100,9 +107,10 @@ def _opened(env: str | gym.Env | VectorEnv, settings: Mapping[str, Any], copies:
     return nullcontext(as_vector(env))
 
 
-def _demonstrate(env: VectorEnv, policy: Any, noise: Noise, steps: int, rng: np.random.Generator) -> Iterator[Episode]:
+def _demonstrate(
+    env: VectorEnv, policy: Any, noise: Noise, steps: int, rng: np.random.Generator, store: Store
+) -> Iterator[Episode]:
     spec = action_spec(env.single_action_space)
-    require_numbers(env.single_observation_space)
     if policy is None and noise.epsilon == 1:
         width = spec.size if spec.categorical else spec.shape[0]
         policy = Demonstrator(lambda observations, infos: np.zeros((len(observations), width), int))
@@ -122,7 +130,7 @@ def _demonstrate(env: VectorEnv, policy: Any, noise: Noise, steps: int, rng: np.
         return noise.choose(demonstrator.preferences(observations, infos), rng, spec)
 
     with twinned(env, demonstrator):
-        yield from record(env, act, steps, training_seed(rng))
+        yield from record(env, act, steps, training_seed(rng), store)
 
 
 def training_seed(rng: np.random.Generator) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -15,13 +16,14 @@ from latent_actions.data.episode import Ending, Episode, as_observations, blocks
 from latent_actions.data.levels import usual_range
 from latent_actions.data.spool import ScratchFile, spooled
 from latent_actions.envs.demonstrators import Infos
-from latent_actions.errors import InputError
 from latent_actions.spaces import action_spec
 
 Choice = tuple[np.ndarray, np.ndarray]
 """N actions in their stored form, and which of them are random."""
 Actor = Callable[[Sequence[Any], Infos, np.ndarray], Choice]
 """Takes N observations, their infos, and which of them begin an episode."""
+Store = Callable[[Any], np.ndarray]
+"""Copies one observation into the array that is recorded."""
 FRAME_LOST = "frame_lost"
 """Set in an episode's last info if the observation beside it is a stand-in. That transition is not recorded."""
 UNFINISHED_BYTES = 128 * 2**20
@@ -41,29 +43,11 @@ def flat_size(space: gym.Space) -> int | None:
         return None
 
 
-def require_numbers(space: gym.Space) -> None:
-    """Refuse observations that `as_array` cannot store. Dropping a part unasked could hide the task from the agent."""
-    if flat_size(space) is not None:
-        return
-    parts = space.spaces if isinstance(space, gym.spaces.Dict) else {}
-    kept = [key for key, part in parts.items() if flat_size(part) is not None]
-    if kept:
-        others = ", ".join(f"{key!r} is a {type(part).__name__}" for key, part in parts.items() if key not in kept)
-        raise InputError(
-            f"Only a fixed count of numbers can be recorded, and in these observations {others}; wrap the "
-            f"environment in gymnasium.wrappers.FilterObservation(env, {kept}), in a module:factory for --env."
-        )
-    raise InputError(
-        f"Only a fixed count of numbers can be recorded, and these observations are a {type(space).__name__}; "
-        "turn them into a Box with gymnasium.wrappers.TransformObservation, in a module:factory for --env."
-    )
-
-
 @dataclass
 class _EpisodeBuffer:
     """An episode in the making. Whenever its `frames` fill `most_bytes`, they go to `scratch` as `earlier` ones."""
 
-    space: gym.Space
+    store: Store
     first_info: Mapping[str, Any]
     scratch: ScratchFile
     most_bytes: int
@@ -76,7 +60,7 @@ class _EpisodeBuffer:
         if self.frames and len(self.frames) * self.frames[0].nbytes >= self.most_bytes:
             self.earlier.append(self.scratch.put(np.stack(self.frames)))
             self.frames.clear()
-        self.frames.append(as_array(self.space, observation))
+        self.frames.append(self.store(observation))
         if "hidden_state" in info:
             self.hidden_states.append(np.array(info["hidden_state"]))
         return self
@@ -121,13 +105,15 @@ def as_vector(env: gym.Env | VectorEnv) -> VectorEnv:
     return gym.vector.SyncVectorEnv([lambda: _Borrowed(env)], autoreset_mode=AutoresetMode.DISABLED)
 
 
-def record(env: VectorEnv, actor: Actor, steps: int, seed: int) -> Iterator[Episode]:
+def record(env: VectorEnv, actor: Actor, steps: int, seed: int, store: Store | None = None) -> Iterator[Episode]:
     """Yield episodes of exactly `steps` transitions in all. None spans a reset; unfinished ones are truncated."""
     with closing(ScratchFile()) as scratch:
-        yield from _record(env, actor, steps, seed, scratch)
+        yield from _record(env, actor, steps, seed, store or partial(as_array, env.single_observation_space), scratch)
 
 
-def _record(env: VectorEnv, actor: Actor, steps: int, seed: int, scratch: ScratchFile) -> Iterator[Episode]:
+def _record(
+    env: VectorEnv, actor: Actor, steps: int, seed: int, store: Store, scratch: ScratchFile
+) -> Iterator[Episode]:
     spec = action_spec(env.single_action_space)
     # Before Gymnasium 1.4 the metadata is shared, and tells of the last vector environment that was made.
     declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
@@ -137,7 +123,7 @@ def _record(env: VectorEnv, actor: Actor, steps: int, seed: int, scratch: Scratc
         return list(iterate(env.observation_space, batch)), [info_of(infos, i) for i in range(env.num_envs)]
 
     def begin(copy: int) -> _EpisodeBuffer:
-        buffer = _EpisodeBuffer(env.single_observation_space, infos[copy], scratch, UNFINISHED_BYTES // env.num_envs)
+        buffer = _EpisodeBuffer(store, infos[copy], scratch, UNFINISHED_BYTES // env.num_envs)
         return buffer.see(observations[copy], infos[copy])
 
     observations, infos = unbatch(*env.reset(seed=seed))

@@ -3,6 +3,7 @@
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from latent_actions.agents.runs.settings import Recording
 from latent_actions.errors import InputError
@@ -21,6 +22,10 @@ class Command(Recording):
     """The dataset folder to write."""
     no_actions: bool = False
     """Store no actions, rewards or hidden states."""
+    keys: tuple[str, ...] = ()
+    """The entries of Dict observations to keep: by default, all that are numbers."""
+    symbols: bool | None = None
+    """Whether whole numbers are symbols, and not magnitudes or pixels. By default, in a small grid of few values."""
     seed: int = 0
     force: bool = False
     """Replace a dataset that --out already holds, finished or not."""
@@ -28,10 +33,15 @@ class Command(Recording):
     def __post_init__(self) -> None:
         self._fold_procgen_flags(self.env)
 
+    @property
+    def observing(self) -> dict[str, Any]:
+        return {"keys": self.keys, "symbols": self.symbols}
+
     def run(self) -> None:
         from latent_actions.agents.runs.folder import DATA
         from latent_actions.agents.runs.recording import record, recording_fingerprint
         from latent_actions.data import Trajectories, store
+        from latent_actions.data.parts import described
         from latent_actions.scripts.outputs import refuse_inputs
         from latent_actions.storage.resuming import resumable
 
@@ -46,6 +56,8 @@ class Command(Recording):
             # The recording is mapped from its checkpoints, and NFS cannot delete a folder of open files.
             data = Trajectories.load(self.out)
         print(f"{data} → {self.out}")
+        if reading := described(data.capture.parts):
+            print(f"Observations are read as {reading}")
 
 
 if __name__ == "__main__":

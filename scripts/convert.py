@@ -44,7 +44,7 @@ class Command:
         self._spare_inputs()
         if not self.force and ((self.out / store.MANIFEST).exists() or minari_export.data_folder(self.out)):
             raise InputError(f"{self.out} holds a dataset; choose another --out, or add --force to replace it.")
-        stream = read(self.source, self.reading, self.labelled, action_space=self._action_space())
+        stream = read(self.source, self.reading, self.labelled, **self._spaces())
         episodes, new = self._compared(stream) if self.env else stream.episodes, not self.out.exists()
         try:
             WRITERS[self.format](self.out, episodes, stream.action_space, stream.capture)
@@ -54,13 +54,13 @@ class Command:
         assert stream.survey is not None
         print(f"{stream.survey.headline()} → {self.out}\n{stream.survey.account()}")
 
-    def _action_space(self) -> Any:
+    def _spaces(self) -> dict[str, Any]:
         from latent_actions.envs.factory import make_env
 
         if self.env is None:
-            return None
+            return {}
         with closing(make_env(self.env, self.env_kwargs)) as env:
-            return env.action_space
+            return {"action_space": env.action_space, "observation_space": env.observation_space}
 
     def _compared(self, stream: Any) -> Iterator[Any]:
         """The same episodes. An environment that does not fit is refused at the first."""

@@ -57,6 +57,7 @@ class SupervisedInverseDynamics(Method):
         return self.explore_steps
 
     def _from_own_steps(self, own: Trajectories) -> Actor:
+        own = Trajectories(own.episodes, action_space=own.action_space, capture=self.videos.capture)
         return self._relabel_and_clone(Labels.of(own, self.action_space, self.model.device))
 
     def _relabel_and_clone(self, labels: Labels) -> Actor:
@@ -79,7 +80,7 @@ class PPOFromScratch(Method):
     def learn(self) -> Actor:
         trainer, settings = self.model.trainer, self.model.settings
         with closing(self.make_env(None)) as env:
-            steps = collect(env, self.own_steps, epsilon=1, seed=trainer.seed)
+            steps = collect(env, self.own_steps, epsilon=1, seed=trainer.seed, **self.settings.observing)
         frames, spec = states_of(steps, settings, trainer.device), action_spec(steps.action_space)
         network = standalone_network(frames.preprocessing, settings)
         with trainer.seeded("untrained"), torch.no_grad():

@@ -30,6 +30,7 @@ def codes(subject: Subject) -> Html:
 
 def _of_images(found: Transitions) -> Html:
     def pixels(frame: np.ndarray) -> np.ndarray:
+        frame = frame[: found.frames.preprocessing.picture_channels]
         return rgb((255 * np.nan_to_num(frame).clip(0, 1)).round().astype(np.uint8).transpose(1, 2, 0))
 
     def examples(code: int) -> Html:

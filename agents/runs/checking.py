@@ -16,6 +16,7 @@ from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.data.checks.alignment import Alignment
 from latent_actions.data.checks.survey import Survey
+from latent_actions.data.parts import described
 from latent_actions.envs import collect
 from latent_actions.errors import InputError
 
@@ -26,6 +27,8 @@ def check_inputs(inputs: RunInputs, *, printed: bool) -> None:
     """Say what --data and --labelled hold, warn of what is odd, and refuse to learn from labels in the wrong rows."""
     settings = inputs.settings
     given = ((settings.data, inputs.data), (settings.labelled, inputs.separately_labelled))
+    if printed and not settings.data and (reading := described(inputs.data.capture.parts)):
+        print(f"Observations are read as {reading}", flush=True)
     for path, data in ((path, data) for path, data in given if path and data):
         survey = data.survey or _surveyed(data, path, settings.reading.action_shift)
         if printed:
@@ -52,7 +55,7 @@ def env_as_recorded(preprocessing: Preprocessing, name: str, settings: Mapping[s
 def compare(survey: Survey, env: gym.Env, path: Path) -> None:
     """Warn of values that `env` never gives."""
     starts = [collect(env, 1, epsilon=1, seed=seed).episodes[0].observations for seed in range(RESETS)]
-    for finding in survey.ranges.findings(env.observation_space, np.concatenate(starts)):
+    for finding in survey.ranges.findings(env.observation_space, survey.capture.pictures(np.concatenate(starts))):
         warnings.warn(f"{path}: {finding}", stacklevel=1)
 
 

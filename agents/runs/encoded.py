@@ -43,7 +43,8 @@ def read_for(run: Path, model: LAPO, data: Path | None, **options: Any) -> Traje
     encoder = EBVAE.load(stored, device=model.device) if (stored := encoder_of(run)) else None
     if data is None:
         settings = RunFolder.open(run).settings
-        recordings = Trajectories.load(settings["data"] or run / DATA, **settings.get("reading", {}))
+        like = learned if (learned := encoder or model).preprocessing.capture.parts else None
+        recordings = Trajectories.load(settings["data"] or run / DATA, like=like, **settings.get("reading", {}))
     else:
         recordings = Trajectories.load(data, like=encoder or model, **options)
     return encoder.encode_episodes(recordings) if encoder else recordings

@@ -3,6 +3,7 @@
 import math
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from gymnasium import spaces
@@ -35,20 +36,21 @@ STEPS, IMAGE_STEPS, IMAGE_BYTES = 30_000, 120_000, 1_500_000_000
 
 def read_inputs(settings: RunSettings) -> tuple[Trajectories | None, Trajectories | None]:
     """What --data and --labelled hold. The second is taken from its source just as the first was."""
-    names, space = settings.reading.action_names, None
+    names, space, observed = settings.reading.action_names, None, None
     if settings.env is not None and (settings.data or settings.labelled):
         with closing(make_env(settings.env, settings.env_kwargs)) as env:
-            space = env.action_space
+            space, observed = env.action_space, env.observation_space
             if not names and env.has_wrapper_attr("get_action_meanings"):
                 names = tuple(env.get_wrapper_attr("get_action_meanings")())
     # Indices speak for themselves, and those that the run does not train on need not fit the environment.
     hint = None if space is None or action_spec(space).categorical else space
-    given = Trajectories.load(settings.data, action_space=hint, **asdict(settings.reading)) if settings.data else None
+    load = partial(Trajectories.load, action_space=hint, observation_space=observed)
+    given = load(settings.data, **asdict(settings.reading)) if settings.data else None
     if settings.labelled is None:
         return given, None
     if given is None or not is_label_file(settings.labelled) or _is_state_log(settings.labelled, given, settings):
         options = replace(settings.reading.without_capture(), no_actions=False, pattern=None)
-        return given, Trajectories.load(settings.labelled, like=given, action_space=hint, **asdict(options))
+        return given, load(settings.labelled, like=given, **asdict(options))
     labels = Labels(settings.labelled, names, settings.reading.action_shift)
     space = space or given.action_space or labels.action_space
     episodes = labels.attach(given.episodes, given.capture, space, {e.source for e in given.episodes if e.source})
@@ -86,7 +88,7 @@ def spaces_of(
     sample, space = given, (given and given.action_space) or (labelled.action_space if labelled else None)
     if settings.env is not None:
         with closing(make_env(settings.env, settings.env_kwargs)) as env:
-            sample, space = given or collect(env, 1, epsilon=1), env.action_space
+            sample, space = given or collect(env, 1, epsilon=1, **settings.observing), env.action_space
             if settings.algorithm == "maskable-ppo" and not env.has_wrapper_attr("action_masks"):
                 raise InputError(f"MaskablePPO needs an `action_masks` method, which {settings.env} lacks; use ppo.")
     assert sample is not None

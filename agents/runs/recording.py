@@ -27,6 +27,8 @@ def resolved_recording(
         **asdict(Noise.of(recording.epsilon, recording.temperature, recording.noise, actions)),
         "environments": recording.environments,
         "seed": seed,
+        "keys": recording.observing["keys"] or None,
+        "symbols": recording.observing["symbols"],
     }
 
 
@@ -58,6 +60,7 @@ def record(env: str, steps: int, recording: Recording, seed: int, progress: bool
         noise=recording.noise,
         environments=recording.environments,
         env_kwargs=recording.env_kwargs,
+        **recording.observing,
         seed=seed,
         progress=progress,
     )

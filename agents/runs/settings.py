@@ -1,7 +1,7 @@
 """Everything that decides a training run. The command line is built from these classes, so they import no NumPy."""
 
 import difflib
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -60,6 +60,11 @@ class Recording:
     """Continuous actions: the deviation of Gaussian noise on them, as a share of half their range. 0.1 by default."""
     environments: tuple[int, ...] = ()
     """Values of the environment's `environment` setting, which share the recorded steps."""
+
+    @property
+    def observing(self) -> dict[str, Any]:
+        """The options of `collect` that say how to take the observations."""
+        return {"keys": (), "symbols": None}
 
     def _fold_procgen_flags(self, env: str | None, test_levels: int | None = None) -> None:
         """Into `env_kwargs`, which then describes the environment to whatever makes, hashes or stores it."""
@@ -152,8 +157,8 @@ class RunSettings(Recording):
                 "--policy, --epsilon, --temperature, --noise and --environments shape a new recording, and --data "
                 "gives an existing one; leave out one or the other."
             )
-        if self.data is None and self.reading != self.reading.without_capture():
-            raise InputError("--crop, --resize, --keys and the frame options say how to read --data; give --data too.")
+        if self.data is None and self.reading != replace(self.reading.without_capture(), **self.observing):
+            raise InputError("--crop, --resize and the frame options say how to read --data; give --data too.")
         if self.data is None and self.labelled and is_label_file(self.labelled):
             raise InputError(f"{self.labelled} holds labels without their recordings; give those as --data.")
         if method.labels == "needed" and not self.has_labels:
@@ -180,6 +185,10 @@ class RunSettings(Recording):
     def flat(self) -> dict[str, Any]:
         """The inverse of `of`."""
         return ungrouped(asdict(self))
+
+    @property
+    def observing(self) -> dict[str, Any]:
+        return super().observing if self.data else {"keys": self.reading.keys, "symbols": self.reading.symbols}
 
     @property
     def has_labels(self) -> bool:

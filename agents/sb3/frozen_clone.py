@@ -2,10 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.torch_layers import create_mlp
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor, nn
@@ -71,7 +71,8 @@ class FrozenClonePolicy(BasePolicy):
         seen, self.action_size = actor_config.seen, actor_config.actions.vector_size
         state_size = seen.history * seen.frame_shape[0] if seen.image_size is None else self.clone.policy.trunk.size
         self.summary_size = state_size + self.action_size
-        self.standardise = Standardise(self.summary_size)
+        binary = np.pad(np.resize(seen.image_size is None and seen.columns.binary, state_size), (0, self.action_size))
+        self.standardise = Standardise(self.summary_size, binary)
         for name, value in {"kl_coef": 0.0, "spread": 0.0, "value_mean": 0.0, "value_scale": 1.0}.items():
             self.register_buffer(name, torch.tensor(value))
         self._build(lr_schedule(1))
@@ -80,7 +81,7 @@ class FrozenClonePolicy(BasePolicy):
     def summary(self, observations: PyTorchObs) -> Tensor:
         """The state, or an image's features, and then the clone's greedy action from -1 to 1, or its logits."""
         clone, seen, actions = self.clone, self.clone.config.seen, self.clone.config.actions
-        frames = clone.encoded(self.features_extractor(preprocess_obs(observations, self.observation_space, False)))
+        frames = clone.encoded(self.features_extractor.read(observations))
         features = clone.policy.trunk(frames)
         outputs = clone.outputs(features)
         state = relative_to(frames, seen.history - 1).flatten(1) if seen.image_size is None else features

@@ -9,7 +9,6 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.distributions import Distribution
 from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.type_aliases import GymEnv, PyTorchObs, Schedule
 from torch import Tensor, nn
@@ -110,6 +109,7 @@ class LatentPolicy(ActorCriticPolicy):
 
     # Checkpoints record this path, so it must not follow the file.
     __module__ = "latent_actions.agents"
+    features_extractor: FramesExtractor
     mlp_extractor: ActorCritic  # type: ignore[assignment]
     cached_batch: Callable[[Tensor], CachedBatch] | None = None
     """While `LatentPPO` replays a rollout, whose observations are then row numbers."""
@@ -186,10 +186,16 @@ class LatentPolicy(ActorCriticPolicy):
 
     def frames(self, observations: PyTorchObs) -> Tensor:
         """(B, history, *frame_shape)."""
-        return self.features_extractor(preprocess_obs(observations, self.observation_space, normalize_images=False))
+        return self.features_extractor.read(observations)
 
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
         return self.cached_batch(obs) if self.cached_batch and isinstance(obs, Tensor) else self.frames(obs)
+
+    def get_distribution(self, obs: PyTorchObs) -> Distribution:
+        return self._get_action_dist_from_latent(self.mlp_extractor.forward_actor(self.frames(obs)))
+
+    def predict_values(self, obs: PyTorchObs) -> Tensor:
+        return self.mlp_extractor.forward_critic(self.frames(obs))
 
     def set_training_mode(self, mode: bool) -> None:
         """`predict` asks for this at every step, and a walk through the modules takes as long as a small network."""

@@ -19,11 +19,19 @@ from stable_baselines3.common.vec_env import (
 )
 
 from latent_actions.agents.actors import actor_of, preprocessing_of
-from latent_actions.agents.wrappers.capturing import MARK, captured, make_env_for, needs_wrapper
-from latent_actions.agents.wrappers.layouts import mismatch, takes_source, unstacker
+from latent_actions.agents.wrappers.capturing import MARK, captured, make_env_for, needs_wrapper, require_source
+from latent_actions.agents.wrappers.layouts import (
+    is_flattened,
+    is_leaf,
+    mismatch,
+    stored_space,
+    takes_source,
+    unstacker,
+)
 from latent_actions.agents.wrappers.procgen import ProcgenVecEnv, batched_game
 from latent_actions.agents.wrappers.vectorised import VecTransformAction, VecTransformObservation
 from latent_actions.data import Preprocessing
+from latent_actions.data.episode import is_image
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.actor import ActorConfig
 from latent_actions.spaces import action_spec
@@ -55,11 +63,11 @@ def wrap_env(run: Any, env: Env) -> Env:
     direct = takes_source(space, preprocessing, history) and not _scrambled(preprocessing, space)
     if needs_wrapper(preprocessing, space, env.metadata) or not direct:
         env = captured(preprocessing, env)
-        if not _readable(env.observation_space) or history > 1:
+        if not _readable(env.observation_space, preprocessing) or history > 1:
             env = as_recorded(env)
         if not unstacker(env.observation_space, shape, history):
             require_observations(preprocessing, env.observation_space)
-            env = _stacked(env, history)
+            env = _stacked(env, history, shape)
     return taking_actions(env, actions)
 
 
@@ -105,25 +113,26 @@ def _wrap_vec_env(preprocessing: Preprocessing, env: VecEnv) -> VecEnv:
     space, history = env.observation_space, preprocessing.history
     keyed = preprocessing.capture.keys and isinstance(space, spaces.Dict)
     unmet = needs_wrapper(preprocessing, space, env.unwrapped.metadata) and not env.has_attr(MARK)
-    if unmet or (keyed and not takes_source(space, preprocessing, history)):
+    if unmet:
         raise InputError(
-            "The model needs rendered frames, repeated actions or chosen keys, which cannot be added to a VecEnv; "
+            "The model needs rendered frames or repeated actions, which cannot be added to a VecEnv; "
             "apply wrap_env to each copy in it."
         )
     transposer = unwrap_vec_wrapper(env, VecTransposeImage)
     if transposer and not transposer.skip and _scrambled(preprocessing, transposer.venv.observation_space):
         raise InputError("VecTransposeImage scrambles a grid that the recordings hold as a vector; leave it out.")
-    if keyed and _scrambled(preprocessing, space):
-        joined = spaces.Box(-np.inf, np.inf, preprocessing.observation_shape)
-        env = VecTransformObservation(env, partial(preprocessing.from_source, single=True), joined)
-    elif not keyed and (not _readable(space) or history > 1):
+    direct = takes_source(space, preprocessing, history) and not _scrambled(preprocessing, space)
+    if (keyed or is_flattened(space, preprocessing)) and not direct:
+        require_source(preprocessing, space)
+        env = VecTransformObservation(env, partial(preprocessing.from_source, single=True), stored_space(preprocessing))
+    elif not keyed and (not _readable(space, preprocessing) or history > 1):
         env = as_recorded(env)
     space = env.observation_space
     if takes_source(space, preprocessing, history) or unstacker(space, preprocessing.observation_shape, history):
         return env
     if not takes_source(space, preprocessing, 1):
         require_observations(preprocessing, space)
-    return VecFrameStack(env, history)
+    return VecFrameStack(env, history, "last" if space.shape == preprocessing.observation_shape else None)
 
 
 def as_recorded(env: Env) -> Env:
@@ -160,26 +169,33 @@ def refuse_normalised_observations(env: VecEnv) -> None:
         )
 
 
-def _readable(space: spaces.Space) -> bool:
-    """Whether Stable-Baselines3's own preprocessing of this space equals Gymnasium's flattening."""
+def _readable(space: spaces.Space, preprocessing: Preprocessing) -> bool:
+    """Whether the policy can flatten this space as Gymnasium does. Some it can only if the model knows their parts."""
+    if any(part.flat for part in preprocessing.capture.parts):
+        return all(map(is_leaf, space.values() if isinstance(space, spaces.Dict) else [space]))
     if isinstance(space, spaces.Dict):
-        return all(not isinstance(s, spaces.Dict) and not is_image_space(s) and _readable(s) for s in space.values())
+        return all(
+            not isinstance(s, spaces.Dict) and not is_image_space(s) and _readable(s, preprocessing)
+            for s in space.values()
+        )
     return isinstance(space, spaces.Box) or (isinstance(space, spaces.Discrete) and space.start == 0)
 
 
 def _scrambled(preprocessing: Preprocessing, space: spaces.Space) -> bool:
     """Whether Stable-Baselines3 would transpose, as an image, an entry that the recordings hold within a vector."""
-    if not isinstance(space, spaces.Dict) or preprocessing.image_size is not None:
+    if not isinstance(space, spaces.Dict) or is_image(preprocessing.observation_shape):
+        return False
+    if any(preprocessing.capture.entries):  # The policy knows each entry's shape, and turns it back.
         return False
     read = [part for key, part in space.items() if key in (preprocessing.capture.keys or space.keys())]
     return any(isinstance(p, spaces.Box) and is_image_space(p) and not is_image_space_channels_first(p) for p in read)
 
 
-def _stacked(env: gym.Env, history: int) -> gym.Env:
+def _stacked(env: gym.Env, history: int, shape: tuple[int, ...]) -> gym.Env:
     """The last `history` frames, laid out as VecFrameStack would."""
     space = env.observation_space
     assert isinstance(space, spaces.Box)
-    axis = 0 if is_image_space(space) and is_image_space_channels_first(space) else -1
+    axis = 0 if space.shape != shape and is_image_space(space) and is_image_space_channels_first(space) else -1
     low, high = (np.concatenate([bound] * history, axis) for bound in (space.low, space.high))
     return gym.wrappers.TransformObservation(
         gym.wrappers.FrameStackObservation(env, history),

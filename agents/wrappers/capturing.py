@@ -2,15 +2,24 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from latent_actions.agents.wrappers.layouts import mismatch, needs_levels, takes_source, unstacker
+from latent_actions.agents.wrappers.layouts import (
+    gives_recorded,
+    is_flattened,
+    mismatch,
+    needs_levels,
+    stored_space,
+    takes_source,
+    unstacker,
+)
 from latent_actions.data import Preprocessing
-from latent_actions.data.capture import Capture, entry, same_proportions
+from latent_actions.data.capture import Capture, same_proportions
 from latent_actions.data.episode import as_observations, is_image, is_stack
 from latent_actions.envs.factory import make_env
 from latent_actions.errors import InputError
@@ -34,11 +43,9 @@ class Captured(gym.Wrapper):
                 "make the environment with render_mode='rgb_array'."
             )
         if self._converts and not self._renders:
-            _require_source(preprocessing, env.observation_space)
-        if self._converts and preprocessing.image_size is None:
-            self.observation_space = spaces.Box(-np.inf, np.inf, preprocessing.observation_shape, np.float32)
-        elif self._converts:
-            self.observation_space = spaces.Box(0, 255, preprocessing.observation_shape, np.uint8)
+            require_source(preprocessing, env.observation_space)
+        if self._converts:
+            self.observation_space = stored_space(preprocessing)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -82,8 +89,8 @@ def captured(preprocessing: Preprocessing, env: gym.Env) -> gym.Env:
 
 def needs_capturing(preprocessing: Preprocessing, space: spaces.Space, metadata: Mapping[str, Any]) -> bool:
     """Whether the recordings hold anything other than such an environment's own steps and observations."""
-    if preprocessing.capture == Capture():
-        return False
+    if replace(preprocessing.capture, parts=(), symbols=None) == Capture():
+        return is_flattened(space, preprocessing)
     return not _is_final(preprocessing, space) or needs_wrapper(preprocessing, space, metadata)
 
 
@@ -126,17 +133,17 @@ def _holds(preprocessing: Preprocessing, space: spaces.Space) -> bool:
     return any(unstacker(space, preprocessing.observation_shape, frames) for frames in (1, preprocessing.history))
 
 
-def _require_source(preprocessing: Preprocessing, space: spaces.Space) -> None:
+def require_source(preprocessing: Preprocessing, space: spaces.Space) -> None:
     capture = preprocessing.capture
     if capture.keys and isinstance(space, spaces.Dict):
         try:
-            blank = {key: np.zeros((1, *entry(space, key).shape)) for key in capture.keys}
+            fits = gives_recorded(space, preprocessing)
         except (KeyError, TypeError):
             raise InputError(
                 f"The recordings were made of the keys {', '.join(capture.keys)} and the environment observes "
                 f"{', '.join(space.keys())}; choose `keys` that it has."
             ) from None
-        if capture.observe(blank).shape[1:] == preprocessing.observation_shape:
+        if fits:
             return
     elif capture.source == "frames" or takes_source(space, preprocessing, 1) or _holds(preprocessing, space):
         return

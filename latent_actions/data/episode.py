@@ -125,6 +125,11 @@ def is_stack(shape: tuple[int, ...]) -> bool:
     return len(shape) == 4 and (is_image(shape[1:]) or is_image((*shape[2:], shape[1])))
 
 
+def could_be_image(shape: tuple[int, ...]) -> bool:
+    """With its channels last, first or absent, or as a stack."""
+    return is_stack(shape) or any(map(is_image, (shape, (*shape, 1), (*shape[1:], *shape[:1]))))
+
+
 def overlaps(stacks: Any) -> bool:
     """Whether (N, K, ...) observations mostly hold the last K frames, as `FrameStackObservation` gives them."""
     first = np.asarray(stacks[:8])

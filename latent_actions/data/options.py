@@ -32,6 +32,8 @@ class ReadOptions:
     """A video's episode ends at a change this many times as large as those around it; 0 looks for none."""
     keys: tuple[str, ...] = ()
     """The entries of Dict observations to keep, or the name of the array that holds the observations."""
+    symbols: bool | None = None
+    """Whether whole numbers are symbols, and not magnitudes or pixels. By default, in a small grid of few values."""
     layout: str | None = None
     """The axes of an array of observations, such as THWC, TCHW or ETD: Episode, Time, Channel, Height, Width, Data."""
     dones: Literal["last", "first", "unknown"] | None = None
@@ -94,7 +96,8 @@ class ReadOptions:
 
     def without_capture(self) -> "ReadOptions":
         """Without the options that a model keeps."""
-        return replace(self, crop=None, resize=None, value_range=None, frame_skip=None, frames_per_step=None, keys=())
+        kept = ("crop", "resize", "value_range", "frame_skip", "frames_per_step", "symbols")
+        return replace(self, keys=(), **dict.fromkeys(kept))
 
     def timing(self) -> tuple[int, int]:
         """How many frames, and how many steps of the environment, one transition spans."""

@@ -13,12 +13,15 @@ from gymnasium import spaces
 from latent_actions.data import minari_export, store
 from latent_actions.data.capture import Capture
 from latent_actions.data.checks.survey import Survey
+from latent_actions.data.declaring import Declared
+from latent_actions.data.dictionaries import by_key, capture_of
 from latent_actions.data.episode import Episode, blocks
 from latent_actions.data.options import ReadOptions
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.data.readers import read
 from latent_actions.data.splits import split_episodes
 from latent_actions.data.spool import gathered
+from latent_actions.data.symbols import settled
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.spaces import action_spec, least_space
 from latent_actions.spaces.columns import unknown_like
@@ -52,6 +55,7 @@ class Trajectories:
                     f"Episode {index} has observations of shape {episode.observations.shape[1:]} and episode 0 has "
                     f"{self.observation_shape}; give every episode the same shape."
                 )
+        self.capture = settled(self.capture, self.episodes, self.observation_shape)
         kinds = {(e.actions.dtype.name, e.actions.shape[1:]) for e in self.episodes if e.actions is not None}
         if len(kinds) > 1:
             raise InputError(
@@ -71,8 +75,16 @@ class Trajectories:
         environments: Sequence[int | str] | None = None,
         levels: Sequence[int | str] | None = None,
         action_space: spaces.Space | None = None,
+        observation_space: spaces.Space | None = None,
+        symbols: bool | None = None,
     ) -> "Trajectories":
-        """Build from one (T + 1, ...) array per episode and, optionally, its T actions, as `Episode` has them."""
+        """Build from one (T + 1, ...) array per episode and, optionally, its T actions, as `Episode` has them.
+
+        Args:
+            observations: For a Dict space, an episode is a dictionary of such arrays, or a list of dictionaries.
+            observation_space: Says which numbers are categories.
+            symbols: Whether other whole numbers are symbols. By default, in a small grid of few values.
+        """
         given: dict[str, Any] = {"actions": actions, "rewards": rewards, "environment": environments, "level": levels}
         columns = {name: column for name, column in given.items() if column is not None}
         for name, column in columns.items():
@@ -86,16 +98,21 @@ class Trajectories:
                 f"One array of shape {observations.shape} was given where a list of episodes is expected; "
                 "pass [observations] if it is a single episode."
             )
-        episodes = []
+        episodes, capture, declared = [], Capture(), None
         for index, frames in enumerate(observations):
             try:
                 own = {name: column[index] for name, column in columns.items()}
                 if action_space is not None and own.get("actions") is not None:
                     own["actions"], own["known"] = action_spec(action_space).stored(own["actions"])
-                episodes.append(Episode(frames, **own))
+                if (entries := by_key(frames)) is not None:
+                    capture = capture if index else capture_of(entries)
+                    frames = capture.observe(entries)
+                episode = Episode(frames, **own)
+                declared = declared or Declared.of(capture, episode.observations.shape[1:], observation_space)
+                episodes.append(declared(episode) if observation_space is not None else episode)
             except InputError as error:
                 raise InputError(f"Episode {index}: {error}") from None
-        return cls(episodes, action_space=action_space)
+        return cls(episodes, action_space=action_space, capture=declared and declared.capture.with_symbols(symbols))
 
     @classmethod
     def load(
@@ -105,6 +122,7 @@ class Trajectories:
         labelled: PathLike | None = None,
         like: Any = None,
         action_space: spaces.Space | None = None,
+        observation_space: spaces.Space | None = None,
         **options: Any,
     ) -> "Trajectories":
         """Open a dataset that `save` wrote, or read videos, image folders, arrays, LAPO chunks or a Minari dataset.
@@ -115,13 +133,22 @@ class Trajectories:
             labelled: A CSV file of episode or file, step and action, which gives the actions.
             like: A `LAPO` or other `Trajectories`, whose keys, crop, size and frame skip become the defaults.
             action_space: What the actions are, where the source does not say. By default their numbers decide.
+            observation_space: Says which numbers are categories, such as those of a `Discrete` space.
             **options: The fields of `latent_actions.data.options.ReadOptions`, such as `resize` and `frame_skip`.
         """
         if like is not None and not hasattr(like, "preprocessing"):
             raise InputError(f"like is a {type(like).__name__}; give a LAPO model or Trajectories.")
         labels, model = Path(labelled) if labelled else None, like.preprocessing if like else None
         surveyed = bool(labels) or not store.is_dataset(Path(path))  # A dataset opens at once.
-        stream = read(Path(path), ReadOptions.of(options), labels, model, action_space, surveyed=surveyed)
+        stream = read(
+            Path(path),
+            ReadOptions.of(options),
+            labels,
+            model,
+            action_space,
+            observation_space=observation_space,
+            surveyed=surveyed,
+        )
         data = cls(gathered(stream.episodes), action_space=stream.action_space, capture=stream.capture)
         data.survey = stream.survey
         return data
@@ -198,13 +225,16 @@ def with_labels(data: Trajectories, kept: np.ndarray) -> Trajectories:
 
 
 def digest(data: Trajectories) -> str:
-    """A hash of all that training can see: the observations, actions and levels of each episode, and the capture."""
+    """A hash of all that training can see: the observations, actions and levels of each episode, and the capture.
+
+    The capture's parts follow from the rest and the environment.
+    """
     summary = hashlib.sha256(data.actions.tobytes())
     for episode in data.episodes:
         summary.update(json.dumps([episode.observations.shape, str(episode.level)]).encode())
         for block in blocks(episode.observations):
             summary.update(np.ascontiguousarray(block).data)
-    capture = {name: value for name, value in asdict(data.capture).items() if value is not None}
+    capture = {name: value for name, value in asdict(data.capture).items() if value is not None and name != "parts"}
     summary.update(json.dumps(capture, sort_keys=True).encode())
     return summary.hexdigest()[:16]
 

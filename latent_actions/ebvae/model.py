@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.ebvae.anchors import Anchors, Embedding, Label, as_labels
@@ -20,7 +19,7 @@ from latent_actions.ebvae.generative import GenerativeModel, Layout
 from latent_actions.ebvae.samples import Samples, as_inputs, batch_size, index_of
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.errors import InputError, require_at_least
-from latent_actions.nn.frames import as_batch
+from latent_actions.nn.frames import as_batch, as_stored
 from latent_actions.registry import LOSSES
 from latent_actions.storage.files import PathLike, reading
 from latent_actions.storage.weights import load_module
@@ -287,14 +286,10 @@ class EBVAE:
 
     def _observe(self, codes: Tensor, *, noise: bool) -> np.ndarray:
         encoder, decoder = self.learned.model.encoder, self.learned.model.decoder
-        shape = encoder.preprocessing.observation_shape
 
         def observe(rows: np.ndarray) -> Tensor:
             scaled = decoder.mean(encoder.flow(codes[rows]))
             values = encoder.scaling.undo(scaled + decoder.noise * torch.randn_like(scaled) if noise else scaled)
-            if encoder.preprocessing.image_size is None:
-                return values.view(-1, *shape)
-            images = F.interpolate(values, shape[:2], mode="bilinear").permute(0, 2, 3, 1)
-            return (255 * images).round().clamp(0, 255).byte()
+            return torch.from_numpy(as_stored(values, encoder.preprocessing))
 
-        return in_batches(observe, np.arange(len(codes)), batch_size(encoder.preprocessing)).cpu().numpy()
+        return in_batches(observe, np.arange(len(codes)), batch_size(encoder.preprocessing)).numpy()

@@ -24,7 +24,7 @@ class Scaling(Standardise):
     """Vectors are standardised dimension by dimension. Images lose their mean and share one scale."""
 
     def __init__(self, preprocessing: Preprocessing) -> None:
-        super().__init__(math.prod(preprocessing.frame_shape))
+        super().__init__(math.prod(preprocessing.frame_shape), preprocessing.columns.binary)
         self.shared = preprocessing.image_size is not None
 
     def fit(self, values: Tensor) -> None:

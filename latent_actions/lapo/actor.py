@@ -123,7 +123,7 @@ class Actor(nn.Module):
         preprocessing = self.config.preprocessing
         stacks = preprocessing.from_stacks(observation, batched=np.asarray(episode_start).size > 1)
         if stacks is None:
-            current, single = as_batch(preprocessing.adapt(observation), preprocessing)
+            current, single = as_batch(preprocessing.adapt(observation, np.asarray(episode_start).size), preprocessing)
             stacks = current[:, None]
         else:
             single = np.ndim(observation) == 4

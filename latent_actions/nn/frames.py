@@ -1,4 +1,7 @@
-"""Observations as tensors: (batch, frames, D) for vectors, and (batch, frames, C, H, W) in 0–1 for images."""
+"""Observations as tensors: (batch, frames, D) for vectors, and (batch, frames, C, H, W) in 0–1 for images.
+
+Categories are one-hot. The numbers that go with an image follow its channels, each as one of its own.
+"""
 
 import math
 from typing import Any
@@ -9,7 +12,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from latent_actions.data import Preprocessing, Trajectories
-from latent_actions.data.episode import as_observations
+from latent_actions.data.episode import as_observations, is_image
+from latent_actions.data.packing import channels_for, packed
 from latent_actions.data.windows import Windows
 from latent_actions.errors import InputError
 from latent_actions.training import sample_rows, upload
@@ -19,13 +23,60 @@ MOST_VALUES = 2**25
 
 def to_tensor(frames: np.ndarray, preprocessing: Preprocessing, device: torch.device) -> Tensor:
     """From (batch, frames, *observation_shape) as the data holds it."""
-    tensor = upload(frames, device)
+    return as_frames(upload(frames, device), preprocessing)
+
+
+def as_frames(stored: Tensor, preprocessing: Preprocessing, white: int = 255) -> Tensor:
+    """`to_tensor`, for what is a tensor already, of any type."""
+    numbers = stored.new_empty((*stored.shape[:2], 0), dtype=torch.float32)
+    if width := preprocessing.capture.packed_width:
+        room = channels_for(width, preprocessing.observation_shape)
+        stored, held = stored[..., :-room], stored[..., -room:].flatten(2)[..., : 4 * width]
+        numbers = held.to(torch.uint8).flatten().clone().view(torch.float32).view(*stored.shape[:2], width)
     if preprocessing.image_size is None:
-        return tensor.flatten(2)
+        return _columns(
+            torch.cat([stored.flatten(2).float(), numbers], 2) if width else stored.flatten(2), preprocessing
+        )
     # Large frames are shrunk a few at a time, as their floats could fill the memory.
-    parts = tensor.split(max(1, MOST_VALUES // math.prod(tensor.shape[1:])))
-    images = [resize(p.to(torch.float32, copy=True).div_(255).permute(0, 1, 4, 2, 3), preprocessing) for p in parts]
-    return images[0] if len(images) == 1 else torch.cat(images)
+    parts = stored.split(max(1, MOST_VALUES // math.prod(stored.shape[1:])))
+    images = [resize(p.to(torch.float32, copy=True).div_(white).permute(0, 1, 4, 2, 3), preprocessing) for p in parts]
+    pictures = images[0] if len(images) == 1 else torch.cat(images)
+    if not width:
+        return pictures
+    planes = _columns(numbers, preprocessing)[..., None, None].expand(-1, -1, -1, *preprocessing.image_size)
+    return torch.cat([pictures, planes], 2)
+
+
+def _columns(vectors: Tensor, preprocessing: Preprocessing) -> Tensor:
+    """Categories become one-hot, and the numbers that go with a picture run from 0 to 1 over the recordings."""
+    columns = preprocessing.columns
+    if not (preprocessing.capture.packed_width or columns.compared.any()):
+        return vectors
+    arrays = (columns.sources, columns.compared, columns.offsets, columns.scales)
+    sources, compared, offsets, scales = (torch.as_tensor(array, device=vectors.device) for array in arrays)
+    chosen = vectors.float().flatten(0, 1).index_select(1, sources).unflatten(0, vectors.shape[:2])
+    if columns.compared.all():
+        return (chosen == offsets).float()
+    return torch.where(compared, chosen == offsets, (chosen - offsets) / scales)
+
+
+@torch.no_grad()
+def as_stored(frames: Tensor, preprocessing: Preprocessing) -> np.ndarray:
+    """The observations, as the data holds them, that are nearest to (N, *frame_shape) frames."""
+    shape, own, width = (
+        preprocessing.observation_shape,
+        preprocessing.picture_channels,
+        preprocessing.capture.packed_width,
+    )
+    if preprocessing.image_size is not None:
+        images = F.interpolate(frames[:, :own], shape[:2], mode="bilinear").permute(0, 2, 3, 1)
+        pictures = (255 * images).round().clamp(0, 255).byte().cpu().numpy()
+        numbers = frames[:, own:].mean((2, 3)).cpu().numpy()
+        return packed(pictures, preprocessing.columns.stored(numbers)) if width else pictures
+    vectors = preprocessing.columns.stored(frames.cpu().numpy())
+    if not width:
+        return vectors.astype(np.uint8 if is_image(shape) else np.float32).reshape(-1, *shape)
+    return packed(vectors[:, :-width].astype(np.uint8).reshape(len(frames), *shape[:2], -1), vectors[:, -width:])
 
 
 def resize(images: Tensor, preprocessing: Preprocessing) -> Tensor:
@@ -89,5 +140,5 @@ def as_batch(observation: Any, preprocessing: Preprocessing) -> tuple[np.ndarray
                     return as_observations(batch.reshape(len(batch), *shape)), single
     raise InputError(
         f"The observation has shape {array.shape} and the model learned from shape {shape}; use an environment "
-        "that matches the recordings, under FlattenObservation if its observations are not arrays."
+        "that matches the recordings, and read those with its `observation_space`."
     )

@@ -1,5 +1,6 @@
 """Putting a network's inputs on a common scale."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -10,20 +11,26 @@ CLIP = 20.0
 
 
 class Standardise(nn.Module):
-    """Zero mean and unit variance in each dimension. Constant dimensions become zero."""
+    """Zero mean and unit variance in each dimension. Constant dimensions become zero.
+
+    Args:
+        binary: Which dimensions are only centred, in turn, over and over. A rare category would otherwise be huge.
+    """
 
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, binary: np.ndarray | None = None) -> None:
         super().__init__()
+        self.binary = np.resize(False if binary is None else binary, size)
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("scale", torch.ones(size))
 
     def fit(self, values: Tensor) -> None:
         deviation, mean = torch.std_mean(doubles(values), 0, correction=0)
         self.mean.copy_(mean.float())
-        self.scale.copy_(torch.where(deviation > 1e-7 * mean.abs() + 1e-30, deviation, 1).float())
+        scaled = (deviation > 1e-7 * mean.abs() + 1e-30) & ~torch.as_tensor(self.binary, device=mean.device)
+        self.scale.copy_(torch.where(scaled, deviation, 1).float())
 
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.mean) / self.scale).clamp(-CLIP, CLIP)
@@ -48,7 +55,7 @@ class VectorInputs(nn.Module):
     def __init__(self, preprocessing: Preprocessing, n_frames: int) -> None:
         super().__init__()
         self.current, self.size = preprocessing.history - 1, n_frames * preprocessing.frame_shape[0]
-        self.standardise = Standardise(self.size)
+        self.standardise = Standardise(self.size, preprocessing.columns.binary)
 
     def fit(self, frames: Tensor) -> None:
         self.standardise.fit(relative_to(frames, self.current).flatten(1))

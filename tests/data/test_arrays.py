@@ -82,8 +82,8 @@ def test_dict_entries_are_flattened_or_chosen(load_arrays, noise, assert_frames)
     arrays = {"obs/speed": ROWS, "obs/goal": np.ones((7, 2))}
     assert_frames(load_arrays(arrays), np.c_[np.ones((7, 2)), ROWS])
     arrays |= {"obs/left": noise(7), "obs/right": noise(7, seed=1).transpose(0, 3, 1, 2)}
-    with pytest.raises(InputError, match="`keys`"):
-        load_arrays(arrays)
+    whole = load_arrays(arrays).preprocessing
+    assert (whole.picture_channels, whole.frame_shape[0]) == (6, 9)
     with pytest.raises(InputError, match="among goal, left, right, speed"):
         load_arrays(arrays, keys="camera")
     assert_frames(load_arrays(arrays, keys=["speed", "goal"]), np.c_[ROWS, np.ones((7, 2))])

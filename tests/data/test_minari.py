@@ -63,8 +63,8 @@ def test_minari_itself_reads_the_exact_pixels_that_we_write(forage, tmp_path, mo
 def test_dict_observations_with_jpeg_images(theirs):
     space = spaces.Dict(camera=spaces.Box(0, 255, (32, 32, 3), np.uint8), x=spaces.Box(0, 9, (1,)))
     path = theirs(space, {"camera": np.full((4, 32, 32, 3), 90, np.uint8), "x": np.arange(4.0)[:, None]})
-    with pytest.raises(InputError, match=r"theirs-v0.*`keys`"):
-        Trajectories.load(path)
+    with pytest.warns(UserWarning, match="JPEG"):
+        assert Trajectories.load(path, resize=(16, 16)).preprocessing.frame_shape == (4, 16, 16)
     assert Trajectories.load(path, keys="x").episodes[0].observations[:, 0].tolist() == [0, 1, 2, 3]
     with pytest.warns(UserWarning, match="4 frames were stored as JPEG"):
         data = Trajectories.load(path, keys="camera", resize=(16, 16))

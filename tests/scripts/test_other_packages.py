@@ -64,9 +64,9 @@ def errands(command, tmp_path):
         ("--env errands:filtered", "--policy agent.zip"),
         ("--env errands:filtered --policy errands:pilot", "policy=function"),
         ("""--env errands:filtered --env-kwargs '{"render_mode": "rgb_array"}'""", "**settings"),
-        ("--env errands:Errand-v0", "FilterObservation(env, ['view'])"),
+        ("--env errands:Errand-v0 --keys mission", "choose `keys` among view"),
         ("--env errands:Errand-v0 --data bare.npz", "`obs/view`"),
-        ("--env errands:Errand-v0 --data whole.npz", "choose `keys` among view"),
+        ("--env errands:Errand-v0 --data whole.npz --keys view mission", "choose `keys` among view"),
     ],
 )
 def test_a_refusal_names_the_cure(options, cure, command, brief):
@@ -74,8 +74,12 @@ def test_a_refusal_names_the_cure(options, cure, command, brief):
 
 
 @pytest.mark.usefixtures("errands")
-def test_the_filter_that_is_suggested_works(command):
-    assert "(3,)" in command("collect --env errands:filtered --epsilon 1 --steps 9 --out data").out
+@pytest.mark.parametrize("source", ["collect --epsilon 1 --steps 9", "convert whole.npz"])
+def test_text_is_left_out_with_a_warning(source, command):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", ".*Left out")
+        printed = command(f"{source} --env errands:Errand-v0 --out data")
+    assert "(3,)" in printed.out and "not being numbers: mission" in printed.err
 
 
 def test_observations_of_no_fixed_size_are_refused():

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from latent_actions.data.checks.alignment import Alignment
 from latent_actions.data.checks.jumps import Jumps
 from latent_actions.data.checks.ranges import Ranges
 from latent_actions.data.episode import Episode, is_image
+from latent_actions.data.parts import described
+from latent_actions.data.symbols import Tally
 
 MOST_LISTED = 18
 
@@ -25,6 +28,7 @@ class Survey:
         self.shape: tuple[int, ...] = ()
         self.lengths: list[int] = []
         self.labels = 0
+        self._tally: Tally | None = None
         self._endings: Counter[str] = Counter()
         self._returns: list[float] = []
         self._indices: Counter[int] = Counter()
@@ -32,9 +36,16 @@ class Survey:
         """Each episode's least and greatest."""
 
     def add(self, episode: Episode) -> None:
-        for check in (self.alignment, self.jumps, self.ranges):
-            check.add(episode)
         self.shape = episode.observations.shape[1:]
+        self._tally = self._tally or Tally(self.capture, self.shape)
+        self._tally.add(episode.observations)
+        shown = (
+            replace(episode, observations=self.capture.pictures(episode.observations))
+            if self.capture.packed_width
+            else episode
+        )
+        for check in (self.alignment, self.jumps, self.ranges):
+            check.add(shown)
         self.lengths.append(len(episode))
         self._endings[episode.ending] += 1
         if episode.rewards is not None:
@@ -51,6 +62,7 @@ class Survey:
         for episode in episodes:
             self.add(episode)
             yield episode
+        self.capture = self._tally.settled() if self._tally else self.capture
         for finding in filter(None, (self.jumps.finding(), self.alignment.finding and self.alignment.finding[1])):
             warnings.warn(f"{source}: {finding}", stacklevel=1)
 
@@ -70,6 +82,7 @@ class Survey:
         yield "episodes", f"{min(self.lengths):,} to {max(self.lengths):,} steps; endings: {endings}"
         capture, details = self.capture, ["images" if is_image(self.shape) else "vectors"]
         details += [f"of {', '.join(capture.keys)}"] * bool(capture.keys)
+        details = [text] if (text := described(capture.parts)) else details
         if capture.size and capture.source_shape and capture.size != capture.source_shape[:2]:
             details += [f"from {capture.source_shape[0]}×{capture.source_shape[1]}"]
         details += [f"in stacks of {capture.stack}"] * bool(capture.stack)

@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from latent_actions.data.capture import Capture
 from latent_actions.data.checks.survey import Survey
+from latent_actions.data.declaring import Declared
 from latent_actions.data.episode import Episode
 from latent_actions.data.options import ReadOptions
 from latent_actions.data.preprocessing import Preprocessing
@@ -41,12 +42,13 @@ def read(
     like: Preprocessing | None = None,
     action_space: spaces.Space | None = None,
     *,
+    observation_space: spaces.Space | None = None,
     surveyed: bool = True,
 ) -> Stream:
-    """`action_space` says what the actions are, where the source does not."""
+    """The spaces say what the actions and observations are, where the source does not."""
     labels = Labels(labelled, options.action_names, options.action_shift) if labelled else None
     context = ReadContext(path, options, like)
-    context.action_space = action_space
+    context.action_space, context.observation_space = action_space, observation_space
     episodes = _episodes(path, context)
     first = next(episodes)
     episodes, space = chain([first], episodes), None if options.no_actions else context.action_space
@@ -58,7 +60,7 @@ def read(
 
 
 def _episodes(path: Path, context: ReadContext) -> Iterator[Episode]:
-    shape = None
+    shape = declared = None
     found = sources(path, context)
     context.names.update(context.name(file) for file, _ in found)
     for file, reader in found:
@@ -73,6 +75,11 @@ def _episodes(path: Path, context: ReadContext) -> Iterator[Episode]:
                     continue
                 shape = shape or episode.observations.shape[1:]
                 _require_fitting(episode, shape, context.action_space)
+                if declared is None:
+                    like = context.like.capture if context.like else None
+                    declared = Declared.of(context.capture, shape, context.observation_space, like)
+                    context.capture = declared.capture.with_symbols(context.options.symbols)
+                episode = declared(episode)
                 yield episode.without_actions() if context.options.no_actions else episode
         context.note(TOO_SHORT, empty, context.name(file))
     if shape is None:

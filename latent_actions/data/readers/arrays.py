@@ -11,7 +11,8 @@ import numpy as np
 
 from latent_actions.data.capture import Capture, join
 from latent_actions.data.checks.precision import LOST, lost_steps
-from latent_actions.data.episode import Episode, blocks
+from latent_actions.data.episode import Episode, blocks, could_be_image, is_image
+from latent_actions.data.parts import Part
 from latent_actions.data.readers import autoreset
 from latent_actions.data.readers.array_actions import stored_actions
 from latent_actions.data.readers.boundaries import NO_ROW, Boundaries, boundaries
@@ -101,13 +102,24 @@ def fitted_entries(parts: Sequence[Any], origin: Capture, context: ReadContext) 
     if len({part.shape[0] for part in parts}) > 1:
         raise InputError(f"The entries {', '.join(origin.keys)} differ in length; give each a row for every step.")
     layout, value_range = context.options.layout, context.value_range
-    origin = replace(origin, stack=origin.stack or stack_of(parts[0], layout))
+    origin = replace(origin, stack=origin.stack or max(stack_of(part, layout) or 0 for part in parts) or None)
+
+    def fit(batch: np.ndarray) -> np.ndarray:
+        return context.settle(batch.shape[1:], origin).fit(batch)
+
     if len(parts) == 1:
         fitted = context.fitted(observation_blocks(parts[0], layout, value_range), origin)
     else:
         entries = [spooled(observation_blocks(part, layout, value_range)) for part in parts]
         edges = np.cumsum([0, *map(len, blocks(max(entries, key=lambda entry: entry.size)))])
-        fitted = context.fitted((join([entry[a:b] for entry in entries]) for a, b in pairwise(edges)), origin)
+        fitted = spooled(join([entry[a:b] for entry in entries], fit) for a, b in pairwise(edges))
+        # Vectors alone and images alone need no telling apart.
+        if not (
+            context.capture.parts or all(e.ndim == 2 for e in entries) or all(is_image(e.shape[1:]) for e in entries)
+        ):
+            shapes = zip(origin.keys, (part.shape[1:] for part in parts), entries, strict=True)
+            found = (Part(key, s, flat=could_be_image(s) and not is_image(e.shape[1:])) for key, s, e in shapes)
+            context.capture = replace(context.capture, parts=tuple(found))
     for lost in filter(None, map(lost_steps, parts if fitted.dtype.kind == "f" else ())):
         context.note(LOST, 1, lost)
     return fitted

@@ -42,6 +42,7 @@ class ReadContext:
         self.root, self.options, self.like = root, options, like
         self.capture = self.step = Capture()
         self.action_space: spaces.Space | None = None
+        self.observation_space: spaces.Space | None = None
         self.grey = False
         self.names: set[str] = set()
         self.frame_rate: float | None = None
@@ -73,6 +74,8 @@ class ReadContext:
     def settle(self, shape: tuple[int, ...], origin: Capture) -> Capture:
         if not self._settled:
             self.step = self._geometry(shape, origin)
+            if self.step.size and origin.parts and (origin.packed_width or origin.parts[0].kind == "symbols"):
+                raise InputError("It holds symbols or numbers as images; give `crop` and `resize` for the original.")
             self.capture = replace(origin, size=self.step.size or origin.size)
             if is_image(shape):
                 self.capture = replace(self.capture, value_range=origin.value_range or self.value_range)

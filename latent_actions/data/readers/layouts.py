@@ -9,6 +9,7 @@ import numpy as np
 from latent_actions.data.episode import (
     as_observations,
     blocks,
+    could_be_image,
     is_image,
     is_stack,
     overlaps,
@@ -111,7 +112,7 @@ def observation_blocks(array: Any, given: str | None, value_range: ValueRange | 
     for block in blocks(array):
         if axes == "CHW":
             block = block.transpose(0, 2, 3, 1)
-        elif "H" not in axes and _could_be_image(block.shape[1:]):
+        elif "H" not in axes and could_be_image(block.shape[1:]):
             block = block.reshape(len(block), -1)
         yield as_observations(block, value_range)
 
@@ -130,10 +131,6 @@ def _trailing_axes(shape: tuple[int, ...], given: str | None) -> str:
     if last and first:
         raise InputError(f"Images of shape {shape} may have their channels first or last; give `layout` THWC or TCHW.")
     return "HWC" if last else "CHW" if first else "D" * len(shape)
-
-
-def _could_be_image(shape: tuple[int, ...]) -> bool:
-    return is_stack(shape) or any(map(is_image, (shape, (*shape, 1), (*shape[1:], *shape[:1]))))
 
 
 def _plainly_images(array: Any) -> bool:

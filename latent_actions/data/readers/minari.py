@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from latent_actions.data.capture import Capture, entry
+from latent_actions.data.capture import Capture
 from latent_actions.data.episode import Episode
 from latent_actions.data.extras import optional
 from latent_actions.data.minari_export import ARRAYS, KEY, MASKS, METADATA, VERSION, data_folder
+from latent_actions.data.parts import ARRAY_SPACES, LEFT_OUT, entry, leaves
 from latent_actions.data.readers import hdf5
 from latent_actions.data.readers.arrays import fitted_entries
 from latent_actions.data.readers.context import ReadContext
@@ -35,7 +36,8 @@ def read(path: Path, context: ReadContext) -> Iterator[Episode]:
     spec = _spec(storage.action_space, context) if has_actions and ours.get("has_action_space", True) else None
     space, keys = storage.observation_space, _keys(storage.observation_space, context)
     origin = Capture.from_json(ours["capture"]) if ours else Capture(keys=keys)
-    chosen = [dict(_leaves(space, ""))[key] for key in keys] or [space]
+    context.observation_space = space if context.observation_space is None else context.observation_space
+    chosen = [dict(leaves(space))[key] for key in keys] or [space]
     is_image_space = optional("minari.dataset.minari_storage", "minari").is_image_space
     lossy = storage.jpeg_encoding and any(map(is_image_space, chosen))
     for stored, metadata in _episodes(storage):
@@ -111,22 +113,18 @@ def _require_decoded(batch: Any, space: spaces.Space) -> None:
 
 def _keys(space: spaces.Space, context: ReadContext) -> tuple[str, ...]:
     """The entries to join. With none, the observations are flattened as `collect` flattens them."""
-    leaves = dict(_leaves(space, "")) if isinstance(space, spaces.Dict) else {}
-    keys = context.keys if leaves else context.options.keys
-    if missing := [key for key in keys if key not in leaves]:
-        cure = f"choose `keys` among {', '.join(leaves)}" if leaves else "leave out `keys`"
+    found = dict(leaves(space)) if isinstance(space, spaces.Dict) else {}
+    keys = context.keys if found else context.options.keys
+    if missing := [key for key in keys if key not in found]:
+        cure = f"choose `keys` among {', '.join(found)}" if found else "leave out `keys`"
         raise InputError(f"The observations have no entry {missing[0]!r}; {cure}.")
     if keys:
         return keys
-    if leaves and not space.is_np_flattenable:
-        raise InputError(f"The observations are not all numbers; choose `keys` among {', '.join(leaves)}.")
-    boxes = [leaf for leaf in leaves.values() if isinstance(leaf, spaces.Box)]
-    return tuple(leaves) if len(boxes) == len(leaves) or any(len(box.shape) == 3 for box in boxes) else ()
-
-
-def _leaves(space: spaces.Dict, prefix: str) -> Iterator[tuple[str, spaces.Space]]:
-    for key, part in space.items():
-        yield from _leaves(part, f"{prefix}{key}/") if isinstance(part, spaces.Dict) else [(prefix + key, part)]
+    arrays = tuple(key for key, part in found.items() if isinstance(part, ARRAY_SPACES))
+    context.note(LEFT_OUT, len(arrays) < len(found), ", ".join(key for key in found if key not in arrays))
+    boxes = [leaf for leaf in found.values() if isinstance(leaf, spaces.Box)]
+    keyed = len(arrays) < len(found) or len(boxes) == len(found) or any(len(box.shape) == 3 for box in boxes)
+    return arrays if keyed else ()
 
 
 def _flat(space: spaces.Space, batch: Any) -> np.ndarray:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any
 
+from latent_actions.data.parts import LEFT_OUT
 from latent_actions.data.readers.context import ReadContext
 from latent_actions.errors import InputError
 
@@ -87,7 +88,11 @@ def observed(arrays: Table, context: ReadContext) -> Observed:
         raise InputError(
             f"There is no array named `observations` or `obs` among {sorted(arrays)}; name the one to use with `keys`."
         )
-    keys = keys or tuple(entries)
+    if not keys and context.like and context.like.capture.entries.keys() == entries.keys():
+        keys = tuple(context.like.capture.entries)
+    elif not keys:
+        keys = tuple(key for key in entries if arrays[entries[key]].dtype.kind in "biuf") or tuple(entries)
+        context.note(LEFT_OUT, len(keys) < len(entries), ", ".join(key for key in entries if key not in keys))
     if missing := [key for key in keys if key not in entries]:
         offered = [key for key in entries if key] or sorted(arrays)
         raise InputError(f"The observations have no entry {missing[0]!r}; choose `keys` among {', '.join(offered)}.")

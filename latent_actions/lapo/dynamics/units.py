@@ -14,7 +14,9 @@ class Units(nn.Module):
         super().__init__()
         self.history, self.shape = preprocessing.history, (future, *preprocessing.frame_shape)
         self.size = torch.Size(self.shape).numel()
-        self.standardise = Standardise(self.size if preprocessing.image_size is None else 1)
+        self.standardise = Standardise(
+            self.size if preprocessing.image_size is None else 1, preprocessing.columns.binary
+        )
 
     def fit(self, window: Tensor) -> None:
         self.standardise.fit(self._difference(window))
