@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from latent_actions.agents.runs.inputs import RunInputs
-from latent_actions.agents.wrappers.adapters import require_observations
+from latent_actions.agents.wrappers.adapters import as_recorded, require_observations
 from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.data.checks.alignment import Alignment
@@ -49,7 +49,7 @@ def env_as_recorded(preprocessing: Preprocessing, name: str, settings: Mapping[s
     with closing(make_env_for(preprocessing, name, settings)) as env:
         seen = captured(preprocessing, env)
         require_observations(preprocessing, seen.observation_space)
-        yield seen
+        yield as_recorded(seen)
 
 
 def compare(survey: Survey, env: gym.Env, path: Path) -> None:

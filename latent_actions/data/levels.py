@@ -39,6 +39,6 @@ def usual_range(pieces: Iterable[np.ndarray], *, whole_recording: bool = False) 
     if low < -margin or high > 255 + margin or (fractions and high < FEWEST_LEVELS):
         raise InputError(
             f"Image values run from {low:g} to {high:g}, which is neither 0 to 1 nor 0 to 255; scale them so, or "
-            "read them with `value_range`, the values that are black and white."
+            "read them with `value_range`, the values that are black and white. A matrix needs `layout` TDD."
         )
     return BYTE

@@ -96,8 +96,8 @@ class ReadOptions:
 
     def without_capture(self) -> "ReadOptions":
         """Without the options that a model keeps."""
-        kept = ("crop", "resize", "value_range", "frame_skip", "frames_per_step", "symbols")
-        return replace(self, keys=(), **dict.fromkeys(kept))
+        kept = ("crop", "resize", "value_range", "frame_skip", "frames_per_step", "keys", "symbols")
+        return replace(self, **{name: getattr(ReadOptions, name) for name in kept})
 
     def timing(self) -> tuple[int, int]:
         """How many frames, and how many steps of the environment, one transition spans."""

@@ -32,5 +32,5 @@ def packed(images: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 def unpacked(frames: np.ndarray, width: int) -> np.ndarray:
     """The (N, width) vectors in `packed` frames."""
     channels = channels_for(width, frames.shape[1:])
-    places = np.unravel_index(np.arange(width * FLOAT.itemsize), (*frames.shape[1:3], channels))
-    return np.ascontiguousarray(frames[..., -channels:][(slice(None), *places)]).view(FLOAT)
+    rows, columns, depths = np.unravel_index(np.arange(width * FLOAT.itemsize), (*frames.shape[1:3], channels))
+    return np.ascontiguousarray(frames[:, rows, columns, depths - channels]).view(FLOAT)

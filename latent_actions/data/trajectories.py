@@ -106,13 +106,19 @@ class Trajectories:
                     own["actions"], own["known"] = action_spec(action_space).stored(own["actions"])
                 if (entries := by_key(frames)) is not None:
                     capture = capture if index else capture_of(entries)
+                    if not entries.keys() >= set(capture.keys):
+                        raise InputError(f"It lacks some of the entries {', '.join(capture.keys)}; give them all.")
                     frames = capture.observe(entries)
                 episode = Episode(frames, **own)
                 declared = declared or Declared.of(capture, episode.observations.shape[1:], observation_space)
                 episodes.append(declared(episode) if observation_space is not None else episode)
             except InputError as error:
                 raise InputError(f"Episode {index}: {error}") from None
-        return cls(episodes, action_space=action_space, capture=declared and declared.capture.with_symbols(symbols))
+        return cls(
+            episodes,
+            action_space=action_space,
+            capture=(declared.capture if declared else capture).with_symbols(symbols),
+        )
 
     @classmethod
     def load(

@@ -12,7 +12,7 @@ import numpy as np
 from latent_actions.data.capture import Capture, join
 from latent_actions.data.checks.precision import LOST, lost_steps
 from latent_actions.data.episode import Episode, blocks, could_be_image, is_image
-from latent_actions.data.parts import Part
+from latent_actions.data.parts import Part, leaves
 from latent_actions.data.readers import autoreset
 from latent_actions.data.readers.array_actions import stored_actions
 from latent_actions.data.readers.boundaries import NO_ROW, Boundaries, boundaries
@@ -67,7 +67,10 @@ def episodes_from_arrays(
     layout, widest = context.options.layout, max(parts, key=lambda part: len(part.shape))
     if layout and len(layout) != len(widest.shape):
         raise InputError(f"The layout {layout} does not fit observations of shape {widest.shape}; name every axis.")
-    leading = layout.rstrip("DCHW") if layout else leading_axes(widest, step_shapes(widest, columns, context))
+    if layout or _is_one_run(widest.shape, context):
+        leading = (layout or "T").rstrip("DCHW")
+    else:
+        leading = leading_axes(widest, step_shapes(widest, columns, context))
     for role, name in named(arrays, COUNTERS | EXTENTS).items():
         if name not in found.current and _fits(role, arrays[name], [widest, *columns.values()], len(leading)):
             names[role], columns[role] = name, arrays[name]
@@ -130,6 +133,14 @@ def note_unused(names: set[str], has_keys: bool, context: ReadContext) -> None:
     chosen = (*OBSERVATIONS, *NEXT_OBSERVATIONS) if has_keys and context.keys else ()
     if groups := sorted({re.sub("/.*", "/", name) for name in names if not is_among(name, chosen)}):
         context.note(UNUSED, 1, ", ".join(groups))
+
+
+def _is_one_run(shape: tuple[int, ...], context: ReadContext) -> bool:
+    """Whether the rows are known to have the shape of one observation."""
+    known = [part.shape for part in context.like.capture.parts] if context.like else []
+    if context.observation_space is not None:
+        known += [part.shape or () for _, part in leaves(context.observation_space)]
+    return shape[1:] in known and shape[1:2] != (1,)
 
 
 def _fits(role: str, array: Any, others: list[Any], axes: int) -> bool:
