@@ -11,6 +11,8 @@ the learning rate. In both, the policy of the round with the best return is kept
 time to score it, and batches are cut from the arrays without a `DataLoader`. The seconds leave out the evaluation.
 """
 
+from __future__ import annotations  # cloudpickle misses the names that only a local class uses.
+
 import copy
 import json
 import tempfile
