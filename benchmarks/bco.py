@@ -4,10 +4,12 @@ That package pins others that we use, so give it an environment of its own, besi
 
     pip install il-datasets==1.0.0 gym tensorboard-wrapper tabulate
 
+It imports torchvision and uses none of it here. Beside a CPU build of torch, `--no-deps torchvision==0.15.2` will do.
+
 Its networks, learning rate, batch size and rounds are its own benchmark's: every 100 epochs the agent plays 100
 episodes, which are added to the inverse model's data. Two settings are cut for time: the 5,000 epochs, and
-LunarLander's 10,000 random episodes. A second variant makes up for the cut with standardised observations and ten times
-the learning rate. In both, the policy of the round with the best return is kept, those episodes are not played a second
+LunarLander's 10,000 random episodes. The tuned variants make up for the cut with standardised observations and ten times
+the learning rate. In all, the policy of the round with the best return is kept, those episodes are not played a second
 time to score it, and batches are cut from the arrays without a `DataLoader`. The seconds leave out the evaluation.
 """
 
@@ -43,7 +45,11 @@ class Variant(NamedTuple):
 
 
 # The published rate is in config/bco.yaml, which the package's repository has and its wheel leaves out.
-VARIANTS = {"BCO, published settings": Variant(5e-4, False, 3), "BCO, tuned": Variant(5e-3, True, 2)}
+VARIANTS = {
+    "BCO, published settings": Variant(5e-4, False, 3),
+    "BCO, tuned": Variant(5e-3, True, 2),
+    "BCO, tuned, twice as long": Variant(5e-3, True, 4),
+}
 
 
 class Transitions:
