@@ -73,7 +73,8 @@ def with_encoder(actor: Actor, encoder: EBVAE, capture: Capture | None = None) -
         encoder.preprocessing.capture, action_repeat=config.preprocessing.capture.action_repeat
     )
     capture = replace(capture, parts=encoder.preprocessing.capture.parts)
-    preprocessing = replace(encoder.preprocessing, history=config.preprocessing.history, capture=capture)
+    history = config.seen.history + encoder.preprocessing.history - 1
+    preprocessing = replace(encoder.preprocessing, history=history, capture=capture)
     with torch.random.fork_rng([]):
         joined = new_actor(replace(config, preprocessing=preprocessing, encoder=asdict(learned.settings)))
     weights = {name: tensor for name, tensor in actor.state_dict().items() if not name.startswith("encoder.")}

@@ -5,8 +5,9 @@ import gymnasium
 from latent_actions.envs.collection import collect
 from latent_actions.envs.procgen import games as _games
 from latent_actions.envs.procgen import make_procgen
+from latent_actions.envs.shifts import CovariateShift
 
-__all__ = ["collect", "make_procgen"]
+__all__ = ["CovariateShift", "collect", "make_procgen"]
 
 for _name, _module, _steps in (
     ("PointMass", "point_mass", 16),

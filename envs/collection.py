@@ -1,7 +1,7 @@
 """Recording a noisy demonstrator."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -19,12 +19,13 @@ from latent_actions.envs.demonstrators import (
     require_fitting_spaces,
 )
 from latent_actions.envs.episode_log import EpisodeLog
-from latent_actions.envs.factory import make_vector_env
+from latent_actions.envs.factory import make_env, make_vector_env
 from latent_actions.envs.observing import capture_for, store_for
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.envs.procgen.twins import twinned
 from latent_actions.envs.recorder import Store, as_vector, record
 from latent_actions.envs.scripted import scripted_demonstrator
+from latent_actions.envs.shifts import CovariateShift, Shift
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.runtime.progress import progress_bar
 from latent_actions.spaces import action_spec
@@ -45,6 +46,7 @@ def collect(
     temperature: float | None = None,
     noise: float | None = None,
     environments: Sequence[int | str] | None = None,
+    shift: Shift | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     keys: Sequence[str] = (),
     symbols: bool | None = None,
@@ -58,22 +60,29 @@ def collect(
     Args:
         env: An id, `package:id`, `module:factory`, or an environment, single or vector, which is left open.
         policy: A function from one observation to an action or to a score for each action; a model with
-            `predict`; or a `load_demonstrator` result. By default, the environment's scripted demonstrator.
+            `predict`; or a `load_demonstrator` result. By default, the environment's scripted demonstrator. A list of
+            them shares the steps equally, and each one's place in the list labels its episodes' environment.
         epsilon: The chance of a uniformly random action: 0.3 by default, unless the actions are continuous. At 1 no
             policy is needed.
         temperature: Draw actions from the softmax of the policy's scores over this. 0 is deterministic.
         noise: The deviation of Gaussian noise on continuous actions, as a share of half their range: 0.1 by default.
         environments: Values of the `environment` setting, among which the steps are shared equally.
+        shift: Make environments with `CovariateShift`. `environments` then chooses among those.
         env_kwargs: Settings for an environment given by name.
         keys: The entries of Dict observations to keep: by default, all that are numbers.
         symbols: Whether whole numbers in a `Box` are symbols. By default, in a small grid of few values.
     """
-    require_at_least(len(environments or [0]), steps=steps)
+    policies = list(policy) if isinstance(policy, list | tuple) else None
+    require_at_least(len(policies or environments or [0]), steps=steps)
     require_at_least(0, seed=seed)
     at_random = Noise.of(epsilon, temperature, noise).epsilon == 1
-    if not isinstance(env, str) and (environments or env_kwargs):
+    if policies is not None and (environments or shift or not policies):
+        raise InputError("Each of several policies is an environment; give one or more, and no environments or shift.")
+    if shift and isinstance(env, VectorEnv):
+        raise InputError("A vector environment's start states cannot be shifted; give its id, or a single copy.")
+    if not isinstance(env, str) and ((environments and not shift) or env_kwargs):
         raise InputError("`environments` and `env_kwargs` configure a new environment; give its id, not an instance.")
-    variants = [{"environment": c} for c in environments] if environments else [{}]
+    variants = [{"environment": c} for c in environments] if environments and not shift else [{}] * len(policies or [0])
     with progress_bar("recording", steps, progress) as advance, EpisodeLog(steps, seed) as log:
         resumed, capture = sum(map(len, log.episodes)), None
         advance(resumed)
@@ -83,13 +92,16 @@ def collect(
             resumed -= done
             # A recording that is resumed must not repeat the episodes that it began with.
             rng = np.random.default_rng([seed, index, done] if done else [seed, index])
-            with _opened(env, {**(env_kwargs or {}), **variant}, _copies(env, share, at_random)) as vector:
+            settings, label = {**(env_kwargs or {}), **variant}, index if policies else variant.get("environment")
+            copies = _copies(env, share, at_random)
+            with _shifted(env, settings, shift, environments) if shift else _opened(env, settings, copies) as vector:
                 action_space = vector.single_action_space
                 capture = capture or capture_for(vector, (keys,) if isinstance(keys, str) else keys)
                 store = store_for(capture, vector.single_observation_space)
                 added = Noise.of(epsilon, temperature, noise, action_spec(action_space))
-                for episode in _demonstrate(vector, policy, added, share - done, rng, store):
-                    log.add(replace(episode, environment=variant["environment"]) if variant else episode)
+                player = policies[index] if policies else policy
+                for episode in _demonstrate(vector, player, added, share - done, rng, store):
+                    log.add(episode if label is None else replace(episode, environment=label))
                     advance(len(episode))
     return Trajectories(log.episodes, action_space=action_space, capture=capture and capture.with_symbols(symbols))
 
@@ -105,6 +117,12 @@ def _opened(env: str | gym.Env | VectorEnv, settings: Mapping[str, Any], copies:
     if isinstance(env, str):
         return closing(make_vector_env(env, settings, copies))
     return nullcontext(as_vector(env))
+
+
+@contextmanager
+def _shifted(env: Any, settings: Mapping[str, Any], shift: Shift, environments: Any) -> Iterator[VectorEnv]:
+    with closing(make_env(env, settings)) if isinstance(env, str) else nullcontext(env) as single:
+        yield as_vector(CovariateShift(single, shift, environments))
 
 
 def _demonstrate(

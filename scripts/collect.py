@@ -1,9 +1,9 @@
 """`latent-actions collect`"""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from latent_actions.agents.runs.settings import Recording
 from latent_actions.errors import InputError
@@ -20,6 +20,10 @@ class Command(Recording):
     """How many transitions to record."""
     out: Path
     """The dataset folder to write."""
+    shift: Literal["auto", "starts", "actions"] | None = None
+    """Make 128 environments for an encoder, by start states or by biased actions, in episodes of one step."""
+    policies: tuple[Path, ...] = ()
+    """Several of --policy, which share the steps. Each is an environment, numbered from 0."""
     no_actions: bool = False
     """Store no actions, rewards or hidden states."""
     keys: tuple[str, ...] = ()
@@ -32,6 +36,8 @@ class Command(Recording):
 
     def __post_init__(self) -> None:
         self._fold_procgen_flags(self.env)
+        if self.policy and self.policies:
+            raise InputError("Both --policy and --policies were given; choose one.")
 
     @property
     def observing(self) -> dict[str, Any]:
@@ -43,15 +49,24 @@ class Command(Recording):
         from latent_actions.data import Trajectories, store
         from latent_actions.data.parts import described
         from latent_actions.scripts.outputs import refuse_inputs
-        from latent_actions.storage.resuming import resumable
+        from latent_actions.storage.resuming import fingerprint, resumable
 
-        refuse_inputs([self.out], [self.policy, self.policy / DATA] if self.policy else [])
+        policies = [self.policy] if self.policy else self.policies
+        refuse_inputs([self.out], [path for policy in policies for path in (policy, policy / DATA)])
         settings = recording_fingerprint(self.env, self.steps, self, self.seed)
+        more: dict[str, Any] = {"shift": self.shift}
+        if self.shift or self.policies:
+            each = [replace(self, policy=policy, policies=()) for policy in self.policies]
+            settings = fingerprint(settings, self.shift, [recording_fingerprint(None, 0, one, 0) for one in each])
+        if self.policies:
+            from latent_actions.agents import load_demonstrator
+
+            more["policy"] = [load_demonstrator(policy) for policy in self.policies]
         with resumable(self.out, "recording", settings, force=self.force) as resumed:
             if (self.out / store.MANIFEST).exists() and not (self.force or resumed):
                 raise InputError(f"{self.out} is not empty; choose another --out, or add --force to replace a dataset.")
             store.claim(self.out)
-            data = record(self.env, self.steps, self, self.seed, progress=True)
+            data = record(self.env, self.steps, self, self.seed, progress=True, **more)
             (data.without_actions() if self.no_actions else data).save(self.out)
             # The recording is mapped from its checkpoints, and NFS cannot delete a folder of open files.
             data = Trajectories.load(self.out)

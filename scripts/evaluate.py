@@ -1,6 +1,7 @@
 """`latent-actions evaluate`"""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -117,7 +118,7 @@ class Command:
         from latent_actions.agents.actors import actor_of
         from latent_actions.agents.checkpoints.files import is_run_folder
         from latent_actions.agents.evaluation.scorecard import Entry
-        from latent_actions.agents.runs.encoded import swapped
+        from latent_actions.agents.runs.encoded import swap_warning, swapped
         from latent_actions.agents.runs.folder import RunFolder
         from latent_actions.envs.procgen.games import game_of
 
@@ -129,6 +130,8 @@ class Command:
             if self.encoder is not None:
                 drawn = {"render_mode": "rgb_array"} if video else {}
                 player, played = swapped(agent, self.encoder, env, settings | drawn)
+                if split == "unseen" and (warning := swap_warning(source, self.encoder, env, settings)):
+                    warnings.warn(warning, stacklevel=1)
             result = evaluate(
                 player,
                 played,

@@ -1,11 +1,13 @@
 """`latent-actions train`"""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any, Literal
 
 from latent_actions.agents.runs.settings import RunSettings
-from latent_actions.runtime.ranks import rank
+from latent_actions.errors import InputError
+from latent_actions.runtime.ranks import rank, world_size
 from latent_actions.scripts.shell import execute
 
 
@@ -15,6 +17,9 @@ class Command(RunSettings):
 
     out: Path
     """The run folder."""
+    encoder_from: Literal["shifts", "environment", "source", "folder", "level"] | None = None
+    """First learn an encoder, as train-encoder does, and use it as --encoder. shifts: from shifted copies of --env.
+    Otherwise from --data, whose environments this tells apart as --environments-from does."""
     device: str = "auto"
     """auto uses a CUDA GPU where there is one."""
     mixed_precision: bool = False
@@ -26,9 +31,37 @@ class Command(RunSettings):
         from latent_actions.agents import train
         from latent_actions.agents.reports.summary import print_summary
 
-        run = train(**self.flat(), progress=True)
+        settings = {name: value for name, value in self.flat().items() if name != "encoder_from"}
+        if self.encoder_from:
+            settings["encoder"] = self._learn_encoder()
+        run = train(**settings, progress=True)
         if not rank():
             print_summary(run)
+
+    def _learn_encoder(self) -> Path:
+        """Where the run keeps its encoder. One that these settings have already made is used again."""
+        from latent_actions import Trajectories
+        from latent_actions.agents.reports.origin import read_origin
+        from latent_actions.agents.runs.folder import ENCODER, RunFolder
+        from latent_actions.scripts import train_encoder
+
+        if self.encoder or world_size() > 1:
+            raise InputError("--encoder-from is for one process with no --encoder; use train-encoder, then --encoder.")
+        shifts, out = self.encoder_from == "shifts", self.out / ENCODER
+        if not (self.env if shifts else self.data):
+            raise InputError(
+                f"--encoder-from {self.encoder_from} learns from --{'env' if shifts else 'data'}; give it."
+            )
+        RunFolder.open_or_new(self.out)  # Nothing is written into a folder that is not a run.
+        source: dict[str, Any] = {"data": self.data, "reading": self.reading, "environments_from": self.encoder_from}
+        if shifts:
+            filmed = self.data and Trajectories.load(self.data, **asdict(self.reading)).capture.source == "frames"
+            source = {"env": self.env, "env_kwargs": self.env_kwargs, "render": bool(filmed)}
+        command = train_encoder.Command(out=out, seed=self.seed, device=self.device, force=self.force, **source)
+        made = read_origin(out)
+        if self.force or any(made.get(name) != getattr(command, name) for name in ("env", "environments_from", "seed")):
+            command.run()
+        return out
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from latent_actions.data.options import ReadOptions
 from latent_actions.ebvae.settings import EncoderSettings
-from latent_actions.errors import InputError
-from latent_actions.runtime.ranks import rank
+from latent_actions.errors import InputError, require_at_least
+from latent_actions.runtime.ranks import rank, world_size
 from latent_actions.scripts.shell import execute
 
 if TYPE_CHECKING:
@@ -18,15 +18,28 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Command(EncoderSettings):
-    """Learn a state encoder from recordings of several environments. No actions or rewards are read.
+    """Learn a state encoder from an environment, or from recordings of several. No actions or rewards are read.
 
     The same command again resumes.
     """
 
-    data: Path
+    env: str | None = None
+    """A Gymnasium id, package:id or module:factory. Shifted copies of it are recorded under random play."""
+    data: Path | None = None
     """Recordings whose episodes say which environment they are from, as `collect --environments` makes."""
     out: Path
     """The folder to write."""
+    like: Path | None = None
+    """An encoder that this one is to stand in for, as after a change of sensor. Its size and anchors are kept."""
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    """Settings for --env as JSON."""
+    shift: Literal["auto", "starts", "actions"] = "auto"
+    """How --env is shifted. starts: by setting the simulator's state. actions: by biased actions after each reset.
+    auto: starts where that is possible."""
+    render: bool = False
+    """Learn from the frames that --env draws, in place of its observations."""
+    transitions: int | None = None
+    """How many to record from --env: 40,000, or 10,000 of images. Up to three times that if directions are missing."""
     anchors: Literal["estimated", "canonical", "means", "variances", "metadata"] = "estimated"
     """Where the anchors' priors lie. The last three are read from --anchor-values."""
     anchor_environments: tuple[str, ...] = ()
@@ -44,15 +57,32 @@ class Command(EncoderSettings):
     """Replace an encoder that --out already holds, finished or not."""
     reading: ReadOptions = field(default_factory=ReadOptions)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_at_least(1, transitions=self.transitions)
+        if (self.env is None) == (self.data is None):
+            raise InputError("An encoder learns from an environment or from recordings; give one of --env and --data.")
+        if self.data and (self.env_kwargs or self.shift != "auto" or self.render or self.transitions):
+            raise InputError("--env-kwargs, --shift, --render and --transitions shape a recording; give --env.")
+        if self.env and (self.reading != ReadOptions() or self.environments_from != "environment"):
+            raise InputError("--environments-from, --crop and the like say how to read recordings; give --data.")
+        if self.env and (self.anchors != "estimated" or self.anchor_environments or self.anchor_values):
+            raise InputError("Anchors are chosen among the environments of --data; record with `collect --shift`.")
+        if self.env and world_size() > 1:
+            raise InputError("Ranks cannot share a recording; make it with `collect --shift`, and give it as --data.")
+
     def run(self) -> None:
         from latent_actions import EBVAE, Trajectories
+        from latent_actions.ebvae.samples import environment_of
         from latent_actions.scripts.outputs import refuse_inputs
         from latent_actions.training.distributed.rank_zero import broadcast_tasks, rank_zero_only
 
-        refuse_inputs([self.out], [self.data])
-        data = Trajectories.load(self.data, **asdict(self.reading))
+        refuse_inputs([self.out], [path for path in (self.data, self.like) if path])
+        old = EBVAE.load(self.like, device="cpu") if self.like else None
+        data = Trajectories.load(self.data, **asdict(self.reading)) if self.data else None
+        labels = [environment_of(episode, self.environments_from) for episode in data.episodes] if data else []
         encoder = EBVAE(
-            anchors=self._anchors({str(e.environment): e.environment for e in data.episodes}),
+            anchors=self._anchors({str(label): label for label in labels}),
             seed=self.seed,
             device=self.device,
             progress=True,
@@ -62,29 +92,35 @@ class Command(EncoderSettings):
         )
         if rank():
             for _ in broadcast_tasks():
-                encoder.learn(data)
+                encoder.learn(data, like=old)
             return
         with rank_zero_only():
-            self._learn_and_save(encoder, data)
-        if anchors := encoder.anchor_environments:
+            self._learn_and_save(encoder, data, labels, old)
+        if (anchors := encoder.anchor_environments) and encoder.learned.settings.family != "tilted":
             separation = " ".join(f"{value:.2f}" for value in encoder.separation)
             print(f"Anchors {', '.join(map(str, anchors))} differ by {separation} deviations.")
+        print(encoder.verdict)
         print(f"{encoder.latent_dim}-dimensional codes from {len(encoder.environments)} environments → {self.out}")
 
-    def _learn_and_save(self, encoder: "EBVAE", data: "Trajectories") -> None:
+    def _learn_and_save(
+        self, encoder: "EBVAE", data: "Trajectories | None", labels: list[Any], old: "EBVAE | None"
+    ) -> None:
         from latent_actions.agents.reports.origin import ORIGIN, write_origin
         from latent_actions.agents.reports.page import remove_report
         from latent_actions.agents.runs.folder import REPORT
+        from latent_actions.agents.runs.shifted import Shifted
         from latent_actions.data.trajectories import digest
         from latent_actions.ebvae.model import FORMAT_VERSION
         from latent_actions.scripts.outputs import is_foreign
-        from latent_actions.storage.files import claim_folder
+        from latent_actions.storage.files import claim_folder, file_digest
         from latent_actions.storage.resuming import Unfinished, fingerprint, resumable
         from latent_actions.storage.weights import CONFIG, WEIGHT_FILES
         from latent_actions.training.distributed.rank_zero import on_all_ranks
 
-        recordings = digest(data.without_actions()), [episode.environment for episode in data.episodes]
-        task = fingerprint(recordings, asdict(encoder.settings), asdict(encoder.anchors), self.seed)
+        shifted = Shifted(self.env or "", self.env_kwargs, self.shift, self.render, self.transitions)
+        recordings = (digest(data.without_actions()), labels) if data else asdict(shifted)
+        like = self.like and file_digest(self.like / CONFIG)
+        task = fingerprint(recordings, asdict(encoder.settings), asdict(encoder.anchors), self.seed, like)
         with resumable(self.out, "encoder", task, force=self.force) as resumed:
             if (self.out / CONFIG).exists() and not (self.force or resumed):
                 raise InputError(
@@ -95,8 +131,9 @@ class Command(EncoderSettings):
             if Unfinished(self.out).fingerprints("encoder"):
                 remove_report(self.out / REPORT)
             claim_folder(self.out, CONFIG, "encoder", FORMAT_VERSION, WEIGHT_FILES)
+            data = data or shifted.record_enough(encoder, self.seed, old, progress=True)
             with on_all_ranks("encoder"):
-                encoder.learn(data)
+                encoder.learn(data, like=old)
             remove_report(self.out / REPORT)  # It is about the encoder that this one replaces.
             encoder.save(self.out)
             unstored = ("out", "device", "force")

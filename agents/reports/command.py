@@ -63,7 +63,8 @@ def _defaults(subject: Subject) -> dict[str, Any]:
     kinds = (EncoderSettings, ReadOptions) if encoder else (RunSettings, ReadOptions, Settings)
     found = {f.name: f.default for kind in kinds for f in fields(kind) if f.default is not MISSING}
     anchors = {"anchors": "estimated", "anchor_environments": (), "anchor_values": {}, "seed": 0}
-    return json.loads(json.dumps(found | {"mixed_precision": False} | (anchors if encoder else {"env_kwargs": {}})))
+    anchors |= {"shift": "auto", "render": False}
+    return json.loads(json.dumps(found | {"mixed_precision": False, "env_kwargs": {}} | (anchors if encoder else {})))
 
 
 def _flag(name: str, value: Any) -> str:

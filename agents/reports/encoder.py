@@ -1,5 +1,6 @@
 """An encoder's codes by environment, and traversals of them."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from latent_actions.agents.reports.markup import Html, figure, joined, note, num
 from latent_actions.agents.reports.pictures import picture, rgb, strip
 from latent_actions.agents.reports.subject import Missing, Subject
 from latent_actions.ebvae.anchors import in_order
-from latent_actions.ebvae.model import WEAK
+from latent_actions.ebvae.samples import environment_of
+from latent_actions.ebvae.verdict import WEAK
 
 VECTORS, IMAGES = 150, 40
 """Points for each environment."""
@@ -39,6 +41,7 @@ def codes_by_environment(subject: Subject) -> Html:
         tag("div.panels.large", figures),
         _cut(encoder.latent_dim),
         _separation(encoder.separation) if encoder.anchor_environments else None,
+        tag("p.warning" if encoder.verdict.weak else "p", str(encoder.verdict)) if encoder.verdict else None,
     )
 
 
@@ -74,15 +77,22 @@ def traversals(subject: Subject) -> Html:
 
 def _recorded(subject: Subject) -> dict[Any, np.ndarray]:
     data, rng, groups = subject.recordings, subject.rng(), {}
-    labels = in_order([episode.environment for episode in data.episodes if episode.environment is not None])
+    named = partial(environment_of, label=subject.encoder.settings.environments_from)
+    labels = in_order([label for label in map(named, data.episodes) if label is not None])
     if not labels:
         raise Missing("The recordings do not say which environment they are from.")
     count = VECTORS if data.preprocessing.image_size is None else IMAGES
+    history = subject.encoder.preprocessing.history
     for label in labels:
-        episodes = [episode.observations for episode in data.episodes if episode.environment == label]
+        episodes = [episode.observations for episode in data.episodes if named(episode) == label]
         chosen = (episodes[index] for index in rng.integers(len(episodes), size=count))
-        groups[label] = subject.encoder.encode(np.stack([frames[rng.integers(len(frames))] for frames in chosen]))
+        stacks = np.stack([frames[_window(len(frames), history, rng)] for frames in chosen])
+        groups[label] = subject.encoder.encode(stacks if history > 1 else stacks[:, 0])
     return groups
+
+
+def _window(length: int, history: int, rng: np.random.Generator) -> np.ndarray:
+    return (rng.integers(min(history, length) - 1, length) + np.arange(1 - history, 1)).clip(0)
 
 
 def _from_priors(subject: Subject) -> dict[Any, np.ndarray]:

@@ -6,7 +6,7 @@ from latent_actions.agents.reports.markup import Html, counted, joined, number, 
 from latent_actions.agents.reports.returns import cost_of
 from latent_actions.agents.reports.subject import Subject
 from latent_actions.agents.runs.results import latest
-from latent_actions.ebvae.model import WEAK
+from latent_actions.ebvae.verdict import WEAK, Verdict
 
 
 def verdict(subject: Subject) -> Html:
@@ -91,10 +91,15 @@ def _of_encoder(subject: Subject) -> str:
     start += counted(len(config["environments"]), "environment")
     if settings["prior"] != "ebvae":
         return f"{start}, and as the {settings['prior']} baseline no anchors, so its codes may change with the seed."
+    verdict = Verdict(**config["verdict"]) if config.get("verdict") else None
+    if verdict and settings["family"] == "tilted":
+        return f"{start}. {verdict}"
     if weak := sum(value < WEAK for value in separation):
         return (
             f"{start}, but its anchors are too alike to pin down {weak} of {len(separation)} directions, "
             "so the codes may change with the seed."
         )
+    if verdict and verdict.weak:
+        return f"{start}. {verdict}"
     signs = ", though variances alone leave each dimension's sign free" * (settings["family"] == "variances")
     return f"{start}, and its anchors differ by at least {min(separation):.2f} deviations in every direction{signs}."

@@ -1,10 +1,12 @@
 """Runs that learn on an encoder's codes, and whose agents carry that encoder inside."""
 
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from latent_actions.agents.actors import actor_in, with_encoder
 from latent_actions.agents.runs.folder import DATA, RunFolder, encoder_of
@@ -12,10 +14,15 @@ from latent_actions.agents.sb3.algorithms import name_of
 from latent_actions.agents.sb3.checkpoints import build_agent
 from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Trajectories
+from latent_actions.ebvae.learned import SAFE
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.ebvae.wrappers import EncodeObservation
+from latent_actions.envs import collect
 from latent_actions.errors import InputError
 from latent_actions.lapo.model import LAPO
+from latent_actions.storage.weights import serialised
+
+COMPARED_STEPS = 300
 
 
 def swapped(agent: Any, path: Path, env: str, env_kwargs: Mapping[str, Any]) -> tuple[Any, str | gym.Env]:
@@ -36,6 +43,42 @@ def swapped(agent: Any, path: Path, env: str, env_kwargs: Mapping[str, Any]) -> 
         )
     source = make_env_for(encoder.preprocessing, env, env_kwargs)
     return agent, EncodeObservation(captured(encoder.preprocessing, source), encoder)
+
+
+def swap_warning(source: Path, path: Path, env: str, env_kwargs: Mapping[str, Any]) -> str | None:
+    """Why the agent at `source` may fail on the encoder at `path`. Only a run has its old encoder to compare with."""
+    new = EBVAE.load(path, device="cpu")
+    if (stored := encoder_of(source)) is None:
+        doubts = new.learned.doubts()
+        return (
+            f"The swap is unsafe unless the agent learned on this very encoder, which {doubts[0]}." if doubts else None
+        )
+    old, settings = EBVAE.load(stored, device="cpu"), RunFolder.open(source).settings
+    if same_weights(old, new):
+        return None
+    risks = old.swap_risks(new)
+    same_sensor = (env, env_kwargs) == (settings["env"], settings["env_kwargs"])
+    if same_sensor and old.latent_dim == new.latent_dim and (seen := _agreement_in(env, env_kwargs, old, new)) < SAFE:
+        risks.insert(0, f"in the run's own environment, the two encoders agree at {seen:.2f}")
+    return f"The swap is unsafe: {'; '.join(risks)}. See `train-encoder --like`." if risks else None
+
+
+def same_weights(one: EBVAE, other: EBVAE) -> bool:
+    return serialised(one.learned.model.encoder.state_dict()) == serialised(other.learned.model.encoder.state_dict())
+
+
+def _agreement_in(env: str, env_kwargs: Mapping[str, Any], old: EBVAE, new: EBVAE) -> float:
+    """Under random play. That visits few states, so errors count against the variance over all the old environments."""
+    codes = []
+    for encoder in (old, new):
+        source = captured(encoder.preprocessing, make_env_for(encoder.preprocessing, env, env_kwargs))
+        with closing(source):
+            episodes = encoder.encode_episodes(collect(source, COMPARED_STEPS, epsilon=1)).episodes
+        codes.append(np.concatenate([episode.observations for episode in episodes]))
+    if codes[0].shape != codes[1].shape:  # The encoders repeat actions differently, so their steps are no pairs.
+        return 1.0
+    variances = np.concatenate([old.sample_codes(label, 100) for label in old.environments]).var(0)
+    return float(1 - (((codes[0] - codes[1]) ** 2).mean(0) / variances).mean())
 
 
 def read_for(run: Path, model: LAPO, data: Path | None, **options: Any) -> Trajectories:

@@ -93,6 +93,7 @@ class RunFolder:
             return cls.open(path)
         # A run that was stopped while it recorded has no config yet, and may have been reported on.
         reported = [path / REPORT] if Unfinished(path).fingerprints("data") else []
+        reported += [path / ENCODER] * (path / ENCODER).is_dir()  # Nor has one whose encoder is learned first.
         if path.exists() and not (
             path.is_dir() and all(is_temporary(file, CONFIG) or file in reported for file in path.iterdir())
         ):

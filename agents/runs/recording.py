@@ -45,7 +45,8 @@ def recording_fingerprint(env: str | None, steps: int, recording: Recording, see
     return fingerprint(as_stored(resolved_recording(env, steps, recording, seed)))
 
 
-def record(env: str, steps: int, recording: Recording, seed: int, progress: bool) -> Trajectories:
+def record(env: str, steps: int, recording: Recording, seed: int, progress: bool, **more: Any) -> Trajectories:
+    """`more` is for `collect`, in place of what `recording` says."""
     demonstrator = None
     if recording.policy is not None:
         from latent_actions.agents.runs.loading import load_demonstrator  # Only a checkpoint needs torch.
@@ -54,7 +55,6 @@ def record(env: str, steps: int, recording: Recording, seed: int, progress: bool
     return collect(
         env,
         steps,
-        policy=demonstrator,
         epsilon=recording.epsilon,
         temperature=recording.temperature,
         noise=recording.noise,
@@ -63,4 +63,5 @@ def record(env: str, steps: int, recording: Recording, seed: int, progress: bool
         **recording.observing,
         seed=seed,
         progress=progress,
+        **{"policy": demonstrator} | more,
     )

@@ -33,14 +33,14 @@ class VecEncodeObservation(VecEnvWrapper):
         super().__init__(venv, observation_space=self._codes.code_space)
 
     def reset(self) -> np.ndarray:
-        return self._codes.many(self.venv.reset())
+        return self._codes.reset(self.venv.reset())
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
-        for info in infos:
+        for copy, info in enumerate(infos):
             if "terminal_observation" in info:
-                info["terminal_observation"] = self._codes.one(info["terminal_observation"])
-        return self._codes.many(observations), rewards, dones, infos
+                info["terminal_observation"] = self._codes.final(info["terminal_observation"], copy)
+        return self._codes.step(observations, dones), rewards, dones, infos
 
 
 class EncoderExtractor(BaseFeaturesExtractor):
@@ -82,7 +82,7 @@ class EncoderExtractor(BaseFeaturesExtractor):
         }
 
     def forward(self, observations: Tensor | dict[str, Tensor]) -> Tensor:
-        return self.encoder(self.frames(observations)[:, 0])
+        return self.encoder(self.frames(observations).flatten(1, 2))
 
     def apply(self, fn: Any) -> "EncoderExtractor":
         """Stop here, because this is how `ortho_init`, which is on by default, would overwrite the weights."""

@@ -10,7 +10,7 @@ from latent_actions.ebvae.anchors import Embedding
 from latent_actions.ebvae.gauge import Affine, Moments, fixed_gauge, onto_anchors
 from latent_actions.ebvae.generative import GenerativeModel, Layout, family_priors
 from latent_actions.ebvae.networks import Encoder
-from latent_actions.ebvae.priors import FreePrior
+from latent_actions.ebvae.priors import FamilyPriors, FreePrior
 from latent_actions.ebvae.samples import Samples
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.nn.layers import without_gradients
@@ -33,7 +33,7 @@ NEW_PRIOR = Schedule(400, 256, 2e-2)
 
 
 class Fitting:
-    """Trains `model` on the `rows` of `samples`."""
+    """Trains a `model` with Gaussian anchors on the `rows` of `samples`, in phases whose names begin with `name`."""
 
     def __init__(
         self,
@@ -43,9 +43,12 @@ class Fitting:
         rows: np.ndarray,
         settings: EncoderSettings,
         layout: Layout,
+        name: str,
     ) -> None:
         self.trainer, self.model, self.samples, self.rows = trainer, model, samples, rows
-        self.settings, self.layout = settings, layout
+        self.settings, self.layout, self.name = settings, layout, name
+        assert isinstance(model.priors.family, FamilyPriors)
+        self.family = model.priors.family
         self.default = VECTORS if samples.preprocessing.image_size is None else IMAGES
         self.log_counts = torch.bincount(samples.indices(rows))[: layout.n_family].log()
 
@@ -58,7 +61,7 @@ class Fitting:
             self._align(embedding)
             self._fit_decoder(typical[: samples.batch_size])
         else:
-            model.priors.family.assign(embedding.means, embedding.variances)
+            self.family.assign(embedding.means, embedding.variances)
         for index, prior in model.priors.free_priors():
             prior.start_from(self._codes(self.rows[samples.environments[self.rows] == index]))
         self._alternate()
@@ -86,20 +89,20 @@ class Fitting:
 
         share = max(CLASSIFIER_SHARE[self.settings.family], IMAGE_CLASSIFIER_SHARE * (self.default is IMAGES))
         schedule = self._schedule(share, 1.5)
-        self.trainer.fit("encoder/classifier", nn.ModuleList([encoder, priors]), loss, rows, schedule)
+        self.trainer.fit(f"{self.name}/classifier", nn.ModuleList([encoder, priors]), loss, rows, schedule)
 
     def _align(self, embedding: Embedding) -> None:
         """Bring the classifier's codes and the family's priors together."""
         moments = self._moments(self._codes(self.rows), self.rows)
         if embedding.means is not None and embedding.variances is not None:
-            self.model.priors.family.assign(embedding.means, embedding.variances)
+            self.family.assign(embedding.means, embedding.variances)
             self.model.encoder.flow.move(
                 *onto_anchors(moments, embedding.means, embedding.variances, self.settings.family)
             )
         elif self.settings.prior == "ebvae":
             self._move(moments, fixed_gauge(moments, self.settings.family))
         else:
-            self.model.priors.family.assign(moments.means, moments.variances)
+            self.family.assign(moments.means, moments.variances)
 
     def _fit_decoder(self, typical: np.ndarray) -> None:
         """An untrained decoder would otherwise undo the warm start."""
@@ -112,7 +115,8 @@ class Fitting:
             return (decoder.mean(latent) - scaled).flatten(1).square()
 
         schedule = self._schedule(DECODER_SHARE, 1.5)
-        self.trainer.fit("encoder/decoder", decoder, lambda batch: {"loss": errors(batch).mean()}, self.rows, schedule)
+        name = f"{self.name}/decoder"
+        self.trainer.fit(name, decoder, lambda batch: {"loss": errors(batch).mean()}, self.rows, schedule)
         with torch.no_grad():
             variances = errors(typical).view(-1, len(decoder.log_noise)).mean(0)
             decoder.log_noise.copy_(variances.clamp(min=1e-6).log() / 2)
@@ -141,12 +145,10 @@ class Fitting:
                 elbo, codes = model.elbo(scaled, indices, min(1.0, COUNTED / scaled[0].numel()) ** tempering)
                 total = -elbo.mean()
                 if settings.contrast:
-                    total = total + settings.contrast * model.priors.family.cross_entropy(
-                        codes, indices, self.log_counts
-                    )
+                    total = total + settings.contrast * self.family.cross_entropy(codes, indices, self.log_counts)
             return {"loss": total, "elbo": elbo.mean()}
 
-        self.trainer.fit("encoder/elbo", model, loss, self.rows, schedule)
+        self.trainer.fit(f"{self.name}/elbo", model, loss, self.rows, schedule)
 
     def _fix_gauge(self) -> None:
         """One last prior step, in closed form and on all of the data, so that no seed's split shows in the gauge."""
@@ -159,12 +161,11 @@ class Fitting:
         self.model.encoder.flow.move(*gauge)
         for _, prior in priors.free_priors():
             prior.move(*gauge)
-        family = priors.family
+        family = self.family
         family.assign(moved.means if family.learn_means else None, moved.variances if family.learn_variances else None)
 
     def _moments(self, codes: Tensor, rows: np.ndarray) -> Moments:
-        found, indices = codes.cpu().numpy(), self.samples.environments[rows]
-        return Moments.of([found[indices == index] for index in range(self.layout.n_family)])
+        return Moments.by_environment(codes.cpu().numpy(), self.samples.environments[rows], self.layout.n_family)
 
     def _codes(self, rows: np.ndarray) -> Tensor:
         return in_batches(lambda batch: self.model.encoder(self.samples[batch]), rows, self.samples.batch_size)

@@ -26,6 +26,11 @@ class Moments:
         centred = [group - mean for group, mean in zip(groups, means, strict=True)]
         return cls(means, np.stack([c.T @ c / len(c) + TINY * np.eye(c.shape[1]) for c in centred]))
 
+    @classmethod
+    def by_environment(cls, codes: np.ndarray, environments: np.ndarray, count: int) -> "Moments":
+        """Of the first `count` environments, from (N, d) codes and their (N,) environments' numbers."""
+        return cls.of([codes[environments == index] for index in range(count)])
+
     @property
     def variances(self) -> np.ndarray:
         return np.diagonal(self.covariances, axis1=1, axis2=2).copy()
@@ -64,6 +69,25 @@ def fixed_gauge(moments: Moments, family: Family) -> Affine:
     lateness = np.arange(len(change)) @ change / (change.sum(0) + TINY)
     matrix = np.diag(scale * np.where((means**3).sum(0) < 0, -1, 1))[:, np.argsort(lateness)]
     centre = moments.means[0] if family == "both" else moments.means.mean(0)
+    return matrix, -centre @ matrix
+
+
+def canonical_layout(count: int, size: int) -> np.ndarray:
+    """(count, size) a fixed standard Gaussian point for each environment. Stored codes depend on these numbers."""
+    return np.stack([np.random.RandomState(index).normal(size=size) for index in range(count)])
+
+
+def turned_towards(moments: Moments, layout: np.ndarray) -> Affine:
+    """The gauge of the tilted family, in which all environments count equally, so that no one's noise decides it.
+
+    Together their codes are centred and white. They are then turned or mirrored until the environments' means are
+    nearest to `layout`.
+    """
+    centre = moments.means.mean(0)
+    offsets = moments.means - centre
+    matrix = whitening(Moments(offsets, moments.covariances + offsets.T @ offsets / len(offsets)))
+    left, _, right = np.linalg.svd((offsets @ matrix).T @ layout)
+    matrix = matrix @ left @ right
     return matrix, -centre @ matrix
 
 
@@ -108,3 +132,13 @@ def observed_spans(moments: Moments, family: Family) -> np.ndarray:
         moments = moments.moved(whitening(moments), np.zeros(1))
         return spans(moments.means[1:] - moments.means[0])
     return spans(natural_differences(moments.means, moments.variances, family))
+
+
+def relative_spreads(moments: Moments, counts: np.ndarray) -> np.ndarray:
+    """(d,) the deviation of many environments' means along each principal direction, the weakest last.
+
+    The unit is the deviation within an environment, less what means of `counts` samples would show by chance.
+    """
+    means = moments.means @ whitening(moments)
+    variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(means.T)))[::-1]
+    return np.sqrt((variances - (1 / counts).mean()).clip(0))

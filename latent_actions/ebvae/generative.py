@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from latent_actions.data import Preprocessing
 from latent_actions.ebvae.networks import Decoder, Encoder
-from latent_actions.ebvae.priors import FamilyPriors, Priors
+from latent_actions.ebvae.priors import FamilyPriors, Priors, TiltedPriors
 from latent_actions.ebvae.settings import EncoderSettings
 
 
@@ -29,7 +30,12 @@ class GenerativeModel(nn.Module):
     def __init__(self, preprocessing: Preprocessing, settings: EncoderSettings, layout: Layout) -> None:
         super().__init__()
         self.encoder, self.decoder = Encoder(preprocessing, settings), Decoder(preprocessing, settings)
-        self.priors = Priors(family_priors(settings, layout.n_family, learned=not layout.fixed), layout.n_free)
+        family: FamilyPriors | TiltedPriors
+        if settings.family == "tilted":
+            family = TiltedPriors(layout.n_family, settings.size)
+        else:
+            family = family_priors(settings, layout.n_family, learned=not layout.fixed)
+        self.priors = Priors(family, layout.n_family, layout.n_free, settings.size)
         self.register_buffer("steps_taken", torch.tensor(0))
 
     def elbo(self, scaled: Tensor, indices: Tensor, likelihood_weight: float = 1.0) -> tuple[Tensor, Tensor]:
@@ -52,6 +58,15 @@ class GenerativeModel(nn.Module):
     def printed_bound(self, scaled: Tensor, indices: Tensor) -> Tensor:
         """(B,) Equation 11. Its x is drawn without regard to y, so a point mass maximises it."""
         return self.decoder.log_prob(scaled, self.encoder.flow(self.priors.sample(indices)))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The best restart's model, and the (N, d) codes that the restarts give every sample, the best first."""
+
+    model: GenerativeModel
+    settings: EncoderSettings
+    codes: list[np.ndarray]
 
 
 def family_priors(settings: EncoderSettings, count: int, *, learned: bool) -> FamilyPriors:

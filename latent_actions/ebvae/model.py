@@ -3,7 +3,8 @@
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,15 @@ import torch
 from torch import Tensor
 
 from latent_actions.data import Preprocessing, Trajectories
-from latent_actions.ebvae.anchors import Anchors, Embedding, Label, as_labels
-from latent_actions.ebvae.fitting import Fitting, fit_new_prior
-from latent_actions.ebvae.gauge import Moments, observed_spans
+from latent_actions.ebvae.anchors import Anchors, Label, as_labels
+from latent_actions.ebvae.fitting import fit_new_prior
 from latent_actions.ebvae.generative import GenerativeModel, Layout
-from latent_actions.ebvae.samples import Samples, as_inputs, batch_size, index_of
+from latent_actions.ebvae.learned import Learned, swap_risks
+from latent_actions.ebvae.learning import learn, require_environments_of, settings_like, settled_family
+from latent_actions.ebvae.samples import Samples, as_inputs, batch_size, index_of, unstacked
 from latent_actions.ebvae.settings import EncoderSettings
+from latent_actions.ebvae.tilted import TiltedFitting
+from latent_actions.ebvae.verdict import Verdict, agreement_by_dimension
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.nn.frames import as_batch, as_stored
 from latent_actions.registry import LOSSES
@@ -28,25 +32,13 @@ from latent_actions.training.distributed.process_group import data_parallel
 from latent_actions.training.distributed.rank_zero import save_on_rank_zero
 
 FORMAT_VERSION = 1
-FEWEST_OBSERVATIONS = 32
-WEAK = 0.5
-"""In standard deviations. Environments that differ by less along some direction do not pin it down."""
-
-
-@dataclass
-class Learned:
-    model: GenerativeModel
-    settings: EncoderSettings
-    layout: Layout
-    environments: list[Label]
-    separation: list[float]
 
 
 class EBVAE:
     """Learns, from observations in several environments, codes that do not depend on the seed or the sensor.
 
     Args:
-        latent_dim: The size of a code. By default, the largest that the environments can identify.
+        latent_dim: The size of a code. By default, what the environments can identify.
         anchors: Which environments fix the codes, and how. By default, `Anchors.estimated()`.
         seed: Fixes every random choice of training.
         device: "auto" uses a CUDA GPU where there is one.
@@ -79,6 +71,8 @@ class EBVAE:
             raise InputError(f"The {self.settings.prior} prior has no anchors; leave them out, or use prior 'ebvae'.")
         if self.settings.other_priors == "family" and self.anchors.kind != "estimated":
             raise InputError("other_priors 'family' is learned together with estimated anchors; use those, or 'free'.")
+        if self.settings.family == "tilted" and self.anchors != Anchors():
+            raise InputError("In the tilted family every environment is an estimated anchor; leave out the anchors.")
         self._trainer = Trainer(int(seed), resolve_device(device), tensorboard_log, progress, mixed_precision, callback)
         LOSSES.load(self.settings.extra_loss)
         self._state: Learned | None = None
@@ -111,49 +105,71 @@ class EBVAE:
         """(K,) by how many deviations the anchors' held-out codes differ along each principal direction."""
         return np.array(self.learned.separation)
 
+    @property
+    def verdict(self) -> Verdict | None:
+        """How well each dimension is pinned down. An encoder that was saved without one has None."""
+        return self.learned.verdict
+
     @data_parallel()
-    def learn(self, observations: Any, environments: Any = None) -> "EBVAE":
-        """Train from scratch on (N, ...) observations and their N labels, or on `Trajectories` that carry theirs."""
-        samples = self._counted(Samples(observations, environments, self.device))
-        size = self.settings.latent_dim or self.anchors.largest_size(samples.labels, self.settings)
-        settings = replace(self.settings, latent_dim=size)
-        if size > (observed := math.prod(samples.preprocessing.frame_shape)):
-            raise InputError(
-                f"A code of {size} dimensions is larger than an observation's {observed}; lower latent_dim."
-            )
-        anchored = settings.prior == "ebvae"
-        embedding = self.anchors.embed(samples.labels, settings) if anchored else Embedding([])
-        labels = embedding.environments + [label for label in samples.labels if label not in embedding.environments]
-        samples.renumber(labels)
-        n_anchors = len(embedding.environments)
-        n_family = n_anchors if anchored and settings.other_priors == "free" else len(labels)
-        layout = Layout(
-            n_anchors, n_family, len(labels) - n_family, settings.prior == "vae" or embedding.means is not None
-        )
+    def learn(self, observations: Any, environments: Any = None, *, like: "EBVAE | None" = None) -> "EBVAE":
+        """Train from scratch on (N, ...) observations and their N labels, or on `Trajectories` that carry theirs.
+
+        Args:
+            like: An encoder that this one is to stand in for, learned in the same environments through any sensor.
+                Its size, family and anchors are taken over.
+        """
+        old = like.learned if like else None
+        settings = settings_like(old, self.settings) if old else self.settings
+        if like and self.anchors not in (Anchors(), like.anchors):
+            raise InputError("These anchors are not the old encoder's, so the codes would differ; leave them out.")
+        anchors = like.anchors if like else self.anchors
+        samples, settings = self._prepared(observations, environments, settings, anchors)
+        if old:
+            require_environments_of(old, samples.labels)
+            if settings.family != "tilted" and anchors.environments is None:
+                anchors = replace(anchors, environments=tuple(old.anchors))
+        # Past `learning.learn`, this method and the wrapper that `data_parallel` puts around it.
+        warn = partial(warnings.warn, stacklevel=4)
         with settings.applied_to(self._trainer) as trainer:
-            training, held_out = samples.split(trainer.rng("encoder/split"))
-            with trainer.seeded("encoder/weights"):
-                model = GenerativeModel(samples.preprocessing, settings, layout).to(self.device)
-            Fitting(trainer, model, samples, training, settings, layout).run(embedding)
-        codes = in_batches(lambda rows: model.encoder(samples[rows]), held_out, samples.batch_size).cpu().numpy()
-        moments = Moments.of([codes[samples.environments[held_out] == index] for index in range(n_family)])
-        separation = observed_spans(moments, settings.family)
-        self._state = Learned(model, settings, layout, labels, separation.tolist())
-        if anchored and separation[-1] < WEAK:
-            warnings.warn(
-                f"The environments are too alike to pin down {(separation < WEAK).sum()} of {len(separation)} "
-                f"directions (they differ by {separation[-1]:.2f} deviations along the weakest), so the codes may "
-                "change with the seed; choose anchors that differ more, or lower latent_dim.",
-                stacklevel=3,  # Past the wrapper that `data_parallel` puts around this method.
-            )
+            self._state = learn(trainer, samples, settings, anchors, old, warn)
+        self.anchors = anchors
         return self
+
+    def directions(self, observations: Any, environments: Any = None) -> int:
+        """Along how many directions the environments differ, judged on held-out data. It changes nothing here."""
+        usable: dict[str, Any] = {name: getattr(EncoderSettings, name) for name in self.settings.gaussian_only()}
+        settings = replace(self.settings, family="tilted", **usable)
+        samples, settings = self._prepared(observations, environments, settings, Anchors())
+        if len(samples.labels) == 1:
+            return 0
+        with settings.applied_to(self._trainer) as trainer:
+            return TiltedFitting(trainer, samples, samples.split(trainer.rng("encoder/split")), settings).directions()
+
+    def agreement(self, other: "EBVAE", observations: Any, others: Any = None) -> np.ndarray:
+        """(latent_dim,) the unaligned R² between two encoders' codes, in the worse direction.
+
+        Args:
+            observations: A batch, as `encode` takes it.
+            others: The same states through the sensor of `other`, if that is another.
+        """
+        first, second = self.encode(observations), other.encode(observations if others is None else others)
+        if first.shape != second.shape or first.ndim != 2 or len(first) < 2:
+            raise InputError(
+                f"The codes have shapes {first.shape} and {second.shape}; give encoders of one size, and two or more "
+                "observations of the same states."
+            )
+        return agreement_by_dimension(first, second)
+
+    def swap_risks(self, new: "EBVAE") -> list[str]:
+        """What speaks against running this encoder's agent on `new`, judged without any paired observations."""
+        return swap_risks(self.learned, new.learned)
 
     def add_environment(self, observations: Any, environment: Label) -> "EBVAE":
         """Fit a free prior to a new environment's observations. No code changes."""
         learned, (label,) = self.learned, as_labels([environment])
         if label in learned.environments:
             raise InputError(f"The environment {label!r} already has a prior; give the new one another label.")
-        samples = self._counted(self._samples(observations, label))
+        samples = self._samples(observations, label).counted()
         with self._trainer as trainer:
             name = f"encoder/environment {len(learned.environments)}"
             learned.model.priors.free.append(fit_new_prior(trainer, name, learned.model, samples))
@@ -162,22 +178,24 @@ class EBVAE:
         return self
 
     def encode(self, observations: Any) -> np.ndarray:
-        """(N, latent_dim) base codes h⁻¹(x), the identified ones; (latent_dim,) for a single observation."""
-        encoder = self.learned.model.encoder
-        batch, single = as_batch(encoder.preprocessing.adapt(observations), encoder.preprocessing)
-        if not len(batch):
-            return np.zeros((0, self.latent_dim), np.float32)
-        codes = in_batches(
-            lambda rows: encoder(as_inputs(batch[rows], encoder.preprocessing, self.device)),
-            np.arange(len(batch)),
-            batch_size(encoder.preprocessing),
-        )
-        return codes.cpu().numpy()[0 if single else slice(None)]
+        """(N, latent_dim) base codes h⁻¹(x), the identified ones; (latent_dim,) for a single observation.
+
+        With a `history` above 1, each code takes that many observations on an axis of their own, the oldest first.
+        """
+        preprocessing, history = self.preprocessing, self.preprocessing.history
+        one_stack = history > 1 and np.ndim(observations) == len(preprocessing.observation_shape) + 1
+        given = unstacked([observations] if one_stack else observations, history)
+        batch, single = as_batch(preprocessing.adapt(given), preprocessing)
+        codes = self._codes(batch, np.arange(len(batch)).reshape(-1, history))
+        return codes[0] if single or one_stack else codes
 
     def encode_episodes(self, data: Trajectories) -> Trajectories:
-        """The same episodes with codes for observations, for `LAPO` to learn from."""
+        """The same episodes with codes for observations, for `LAPO`. The first stands in for those before it."""
         self.preprocessing.require_shape(data.observation_shape, "This data")
-        episodes = (replace(episode, observations=self.encode(episode.observations)) for episode in data.episodes)
+        offsets, episodes = np.arange(1 - self.preprocessing.history, 1), []
+        for episode in data.episodes:
+            windows = (np.arange(len(episode) + 1)[:, None] + offsets).clip(0)
+            episodes.append(replace(episode, observations=self._codes(episode.observations, windows)))
         return Trajectories(episodes, action_space=data.action_space)
 
     def decode(self, codes: Any) -> np.ndarray:
@@ -245,6 +263,8 @@ class EBVAE:
             "layout": asdict(learned.layout),
             "environments": learned.environments,
             "separation": learned.separation,
+            "verdict": learned.verdict and asdict(learned.verdict),
+            "landmarks": learned.landmarks,
         }
         save_on_rank_zero(Path(path), "encoder", FORMAT_VERSION, config, learned.model)
 
@@ -260,7 +280,9 @@ class EBVAE:
             layout = Layout(**config["layout"])
             model = GenerativeModel(Preprocessing.from_json(config["preprocessing"]), loaded.settings, layout)
             model.to(loaded.device).eval().load_state_dict(weights)
-            loaded._state = Learned(model, loaded.settings, layout, config["environments"], config["separation"])
+            verdict = Verdict(**config["verdict"]) if config.get("verdict") else None
+            stored = config["environments"], config["separation"], verdict, config.get("landmarks")
+            loaded._state = Learned(model, loaded.settings, layout, *stored)
         return loaded
 
     @property
@@ -269,20 +291,35 @@ class EBVAE:
             raise InputError("The encoder has not been trained; call learn first, or EBVAE.load.")
         return self._state
 
+    def _prepared(
+        self, observations: Any, environments: Any, settings: EncoderSettings, anchors: Anchors
+    ) -> tuple[Samples, EncoderSettings]:
+        """The samples, and `settings` with the family and the history that they call for."""
+        read = partial(Samples, observations, environments, self.device, label=settings.environments_from)
+        samples = read(settings.frames)
+        settings = settled_family(settings, anchors, len(samples.labels))
+        film = isinstance(observations, Trajectories) and samples.preprocessing.image_size is not None
+        if settings.history is None and settings.family == "tilted" and film:
+            samples = read(2)
+        return samples.counted(), replace(settings, history=samples.history)
+
     def _samples(self, observations: Any, environments: Any) -> Samples:
-        samples = Samples(observations, environments, self.device)
+        settings = self.learned.settings
+        samples = Samples(observations, environments, self.device, settings.frames, settings.environments_from)
         self.preprocessing.require_shape(samples.preprocessing.observation_shape, "This data")
         return samples
 
-    @staticmethod
-    def _counted(samples: Samples) -> Samples:
-        counts = np.bincount(samples.environments)
-        if counts.min() < FEWEST_OBSERVATIONS:
-            raise InputError(
-                f"The environment {samples.labels[counts.argmin()]!r} has {counts.min()} observations; "
-                f"record at least {FEWEST_OBSERVATIONS} in each."
-            )
-        return samples
+    def _codes(self, observations: np.ndarray, windows: np.ndarray) -> np.ndarray:
+        """One for each row of the (N, history) indices into `observations`."""
+        encoder, preprocessing = self.learned.model.encoder, self.preprocessing
+        if not len(windows):
+            return np.zeros((0, self.latent_dim), np.float32)
+        codes = in_batches(
+            lambda rows: encoder(as_inputs(observations[rows], preprocessing, self.device)),
+            windows,
+            batch_size(preprocessing),
+        )
+        return codes.cpu().numpy()
 
     def _observe(self, codes: Tensor, *, noise: bool) -> np.ndarray:
         encoder, decoder = self.learned.model.encoder, self.learned.model.decoder
@@ -290,6 +327,7 @@ class EBVAE:
         def observe(rows: np.ndarray) -> Tensor:
             scaled = decoder.mean(encoder.flow(codes[rows]))
             values = encoder.scaling.undo(scaled + decoder.noise * torch.randn_like(scaled) if noise else scaled)
-            return torch.from_numpy(as_stored(values, encoder.preprocessing))
+            latest = values[:, -encoder.preprocessing.frame_shape[0] :]
+            return torch.from_numpy(as_stored(latest, encoder.preprocessing))
 
         return in_batches(observe, np.arange(len(codes)), batch_size(encoder.preprocessing)).numpy()

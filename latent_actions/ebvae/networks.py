@@ -1,12 +1,14 @@
 """The encoder q(x | y) and the decoder p(y | x), for vectors and for images."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from latent_actions.data import Preprocessing
+from latent_actions.ebvae.features import Changes, CosineMoments
 from latent_actions.ebvae.flow import Flow
 from latent_actions.ebvae.priors import standard_log_density
 from latent_actions.ebvae.settings import EncoderSettings
@@ -23,8 +25,8 @@ LEAST_NOISE = 0.005
 class Scaling(Standardise):
     """Vectors are standardised dimension by dimension. Images lose their mean and share one scale."""
 
-    def __init__(self, preprocessing: Preprocessing) -> None:
-        super().__init__(math.prod(preprocessing.frame_shape), preprocessing.columns.binary)
+    def __init__(self, preprocessing: Preprocessing, settings: EncoderSettings) -> None:
+        super().__init__(math.prod(joined_shape(preprocessing, settings)), preprocessing.columns.binary)
         self.shared = preprocessing.image_size is not None
 
     def fit(self, values: Tensor) -> None:
@@ -49,6 +51,19 @@ class ResidualMlp(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.linear(inputs) + self.layers(inputs)
+
+    @torch.no_grad()
+    def move(self, matrix: Tensor, shift: Tensor) -> None:
+        """From now on the output is what it was @ matrix + shift, which may have another size."""
+        last: Any = self.layers[-1]
+        for layer, added in ((self.linear, shift), (last, 0)):
+            layer.weight, layer.bias = nn.Parameter(matrix.T @ layer.weight), nn.Parameter(layer.bias @ matrix + added)
+            layer.out_features = matrix.shape[1]
+
+
+def statistic_network(n_features: int, settings: EncoderSettings, size: int) -> ResidualMlp:
+    """The tilted family's. It learns from labels of a few bits each, which a wider one would learn by heart."""
+    return ResidualMlp(n_features, -(-settings.width // 2), size)
 
 
 class ImageFeatures(nn.Module):
@@ -97,16 +112,27 @@ class Encoder(nn.Module):
     def __init__(self, preprocessing: Preprocessing, settings: EncoderSettings) -> None:
         super().__init__()
         self.preprocessing, self.size = preprocessing, settings.size
-        shape, width, image = preprocessing.frame_shape, settings.width, preprocessing.image_size is not None
-        self.scaling = Scaling(preprocessing)
-        self.features = ImageFeatures(shape, width) if image else nn.Identity()
-        n_features = width if image else shape[0]
-        self.mean = ResidualMlp(n_features, width, self.size)
+        shape, width, image = (
+            joined_shape(preprocessing, settings),
+            settings.width,
+            preprocessing.image_size is not None,
+        )
+        self.scaling = Scaling(preprocessing, settings)
+        self.features: Any
+        if settings.family == "tilted":
+            frame, history = preprocessing.frame_shape, settings.frames
+            self.features = CosineMoments(frame, history) if image else Changes(preprocessing, history)
+            n_features = self.features.size
+            self.mean = statistic_network(n_features, settings, self.size)
+        else:
+            self.features = ImageFeatures(shape, width) if image else nn.Identity()
+            n_features = width if image else shape[0]
+            self.mean = ResidualMlp(n_features, width, self.size)
         self.spread = nn.Sequential(nn.Linear(n_features, 32), nn.SiLU(), zeroed(nn.Linear(32, self.size**2)))
         self.flow = Flow(self.size, settings.flow_layers)
 
     def forward(self, observations: Tensor) -> Tensor:
-        """(B, *frame_shape) → (B, d) the base code h⁻¹(x) of the posterior's mean x."""
+        """(B, *joined_shape) → (B, d) the base code h⁻¹(x) of the posterior's mean x."""
         return self.flow.inverse(self.centre(self.scaling(observations)))[0]
 
     def centre(self, scaled: Tensor) -> Tensor:
@@ -128,7 +154,7 @@ class Decoder(nn.Module):
 
     def __init__(self, preprocessing: Preprocessing, settings: EncoderSettings) -> None:
         super().__init__()
-        shape, image = preprocessing.frame_shape, preprocessing.image_size is not None
+        shape, image = joined_shape(preprocessing, settings), preprocessing.image_size is not None
         size, width = settings.size, settings.width
         self.mean = ImageDecoder(size, width, shape) if image else ResidualMlp(size, width, shape[0])
         self.log_noise = nn.Parameter(torch.zeros(1 if image else shape[0]))
@@ -140,6 +166,12 @@ class Decoder(nn.Module):
     def log_prob(self, scaled: Tensor, latent: Tensor) -> Tensor:
         errors, noise = (scaled - self.mean(latent)).flatten(1), self.noise
         return standard_log_density(errors / noise) - noise.log().mean() * errors.shape[1]
+
+
+def joined_shape(preprocessing: Preprocessing, settings: EncoderSettings) -> tuple[int, ...]:
+    """Of the frames that make one code, joined along their first axis with the oldest first."""
+    first, *rest = preprocessing.frame_shape
+    return (settings.frames * first, *rest)
 
 
 def _coarse(shape: tuple[int, ...]) -> list[int]:

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-COMPONENTS = 4
+COMPONENTS, BASE_COMPONENTS = 4, 32
+FIRST_BASE_SPREAD = 0.4
 
 
 def standard_log_density(values: Tensor) -> Tensor:
@@ -59,11 +60,11 @@ class FamilyPriors(nn.Module):
 class FreePrior(nn.Module):
     """ψ_c: a mixture of Gaussians with full covariances. A component is N(0, I) in (z − mean) @ whitener."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, components: int = COMPONENTS) -> None:
         super().__init__()
-        self.logits = nn.Parameter(torch.zeros(COMPONENTS))
-        self.means = nn.Parameter(torch.zeros(COMPONENTS, size))
-        self.whiteners = nn.Parameter(torch.eye(size).repeat(COMPONENTS, 1, 1))
+        self.logits = nn.Parameter(torch.zeros(components))
+        self.means = nn.Parameter(torch.zeros(components, size))
+        self.whiteners = nn.Parameter(torch.eye(size).repeat(components, 1, 1))
 
     def log_prob(self, codes: Tensor) -> Tensor:
         densities = standard_log_density((codes - self.means[:, None]) @ self.whiteners)
@@ -92,13 +93,51 @@ class FreePrior(nn.Module):
         self.whiteners.copy_(self.means.new_tensor(np.linalg.inv(matrix)) @ self.whiteners)
 
 
+class TiltedPriors(nn.Module):
+    """Equation 6 with T(z) = z and a learned base measure: p_c(z) = m(z) exp(η_c · z − a(η_c)).
+
+    m is a mixture of Gaussians, so it is positive everywhere, and each tilt of it is another such mixture.
+    """
+
+    natural: Tensor
+
+    def __init__(self, count: int, size: int) -> None:
+        super().__init__()
+        self.base = FreePrior(size, BASE_COMPONENTS)
+        self.register_buffer("natural", torch.zeros(count, size))
+
+    def log_prob(self, codes: Tensor, indices: Tensor) -> Tensor:
+        log_partitions = self._tilt(self.base.whiteners.inverse())[0].logsumexp(1)
+        return self.base.log_prob(codes) + (self.natural[indices] * codes).sum(1) - log_partitions[indices]
+
+    def sample(self, indices: Tensor) -> Tensor:
+        factors = self.base.whiteners.inverse()
+        logits, offsets = self._tilt(factors)
+        chosen = logits.softmax(1)[indices].multinomial(1)[:, 0]
+        offset = offsets[indices, chosen]
+        return self.base.means[chosen] + ((offset + torch.randn_like(offset))[:, None] @ factors[chosen])[:, 0]
+
+    @torch.no_grad()
+    def start_from(self, codes: Tensor, natural: Tensor, biases: Tensor) -> None:
+        """From (N, d) white codes of all environments, whose log-odds are `natural` · z + `biases`."""
+        self.natural.copy_(natural - natural.mean(0))
+        self.base.means.copy_(codes[torch.randint(len(codes), (BASE_COMPONENTS,), device=codes.device)])
+        self.base.whiteners.div_(FIRST_BASE_SPREAD)
+        self.base.logits.copy_(-(self.base.means @ self.natural.T + biases).logsumexp(1))
+
+    def _tilt(self, factors: Tensor) -> tuple[Tensor, Tensor]:
+        """Each component's (C, K) unnormalised log-weight, and how far it moves, (C, K, d), in its own white units."""
+        offsets = torch.einsum("kij,cj->cki", factors, self.natural)
+        return self.base.logits.log_softmax(0) + self.natural @ self.base.means.T + offsets.square().sum(2) / 2, offsets
+
+
 class Priors(nn.Module):
     """Environments are numbered with the family's first, the anchors foremost, and then the free ones."""
 
-    def __init__(self, family: FamilyPriors, n_free: int) -> None:
+    def __init__(self, family: FamilyPriors | TiltedPriors, n_family: int, n_free: int, size: int) -> None:
         super().__init__()
-        self.family, self.n_family = family, len(family.means)
-        self.free = nn.ModuleList(FreePrior(family.means.shape[1]) for _ in range(n_free))
+        self.family, self.n_family = family, n_family
+        self.free = nn.ModuleList(FreePrior(size) for _ in range(n_free))
 
     def free_priors(self) -> list[tuple[int, FreePrior]]:
         """Each with its environment's number."""

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from latent_actions.errors import require_at_least
+from latent_actions.errors import InputError, require_at_least
 from latent_actions.training.settings import TrainingSettings
 
-Family = Literal["means", "variances", "both"]
+Family = Literal["auto", "means", "variances", "both", "tilted"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,11 +14,21 @@ class EncoderSettings(TrainingSettings):
     """How an encoder is learned."""
 
     latent_dim: int | None = None
-    """The size of a code. By default, the largest that the environments can identify."""
+    """The size of a code. By default, as many directions as the environments are found to differ along, or
+    for a Gaussian family the most that they can identify."""
     prior: Literal["ebvae", "ivae", "vae"] = "ebvae"
     """ebvae, or a baseline. ivae: learned means and variances for each environment. vae: one standard Gaussian."""
-    family: Family = "means"
-    """What the anchors' Gaussian priors differ in. Variances alone leave the sign of each dimension free."""
+    family: Family = "auto"
+    """tilted: the priors are exponential tilts of one learned density of any shape.
+    means, variances or both: what Gaussian priors differ in. Variances alone leave each dimension's sign free.
+    auto: tilted with 12 environments or more, and otherwise means."""
+    history: int | None = None
+    """How many consecutive observations make a code. By default 1, or 2 for episodes of images in the tilted family."""
+    restarts: int = 2
+    """Independent fits. The best on held-out data is kept, and the verdict compares it with the next."""
+    environments_from: Literal["environment", "source", "folder", "level"] = "environment"
+    """What tells an episode's environment: its label, its file, that file's top folder (one for each demonstrator,
+    say), or its level."""
     other_priors: Literal["free", "family"] = "free"
     """Environments that are not anchors get a Gaussian mixture each, or a learned member of the anchors' family."""
     flow_layers: int = 0
@@ -32,12 +42,31 @@ class EncoderSettings(TrainingSettings):
     width: int = 128
     """The width of the networks' hidden layers."""
     steps: int | None = None
-    """Gradient steps on the ELBO; the warm start takes a fixed share more. By default, what suits the observations."""
+    """Gradient steps on the ELBO. The warm start takes a share more, and each phase of the tilted family as many.
+    By default, what suits the observations."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_at_least(1, latent_dim=self.latent_dim, width=self.width, steps=self.steps)
+        require_at_least(1, history=self.history, restarts=self.restarts)
         require_at_least(0, flow_layers=self.flow_layers, contrast=self.contrast)
+        if self.family == "tilted" and (names := self.gaussian_only()):
+            raise InputError(f"{names[0]} is for the Gaussian families, and family is 'tilted'; leave out one of them.")
+
+    def gaussian_only(self) -> list[str]:
+        """The settings that were changed and that the tilted family has no use for."""
+        names = ("prior", "flow_layers", "prior_step", "contrast")
+        return [name for name in names if getattr(self, name) != getattr(EncoderSettings, name)]
+
+    @property
+    def frames(self) -> int:
+        """`history`, once the data has settled it."""
+        return self.history or 1
+
+    @property
+    def restart_names(self) -> list[str]:
+        """What each restart's phases begin with."""
+        return ["encoder", *(f"encoder/restart {index}" for index in range(1, self.restarts))]
 
     @property
     def size(self) -> int:

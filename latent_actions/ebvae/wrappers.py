@@ -15,26 +15,57 @@ from latent_actions.storage.files import PathLike
 
 
 class SpaceEncoder:
-    """Encodes the observations of one space as `collect` would have recorded them. Every wrapper uses it."""
+    """Encodes the observations of one space as `collect` would have recorded them. Every wrapper uses it.
+
+    It keeps each copy's latest observations, for an encoder with a history. The first stands in for those before it.
+    """
 
     def __init__(self, encoder: EBVAE | PathLike, space: spaces.Space) -> None:
         self.encoder, self.space = as_encoder(encoder), space
         self.code_space = spaces.Box(-np.inf, np.inf, (self.encoder.latent_dim,), np.float32)
         # Refuses another shape now, rather than at the first reset.
-        self.many(create_empty_array(space))
+        self.reset(create_empty_array(space))
 
-    def one(self, observation: Any) -> np.ndarray:
+    def reset(self, observations: Any, mask: np.ndarray | None = None) -> np.ndarray:
+        """The codes after all copies, or those in `mask`, have begun an episode."""
+        fresh = np.repeat(self._recorded(observations)[:, None], self.encoder.preprocessing.history, 1)
+        if mask is not None:
+            fresh[~mask] = self._windows[~mask]
+        self._windows: np.ndarray = fresh
+        return self._encode(fresh)
+
+    def step(self, observations: Any, starts: np.ndarray | None = None) -> np.ndarray:
+        """The codes after a step, in which the copies in `starts` began an episode."""
+        newest = self._recorded(observations)[:, None]
+        if self._windows.shape[1] == 1:
+            return self._encode(newest)
+        self._windows = np.concatenate([self._windows[:, 1:], newest], 1)
+        if starts is not None:
+            self._windows[starts] = newest[starts]
+        return self._encode(self._windows)
+
+    def final(self, observation: Any, copy: int) -> np.ndarray:
+        """The code of the last observation of a copy's episode. Ask before the `step` that begins its next."""
+        window = self._recorded(self.batch_of(observation))[:, None]
+        if self._windows.shape[1] > 1:
+            window = np.concatenate([self._windows[None, copy, 1:], window], 1)
+        return self._encode(window)[0]
+
+    def batch_of(self, observation: Any) -> Any:
         empty: Any = create_empty_array(self.space)
-        return self.many(concatenate(self.space, [observation], empty))[0]
+        return concatenate(self.space, [observation], empty)
 
-    def many(self, observations: Any) -> np.ndarray:
+    def _encode(self, windows: np.ndarray) -> np.ndarray:
+        return self.encoder.encode(windows if windows.shape[1] > 1 else windows[:, 0])
+
+    def _recorded(self, observations: Any) -> np.ndarray:
         preprocessing = self.encoder.preprocessing
         if isinstance(self.space, spaces.Dict) and preprocessing.capture.keys:
             observations = preprocessing.from_source(observations, single=False)
         elif not isinstance(self.space, spaces.Box):
             singles = iterate(batch_space(self.space), observations)
             observations = np.array([spaces.flatten(self.space, observation) for observation in singles])
-        return self.encoder.encode(observations)
+        return np.asarray(observations)
 
 
 class EncodeObservation(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
@@ -54,8 +85,12 @@ class EncodeObservation(gym.ObservationWrapper, gym.utils.RecordConstructorArgs)
         self._codes = SpaceEncoder(encoder, env.observation_space)
         self.observation_space = self._codes.code_space
 
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return self._codes.reset(self._codes.batch_of(observation))[0], info
+
     def observation(self, observation: Any) -> np.ndarray:
-        return self._codes.one(observation)
+        return self._codes.step(self._codes.batch_of(observation))[0]
 
 
 class VectorEncodeObservation(VectorWrapper):
@@ -66,17 +101,22 @@ class VectorEncodeObservation(VectorWrapper):
         self._codes = SpaceEncoder(encoder, env.single_observation_space)
         self.single_observation_space = self._codes.code_space
         self.observation_space = batch_space(self._codes.code_space, env.num_envs)
+        self._ended = np.zeros(env.num_envs, bool)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        mask = (options or {}).get("reset_mask")
         observations, infos = self.env.reset(seed=seed, options=options)
-        return self._codes.many(observations), infos
+        self._ended &= False if mask is None else ~mask
+        return self._codes.reset(observations, mask), infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observations, rewards, terminated, truncated, infos = self.env.step(actions)
-        if "final_obs" in infos:
+        starts, self._ended = self._ended, np.logical_or(terminated, truncated)
+        if "final_obs" in infos:  # The next episode has begun already.
+            starts, self._ended = self._ended, np.zeros_like(self._ended)
             for copy in np.flatnonzero(infos["_final_obs"]):
-                infos["final_obs"][copy] = self._codes.one(infos["final_obs"][copy])
-        return self._codes.many(observations), rewards, terminated, truncated, infos
+                infos["final_obs"][copy] = self._codes.final(infos["final_obs"][copy], int(copy))
+        return self._codes.step(observations, starts), rewards, terminated, truncated, infos
 
     def __del__(self) -> None:
         """Before Gymnasium 1.4, deleting a wrapper closed the environment inside it."""

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from latent_actions.ebvae.verdict import r2_by_dimension
 from latent_actions.errors import InputError
-
-COLLAPSED = 1e-4
-"""A dimension has collapsed if its variance is below this share of the largest one's."""
 
 
 def agreement(first: Any, second: Any, *more: Any) -> float:
@@ -22,8 +20,7 @@ def unaligned_r2(codes: Any, truth: Any) -> float:
     codes, truth = _pair(codes, truth)
     if codes.shape != truth.shape:
         raise InputError(f"The codes have {codes.shape[1]} and {truth.shape[1]} dimensions; compare equal sizes.")
-    alive = _alive(codes) & _alive(truth)
-    return float((1 - ((codes - truth)[:, alive] ** 2).mean(0) / truth[:, alive].var(0)).sum() / len(alive))
+    return float(r2_by_dimension(codes, truth).mean())
 
 
 def affine_r2(codes: Any, truth: Any) -> float:
@@ -47,8 +44,3 @@ def _pair(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:
             f"The codes have shapes {first.shape} and {second.shape}; give two (N, d) arrays for the same observations."
         )
     return first, second
-
-
-def _alive(codes: np.ndarray) -> np.ndarray:
-    variances = codes.var(0)
-    return variances > max(COLLAPSED * variances.max(), 1e-12)

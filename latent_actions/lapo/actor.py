@@ -38,7 +38,11 @@ class ActorConfig:
         """What the policy itself takes."""
         if self.encoder is None:
             return self.preprocessing
-        return Preprocessing((self.encoder["latent_dim"],), self.preprocessing.history)
+        return Preprocessing((self.encoder["latent_dim"],), self.preprocessing.history - self.frames_per_code + 1)
+
+    @property
+    def frames_per_code(self) -> int:
+        return (self.encoder or {}).get("history") or 1
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"preprocessing": asdict(self.preprocessing), "actions": self.actions.to_json()}
@@ -86,7 +90,10 @@ class Actor(nn.Module):
         return super().train(False)
 
     def encoded(self, frames: Tensor) -> Tensor:
-        return frames if self.encoder is None else self.encoder(frames.flatten(0, 1)).unflatten(0, frames.shape[:2])
+        if self.encoder is None:
+            return frames
+        windows = frames.unfold(1, self.config.frames_per_code, 1).movedim(-1, 2).flatten(2, 3)
+        return self.encoder(windows.flatten(0, 1)).unflatten(0, windows.shape[:2])
 
     def forward(self, frames: Tensor) -> Tensor:
         """(B, history, *frame_shape) → (B, actions.size) normalised outputs, such as log-probabilities."""

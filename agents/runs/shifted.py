@@ -1,0 +1,96 @@
+"""Recording shifted environments for an encoder, until they differ along enough directions."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from latent_actions.agents.wrappers.capturing import Captured
+from latent_actions.data import Preprocessing, Trajectories
+from latent_actions.data.capture import Capture
+from latent_actions.data.episode import is_image
+from latent_actions.data.readers.context import default_size
+from latent_actions.ebvae.anchors import in_order
+from latent_actions.ebvae.learning import require_environments_of, settings_like
+from latent_actions.ebvae.model import EBVAE
+from latent_actions.envs import CovariateShift, collect
+from latent_actions.envs.factory import make_env
+from latent_actions.envs.shifts import Shift
+from latent_actions.errors import InputError
+
+TRANSITIONS, IMAGE_TRANSITIONS = 40_000, 10_000
+MOST_ROUNDS, LATER_SEEDS = 3, 2**32
+
+
+@dataclass(frozen=True)
+class Shifted:
+    """What to record: random play under `CovariateShift`, as observations or, with `render`, as drawn frames."""
+
+    env: str
+    env_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    shift: Shift = "auto"
+    render: bool = False
+    transitions: int | None = None
+
+    def record(self, seed: int, history: int = 1, progress: bool = False) -> tuple[Trajectories, int | None]:
+        """Episodes just long enough for `history` frames, and along how many directions their starts are shifted."""
+        drawn = {"render_mode": "rgb_array"} if self.render else {}
+        with closing(make_env(self.env, {**self.env_kwargs, **drawn})) as source:
+            shifted = CovariateShift(source, self.shift, episode_steps=max(1, history - 1))
+            env, capture = (filmed(shifted), _frames_of(source)) if self.render else (shifted, None)
+            usual = IMAGE_TRANSITIONS if is_image(env.observation_space.shape or ()) else TRANSITIONS
+            data = collect(env, self.transitions or usual, epsilon=1, seed=seed, progress=progress).without_actions()
+        return Trajectories(data.episodes, capture=capture or data.capture), shifted.directions
+
+    def record_enough(
+        self, encoder: EBVAE, seed: int, like: EBVAE | None = None, progress: bool = False
+    ) -> Trajectories:
+        """Record again, up to twice, while `encoder` finds fewer directions than it needs or than were shifted.
+
+        `like` is an encoder that it is to stand in for, whose environments these must be.
+        """
+        if like:
+            settings_like(like.learned, encoder.settings)
+            with closing(make_env(self.env, self.env_kwargs)) as env:
+                require_environments_of(like.learned, in_order(CovariateShift(env, self.shift).labels))
+        size = like.latent_dim if like else encoder.settings.latent_dim
+        episodes: list[Any] = []
+        found = -1
+        for index in range(MOST_ROUNDS):
+            data, shifted = self.record(seed + index * LATER_SEEDS, encoder.settings.frames, progress)
+            episodes += data.episodes
+            data = Trajectories(episodes, capture=data.capture)
+            wanted, before, found = size or shifted or 1, found, encoder.directions(data)
+            if found >= wanted:
+                return data
+            if found <= before:  # More of the same did not help.
+                break
+        if found or size:  # Otherwise `learn` refuses.
+            warnings.warn(
+                f"After {len(data):,} transitions the observations differ along {found} of {wanted} directions, so the "
+                "codes will miss a part of the state; use a sensor that shows it, or a longer history for velocities.",
+                stacklevel=1,
+            )
+        return data
+
+
+def filmed(env: gym.Env) -> gym.Env:
+    """`env`, observing its drawn frames as a video of it would be read."""
+    capture = _frames_of(env)
+    assert capture.size is not None
+    return Captured(env, Preprocessing.for_observations((*capture.size, 3), capture=capture))
+
+
+def _frames_of(env: gym.Env) -> Capture:
+    env.reset(seed=0)
+    try:
+        shape = np.shape(env.render())  # type: ignore[arg-type]
+    except gym.error.DependencyNotInstalled as error:
+        raise InputError(f"The environment cannot draw its frames: {error}") from error
+    if not is_image(shape):
+        raise InputError("The environment draws no frames; leave out --render, to learn from its observations.")
+    return Capture("frames", source_shape=(*shape[:2], 3), size=default_size(*shape[:2]))

@@ -1,0 +1,98 @@
+"""Fitting the tilted family: first the statistic, which decides the codes, and then the rest of the model."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from latent_actions.ebvae.gauge import Moments, canonical_layout, turned_towards
+from latent_actions.ebvae.generative import Fit, GenerativeModel, Layout
+from latent_actions.ebvae.networks import Encoder
+from latent_actions.ebvae.priors import TiltedPriors
+from latent_actions.ebvae.samples import Samples
+from latent_actions.ebvae.settings import EncoderSettings
+from latent_actions.ebvae.statistics import Classifier, StatisticFitting
+from latent_actions.errors import InputError
+from latent_actions.nn.layers import without_gradients
+from latent_actions.training import Schedule, Trainer, in_batches, sample_rows
+
+VECTORS = Schedule(400, 256, 1e-2)
+IMAGES = Schedule(200, 16, 5e-3)
+
+
+class TiltedFitting:
+    """With a free base measure, log p(y | c) is log p(c | y) plus a term that any T can fit equally well.
+
+    So restarts compete on the first, and only the winner is given a decoder, a base measure and a posterior.
+    """
+
+    def __init__(
+        self, trainer: Trainer, samples: Samples, split: tuple[np.ndarray, np.ndarray], settings: EncoderSettings
+    ) -> None:
+        self.trainer, self.samples, self.settings, self.training = trainer, samples, settings, split[0]
+        with trainer.seeded("encoder/weights"):
+            self.inputs = Encoder(samples.preprocessing, replace(settings, latent_dim=1)).to(samples.device)
+        scaling, features = self.inputs.scaling, self.inputs.features
+        scaling.fit(samples[sample_rows(self.training, 2 * samples.batch_size, trainer.rng("encoder/scaling"))])
+        raw = in_batches(lambda rows: features.raw(scaling(samples[rows])), samples.rows, samples.batch_size)
+        features.fit(raw[self.training], samples.indices(self.training))
+        self.statistics = StatisticFitting(
+            trainer, features.finish(raw), samples.indices(samples.rows), *split, settings
+        )
+
+    def directions(self) -> int:
+        found = self.statistics.smallest("encoder/directions")
+        return found.size if found else 0
+
+    def run(self, layout: np.ndarray | None) -> Fit:
+        """`layout` is where another encoder has the environments' means, if this one is to stand in for it."""
+        names, statistics = self.settings.restart_names, self.statistics
+        size = self.settings.latent_dim
+        first = statistics.fit(names[0], size) if size else statistics.smallest(names[0])
+        if first is None and not self.settings.allow_unidentified:
+            raise InputError(
+                "The environments do not differ: held-out observations tell nothing of which one they are from; "
+                "record ones that visit different states, as `train-encoder --env` does, or record more of each."
+            )
+        first = first or statistics.fit(names[0], 1)
+        classifiers = [first, *(statistics.fit(name, first.size) for name in names[1:])]
+        classifiers.sort(key=statistics.score, reverse=True)
+        layout = canonical_layout(len(self.samples.labels), first.size) if layout is None else layout
+        codes = [self._fix_gauge(classifier, layout) for classifier in classifiers]
+        settings = replace(self.settings, latent_dim=first.size)
+        model = self._complete(classifiers[0], codes[0], settings)
+        return Fit(model, settings, [part.cpu().numpy() for part in codes])
+
+    @torch.no_grad()
+    def _fix_gauge(self, classifier: Classifier, layout: np.ndarray) -> Tensor:
+        """The codes of all rows, after a move that leaves the log-odds as they are."""
+        codes = classifier.statistic(self.statistics.features)
+        moments = Moments.by_environment(codes.cpu().numpy(), self.samples.environments, len(layout))
+        matrix, shift = map(codes.new_tensor, turned_towards(moments, layout))
+        classifier.statistic.move(matrix, shift)
+        classifier.odds.weight.copy_(classifier.odds.weight @ matrix.inverse().T)
+        classifier.odds.bias -= classifier.odds.weight @ shift
+        return codes @ matrix + shift
+
+    def _complete(self, classifier: Classifier, codes: Tensor, settings: EncoderSettings) -> GenerativeModel:
+        samples, count = self.samples, len(self.samples.labels)
+        with self.trainer.seeded("encoder/decoder weights"):
+            model = GenerativeModel(samples.preprocessing, settings, Layout(count, count, 0, False)).to(samples.device)
+            encoder, family = model.encoder, model.priors.family
+            assert isinstance(family, TiltedPriors)
+            family.start_from(codes, classifier.odds.weight, classifier.odds.bias)
+        encoder.scaling, encoder.features = self.inputs.scaling, self.inputs.features
+        encoder.mean = classifier.statistic
+        held = [*encoder.mean.parameters(), *encoder.flow.parameters()]
+
+        def loss(batch: np.ndarray) -> dict[str, Tensor]:
+            with without_gradients(held):
+                elbo = model.elbo(encoder.scaling(samples[batch]), samples.indices(batch))[0].mean()
+            return {"loss": -elbo, "elbo": elbo}
+
+        usual = VECTORS if samples.preprocessing.image_size is None else IMAGES
+        self.trainer.fit(
+            "encoder/elbo", model, loss, self.training, replace(usual, steps=settings.steps or usual.steps)
+        )
+        return model
