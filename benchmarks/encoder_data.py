@@ -31,8 +31,15 @@ class View:
         return 2 if self.pixels else 1
 
     def shifted(self, shift: Any = "auto") -> Shifted:
+        """Biased actions take thirteen steps for each transition, so fewer of those are recorded."""
         factory = f"{encoder_tasks.__name__}:{'filmed' if self.pixels else 'sensed'}"
-        return Shifted(factory, {"task": self.task, "view": self.number}, shift, self.pixels)
+        return Shifted(
+            factory,
+            {"task": self.task, "view": self.number},
+            shift,
+            self.pixels,
+            10_000 if shift == "actions" else None,
+        )
 
     def make(self, inside: Callable[[gym.Env], gym.Env] = lambda env: env) -> gym.Env:
         if self.pixels:

@@ -1,73 +1,198 @@
-"""Does a PPO agent on PointMass survive the replacement of its encoder, or of the sensor under it?"""
+"""Encoders on Gymnasium's own tasks: do they agree, does an agent survive a new sensor, and does the verdict know?"""
 
+import resource
+import tempfile
+import time
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from typing import Any
 
-import gymnasium as gym
 import numpy as np
-from stable_baselines3 import PPO
-from stable_baselines3.common.env_util import make_vec_env
 
-from benchmarks.harness import Row, main, table
-from latent_actions import EBVAE
-from latent_actions.agents import VecEncodeObservation, evaluate
-from latent_actions.agents.evaluation.returns import normalised
-from latent_actions.ebvae import EncodeObservation
+from benchmarks import mixtures
+from benchmarks.encoder_agents import SHOWN, Map, clone, expert_actions, inputs_of, score
+from benchmarks.encoder_data import View
+from benchmarks.encoder_tasks import TASKS
+from benchmarks.harness import Job, Row, main, table
+from latent_actions import EBVAE, Trajectories
+from latent_actions.agents import evaluate, load_agent, train
+from latent_actions.agents.runs.encoded import swapped
 from latent_actions.envs import collect
-from latent_actions.envs.scripted import scripted_demonstrator
-from latent_actions.identifiability.agreement import agreement
+from latent_actions.identifiability.agreement import affine_r2, agreement
 
-ENV = "LatentActions/PointMass-v0"
-STEPS, PPO_STEPS, EPISODES, COPIES = 40_000, 60_000, 200, 32
-SEEDS = {"ebvae": 5, "ivae": 2, "vae": 2}
-SENSORS = {"ebvae": (1, 2), "ivae": (1,), "vae": (1,)}
-"""The worst of fewer replacements can only flatter a baseline."""
-
-
-def learn(prior: str, sensor: int, seed: int, device: str) -> EBVAE:
-    """From random play. Each sensor has a recording of its own, so no episode is seen through two."""
-    data = collect(ENV, STEPS, epsilon=1, environments=range(5), env_kwargs={"sensor_seed": sensor}, seed=sensor)
-    return EBVAE(4, prior=prior, seed=seed, device=device).learn(data.without_actions())
+SEEDS, NEW_SEED = (0, 1, 2), 3
+PRIORS = {"EB-VAE": "ebvae", "iVAE": "ivae", "VAE": "vae"}
+BASELINE_IMAGE_STEPS = 300
+"""About as much processor time as EB-VAE takes."""
+VIEWS = [*(View(task, False) for task in TASKS), View("Pendulum", True), View("CartPole", True)]
 
 
-def encoded(encoder: EBVAE, sensor: int) -> VecEncodeObservation:
-    return VecEncodeObservation(make_vec_env(partial(gym.make, ENV, sensor_seed=sensor), COPIES), encoder)
-
-
-def codes(encoder: EBVAE, sensor: int) -> np.ndarray:
-    """Of the same unseen states, whichever the sensor."""
-    data = collect(ENV, 4000, epsilon=1, environments=range(5), env_kwargs={"sensor_seed": sensor}, seed=1000)
-    return encoder.encode(np.concatenate([episode.observations for episode in data.episodes]))
-
-
-def run(prior: str, device: str) -> Row:
-    by_seed = [learn(prior, 0, seed, device) for seed in range(SEEDS[prior])]
-    by_sensor = {sensor: learn(prior, sensor, 10 + sensor, device) for sensor in SENSORS[prior]}
-    options = {"n_steps": 64, "batch_size": 256, "n_epochs": 5, "learning_rate": 2e-3, "gamma": 0.5}
-    agent = PPO("MlpPolicy", encoded(by_seed[0], 0), seed=0, device="cpu", **options).learn(PPO_STEPS)
-    ends = [evaluate(player, ENV, EPISODES).mean for player in ("random", scripted_demonstrator(gym.make(ENV)))]
-
-    def score(encoder: EBVAE, sensor: int) -> float:
-        env = EncodeObservation(gym.make(ENV, sensor_seed=sensor), encoder)
-        return normalised(evaluate(agent, env, EPISODES).mean, *ends)
-
-    seen = [codes(encoder, 0) for encoder in by_seed]
+def compared(encoders: list[EBVAE], inputs: np.ndarray, states: np.ndarray) -> Row:
+    """For each encoder, its agreement with each other. Codes of different sizes count as 0."""
+    codes = [encoder.encode(inputs) for encoder in encoders]
     return {
-        "own": score(by_seed[0], 0),
-        "other_seeds": [score(encoder, 0) for encoder in by_seed[1:]],
-        "other_sensors": [score(encoder, sensor) for sensor, encoder in by_sensor.items()],
-        "seed_agreement": agreement(*seen),
-        "sensor_agreement": agreement(seen[0], *(codes(encoder, sensor) for sensor, encoder in by_sensor.items())),
+        "pairs": [[agreement(a, b) if a.shape == b.shape else 0.0 for b in codes if b is not a] for a in codes],
+        "affine_r2": [affine_r2(found, states) for found in codes],
+        "sizes": [encoder.latent_dim for encoder in encoders],
+        "flagged": [bool(encoder.verdict and encoder.verdict.weak) for encoder in encoders],
     }
 
 
-def report(rows: dict[str, Row]) -> str:
-    def line(prior: str, row: Row) -> list[str]:
-        kept = (f"{min(row[key]) / row['own']:.1%}" for key in ("other_seeds", "other_sensors"))
-        return [prior, f"{row['own']:.3f}", *kept, f"{row['seed_agreement']:.3f}", f"{row['sensor_agreement']:.3f}"]
+def swap(view: View, prior: str, device: str) -> Row:
+    """On vectors each seed has a recording of its own. On pixels they share one. The new sensor always has its own."""
+    new_view, baseline, seconds = View(view.task, view.pixels, 1), prior != "ebvae", []
+    (inputs, states), new_inputs = view.test(), new_view.test()[0]
+    steps = BASELINE_IMAGE_STEPS if view.pixels else None
+    settings: dict[str, Any] = {"latent_dim": states.shape[1], "history": view.history, "restarts": 1, "steps": steps}
 
-    headings = ["", "normalised return", "kept, other seed", "kept, other sensor", "agreement, seeds", "sensors"]
-    return table(headings, (line(*item) for item in rows.items()))
+    def learn(of: View, recording_seed: int, seed: int) -> tuple[EBVAE, Trajectories]:
+        data, recording = of.recording(recording_seed)
+        start = time.process_time()
+        encoder = EBVAE(prior=prior, seed=seed, device=device, **settings if baseline else {}).learn(data)
+        seconds.append([recording, time.process_time() - start])
+        return encoder, data
+
+    def codes(encoder: EBVAE, of: View, data: Trajectories) -> np.ndarray:
+        parts = (Trajectories(data.episodes[start : start + 500]) for start in range(0, SHOWN, 500))
+        return np.concatenate([encoder.encode(inputs_of(of, part)) for part in parts])
+
+    def means(found: np.ndarray, data: Trajectories) -> np.ndarray:
+        labels = np.array([episode.environment for episode in data.episodes[:SHOWN]])
+        return np.stack([found[labels == label].mean(0) for label in np.unique(labels)])
+
+    new, data = learn(new_view, NEW_SEED, NEW_SEED)
+    new_means = means(codes(new, new_view, data), data)
+    row: Row = {name: [] for name in ("own", "swapped", "mapped", "sensors", "warned")}
+    encoders = []
+    for seed in SEEDS[:2] if baseline else SEEDS:
+        recording_seed = 0 if view.pixels else seed
+        encoder, data = learn(view, recording_seed, seed)
+        encoders.append(encoder)
+        seen = codes(encoder, view, data)
+        agent, fits = clone(seen, expert_actions(view.task, recording_seed), seed), encoder.latent_dim == new.latent_dim
+        row["own"].append(score(view, agent, encoder.encode))
+        row["swapped"].append(score(new_view, agent, new.encode) if fits else 0.0)
+        row["sensors"].append(agreement(encoder.encode(inputs), new.encode(new_inputs)) if fits else 0.0)
+        row["warned"].append(bool(encoder.swap_risks(new)))
+        if baseline:
+            row["mapped"].append(score(new_view, agent, mapped(new, new_means, means(seen, data))))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return row | compared(encoders, inputs, states) | {"cpu_seconds": seconds, "peak_gib": peak}
+
+
+def mapped(encoder: EBVAE, sources: np.ndarray, targets: np.ndarray) -> Map:
+    """`encoder`, then the affine map that best takes its environments' means to another encoder's."""
+    matrix = np.linalg.lstsq(np.column_stack([sources, np.ones(len(sources))]), targets, rcond=None)[0]
+    return lambda observations: encoder.encode(observations) @ matrix[:-1] + matrix[-1]
+
+
+def hampered(
+    task: str, device: str, episodes: int = 8000, among: int = 128, shift: str = "auto", **settings: Any
+) -> Row:
+    """Each seed learns from a part of its own of one recording, or under biased actions from the whole of it."""
+    view, encoders = View(task, False), []
+    usable = [e for e in view.recording(0, shift)[0].episodes if shift == "actions" or e.environment in range(among)]
+    for seed in SEEDS:
+        part = usable if shift == "actions" else usable[seed * episodes :][:episodes]
+        encoders.append(EBVAE(seed=seed, device=device, **settings).learn(Trajectories(part)))
+    return compared(encoders, *view.test())
+
+
+def mixture(weakest: float, device: str) -> Row:
+    problem = mixtures.gaussian(3, weakest=weakest)
+    data = problem.training.observations, problem.training.environments
+    encoders = [EBVAE(seed=seed, device=device, steps=400, width=64).learn(*data) for seed in SEEDS]
+    return compared(encoders, problem.test.observations, problem.test.codes)
+
+
+def lapo(task: str, device: str) -> Row:
+    """`train --encoder` with 256 labels and no fine-tuning, then `evaluate --encoder` behind the other sensor."""
+    old, new = (View(task, False, number).shifted() for number in (0, 1))
+    env = View(task, False).make()
+    videos = collect(env, 10_000, policy=lambda _: TASKS[task].expert(env.get_wrapper_attr("true_state")[None])[0])
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        videos.save(folder / "videos")
+        for number, seed in enumerate((0, NEW_SEED)):
+            EBVAE(seed=seed, device=device).learn(View(task, False, number).recording(seed)[0]).save(
+                folder / f"{number}"
+            )
+        inputs = {"data": folder / "videos", "encoder": folder / "0", "env": old.env, "env_kwargs": old.env_kwargs}
+        train(out=folder / "run", labels=256, finetune_steps=0, episodes=1, restarts=1, device=device, **inputs)
+        agent = load_agent(folder / "run", device=device)
+        moved = swapped(agent, folder / "1", new.env, new.env_kwargs)[0]
+    return {
+        name: evaluate(player, source.env, 20, env_kwargs=source.env_kwargs).mean
+        for name, player, source in (("own", agent, old), ("swapped", moved, new), ("random", "random", old))
+    }
+
+
+HAMPERED: dict[str, Callable[[str], Row]] = {
+    "Pendulum, two dimensions too many": partial(hampered, "Pendulum", latent_dim=5, steps=300),
+    "CartPole, two dimensions too many": partial(hampered, "CartPole", latent_dim=6, steps=300),
+    "CartPole, 20 steps": partial(hampered, "CartPole", latent_dim=4, steps=20),
+    "Reacher, 20 steps": partial(hampered, "Reacher", latent_dim=10, steps=20),
+    "Reacher, 2,100 transitions": partial(hampered, "Reacher", episodes=2100, latent_dim=10, steps=300),
+    "CartPole, five Gaussian environments": partial(hampered, "CartPole", episodes=500, among=5, steps=300, width=64),
+    "Gaussian mixture, one direction barely shifted": partial(mixture, 0.1),
+    "Gaussian mixture": partial(mixture, 2.0),
+    "Pendulum, biased actions": partial(hampered, "Pendulum", shift="actions", steps=400),
+    "CartPole, biased actions": partial(hampered, "CartPole", shift="actions", steps=400),
+}
+
+
+def jobs() -> dict[str, Job]:
+    found: dict[str, Job] = {
+        f"{view.task}, {'pixels' if view.pixels else 'vectors'}, {name}": partial(swap, view, prior)
+        for view in VIEWS
+        for name, prior in PRIORS.items()
+    }
+    return found | HAMPERED | {"CartPole, LAPO": partial(lapo, "CartPole")}
+
+
+def report(rows: dict[str, Row]) -> str:
+    def worst(row: Row, *keys: str) -> list[str]:
+        return [f"{np.min(row[key]):.3f}" if row[key] else "" for key in keys]
+
+    def sizes(row: Row) -> str:
+        return " or ".join(map(str, sorted(set(row["sizes"]))))
+
+    def cost(row: Row) -> list[str]:
+        return [*(f"{value:.0f}" for value in np.max(row["cpu_seconds"], 0)), f"{row['peak_gib']:.1f}"]
+
+    swaps = {name: row for name, row in rows.items() if "sensors" in row}
+    judged = [row for name, row in rows.items() if name in HAMPERED or name.endswith("EB-VAE")]
+    fits = [(np.mean(pairs), flag) for row in judged for pairs, flag in zip(row["pairs"], row["flagged"], strict=True)]
+    bands = {"under 0.8": (-np.inf, 0.8), "0.8 to 0.95": (0.8, 0.95), "over 0.95": (0.95, np.inf)}
+    flags = {name: [flag for value, flag in fits if low <= value < high] for name, (low, high) in bands.items()}
+    tables = [
+        table(
+            ["", "size", "agreement, seeds", "agreement, sensors", "affine R²", "recording, s", "fit, s", "peak GiB"],
+            ([n, sizes(r), *worst(r, "pairs", "sensors", "affine_r2"), *cost(r)] for n, r in swaps.items()),
+        ),
+        table(
+            ["", "own encoder", "after the swap", "with a linear map", "swaps called unsafe"],
+            (
+                [n, *worst(r, "own", "swapped", "mapped"), f"{sum(r['warned'])} of {len(r['warned'])}"]
+                for n, r in swaps.items()
+            ),
+        ),
+        table(
+            ["", "size", "agreement, seeds", "affine R²", "flagged, of 3"],
+            (
+                [n, sizes(r), *worst(r, "pairs", "affine_r2"), sum(r["flagged"])]
+                for n, r in rows.items()
+                if n in HAMPERED
+            ),
+        ),
+        table(["agreement", "fits", "flagged"], ([name, len(found), sum(found)] for name, found in flags.items())),
+    ]
+    if row := rows.get("CartPole, LAPO"):
+        returns = [f"{row[key]:.0f}" for key in ("random", "own", "swapped")]
+        tables.append(table(["", "random play", "own encoder", "after the swap"], [["CartPole, LAPO", *returns]]))
+    return "\n\n".join(tables)
 
 
 if __name__ == "__main__":
-    main("encoder_swap", {prior: partial(run, prior) for prior in SEEDS}, report)
+    main("encoder_swap", jobs(), report, reports_parts=True)

@@ -1,4 +1,4 @@
-"""Do encoders from different seeds give the same codes, with no alignment? A job trains them on the same data."""
+"""Do encoders from different seeds give the same codes, with no alignment? The Gaussian family, without restarts."""
 
 import time
 from collections.abc import Callable
@@ -19,7 +19,6 @@ SEEDS = {"ebvae": 5, "ivae": 2, "vae": 2}
 PRIORS = ("ebvae", "ivae", "vae")
 BRIEF = {"steps": 700}
 """For the sweeps, which compare settings with one another."""
-PROTOCOL = {"family": "variances", "contrast": 30.0}
 EMBEDDINGS: dict[str, Callable[[dict[Any, np.ndarray]], Anchors]] = {
     "estimated": lambda means: Anchors.estimated(),
     "true": Anchors.given,
@@ -28,16 +27,14 @@ EMBEDDINGS: dict[str, Callable[[dict[Any, np.ndarray]], Anchors]] = {
 }
 
 
-def run(
-    make: Callable[[], mixtures.Problem], device: str, anchors: str = "estimated", seeds: int = 0, **settings: Any
-) -> Row:
+def run(make: Callable[[], mixtures.Problem], device: str, anchors: str = "estimated", **settings: Any) -> Row:
     problem = make()
     training, test = problem.training, problem.test
     embedding = EMBEDDINGS[anchors](dict(enumerate(problem.means)))
     codes, runs = [], []
-    for seed in range(seeds or SEEDS[settings.get("prior", "ebvae")]):
+    for seed in range(SEEDS[settings.get("prior", "ebvae")]):
         start = time.process_time()
-        encoder = EBVAE(test.codes.shape[1], anchors=embedding, seed=seed, device=device, **settings)
+        encoder = EBVAE(test.codes.shape[1], anchors=embedding, seed=seed, device=device, restarts=1, **settings)
         encoder.learn(training.observations, training.environments)
         seconds = time.process_time() - start
         codes.append(encoder.encode(test.observations))
@@ -62,9 +59,6 @@ def jobs() -> dict[str, Job]:
     # Narrower networks pay for the flow's parameters.
     found["non-Gaussian/flow"] = partial(run, mixtures.non_gaussian, flow_layers=2, width=126)
     found |= {f"images/{prior}": partial(run, mixtures.pictures, prior=prior) for prior in PRIORS}
-    found["protocol/ivae"] = partial(run, mixtures.ivae_protocol, prior="ivae", seeds=5, **PROTOCOL)
-    found["protocol/variances"] = partial(run, mixtures.ivae_protocol, other_priors="family", **PROTOCOL)
-    found["protocol/vae"] = partial(run, mixtures.ivae_protocol, prior="vae")
     for count in (1, 2, 3, 4, 6):
         make = partial(mixtures.gaussian, 3, count)
         for prior in PRIORS:

@@ -10,6 +10,7 @@ from latent_actions.data import Preprocessing
 from latent_actions.ebvae.networks import Decoder, Encoder
 from latent_actions.ebvae.priors import FamilyPriors, Priors, TiltedPriors
 from latent_actions.ebvae.settings import EncoderSettings
+from latent_actions.nn.layers import without_gradients
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,18 @@ class GenerativeModel(nn.Module):
         base, volume = self.encoder.flow.inverse(latent)
         log_prior = self.priors.log_prob(base, indices) + volume
         return likelihood_weight * self.decoder.log_prob(scaled, latent) + log_prior - log_posterior, base
+
+    def loss_with_codes_held(self, scaled: Tensor, indices: Tensor) -> dict[str, Tensor]:
+        """The negative ELBO, with no gradient for what decides an observation's code."""
+        with without_gradients([*self.encoder.mean.parameters(), *self.encoder.flow.parameters()]):
+            elbo = self.elbo(scaled, indices)[0].mean()
+        return {"loss": -elbo, "elbo": elbo}
+
+    def exact_log_likelihood(self, scaled: Tensor, indices: Tensor) -> Tensor:
+        """(B,) the limit of Equation 4 without noise: a change of variables, for codes as large as the observations."""
+        latent, jacobian = self.encoder.mean.with_jacobian(scaled)
+        base, volume = self.encoder.flow.inverse(latent)
+        return self.priors.log_prob(base, indices) + volume + jacobian.slogdet()[1]
 
     def expected_log_prior(self, scaled: Tensor, indices: Tensor) -> Tensor:
         """(B,) the one term of the ELBO that the priors can change: empirical Bayes."""

@@ -99,13 +99,13 @@ class Samples:
         few = len(np.unique(self.pieces[rows])) < 1 / HELD_OUT
         return rows, np.arange(len(rows)) * BLOCKS // len(rows) if few else self.pieces[rows]
 
-    def split(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def split(self, rng: np.random.Generator, share: float = HELD_OUT) -> tuple[np.ndarray, np.ndarray]:
         """Training and held-out rows. Each environment gives up whole `units`."""
         held_out = np.zeros(len(self.rows), bool)
         for index in range(len(self.labels)):
             rows, units = self.units(index)
             distinct = rng.permutation(np.unique(units))
-            held_out[rows] = np.isin(units, distinct[: round(HELD_OUT * len(distinct))])
+            held_out[rows] = np.isin(units, distinct[: round(share * len(distinct))])
         return self.rows[~held_out], self.rows[held_out]
 
 

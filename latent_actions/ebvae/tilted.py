@@ -14,7 +14,6 @@ from latent_actions.ebvae.samples import Samples
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.ebvae.statistics import Classifier, StatisticFitting
 from latent_actions.errors import InputError
-from latent_actions.nn.layers import without_gradients
 from latent_actions.training import Schedule, Trainer, in_batches, sample_rows
 
 VECTORS = Schedule(400, 256, 1e-2)
@@ -56,19 +55,26 @@ class TiltedFitting:
                 "record ones that visit different states, as `train-encoder --env` does, or record more of each."
             )
         first = first or statistics.fit(names[0], 1)
-        classifiers = [first, *(statistics.fit(name, first.size) for name in names[1:])]
-        classifiers.sort(key=statistics.score, reverse=True)
         layout = canonical_layout(len(self.samples.labels), first.size) if layout is None else layout
-        codes = [self._fix_gauge(classifier, layout) for classifier in classifiers]
+        fits = [(first, self._fix_gauge(first, layout, self.samples.rows))]
+        for name in names[1:]:
+            # Fits to the same data share its accidents, and so would agree better than two recordings do.
+            rows = self._half() if name == names[-1] else self.training
+            classifier = replace(statistics, training=rows).fit(name, first.size)
+            fits.append((classifier, self._fix_gauge(classifier, layout, rows)))
+        classifiers, codes = zip(*sorted(fits, key=lambda fit: -statistics.score(fit[0])), strict=True)
         settings = replace(self.settings, latent_dim=first.size)
         model = self._complete(classifiers[0], codes[0], settings)
         return Fit(model, settings, [part.cpu().numpy() for part in codes])
 
+    def _half(self) -> np.ndarray:
+        return np.intersect1d(self.training, self.samples.split(self.trainer.rng("encoder/half"), 0.5)[0])
+
     @torch.no_grad()
-    def _fix_gauge(self, classifier: Classifier, layout: np.ndarray) -> Tensor:
-        """The codes of all rows, after a move that leaves the log-odds as they are."""
+    def _fix_gauge(self, classifier: Classifier, layout: np.ndarray, rows: np.ndarray) -> Tensor:
+        """The codes of all rows, after a move that `rows` decide and that leaves the log-odds as they are."""
         codes = classifier.statistic(self.statistics.features)
-        moments = Moments.by_environment(codes.cpu().numpy(), self.samples.environments, len(layout))
+        moments = Moments.by_environment(codes[rows].cpu().numpy(), self.samples.environments[rows], len(layout))
         matrix, shift = map(codes.new_tensor, turned_towards(moments, layout))
         classifier.statistic.move(matrix, shift)
         classifier.odds.weight.copy_(classifier.odds.weight @ matrix.inverse().T)
@@ -84,12 +90,9 @@ class TiltedFitting:
             family.start_from(codes, classifier.odds.weight, classifier.odds.bias)
         encoder.scaling, encoder.features = self.inputs.scaling, self.inputs.features
         encoder.mean = classifier.statistic
-        held = [*encoder.mean.parameters(), *encoder.flow.parameters()]
 
         def loss(batch: np.ndarray) -> dict[str, Tensor]:
-            with without_gradients(held):
-                elbo = model.elbo(encoder.scaling(samples[batch]), samples.indices(batch))[0].mean()
-            return {"loss": -elbo, "elbo": elbo}
+            return model.loss_with_codes_held(encoder.scaling(samples[batch]), samples.indices(batch))
 
         usual = VECTORS if samples.preprocessing.image_size is None else IMAGES
         self.trainer.fit(
