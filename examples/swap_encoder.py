@@ -20,7 +20,7 @@ NEW_SENSOR = {"sensor_seed": 1, "observation_size": 16}
 def learn_encoder(sensor: dict[str, int], seed: int) -> EBVAE:
     """Random play in five environments, which is the fewest that identify four hidden dimensions."""
     recordings = collect(ENV, 20_000, epsilon=1, environments=range(5), env_kwargs=sensor, seed=seed)
-    return EBVAE(latent_dim=4, seed=seed, steps=400, width=64).learn(recordings.without_actions())
+    return EBVAE(latent_dim=4, seed=seed, steps=400, width=64, restarts=1).learn(recordings.without_actions())
 
 
 def main(seed: int = 0) -> dict[str, float]:

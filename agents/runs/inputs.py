@@ -92,10 +92,21 @@ def spaces_of(
             if settings.algorithm == "maskable-ppo" and not env.has_wrapper_attr("action_masks"):
                 raise InputError(f"MaskablePPO needs an `action_masks` method, which {settings.env} lacks; use ppo.")
     assert sample is not None
+    if encoder and not given and "data" in METHODS[settings.method].stages:
+        _require_observations_for(encoder, sample)
     if space is None and (known := training_labels(settings, sample.split(seed=settings.seed)[0], labelled)):
         space = labels_of(known, None)[2]
     seen = Preprocessing((encoder.latent_dim,)) if encoder else sample.preprocessing
     return seen, None if space is None else action_spec(space)
+
+
+def _require_observations_for(encoder: EBVAE, sample: Trajectories) -> None:
+    reads = encoder.preprocessing
+    if reads.capture.source == "frames" and reads.observation_shape != sample.observation_shape:
+        raise InputError(
+            "The encoder reads drawn frames, and a run records the environment's observations; give videos as --data, "
+            "or an --env that observes its frames, as under Gymnasium's AddRenderObservation."
+        )
 
 
 @dataclass

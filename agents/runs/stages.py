@@ -103,7 +103,7 @@ class Stages:
             read_agent(latest, env, device="cpu", **agent_options_of(self.folder)).save(file)  # type: ignore[arg-type]
 
     def make_env(self) -> gym.Env:
-        preprocessing = self.given.preprocessing if self.given else None
+        preprocessing = source.preprocessing if (source := self.given or self.encoder) else None
         return make_env_for(preprocessing, self._env_name, self.settings.env_kwargs)
 
     def _data(self) -> dict[str, Any]:

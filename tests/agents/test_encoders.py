@@ -1,4 +1,5 @@
 import warnings
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -8,9 +9,9 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from stable_baselines3 import DQN, PPO
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
-from latent_actions import EBVAE, InputError
+from latent_actions import EBVAE, InputError, Trajectories
 from latent_actions.agents import EncoderExtractor, VecEncodeObservation
 from latent_actions.ebvae import EncodeObservation, VectorEncodeObservation
 from latent_actions.envs import collect
@@ -24,7 +25,9 @@ def encoders():
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The environments are too alike")
         return {
-            name: EBVAE(steps=4, width=16, flow_layers=1, device="cpu").learn(collect(name, 150, environments=range(3)))
+            name: EBVAE(steps=4, width=16, flow_layers=1, restarts=1, device="cpu").learn(
+                collect(name, 150, environments=range(3))
+            )
             for name in (POINT_MASS, FORAGE)
         }
 
@@ -85,6 +88,34 @@ def test_last_observations_are_encoded_too(encoders):
     inner = vector.env
     del vector
     assert not inner.closed
+
+
+@pytest.mark.filterwarnings("ignore:The environments are too alike")
+@pytest.mark.parametrize("name", [POINT_MASS, FORAGE])
+def test_every_route_keeps_a_history_within_each_episode(name):
+    def make():
+        return gym.make(name, max_episode_steps=2)
+
+    settings = {"family": "tilted", "history": 2, "steps": 2, "width": 8, "restarts": 1, "device": "cpu"}
+    encoder = EBVAE(2, **settings).learn(collect(name, 150, environments=range(3)))
+    env = make()
+    episodes = [[env.reset(seed=seed)[0], env.step(1)[0], env.step(1)[0]] for seed in (0, None)]
+    codes = [e.observations for e in encoder.encode_episodes(Trajectories.from_episodes(episodes)).episodes]
+    expected, close = np.concatenate(codes)[:5], partial(np.testing.assert_allclose, atol=1e-3, rtol=1e-3)
+    close(encoder.encode(episodes[0][1:]), expected[2])
+
+    single = EncodeObservation(make(), encoder)
+    close([single.reset(seed=0)[0], single.step(1)[0], single.step(1)[0], single.reset()[0]], expected[:4])
+    vector = VectorEncodeObservation(SyncVectorEnv([make]), encoder)
+    close([vector.reset(seed=0)[0][0], *(vector.step([1])[0][0] for _ in range(4))], expected)
+    copies = VecEncodeObservation(DummyVecEnv([make]), encoder)
+    copies.seed(0), copies.reset()
+    steps = [copies.step(np.array([1])) for _ in range(3)]
+    close([steps[1][3][0]["terminal_observation"], steps[1][0][0], steps[2][0][0]], expected[2:])
+    stacked = VecFrameStack(DummyVecEnv([make]), 2)
+    agent = PPO("MlpPolicy", stacked, policy_kwargs=EncoderExtractor.policy_kwargs(encoder), **SMALL)
+    stacked.seed(0)
+    close([features(agent.policy, seen)[0] for seen in (stacked.reset(), stacked.step([1])[0])], expected[:2])
 
 
 @pytest.mark.parametrize("trainable", [False, True])

@@ -19,7 +19,7 @@ class Mixture:
 
     def learn(self, run=0, **settings):
         """Each `run` has a seed of its own."""
-        options = {"latent_dim": 2, "steps": 300, "width": 32, "device": "cpu"} | settings
+        options = {"latent_dim": 2, "steps": 300, "width": 32, "device": "cpu", "restarts": 1} | settings
         return EBVAE(seed=self.training_seed + 1000 * run, **options).learn(self.observations, self.environments)
 
     def barely_learn(self, **settings):

@@ -8,6 +8,7 @@ import torch
 from scipy import stats
 
 from latent_actions import EBVAE, Anchors, InputError, Trajectories
+from latent_actions.ebvae.fitting import Fitting
 from latent_actions.ebvae.flow import Flow
 
 
@@ -16,6 +17,21 @@ def test_a_seed_repeats_a_run_and_leaves_the_callers_randomness(mixture):
     first, second = (mixture.barely_learn(flow_layers=1).encode(mixture.observations) for _ in range(2))
     np.testing.assert_array_equal(first, second)
     assert torch.equal(before, torch.get_rng_state())
+
+
+@pytest.mark.filterwarnings("ignore:The codes change with the seed")
+def test_the_restart_with_the_better_held_out_elbo_is_kept(mixture, monkeypatch):
+    run = Fitting.run
+
+    def spoil(name):
+        def spoiled(self, embedding):
+            run(self, embedding)
+            self.model.decoder.log_noise.data += 5 * (self.name == name)
+
+        monkeypatch.setattr(Fitting, "run", spoiled)
+        return mixture.barely_learn(restarts=2).learned.model.decoder.log_noise.max()
+
+    assert max(spoil("encoder"), spoil("encoder/restart 1")) < 2
 
 
 def test_a_flow_leaves_torch_validating_distributions():
@@ -43,7 +59,8 @@ def test_the_elbo_of_a_linear_model_is_just_below_its_likelihood(training_seed):
     rng = np.random.default_rng(0)
     environments, matrix = np.arange(4000) % 2, np.array([3.0, -2.0, 1.0])
     observations = (2 * environments + rng.normal(size=4000))[:, None] * matrix + 0.5 * rng.normal(size=(4000, 3))
-    encoder = EBVAE(seed=training_seed, steps=400, width=16, device="cpu").learn(observations, environments)
+    encoder = EBVAE(seed=training_seed, steps=400, width=16, restarts=1, device="cpu")
+    encoder.learn(observations, environments)
     truth = stats.multivariate_normal(cov=np.outer(matrix, matrix) + 0.25 * np.eye(3))
     likelihood = truth.logpdf(observations - 2 * environments[:, None] * matrix).mean() / 3
     assert likelihood - 0.05 < encoder.elbo(observations, environments) < likelihood + 0.01
@@ -77,6 +94,7 @@ def test_a_new_environment_gets_a_prior_and_changes_no_code(encoder, mix, tmp_pa
     np.testing.assert_array_equal(loaded.sample(7, 5), extended.sample(7, 5))
 
 
+@pytest.mark.filterwarnings("ignore:The codes change with the seed")
 @pytest.mark.parametrize(
     "settings",
     [
@@ -85,6 +103,7 @@ def test_a_new_environment_gets_a_prior_and_changes_no_code(encoder, mix, tmp_pa
         {"latent_dim": 1, "other_priors": "family", "contrast": 1.0},
         {"latent_dim": 1, "prior_step": "printed", "flow_layers": 1},
         {"latent_dim": 4, "allow_unidentified": True},
+        {"family": "tilted", "restarts": 2},
         {"prior": "ivae"},
         {"prior": "vae"},
     ],
@@ -119,7 +138,7 @@ def test_a_newer_format_is_refused(checkout, tmp_path):
 def test_episodes_carry_their_environments(mixture, tmp_path, logged_tags):
     episodes = list(mixture.observations.reshape(30, 100, 8))
     data = Trajectories.from_episodes(episodes, environments=["z"] * 10 + [5] * 10 + [-1] * 10)
-    encoder = EBVAE(steps=8, device="cpu", tensorboard_log=tmp_path).learn(data)
+    encoder = EBVAE(steps=8, restarts=1, device="cpu", tensorboard_log=tmp_path).learn(data)
     assert (encoder.latent_dim, encoder.environments) == (2, (-1, 5, "z"))
     np.testing.assert_array_equal(encoder.encode_episodes(data).episodes[3].observations, encoder.encode(episodes[3]))
     assert "encoder/elbo/elbo" in logged_tags(tmp_path)
@@ -143,6 +162,11 @@ def test_episodes_carry_their_environments(mixture, tmp_path, logged_tags):
         (lambda e, y, c: EBVAE(family="laplace"), "use one of"),
         (lambda e, y, c: EBVAE(anchors="canonical"), "class method"),
         (lambda e, y, c: EBVAE(prior="vae", anchors=Anchors.canonical()), "no anchors"),
+        (lambda e, y, c: EBVAE(3, family="tilted").learn(y, c), "takes 4 environments and there are 3"),
+        (lambda e, y, c: EBVAE(family="tilted", flow_layers=1), "for the Gaussian families"),
+        (lambda e, y, c: EBVAE(2, noiseless=True).learn(y, c), "which is 8"),
+        (lambda e, y, c: EBVAE(2, history=2).learn(y, c), "2 consecutive observations"),
+        (lambda e, y, c: EBVAE(1).learn(y, c, like=e), "the old encoder's is 2"),
         (lambda e, y, c: e.encode(y[:, :5]), "shape"),
         (lambda e, y, c: e.decode([1, 2, 3]), "length 2"),
         (lambda e, y, c: e.sample("d"), "add_environment"),

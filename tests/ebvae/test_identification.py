@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.mixtures import pictures
 from latent_actions import EBVAE, Anchors
+from latent_actions.envs.sensor import Sensor
 from latent_actions.identifiability.agreement import affine_r2, agreement, mcc, unaligned_r2
 
 pytestmark = pytest.mark.learning
@@ -59,6 +60,16 @@ def test_variances_identify_the_codes_up_to_sign(mix):
     assert unaligned_r2(np.abs(codes), np.abs(mixture.codes)) > 0.7
 
 
+@pytest.mark.filterwarnings("ignore:.*signs free")
+def test_without_noise_the_exact_likelihood_unmixes_sources(training_seed):
+    rng = np.random.default_rng(0)
+    environments = np.arange(6000) % 6
+    sources = rng.uniform(0.5, 3, (6, 2))[environments] * rng.normal(size=(6000, 2))
+    observations = Sensor(2, 2, 0)(sources / 2)
+    encoder = EBVAE(family="variances", other_priors="family", noiseless=True, steps=150, width=32, seed=training_seed)
+    assert mcc(encoder.learn(observations, environments).encode(observations), sources) > 0.93
+
+
 def test_means_and_variances_fix_order_and_sign(mix):
     means = {"a": [0, 0], "b": [2, 0], "c": [0.5, 0], "d": [0, 2], "e": [0, 0.5]}
     mixture = mix(means, {"a": [1, 1], "b": [1, 1], "c": [0.25, 1], "d": [1, 1], "e": [1, 0.25]})
@@ -93,7 +104,7 @@ def test_environments_that_are_too_alike_draw_a_warning(mix, encoder):
 @pytest.mark.filterwarnings("ignore:The environments are too alike")  # So brief a run misses the colour.
 def test_positions_are_learned_from_images(training_seed):
     problem = pictures(500)
-    encoder = EBVAE(3, seed=training_seed, steps=250, width=64, device="cpu")
+    encoder = EBVAE(3, seed=training_seed, steps=250, width=64, restarts=1, device="cpu")
     codes = encoder.learn(problem.training.observations, problem.training.environments).encode(
         problem.test.observations
     )

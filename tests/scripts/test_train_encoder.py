@@ -8,11 +8,12 @@ from stable_baselines3 import PPO
 
 from latent_actions import EBVAE, LAPO
 from latent_actions.agents import evaluate, load_agent
+from latent_actions.agents.runs import shifted
 from latent_actions.ebvae import EncodeObservation
-from latent_actions.envs import collect
+from latent_actions.envs import collect, shifts, start_states
 
-ENV = "LatentActions/PointMass-v0"
-QUICK = "--steps 4 --width 8 --device cpu"
+ENV, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
+QUICK = "--steps 4 --width 8 --restarts 1 --device cpu"
 SENSOR = {"sensor_seed": 1, "observation_size": 16}
 NEW_SENSOR = f"--env-kwargs '{json.dumps(SENSOR)}'"
 pytestmark = [pytest.mark.filterwarnings("default::UserWarning"), pytest.mark.usefixtures("no_report")]
@@ -41,7 +42,11 @@ def test_lapo_acts_on_codes_and_its_agent_outlives_the_sensor(command, brief, tm
         assert "4-dimensional codes from 5 environments" in trained.out
     command(f"train --env {ENV} --steps 320 --labels 64 --encoder old {brief} --finetune-steps 1 --out run")
     assert LAPO.load("run").preprocessing.observation_shape == (4,)
-    same = mean_return(command("evaluate run --episodes 3 --encoder old"))
+    unchanged = command("evaluate run --episodes 3 --encoder old")
+    same = mean_return(unchanged)
+    assert "unsafe" not in unchanged.err
+    command(f"train-encoder --data old_data --out reseeded {QUICK} --seed 5 --like old")
+    assert "unsafe: in the run's own environment" in command("evaluate run --episodes 1 --encoder reseeded").err
     shutil.rmtree("old")
     own = mean_return(command("evaluate run --episodes 3"))
     assert same == own
@@ -51,6 +56,31 @@ def test_lapo_acts_on_codes_and_its_agent_outlives_the_sensor(command, brief, tm
     assert str(on_codes) in command(f"evaluate run --episodes 3 --encoder new {NEW_SENSOR}").out
     command("label run run/data --out labels.csv")
     assert len((tmp_path / "labels.csv").read_text().splitlines()) == 321
+
+
+def test_an_environment_alone_gives_an_encoder_and_one_of_drawn_frames_gives_an_agent(command, brief, monkeypatch):
+    monkeypatch.setattr(shifts, "ENVIRONMENTS", 12)
+    monkeypatch.setattr(shifts, "LEGS", 1)
+    monkeypatch.setattr(shifts, "LEG_STEPS", 1)
+    monkeypatch.setattr(start_states, "ROUNDS", 1)
+    monkeypatch.setattr(shifted, "MOST_ROUNDS", 2)
+    line = f"train-encoder --env {FORAGE} --render --transitions 384 --latent-dim 9 {QUICK}"
+    trained = command(f"{line} --out encoder")
+    assert "After 768 transitions" in trained.err
+    assert "9-dimensional codes from 12 environments" in trained.out
+    command(f"train --env {FORAGE} --steps 96 --method bc-all --history 2 --encoder encoder {brief} --out run")
+    assert load_agent("run", device="cpu").policy.actor.config.preprocessing.history == 3
+    command("evaluate run --episodes 1 --encoder encoder")
+    assert "give videos" in command(f"train --env CartPole-v1 --encoder encoder {brief} --out other", status=1).err
+    other = command("train-encoder --env Pendulum-v1 --like encoder --out other", status=1)
+    assert "do not match the old encoder's" in other.err
+
+
+def test_one_command_leads_from_several_environments_to_an_agent(command, brief, recordings):
+    line = f"train --env {ENV} --data data --encoder-from environment --explore-steps 16 {brief} --out run"
+    assert "4-dimensional codes" in command(line).out
+    assert load_agent("run", device="cpu").policy.actor.encoder is not None
+    assert "4-dimensional codes" not in command(line).out
 
 
 @pytest.mark.parametrize("options", ["--history 2 --explore-steps 16", "--method ppo", "--method bc-all"])
@@ -97,6 +127,9 @@ def test_anchors_are_named_on_the_command_line(options, command, recordings):
     ("options", "message"),
     [
         ("--latent-dim 5", "--allow-unidentified"),
+        ("--env CartPole-v1", "one of --env and --data"),
+        ("--render", "give --env"),
+        ("--environments-from level", "does not say which environment"),
         ("--anchors means", "--anchor-values"),
         ("--anchor-environments 0 moon", "'moon' is not among"),
         ("--out data --force", "is one of this command's inputs"),
