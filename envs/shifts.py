@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 import gymnasium as gym
 import numpy as np
 
-from latent_actions.envs.start_states import StartStates, can_restore, restore
+from latent_actions.envs.start_states import TOO_SHORT, StartStates, can_restore, restore
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.spaces import action_spec
 
@@ -79,7 +79,7 @@ class CovariateShift(gym.Wrapper, gym.utils.RecordConstructorArgs):
                     break
             else:
                 return observation, info | {"environment": self.labels[place]}
-        raise InputError("Episodes end within one step, so their starts cannot be shifted; allow longer ones.")
+        raise InputError(TOO_SHORT)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)

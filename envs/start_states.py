@@ -19,6 +19,7 @@ SHARPNESS = 3.0
 """The deviation of the environments' log-odds at a typical state. They overlap less as it grows."""
 FLAT = 1e-4
 """A direction with less than this share of the largest variance is taken to be constant."""
+TOO_SHORT = "Episodes end within one step, so their starts cannot be shifted; allow longer ones."
 
 
 class StartStates:
@@ -57,11 +58,13 @@ def restore(simulator: Any, state: np.ndarray) -> None:
 
 def can_restore(env: gym.Env) -> bool:
     """Whether two episodes that are put in one state take the same step from it."""
-    simulator, spec = env.unwrapped, action_spec(env.unwrapped.action_space)
+    simulator = env.unwrapped
     simulator.reset(seed=0)
-    held = getattr(simulator, "state", None)
-    if not _is_mujoco(simulator) and not (isinstance(held, np.ndarray | tuple) and np.array(held).dtype.kind == "f"):
+    held = vars(simulator).get("state")
+    numbers = isinstance(held, np.ndarray | tuple) and all(isinstance(entry, float | np.floating) for entry in held)
+    if not (numbers or _is_mujoco(simulator)):
         return False
+    spec = action_spec(simulator.action_space)
     state, action, reached = state_of(simulator), spec.to_env(spec.random(np.random.default_rng(0), 1))[0], []
     for seed in (0, 1):
         simulator.reset(seed=seed)
@@ -95,7 +98,7 @@ def _explore(simulator: gym.Env, rng: np.random.Generator) -> tuple[np.ndarray, 
                 states.append(before)
                 seen.append(np.array(observation, float) if observes_vectors else state_of(simulator).ravel())
     if len(states) <= NEIGHBOURS:
-        raise InputError("Episodes end within one step, so their starts cannot be shifted; allow longer ones.")
+        raise InputError(TOO_SHORT)
     return np.array(states), np.array(seen)
 
 

@@ -59,7 +59,8 @@ class Command(RunSettings):
             source = {"env": self.env, "env_kwargs": self.env_kwargs, "render": bool(filmed)}
         command = train_encoder.Command(out=out, seed=self.seed, device=self.device, force=self.force, **source)
         made = read_origin(out)
-        if self.force or any(made.get(name) != getattr(command, name) for name in ("env", "environments_from", "seed")):
+        same = all(made.get(name) == getattr(command, name) for name in ("env", "environments_from", "seed"))
+        if self.force or not same or (command.data and Path(made["data"]).resolve() != command.data.resolve()):
             command.run()
         return out
 

@@ -99,7 +99,8 @@ class Command(EncoderSettings):
         if (anchors := encoder.anchor_environments) and encoder.learned.settings.family != "tilted":
             separation = " ".join(f"{value:.2f}" for value in encoder.separation)
             print(f"Anchors {', '.join(map(str, anchors))} differ by {separation} deviations.")
-        print(encoder.verdict)
+        if anchors:
+            print(encoder.verdict)
         print(f"{encoder.latent_dim}-dimensional codes from {len(encoder.environments)} environments → {self.out}")
 
     def _learn_and_save(

@@ -14,7 +14,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmarks" / "results"
-EXCERPTED = ("encoders", "encoder_swap", "encoder_levels")
+EXCERPTED = ("encoders",)
 PRIORS = {"EB-VAE": "ebvae", "iVAE": "ivae", "VAE": "vae"}
 pytestmark = pytest.mark.filterwarnings("ignore:.*found in sys.modules")
 
@@ -95,11 +95,11 @@ def encoder_scores():
 
 
 def test_the_encoders_page_quotes_its_benchmarks():
-    mixtures, non_gaussian, images, swap, counts, anchors, protocol, levels = measured("docs/encoders.md")
+    *_, mixtures, non_gaussian, images, counts, anchors = measured("docs/encoder-benchmarks.md")
     scores = encoder_scores()
 
-    def check(quoted, jobs, source=scores):
-        assert quoted == {(row, column): source[jobs[row], column] for row, column in quoted}
+    def check(quoted, jobs):
+        assert quoted == {(row, column): scores[jobs[row], column] for row, column in quoted}
 
     def of(group, priors=PRIORS):
         return {title: f"{group}/{prior}" for title, prior in priors.items()}
@@ -108,7 +108,6 @@ def test_the_encoders_page_quotes_its_benchmarks():
     check(mixtures, {f"d = {d}, {title}": job for d in (2, 5, 10) for title, job in of(f"size {d}", priors).items()})
     check(non_gaussian, of("non-Gaussian", PRIORS | {"EB-VAE, two flow layers": "flow"}))
     check(images, of("images"))
-    check(swap, PRIORS, cells(printed("encoder_swap")[0]))
     assert counts == {(row, n): scores[f"environments {n}/{PRIORS[row]}", "agreement"] for row, n in counts}
     kinds = {
         "estimated anchors": "environments 4/ebvae",
@@ -119,5 +118,3 @@ def test_the_encoders_page_quotes_its_benchmarks():
         "true anchors, printed prior step": "anchors/true, printed step",
     }
     check(anchors, kinds)
-    check(protocol, of("protocol", {"EB-VAE, variances": "variances", "iVAE": "ivae", "VAE, two seeds": "vae"}))
-    assert levels == cells(printed("encoder_levels")[0])

@@ -20,6 +20,7 @@ MOST_DIMENSIONS, MOST_LINES, STOPS = 8, 8, 7
 
 def codes_by_environment(subject: Subject) -> Html:
     encoder = subject.encoder
+    anchored, verdict = bool(encoder.anchor_environments), encoder.verdict
     try:
         groups, source = _recorded(subject), "The codes of recorded observations."
     except Missing as absence:
@@ -40,8 +41,8 @@ def codes_by_environment(subject: Subject) -> Html:
         charts.legend(enumerate(f"environment {c}" + " (anchor)" * (c in encoder.anchor_environments) for c in labels)),
         tag("div.panels.large", figures),
         _cut(encoder.latent_dim),
-        _separation(encoder.separation) if encoder.anchor_environments else None,
-        tag("p.warning" if encoder.verdict.weak else "p", str(encoder.verdict)) if encoder.verdict else None,
+        _separation(encoder.separation) if anchored and encoder.settings.family != "tilted" else None,
+        tag("p.warning" if verdict.weak else "p", str(verdict)) if anchored and verdict else None,
     )
 
 

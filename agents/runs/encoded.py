@@ -54,7 +54,7 @@ def swap_warning(source: Path, path: Path, env: str, env_kwargs: Mapping[str, An
             f"The swap is unsafe unless the agent learned on this very encoder, which {doubts[0]}." if doubts else None
         )
     old, settings = EBVAE.load(stored, device="cpu"), RunFolder.open(source).settings
-    if same_weights(old, new):
+    if _same_weights(old, new):
         return None
     risks = old.swap_risks(new)
     same_sensor = (env, env_kwargs) == (settings["env"], settings["env_kwargs"])
@@ -63,7 +63,7 @@ def swap_warning(source: Path, path: Path, env: str, env_kwargs: Mapping[str, An
     return f"The swap is unsafe: {'; '.join(risks)}. See `train-encoder --like`." if risks else None
 
 
-def same_weights(one: EBVAE, other: EBVAE) -> bool:
+def _same_weights(one: EBVAE, other: EBVAE) -> bool:
     return serialised(one.learned.model.encoder.state_dict()) == serialised(other.learned.model.encoder.state_dict())
 
 

@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from latent_actions.agents.wrappers.capturing import Captured
-from latent_actions.data import Preprocessing, Trajectories
+from latent_actions.data import Episode, Preprocessing, Trajectories
 from latent_actions.data.capture import Capture
 from latent_actions.data.episode import is_image
 from latent_actions.data.readers.context import default_size
@@ -53,15 +53,15 @@ class Shifted:
 
         `like` is an encoder that it is to stand in for, whose environments these must be.
         """
+        settings = settings_like(like.learned, encoder.settings) if like else encoder.settings
         if like:
-            settings_like(like.learned, encoder.settings)
             with closing(make_env(self.env, self.env_kwargs)) as env:
                 require_environments_of(like.learned, in_order(CovariateShift(env, self.shift).labels))
-        size = like.latent_dim if like else encoder.settings.latent_dim
-        episodes: list[Any] = []
+        size = settings.latent_dim
+        episodes: list[Episode] = []
         found = -1
         for index in range(MOST_ROUNDS):
-            data, shifted = self.record(seed + index * LATER_SEEDS, encoder.settings.frames, progress)
+            data, shifted = self.record(seed + index * LATER_SEEDS, settings.frames, progress)
             episodes += data.episodes
             data = Trajectories(episodes, capture=data.capture)
             wanted, before, found = size or shifted or 1, found, encoder.directions(data)
@@ -72,7 +72,8 @@ class Shifted:
         if found or size:  # Otherwise `learn` refuses.
             warnings.warn(
                 f"After {len(data):,} transitions the observations differ along {found} of {wanted} directions, so the "
-                "codes will miss a part of the state; use a sensor that shows it, or a longer history for velocities.",
+                "codes may miss a part of the state; use a sensor that shows it, a longer history for velocities, "
+                "or a lower latent_dim.",
                 stacklevel=1,
             )
         return data

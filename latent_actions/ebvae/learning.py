@@ -43,7 +43,8 @@ def settings_like(old: Learned, settings: EncoderSettings) -> EncoderSettings:
         if (given := getattr(settings, name)) not in (unset, kept := getattr(old.settings, name)):
             raise InputError(f"{name} is {given!r} and the old encoder's is {kept!r}; leave it out.")
     shared = {name: getattr(old.settings, name) for name in ("latent_dim", "family", "other_priors")}
-    return replace(settings, **shared)
+    history = settings.history or (old.settings.frames if old.settings.frames > 1 else None)
+    return replace(settings, history=history, **shared)
 
 
 def require_environments_of(old: Learned, labels: list[Label]) -> None:
