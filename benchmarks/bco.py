@@ -8,9 +8,10 @@ It imports torchvision and uses none of it here. Beside a CPU build of torch, `-
 
 Its networks, learning rate, batch size and rounds are its own benchmark's: every 100 epochs the agent plays 100
 episodes, which are added to the inverse model's data. Two settings are cut for time: the 5,000 epochs, and
-LunarLander's 10,000 random episodes. The tuned variants make up for the cut with standardised observations and ten times
-the learning rate. In all, the policy of the round with the best return is kept, those episodes are not played a second
-time to score it, and batches are cut from the arrays without a `DataLoader`. The seconds leave out the evaluation.
+LunarLander's 10,000 random episodes. The tuned variants make up for the cut with standardised observations and ten
+times the learning rate. In all, the policy of the round with the best return is kept, those episodes are not played a
+second time to score it, and batches are cut from the arrays without a `DataLoader`. The seconds leave out the
+evaluation.
 """
 
 from __future__ import annotations  # cloudpickle misses the names that only a local class uses.
