@@ -80,3 +80,38 @@ class CentredTrunk(Trunk):
         span = zoom * self.NEAR
         top, left = (side // 2 - span // 2 for side in self.canvas)
         return centred[:, :, top : top + span, left : left + span]
+
+
+class ConvolutionalTrunk(Trunk):
+    """A small relative of DQN's network. It sees how the frame differs from the usual one, and from those before."""
+
+    WIDTH, GAIN = 32, 4.0
+    usual: Tensor
+
+    def __init__(self, preprocessing: Preprocessing, n_frames: int, width: int | None = None) -> None:
+        super().__init__(preprocessing, n_frames, width)
+        channels, *sides = preprocessing.frame_shape
+        self.current = preprocessing.history - 1
+        self.register_buffer("usual", torch.zeros(preprocessing.frame_shape))
+        self.stem = nn.Conv2d(n_frames * channels, self.WIDTH, 6, 4, 1)
+        self.cells = nn.Sequential(
+            *normalised_convolution(self.WIDTH, self.WIDTH, 4, 2, 1),
+            *normalised_convolution(self.WIDTH, self.WIDTH, 3, 1, 1),
+        )
+        n_cells = (sides[0] // 8) * (sides[1] // 8)
+        self.summary = nn.Sequential(
+            nn.Linear(self.WIDTH * n_cells, self.size, bias=False),
+            nn.BatchNorm1d(self.size),
+            nn.ReLU(),
+            nn.Linear(self.size, self.size),
+            nn.ReLU(),
+        )
+
+    def fit(self, frames: Tensor) -> None:
+        self.usual.copy_(frames[:, self.current].median(0).values)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        now = frames[:, self.current]
+        planes = [frame - (self.usual if index == self.current else now) for index, frame in enumerate(frames.unbind(1))]
+        seen = torch.cat(planes, 1).mul_(self.GAIN).clamp_(-1, 1).contiguous(memory_format=torch.channels_last)
+        return self.summary(self.cells(self.stem(seen).relu_()).permute(0, 2, 3, 1).flatten(1))

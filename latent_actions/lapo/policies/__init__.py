@@ -12,6 +12,7 @@ BACKBONES: Registry[type["Backbone"]] = Registry(
     {
         "mlp": f"{__name__}.backbones:MlpBackbone",
         "centred": f"{__name__}.backbones:CentredBackbone",
+        "cnn": f"{__name__}.backbones:ConvolutionalBackbone",
         "impala": f"{__name__}.backbones:ImpalaBackbone",
         "published": f"{__name__}.backbones:PublishedBackbone",
         "player": f"{__name__}.player.backbone:PlayerBackbone",

@@ -5,7 +5,7 @@ from torch import Tensor
 from latent_actions.data import Preprocessing
 from latent_actions.lapo.policies.base import Backbone, ImageBackbone
 from latent_actions.nn.impala import ImpalaTrunk, WideImpalaTrunk
-from latent_actions.nn.trunks import CentredTrunk, MlpTrunk
+from latent_actions.nn.trunks import CentredTrunk, ConvolutionalTrunk, MlpTrunk
 from latent_actions.training import Schedule
 
 
@@ -30,6 +30,10 @@ class MlpBackbone(MlpTrunk, Backbone):
 
 class CentredBackbone(CentredTrunk, ImageBackbone):
     schedule = Schedule(5000, 64, 5e-3, weight_decay=0.2)
+
+
+class ConvolutionalBackbone(ConvolutionalTrunk, ImageBackbone):
+    schedule = Schedule(2500, 64, 5e-3, weight_decay=0.2)
 
 
 class ImpalaBackbone(ImpalaTrunk, ImageBackbone):
