@@ -17,8 +17,8 @@ from torch import Tensor
 from benchmarks.diagnosis import warnings_of
 from benchmarks.harness import Job, Row, main, table
 from benchmarks.procgen_data import LABELS, model_path, recordings
+from benchmarks.scoring import supervised
 from latent_actions import LAPO, Trajectories, diagnose
-from latent_actions.agents.methods.baselines import supervised
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.envs import make_procgen
 from latent_actions.envs.procgen.demonstrators import SCRIPTS

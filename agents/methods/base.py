@@ -11,7 +11,7 @@ from gymnasium import spaces
 from torch import Tensor
 
 from latent_actions.agents.methods import METHODS
-from latent_actions.agents.methods.exploration import steps_to_explore
+from latent_actions.agents.methods.exploration import DISCRETE_STEPS, VECTOR_STEPS
 from latent_actions.data import Trajectories
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.demonstrations import Demonstrations, Labels
@@ -20,6 +20,7 @@ from latent_actions.lapo.dynamics.selection import FEWEST_TRANSITIONS, learn_act
 from latent_actions.lapo.model import LAPO
 from latent_actions.lapo.policies import BACKBONES
 from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, network_for, states_of
+from latent_actions.lapo.policies.history import states_for
 from latent_actions.spaces import ActionSpec, action_spec
 
 
@@ -34,6 +35,7 @@ class Method(ABC):
         make_env: Makes the environment, which the caller closes. Given a number of steps, it may make a vector one.
         settings: The run's.
         metrics: Plain JSON that `learn` may add to the metrics of the run's decoder stage.
+        held_out: Recordings without actions that nothing is trained on.
     """
 
     registry: ClassVar = METHODS
@@ -53,21 +55,24 @@ class Method(ABC):
     make_env: Callable[[int | None], Any]
     settings: Any
     metrics: dict[str, Any] = field(default_factory=dict)
+    held_out: Trajectories | None = None
+    explored: int = 0
 
     @abstractmethod
     def learn(self) -> Actor: ...
 
     @property
     def own_steps(self) -> int:
-        """How many steps `learn` takes in the environment."""
-        return 0
+        """How many steps `learn` took in the environment."""
+        return self.explored
 
     @property
     def explore_steps(self) -> int:
-        """How many it is allowed in place of labels."""
+        """How many it is allowed in place of labels, for a method that has no way to tell when it has enough."""
         if self.labelled is not None or self.action_space is None:
             return 0
-        return steps_to_explore(self.settings.explore_steps, action_spec(self.action_space))
+        usual = DISCRETE_STEPS if action_spec(self.action_space).categorical else VECTOR_STEPS
+        return self.settings.explore_steps or usual
 
     @cached_property
     def known(self) -> Labels:
@@ -77,7 +82,11 @@ class Method(ABC):
     def clone(self, data: Trajectories, rows: np.ndarray, actions: Tensor, spec: ActionSpec) -> Actor:
         """Behaviour cloning of `actions` in these `rows`, with the very network and training that LAPO gets."""
         model = self.model
-        shown = Demonstrations(states_of(data, model.settings, model.device), rows, actions, spec)
+        if len(rows) == len(data):
+            states = states_for(model.trainer, "cloning", data, actions, spec, model.settings)
+        else:
+            states = states_of(data, model.settings, model.device)
+        shown = Demonstrations(states, rows, actions, spec)
         return Actor.of(behaviour_cloning(model.trainer, "cloning", shown, model.settings, self._dynamics()), spec)
 
     def _dynamics(self) -> LatentActionModel | None:
@@ -86,4 +95,5 @@ class Method(ABC):
         network = network_for(preprocessing, model.settings, model_class(preprocessing, model.settings))
         if model.dynamics or not BACKBONES[network].needs_dynamics or len(self.videos) < FEWEST_TRANSITIONS:
             return model.dynamics
-        return learn_actions(model.trainer, self.videos, model.settings)
+        model.dynamics = learn_actions(model.trainer, self.videos, model.settings)[0][0]
+        return model.dynamics

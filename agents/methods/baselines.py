@@ -4,22 +4,19 @@ import copy
 from contextlib import closing
 from dataclasses import replace
 
-import gymnasium as gym
+import numpy as np
 import torch
 
 from latent_actions.agents.methods.base import Method
-from latent_actions.agents.methods.exploration import DRAFT_STEPS, explore
-from latent_actions.agents.wrappers.capturing import captured
+from latent_actions.agents.methods.exploration import DRAFT_STEPS, Draft, explore, for_drafts
 from latent_actions.data import Trajectories
 from latent_actions.envs import collect
-from latent_actions.envs.recorder import as_vector
 from latent_actions.lapo.actor import Actor
-from latent_actions.lapo.demonstrations import Demonstrations, Labels
+from latent_actions.lapo.demonstrations import Labels
 from latent_actions.lapo.policies.base import Policy
-from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, standalone_network, states_of
-from latent_actions.lapo.settings import Settings
+from latent_actions.lapo.policies.behaviour_cloning import standalone_network, states_of
+from latent_actions.lapo.policies.inverse import fit_inverse, inverse_outputs
 from latent_actions.spaces import action_spec
-from latent_actions.training import Trainer
 
 
 class BehaviourCloning(Method):
@@ -42,31 +39,29 @@ class SupervisedInverseDynamics(Method):
 
     def learn(self) -> Actor:
         if self.labelled is not None:
-            return self._relabel_and_clone(self.known)
+            return self._relabel_and_clone(self.known).actor
         model = self.model
+        self._dynamics()  # Once, for all the drafts.
         draft = replace(self, model=copy.copy(model))
-        steps = min(2 * DRAFT_STEPS, model.settings.policy_steps or 2 * DRAFT_STEPS)
-        draft.model.settings = replace(model.settings, policy_steps=steps)  # Twice LAPO's, as both start from nothing.
-        with closing(self.make_env(self.own_steps)) as env:
-            vector = as_vector(captured(self.videos.preprocessing, env) if isinstance(env, gym.Env) else env)
-            own = explore(vector, self.own_steps, draft._from_own_steps, model.seed)
-        return self._from_own_steps(own)
+        # Twice as long as LAPO's, as both networks start from nothing.
+        draft.model.settings = replace(
+            for_drafts(model.settings, 2 * DRAFT_STEPS), policy_history=model.settings.policy_frames
+        )
+        with closing(self.make_env(self.explore_steps)) as env:
+            own = explore(
+                env, self.videos.preprocessing, self.settings.explore_steps, draft._from_own_steps, model.seed
+            )
+        self.explored = len(own)
+        return self._from_own_steps(own).actor
 
-    @property
-    def own_steps(self) -> int:
-        return self.explore_steps
-
-    def _from_own_steps(self, own: Trajectories) -> Actor:
-        own = Trajectories(own.episodes, action_space=own.action_space, capture=self.videos.capture)
+    def _from_own_steps(self, own: Trajectories) -> Draft:
         return self._relabel_and_clone(Labels.of(own, self.action_space, self.model.device))
 
-    def _relabel_and_clone(self, labels: Labels) -> Actor:
-        model, spec = self.model, labels.spec
-        inverse_model = supervised(model.trainer, labels, model.settings, inverse=True)
-        frames = states_of(self.videos, model.settings, model.device, inverse=True)
-        return self.clone(
-            self.videos, frames.rows, spec.distribution(inverse_model.outputs(frames, frames.rows)).mode, spec
-        )
+    def _relabel_and_clone(self, labels: Labels) -> Draft:
+        model, spec, rows = self.model, labels.spec, np.arange(len(self.videos))
+        network = fit_inverse(model.trainer, "inverse model", labels, self.videos.preprocessing, model.settings)
+        actions = spec.distribution(inverse_outputs(network, self.videos, rows)).mode
+        return Draft(self.clone(self.videos, rows, actions, spec), actions if spec.categorical else None)
 
 
 class PPOFromScratch(Method):
@@ -91,10 +86,3 @@ class PPOFromScratch(Method):
             for parameter in policy.head.parameters():
                 parameter.mul_(0.01)
         return Actor.of(policy, spec)
-
-
-def supervised(trainer: Trainer, labels: Labels, settings: Settings, *, inverse: bool = False) -> Policy:
-    """Predict the known actions from the state or, as an `inverse` dynamics model, from the transition."""
-    frames = states_of(labels.data, settings, trainer.device, inverse=inverse)
-    shown = Demonstrations(frames, labels.rows, labels.actions, labels.spec)
-    return behaviour_cloning(trainer, "inverse model" if inverse else "cloning", shown, settings, inverse=inverse)

@@ -1,20 +1,29 @@
 """Act, refit, relabel, clone: an agent's own steps are labels, since it knows which actions it took."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.vector import VectorEnv
+from torch import Tensor
 
-from latent_actions.data import Episode, Trajectories
+from latent_actions.agents.wrappers.adapters import require_observations
+from latent_actions.agents.wrappers.capturing import captured
+from latent_actions.data import Episode, Preprocessing, Trajectories
 from latent_actions.envs.collection import training_seed
 from latent_actions.envs.demonstrators import Infos
-from latent_actions.envs.recorder import Choice, as_array, record
+from latent_actions.envs.recorder import Choice, as_array, as_vector, record
 from latent_actions.lapo.actor import Actor
+from latent_actions.lapo.settings import Settings
 from latent_actions.spaces import ActionSpec, action_spec
 
 DISCRETE_STEPS, VECTOR_STEPS = 256, 20_000
-EPSILON, NOISE = 0.5, 0.2
+MOST_ON_VECTORS, MOST_ON_IMAGES = 2000, 20_000
+"""Discrete actions take `DISCRETE_STEPS`, and up to these while the reading of the recordings still changes."""
+GROWTH_ON_VECTORS, GROWTH_ON_IMAGES, SETTLED = 2, 3, 0.02
+EPSILON, LATER_EPSILON, NOISE = 0.5, 0.25, 0.2
 """The share of random steps among Discrete actions, and the scale of `ActionSpec.perturbed` for all others."""
 STEPS_A_ROUND, MOST_ROUNDS = 1000, 8
 LONGEST_EPISODE = 250
@@ -23,15 +32,30 @@ DRAFT_STEPS = 400
 """Of cloning, for a policy that only has to collect the next round."""
 
 
-def steps_to_explore(asked: int | None, actions: ActionSpec | None) -> int:
-    return asked or (DISCRETE_STEPS if actions is None or actions.categorical else VECTOR_STEPS)
+@dataclass(frozen=True)
+class Draft:
+    """A policy to collect the next round with, and the `actions` that were read for it, always in the same rows."""
+
+    actor: Actor
+    actions: Tensor | None = None
 
 
-def explore(env: VectorEnv, steps: int | None, refit: Callable[[Trajectories], Actor], seed: int) -> Trajectories:
-    """Take `steps` in rounds: at random first, and then with the noisy policy that `refit` makes of those so far."""
-    spec = action_spec(env.single_action_space)
-    steps = steps_to_explore(steps, spec)
-    rng, actor, state = np.random.default_rng([seed, steps]), None, None
+def for_drafts(settings: Settings, steps: int = DRAFT_STEPS) -> Settings:
+    return replace(settings, policy_steps=min(steps, settings.policy_steps or steps))
+
+
+def explore(
+    env: Any, seen: Preprocessing, steps: int | None, refit: Callable[[Trajectories], Draft], seed: int
+) -> Trajectories:
+    """Act in rounds: at random first, and then with the noisy policy that `refit` makes of the steps so far.
+
+    Without a number of `steps`, Discrete actions stop once a round has hardly changed the actions that are read.
+    """
+    vector: VectorEnv = as_vector(captured(seen, env) if isinstance(env, gym.Env) else env)
+    require_observations(seen, vector.single_observation_space)
+    spec = action_spec(vector.single_action_space)
+    rounds = _rounds(spec, seen, steps)
+    rng, draft, state, epsilon = np.random.default_rng([seed, sum(rounds)]), None, None, EPSILON
     queue: list[Any] = []
 
     def at_random(count: int) -> np.ndarray:
@@ -41,27 +65,45 @@ def explore(env: VectorEnv, steps: int | None, refit: Callable[[Trajectories], A
 
     def act(observations: Sequence[Any], infos: Infos, starts: np.ndarray) -> Choice:
         nonlocal state
-        if actor is None:
+        if draft is None:
             return at_random(len(starts)), np.ones(len(starts), bool)
-        batch = np.stack([as_array(env.single_observation_space, observation) for observation in observations])
-        chosen, state = actor.predict(batch, state, starts, deterministic=True)
+        batch = np.stack([as_array(vector.single_observation_space, observation) for observation in observations])
+        chosen, state = draft.actor.predict(batch, state, starts, deterministic=True)
         if not spec.categorical:
             return spec.perturbed(spec.from_env(chosen), NOISE, rng), np.zeros(len(starts), bool)
-        explored = rng.random(len(starts)) < EPSILON
+        explored = rng.random(len(starts)) < epsilon
         return np.where(explored, at_random(len(starts)), spec.from_env(chosen)), explored
 
+    def taken() -> Trajectories:
+        return Trajectories(episodes, action_space=spec.space, capture=seen.capture)
+
     episodes: list[Episode] = []
-    for count in filter(None, _rounds(spec, steps)):
-        actor = refit(Trajectories(episodes, action_space=spec.space)) if episodes else None
-        stretch = count if spec.categorical else LONGEST_EPISODE * env.num_envs
+    for number, count in enumerate(filter(None, rounds)):
+        earlier, draft, state = draft, refit(taken()) if episodes else None, None
+        if steps is None and _settled(earlier, draft):
+            break
+        epsilon = EPSILON if number < 2 else LATER_EPSILON
+        stretch = count if spec.categorical else LONGEST_EPISODE * vector.num_envs
         for done in range(0, count, stretch):
-            episodes += record(env, act, min(stretch, count - done), training_seed(rng))
-    return Trajectories(episodes, action_space=spec.space)
+            episodes += record(vector, act, min(stretch, count - done), training_seed(rng))
+    return taken()
 
 
-def _rounds(spec: ActionSpec, steps: int) -> list[int]:
-    if spec.categorical:
-        first = min(steps, max(steps // 2, spec.size))
-        return [first, steps - first]
-    count = min(MOST_ROUNDS, max(2, steps // STEPS_A_ROUND))
-    return [len(part) for part in np.array_split(range(steps), count)]
+def _settled(earlier: Draft | None, draft: Draft | None) -> bool:
+    if earlier is None or draft is None or earlier.actions is None or draft.actions is None:
+        return False
+    return (earlier.actions != draft.actions).float().mean().item() < SETTLED
+
+
+def _rounds(spec: ActionSpec, seen: Preprocessing, steps: int | None) -> list[int]:
+    if not spec.categorical:
+        steps = steps or VECTOR_STEPS
+        count = min(MOST_ROUNDS, max(2, steps // STEPS_A_ROUND))
+        return [len(part) for part in np.array_split(range(steps), count)]
+    vectors = seen.image_size is None
+    most, growth = (MOST_ON_VECTORS, GROWTH_ON_VECTORS) if vectors else (MOST_ON_IMAGES, GROWTH_ON_IMAGES)
+    steps, totals = steps or most, [0]
+    totals += [min(steps, max(min(steps, DISCRETE_STEPS) // 2, spec.size)), min(steps, max(DISCRETE_STEPS, spec.size))]
+    while totals[-1] < steps:
+        totals.append(steps if 3 * growth * totals[-1] > 2 * steps else growth * totals[-1])
+    return np.diff(totals).tolist()

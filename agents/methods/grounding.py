@@ -3,24 +3,22 @@
 import copy
 from collections.abc import Mapping
 from contextlib import closing, nullcontext
-from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 
-from latent_actions.agents.methods.exploration import DISCRETE_STEPS, DRAFT_STEPS, explore
-from latent_actions.agents.wrappers.adapters import require_name, require_observations
-from latent_actions.agents.wrappers.capturing import captured, make_env_for, needs_wrapper
+from latent_actions.agents.methods.exploration import DISCRETE_STEPS, Draft, explore, for_drafts
+from latent_actions.agents.wrappers.adapters import require_name
+from latent_actions.agents.wrappers.capturing import make_env_for, needs_wrapper
 from latent_actions.agents.wrappers.layouts import takes_source
 from latent_actions.agents.wrappers.procgen import ProcgenVecEnv, batched_game
 from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.envs.factory import make_vector_env
-from latent_actions.envs.recorder import as_vector
 from latent_actions.errors import InputError, require_at_least
-from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.decoders import DECODERS
 from latent_actions.lapo.decoders.base import Decoder
 from latent_actions.lapo.decoders.selection import decoder_class
+from latent_actions.lapo.demonstrations import Labels
 from latent_actions.lapo.model import LAPO
 from latent_actions.spaces import action_spec
 
@@ -37,21 +35,24 @@ def ground(
     seed: int | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
 ) -> LAPO:
-    """Fit `model`'s decoder on exactly `steps` steps of its own in `env`, and return the model.
+    """Fit `model`'s decoder on steps of its own in `env`, and return the model.
 
     It acts at random first, and then by turns decodes the policy and follows it with noise, which reaches the states
     that the recordings were made in. Rewards are not used. After a frame skip, each of the `steps` repeats its action
     for as long as a recorded transition lasted.
 
     Args:
-        steps: By default 256 for Discrete actions, and otherwise 20,000.
+        steps: Exactly how many. By default 20,000 for actions that are not Discrete. Discrete ones take 256, and more
+            while that changes what is read in the recordings: up to 2,000 on vectors and 20,000 on images.
         head, videos: As in `LAPO.learn_decoder`.
         seed: By default the model's.
         env_kwargs: Settings for an environment given by name.
     """
     require_at_least(1, steps=steps)
     require_name(env, env_kwargs=env_kwargs)
-    preprocessing, head = model.require_policy("ground").preprocessing, DECODERS.name_of(head)
+    head = DECODERS.name_of(head)
+    clones = head == "auto" and videos is not None
+    preprocessing = (model.require_dynamics if clones else model.require_policy)("ground").preprocessing
     DECODERS.load(head)
     env = env.vector if isinstance(env, ProcgenVecEnv) else env
     if not isinstance(env, str | gym.Env | gym.vector.VectorEnv):
@@ -77,23 +78,29 @@ def decode_by_acting(
     model: LAPO, env: Any, steps: int | None, head: str, videos: Trajectories | None, seed: int
 ) -> Trajectories:
     """The work of `ground` in an open environment. It returns the steps that were taken."""
-    preprocessing = model.require_policy("ground").preprocessing
-    vector = as_vector(captured(preprocessing, env) if isinstance(env, gym.Env) else env)
-    require_observations(preprocessing, vector.single_observation_space)
-    spec = action_spec(vector.single_action_space)
-    relabels = decoder_class(head, model.require_dynamics("ground").categorical, spec).conditions_on == "transition"
-    if relabels and videos is None and model.recordings is None:
+    dynamics = model.require_dynamics("ground")
+    spec = action_spec(env.action_space if isinstance(env, gym.Env) else env.single_action_space)
+    relabels = decoder_class(head, dynamics.categorical, spec).conditions_on == "transition"
+    if (videos := model.recordings if videos is None else videos) is None and relabels:
         raise InputError(f"The head {head!r} labels the recordings and clones them; give them as `videos`.")
+    reader = model.reader(videos) if model.reads_by_evidence(head, spec) else None
     draft = copy.copy(model)
-    draft.settings = replace(model.settings, policy_steps=min(DRAFT_STEPS, model.settings.policy_steps or DRAFT_STEPS))
+    draft.settings = for_drafts(model.settings)
     # Where a table of the codes is good enough to act on, cloning waits for the last of the steps.
-    meanwhile = "code" if spec.categorical and (relabels or head == "auto") else head
+    meanwhile = "code" if spec.categorical and relabels else head
 
-    def refit(own: Trajectories) -> Actor:
-        return draft.learn_decoder(own, head=meanwhile, videos=videos).require_actor("ground")
+    def refit(own: Trajectories) -> Draft:
+        labels = Labels.of(own, None, model.device)
+        if reader is None:
+            return Draft(draft.fit_actor(labels, meanwhile, videos).require_actor("ground"))
+        with model.trainer as trainer:
+            reading = reader.read(trainer, draft.settings, labels, draft=True)
+        return Draft(reading.actor, reading.actions)
 
-    own = explore(vector, steps, refit, seed)
-    model.learn_decoder(own, head=head, videos=videos)
+    if spec.categorical and (reader is None or videos is None):  # Nothing would show when to stop.
+        steps = steps or DISCRETE_STEPS
+    own = explore(env, dynamics.preprocessing, steps, refit, seed)
+    model.fit_actor(Labels.of(own, None, model.device), head, videos, reader=reader)
     return own
 
 

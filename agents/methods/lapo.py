@@ -1,11 +1,12 @@
 """LAPO as a run's method."""
 
+import warnings
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from latent_actions.agents.methods.base import Method
 from latent_actions.agents.methods.grounding import decode_by_acting
-from latent_actions.identifiability.fit import held_out_fit
+from latent_actions.identifiability.measuring import measured_fit
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.demonstrations import Labels
 
@@ -20,9 +21,9 @@ class LapoMethod(Method):
     def learn(self) -> Actor:
         model, settings = self.model, self.settings
         if self.labelled is None:
-            with closing(self.make_env(self.own_steps)) as env:
-                own = decode_by_acting(model, env, self.own_steps, settings.decoder, self.videos, model.seed)
-            labels = Labels.of(own, self.action_space, model.device)
+            with closing(self.make_env(self.explore_steps)) as env:
+                own = decode_by_acting(model, env, settings.explore_steps, settings.decoder, self.videos, model.seed)
+            labels, self.explored = Labels.of(own, self.action_space, model.device), len(own)
         else:
             labels = self.known
             model.learn_decoder(
@@ -32,11 +33,8 @@ class LapoMethod(Method):
                 finetune_policy=settings.finetune_policy,
                 videos=self.videos,
             )
-        if not labels.spec.categorical:
-            fit = held_out_fit(replace(model.trainer, log_dir=None), model.require_dynamics("A run"), labels)
-            self.metrics["fit"] = fit and asdict(replace(fit, own_steps=self.labelled is None))
+        fit = measured_fit(model, labels, settings.decoder, self.held_out, own_steps=self.labelled is None)
+        self.metrics["fit"] = fit and asdict(fit)
+        if fit and fit.warning:
+            warnings.warn(fit.warning, stacklevel=1)
         return model.require_actor("A run")
-
-    @property
-    def own_steps(self) -> int:
-        return self.explore_steps

@@ -14,7 +14,7 @@ def verdict(subject: Subject) -> Html:
     if results and results["decoded"].exceeds(latest(results)):
         remarks.append(tag("p.warning", f"Fine-tuning lowered the return, from {number(results['decoded'].mean)}."))
     if diagnosis := subject.diagnosis:
-        warns = diagnosis.warnings or (diagnosis.fit and diagnosis.fit.advice)
+        warns = diagnosis.fit.warning if diagnosis.fit else diagnosis.warnings
         remarks.append(tag("p.warning" if warns else "p", diagnosis.verdict))
     listed = (tag("div", tag("dt", name), tag("dd", value)) for name, value in facts(subject).items())
     return joined(tag("p.verdict", sentence(subject)), remarks, tag("dl", listed))

@@ -5,7 +5,7 @@ from dataclasses import asdict, fields, replace
 from typing import Any
 
 from latent_actions.agents.methods import METHODS
-from latent_actions.agents.methods.exploration import steps_to_explore
+from latent_actions.agents.methods.exploration import DISCRETE_STEPS, VECTOR_STEPS
 from latent_actions.agents.runs.recording import resolved_recording
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.agents.sb3.algorithms import ALGORITHMS
@@ -14,7 +14,7 @@ from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.data.trajectories import digest
 from latent_actions.lapo.decoders.selection import decoder_class
 from latent_actions.lapo.dynamics import DYNAMICS
-from latent_actions.lapo.dynamics.selection import model_class
+from latent_actions.lapo.dynamics.selection import model_class, rivals_of
 from latent_actions.lapo.policies import BACKBONES
 from latent_actions.lapo.policies.behaviour_cloning import network_for, standalone_network
 from latent_actions.spaces import ActionSpec
@@ -36,18 +36,21 @@ def resolve(
 
     So is a setting that is None. One that is added later must therefore be None where it changes nothing.
     """
-    s = replace(s, lapo=s.lapo.for_actions(actions), explore_steps=steps_to_explore(s.explore_steps, actions))
+    s, discrete = replace(s, lapo=s.lapo.for_actions(actions)), actions is None or actions.categorical
+    explore_steps = s.explore_steps or ("auto" if discrete else VECTOR_STEPS)
     method, dynamics, own = METHODS[s.method], model_class(seen, s.lapo), s.lapo.for_policy()
     network = standalone_network(seen, s.lapo) if method.from_scratch else network_for(seen, s.lapo, dynamics)
     if "policy" in method.stages:
         decoder_class(s.decoder, dynamics.categorical)  # One that does not suit is refused before any training.
-    source: dict[str, Any] = {"env": s.env, "env_kwargs": s.env_kwargs, "explore_steps": s.explore_steps}
+    source: dict[str, Any] = {"env": s.env, "env_kwargs": s.env_kwargs, "explore_steps": explore_steps}
     if s.has_labels or method.labels == "all":
         known = given and fingerprint(given.actions.tolist())
         source = {"labels": s.labels, "labelled": labelled and digest(labelled), "actions in the data": known}
     source["action_space"] = actions and actions.to_json()
     stage_1 = {f.name: getattr(s.lapo, f.name) for f in fields(s.lapo) if not f.name.startswith(("policy_", "network"))}
     stage_1 |= {"dynamics": DYNAMICS.name_of(dynamics), "action_steps": None}
+    stage_1["rivals"] = None if method.from_scratch else rivals_of(seen, s.lapo) or None
+    history = "auto" if s.lapo.policy_history == "auto" and discrete and not method.from_scratch else None
     resolved: Resolved = {
         "data": resolved_given(given, s.seed) if given else resolved_recording(s.env, s.steps, s, s.seed, actions),
         "actions": {
@@ -64,10 +67,25 @@ def resolve(
             },
             "schedule": asdict(BACKBONES[network].schedule),
         },
-        "decoder": {**source, "decoder": s.decoder, "finetune_policy": s.finetune_policy},
+        "decoder": {**source, "history": history, "decoder": s.decoder, "finetune_policy": s.finetune_policy},
         "finetune": {"env": s.env, "env_kwargs": s.env_kwargs, **_algorithm(s, network, actions)},
     }
     return {stage: as_stored(values) for stage, values in resolved.items()}
+
+
+def as_released(resolved: Resolved) -> Resolved:
+    """What the settings that are left to us came to in release 0.1.0."""
+    actions = {name: value for name, value in resolved["actions"].items() if name != "rivals"}
+    decoder = {name: value for name, value in resolved["decoder"].items() if name != "history"}
+    if decoder.get("explore_steps") == "auto":
+        decoder["explore_steps"] = DISCRETE_STEPS
+    return resolved | {"actions": actions, "decoder": decoder}
+
+
+def keeping_finished(resolved: Resolved, stored: Resolved) -> Resolved:
+    """A stage that was finished under those earlier defaults is not made stale by today's."""
+    released = as_released(resolved)
+    return {stage: released[stage] if stored.get(stage) == released[stage] else resolved[stage] for stage in resolved}
 
 
 def _algorithm(s: RunSettings, network: str, actions: ActionSpec | None) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from latent_actions.agents.runs.fingerprints import Resolved, fingerprints
+from latent_actions.agents.runs.fingerprints import Resolved, as_released, fingerprints, keeping_finished
 from latent_actions.agents.runs.folder import AGENTS, MODEL, RunFolder
 from latent_actions.agents.runs.recording import resolved_recording
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
@@ -64,12 +64,13 @@ def migrate(
     folder: RunFolder, s: RunSettings, given: Trajectories | None, labelled: Trajectories | None, wanted: Resolved
 ) -> None:
     """Give today's fingerprint to each old stage that is what this request would make, and then to its checkpoints."""
+    finished, released = [stage for stage in folder.stages if stage not in folder.resolved], as_released(wanted)
+    wanted = keeping_finished(wanted, {stage: released[stage] for stage in finished} | folder.resolved)
     new, unfinished = fingerprints(wanted), folder.unfinished
-    finished = [stage for stage in folder.stages if stage not in folder.resolved]
     begun = {stage: found for stage in STAGES if (found := unfinished.fingerprints(stage) - {new[stage]})}
     if not (finished or begun):
         return
-    old = _fingerprints(s, given, labelled, wanted)
+    old = _fingerprints(s, given, labelled, released)
     for stage in finished:
         if folder.stages[stage] == old[stage] and _made_alike(folder, stage, wanted[stage]):
             folder.stages[stage], folder.resolved[stage] = new[stage], wanted[stage]
@@ -103,6 +104,8 @@ def _fingerprints(
     data = old_given_fingerprint(given, s.seed) if given else old_recording_fingerprint(s, s.steps)
     changed = {name: value for name, value in asdict(s.lapo).items() if value != FIRST_DEFAULTS.get(name)}
     changed.pop("policy_steps", None)
+    if s.lapo.policy_history == "auto":
+        del changed["policy_history"]
     if s.encoder is not None:
         changed["encoder"] = wanted["actions"]["encoder"]
     actions = fingerprint(data, s.method, changed)

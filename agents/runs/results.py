@@ -90,4 +90,4 @@ def diagnosis_of(metrics: dict[str, Any]) -> "Diagnosis | None":
     from latent_actions.identifiability.fit import Fit
 
     measured, fit = metrics.get("actions", {}).get("diagnosis"), metrics.get("decoder", {}).get("fit")
-    return Diagnosis(measured and Measurements(**measured), fit=fit and Fit(**fit)) if measured or fit else None
+    return Diagnosis(measured and Measurements(**measured), fit=fit and Fit.from_json(fit)) if measured or fit else None

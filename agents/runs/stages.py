@@ -12,8 +12,8 @@ from latent_actions.agents.actors import actor_of, with_encoder
 from latent_actions.agents.methods import METHODS
 from latent_actions.agents.methods.grounding import grounding_env
 from latent_actions.agents.runs.finetuning import copies_for, finetune
-from latent_actions.agents.runs.fingerprints import fingerprints, resolve
-from latent_actions.agents.runs.folder import AGENTS, DATA, ENCODER, EXPORT, LOGS, MODEL, RunFolder
+from latent_actions.agents.runs.fingerprints import fingerprints, keeping_finished, resolve
+from latent_actions.agents.runs.folder import AGENTS, DATA, ENCODER, EXPORT, LOGS, MODEL, RunFolder, planned
 from latent_actions.agents.runs.inputs import RunInputs, read_inputs, settled, spaces_of
 from latent_actions.agents.runs.loading import agent_options_of
 from latent_actions.agents.runs.migration import migrate
@@ -55,9 +55,10 @@ class Stages:
         seen, actions = spaces_of(settings, self.given, self.labelled, self.encoder)
         self.action_space = actions.space if actions else None
         self.lapo = settings.lapo.for_actions(actions)
-        self.resolved = resolve(settings, self.given, self.labelled, seen, actions)
+        resolved = resolve(settings, self.given, self.labelled, seen, actions)
+        migrate(self.folder, settings, self.given, self.labelled, resolved)
+        self.resolved = keeping_finished(resolved, self.folder.resolved)
         self.fingerprints = fingerprints(self.resolved)
-        migrate(self.folder, settings, self.given, self.labelled, self.resolved)
 
     def recordings(self, afresh: bool) -> Trajectories:
         """Those that were given, or the run's own, or else new ones, which the data stage then saves."""
@@ -121,8 +122,9 @@ class Stages:
         diagnosis = diagnose(model, self.inputs.seen(self.inputs.data.without_actions()))
         if diagnosis.measurements is None:  # The decoder stage measures what can be measured.
             return {}
-        for finding in diagnosis.warnings:
-            warnings.warn(f"{finding.statement} {finding.advice}", stacklevel=1)
+        if "decoder" not in planned(self.folder.settings):  # Known actions will tell more than these checks can.
+            for finding in diagnosis.warnings:
+                warnings.warn(f"{finding.statement} {finding.advice}", stacklevel=1)
         return {"verdict": diagnosis.verdict, "diagnosis": asdict(diagnosis.measurements)}
 
     def _policy(self) -> dict[str, Any]:
@@ -134,6 +136,7 @@ class Stages:
         labelled = inputs and inputs.labelled
         videos: Any = inputs and inputs.training.without_actions()
         method = self.method(model, videos, labelled, self.action_space, self._acting_env, settings)
+        method.held_out = inputs and inputs.held_out.without_actions()
         actor = method.learn()
         if "actions" in method.stages:
             model.save(self.folder.path / MODEL)

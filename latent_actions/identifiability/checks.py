@@ -82,7 +82,7 @@ def measure(model: LatentActionModel, trainer: Trainer, training: Frames, held_o
     test_ranks = _ranks(inference.codes, compared)
     with_code = _trimmed_squares(change - own)
     without_code = _trimmed_squares(change - (prior[:, None] @ effects)[:, 0]) + 1e-12
-    several = len(compared) > 1
+    several, drawn = len(compared) > 1, len(compared) > 1 and not model.draws_apart
     ambiguous = _ambiguous(change, effects, test_ranks, with_code if vectors else None)
     predictable = with_code < 0.3 * change.var(0)
     return Measurements(
@@ -91,9 +91,11 @@ def measure(model: LatentActionModel, trainer: Trainer, training: Frames, held_o
         determinism=inference.confidence.mean().item(),
         improvement=1 - (with_code.sum() / without_code.sum()).item(),
         predictability=(prior.argmax(1) == test_ranks).float().mean().item(),
-        read_back=_read_back(model, window[:, : model.history], prototypes, compared) if several else None,
+        read_back=_read_back(model, window[:, : model.history], prototypes, compared) if drawn else None,
         same_effect=_worst_pair(ambiguous, test_ranks) if several else None,
-        pieces=_most_pieces(training, rows, ranks, len(compared), rng) if vectors else None,
+        pieces=_most_pieces(training, rows, ranks, len(compared), rng)
+        if vectors and not model.preprocessing.symbolic
+        else None,
         overlap=overlap(prior).min().item() if several else None,
         unclear=ambiguous.any(1).float().mean().item() if several else None,
         unexplained=_ratio(with_code, without_code, predictable) if vectors else None,

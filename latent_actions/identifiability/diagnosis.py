@@ -10,8 +10,9 @@ from latent_actions.data import Trajectories
 from latent_actions.errors import InputError
 from latent_actions.identifiability.checks import Measurements, measure
 from latent_actions.identifiability.findings import Finding, findings_of
-from latent_actions.identifiability.fit import Fit, held_out_fit
+from latent_actions.identifiability.fit import Fit
 from latent_actions.identifiability.labelled import Comparison, compare
+from latent_actions.identifiability.measuring import held_out_fit
 from latent_actions.lapo.demonstrations import Labels
 from latent_actions.lapo.model import LAPO
 from latent_actions.training import threads_for

@@ -113,7 +113,7 @@ def findings_of(measurements: Measurements) -> tuple[Finding, ...]:
     def finding(name: str, rule: _Rule) -> Finding:
         value = getattr(measurements, name)
         if value is None:
-            why = "one code only" if measurements.codes_in_use == 1 else "images"
+            why = "one code only" if measurements.codes_in_use == 1 else "it does not apply to this model"
             return Finding(name, None, False, f"{rule.title}: not measured ({why}).", rule.advice)
         return Finding(name, value, rule.warns(value), f"{rule.title}: {rule.statement.format(value)}.", rule.advice)
 

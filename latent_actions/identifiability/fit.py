@@ -1,31 +1,36 @@
-"""How well actions of several numbers can be read from a transition, measured on known actions that are held out."""
+"""How well actions are read, as measured on known ones that were held out, and what that means."""
 
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
+from latent_actions.lapo.labelling.contest import Standing
 
-from latent_actions.lapo.decoders.selection import decoder_class, fit_decoder
-from latent_actions.lapo.demonstrations import Demonstrations, Labels
-from latent_actions.lapo.dynamics.base import LatentActionModel
-from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning
-from latent_actions.lapo.settings import Settings
-from latent_actions.nn.frames import Frames
-from latent_actions.training import Trainer, sample_rows, threads_for
-
-FEWEST_HELD_OUT, MOST_LABELS, MOST_STEPS = 8, 10_000, 1000
-DRAWS = 200
-POOR, CLOSE = 0.8, 0.02
+POOR, CLOSE, WORTH_MORE, USUAL_LABELS = 0.8, 0.02, 0.01, 256
+SHIFTED = (
+    "The labels fit the transition a row {side} than their own ({best:.0%} against {own:.0%}), as when {cause}; "
+    "if so, give `action_shift` as {shift}."
+)
+CAUSES = {
+    1: {"side": "earlier", "cause": "each row holds the action that led to it"},
+    -1: {"side": "later", "cause": "each row holds the next row's action, unless actions take effect a step late"},
+}
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A decoder that is fitted on four fifths of the known actions, and scored on the rest.
+    """A score on known actions that the reader was not fitted on. The last six are for Discrete actions.
 
     Attributes:
         name: Of the score: R² for continuous actions, and otherwise the accuracy on whole actions.
-        interval: 95%, by the bootstrap.
+        interval: 95%: Wilson's for Discrete actions, and otherwise by the bootstrap.
         state_only: The score of a network that is given the same labels and the state alone.
         own_steps: Whether the actions are the agent's, so that nothing was measured on the recordings.
+        labels: How many actions were known.
+        commonest: The accuracy of always guessing the commonest action.
+        gain: How much accuracy, by the Brier score, the second half of the labels added.
+        cloning: How often the agent takes the action that is read in held-out recordings.
+        shift: An `action_shift` that fits the labels clearly better, with its accuracy and that of none.
+        contest: The candidates, those that were kept first.
     """
 
     name: str
@@ -34,43 +39,77 @@ class Fit:
     state_only: float
     held_out: int
     own_steps: bool = False
+    labels: int | None = None
+    commonest: float | None = None
+    gain: float | None = None
+    cloning: float | None = None
+    shift: tuple[int, float, float] | None = None
+    contest: tuple[Standing, ...] = ()
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Fit":
+        return cls(**content | {"contest": tuple(Standing(**one) for one in content.get("contest", ()))})
 
     @property
     def statement(self) -> str:
         low, high = self.interval
         source = "steps of the agent's own" if self.own_steps else "actions"
+        if self.commonest is None:
+            measured = (
+                f"On {self.held_out:,} held-out {source}, the inverse dynamics model has an {self.name} of "
+                f"{self.score:.3f} ({low:.3f} to {high:.3f}), and the state alone gives {self.state_only:.3f}."
+            )
+        else:
+            measured = (
+                f"Actions are read right {self.score:.0%} of the time ({100 * low:.0f} to {100 * high:.0f}), on "
+                f"{self.held_out:,} held-out {source}; the state alone gives {self.state_only:.0%}."
+            )
+        return measured + " The recordings may be read less well, which only labels can tell." * self.own_steps
+
+    @property
+    def warning(self) -> str | None:
+        """What speaks against the actions that were read, and its cure."""
+        if self.shift:
+            shift, best, own = self.shift
+            return SHIFTED.format(**CAUSES[shift], shift=shift, best=best, own=own)
+        if self.score >= POOR:
+            return None
+        if self.commonest is None:
+            if self.score < self.state_only + CLOSE:
+                return "The next state adds little; raise future if actions show late, or record what they change."
+            return "More known actions may help, unless part of an action has no effect, as in a dead zone."
+        if not self.own_steps and (self.labels or 0) < USUAL_LABELS / 2:
+            return f"The actions are read poorly from so few labels; give {USUAL_LABELS} labels."
+        if self.interval[0] <= self.commonest:
+            cause = "" if self.own_steps else "check that the labels belong to these recordings, or "
+            return (
+                f"The actions are read no better than by guessing the commonest ({self.commonest:.0%}); {cause}"
+                "record observations that show what the actions do."
+            )
+        if self._more_would_help:
+            return f"Many actions are misread; {'raise explore_steps' if self.own_steps else 'give more labels'}."
         return (
-            f"On {self.held_out:,} held-out {source}, the inverse dynamics model has an {self.name} of "
-            f"{self.score:.3f} ({low:.3f} to {high:.3f}), and the state alone gives {self.state_only:.3f}."
-        ) + " The recordings may be read less well, which only labels can tell." * self.own_steps
+            "Many actions are misread, and more labels would hardly help: different actions may have the same effect."
+        )
 
     @property
     def advice(self) -> str | None:
-        if self.score >= POOR:
+        """The `warning`, or else what would help, and which stage limits the return."""
+        more = "steps" if self.own_steps else "labels"
+        helps = None if self.gain is None else f"More {more} would {'help' if self._more_would_help else 'add little'}."
+        return " ".join(filter(None, [self.warning or helps, self._limit])) or None
+
+    @property
+    def _more_would_help(self) -> bool:
+        return self.gain is None or self.gain >= WORTH_MORE
+
+    @property
+    def _limit(self) -> str | None:
+        if self.cloning is None:
             return None
-        if self.score < self.state_only + CLOSE:
-            return "The next state adds little; raise future if actions show late, or record what they change."
-        return "More known actions may help, unless part of an action has no effect, as in a dead zone."
-
-
-def held_out_fit(trainer: Trainer, model: LatentActionModel, labels: Labels) -> Fit | None:
-    """None where the labels are too few. Nothing that is kept learns here."""
-    rng, spec = trainer.rng("fit"), labels.spec
-    fitted, held_out = (part[sample_rows(np.arange(len(part.rows)), MOST_LABELS, rng)] for part in labels.split())
-    if len(held_out.rows) < FEWEST_HELD_OUT:
-        return None
-    with threads_for(model.preprocessing):
-        kind = decoder_class("auto", model.categorical, spec, len(labels.rows))
-        decoder = fit_decoder(trainer, kind, model, None, fitted)
-        read = model.inferred(
-            labels.data, lambda found: decoder.most_likely(found.features, found.latent), held_out.rows
-        )
-    states = Frames(labels.data, model.preprocessing, trainer.device)
-    shown = Demonstrations(states, fitted.rows, fitted.actions, spec)
-    settings = Settings(policy_steps=min(MOST_STEPS, 2 * len(fitted.rows)), action_size=spec.vector_size)
-    policy = behaviour_cloning(trainer, "diagnosis/state only, true actions", shown, settings)
-    guessed = spec.distribution(policy.outputs(states, held_out.rows)).mode.cpu().numpy()
-    inferred, actions = read.cpu().numpy(), held_out.actions.cpu().numpy()
-    draws = rng.integers(len(actions), size=(DRAWS, len(actions)))
-    low, high = np.percentile([spec.score(inferred[draw], actions[draw]) for draw in draws], [2.5, 97.5]).tolist()
-    return Fit(spec.score_name, spec.score(inferred, actions), (low, high), spec.score(guessed, actions), len(actions))
+        agrees = f"the agent takes {self.cloning:.0%} of the actions that are read in held-out recordings"
+        if min(self.score, self.cloning) >= 1 - CLOSE:
+            return f"The demonstrator is the limit: {agrees}."
+        if self.cloning < self.score:
+            return f"Cloning is the limit, unless the demonstrator itself acts at random so often: {agrees}."
+        return f"Reading is the limit: {agrees}."

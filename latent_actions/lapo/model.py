@@ -1,7 +1,6 @@
 """`LAPO`: the front to the three stages."""
 
 import copy
-import warnings
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -16,16 +15,20 @@ from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.actor import Actor, ActorConfig
 from latent_actions.lapo.decoders import DECODERS
 from latent_actions.lapo.decoders.base import Decoder
-from latent_actions.lapo.decoders.selection import better_than_table, decoder_class, fit_decoder
+from latent_actions.lapo.decoders.selection import decoder_class, fit_decoder
 from latent_actions.lapo.demonstrations import Labels
 from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.dynamics.base import Inference, LatentActionModel
 from latent_actions.lapo.dynamics.selection import learn_actions, model_class, require_enough
+from latent_actions.lapo.labelling.blend import Blend
+from latent_actions.lapo.labelling.contest import Contest
+from latent_actions.lapo.labelling.views import Views
 from latent_actions.lapo.policies.base import Policy
 from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, network_for, states_of
+from latent_actions.lapo.reading import Reader
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
-from latent_actions.spaces import action_spec
+from latent_actions.spaces import ActionSpec, action_spec
 from latent_actions.storage.files import PathLike, reading
 from latent_actions.storage.weights import load_module
 from latent_actions.training import Callback, Trainer, in_batches, resolve_device
@@ -65,10 +68,16 @@ class LAPO:
         self.settings.import_parts()
         self.trainer = Trainer(int(seed), resolve_device(device), tensorboard_log, progress, mixed_precision, callback)
         self.dynamics: LatentActionModel | None = None
+        self.rivals: list[LatentActionModel] = []
+        """Stage 1's other models, to which labels may yet turn."""
+        self.held_out_fits: dict[str, float] = {}
+        """What ranked them."""
         self.latent_policy: Policy | None = None
         self.actor: Actor | None = None
-        self.labeller: Decoder | None = None
-        """A decoder that labelled the recordings for the actor, which has none of its own."""
+        self.labeller: Decoder | Blend | None = None
+        """What labelled the recordings for the actor, which has no decoder of its own."""
+        self.contest: Contest | None = None
+        """How the last decoder was chosen. It is not saved."""
         self.recordings: Trajectories | None = None
         """Those that stage 2 learned from, without actions. They are not saved."""
 
@@ -129,8 +138,10 @@ class LAPO:
             raise InputError(
                 f"The {DYNAMICS.name_of(kind)} dynamics model takes no labels; give them to learn_decoder."
             )
-        self.dynamics = learn_actions(self.trainer, self._training(videos, hold_out), settings, labels)
-        self.latent_policy = self.actor = self.labeller = self.recordings = None
+        (self.dynamics, *self.rivals), self.held_out_fits = learn_actions(
+            self.trainer, self._training(videos, hold_out), settings, labels
+        )
+        self.latent_policy = self.actor = self.labeller = self.contest = self.recordings = None
         return self
 
     @data_parallel()
@@ -139,7 +150,7 @@ class LAPO:
         model, videos = self.require_dynamics("learn_policy"), self._training(videos, hold_out)
         shown = model.latent_demonstrations(videos, self._states(videos))
         self.latent_policy = behaviour_cloning(self.trainer, "policy", shown, self.settings, model)
-        self.actor, self.labeller, self.recordings = None, None, videos
+        self.actor, self.labeller, self.contest, self.recordings = None, None, None, videos
         return self
 
     def learn_decoder(
@@ -158,8 +169,8 @@ class LAPO:
             head: "code" is σ(â). "state" is σ(x, â), which copes with codes whose meaning depends on the state.
                 "features" keeps what the code loses: it is fitted on the inverse dynamics model's features, labels
                 `videos`, and clones those labels. It needs no stage 2, and starts from the latent policy if there is
-                one. "auto" is "code", unless the actions are not Discrete or "features" guesses left-out labels much
-                better. Or a `Decoder`.
+                one. "auto" cross-validates these two, the plain inverse dynamics model and others, and blends the
+                best; for actions that are not Discrete it is "features". Or a `Decoder`.
             finetune_policy: Then also clone the labels, which must be the demonstrator's, with a copy of the policy.
             videos: The recordings that "features" labels and clones. By default those of stage 2 or, in a model that
                 was loaded, all of `labelled`.
@@ -168,27 +179,45 @@ class LAPO:
         model.preprocessing.require_shape(_checked(labelled).observation_shape, "This data")
         DECODERS.load(head)
         labels = Labels.of(labelled, action_space, self.device)
-        kind = decoder_class(head, model.categorical, labels.spec, len(labels.rows))
-        policy = self.latent_policy if kind.conditions_on == "transition" else self.require_policy("learn_decoder")
-        labels.warn_of_doubts()
         videos = self.recordings if videos is None else _checked(videos)
+        return self.fit_actor(labels, head, videos, finetune_policy=finetune_policy)
+
+    def reads_by_evidence(self, head: str, spec: ActionSpec) -> bool:
+        return head == "auto" and spec.categorical and self.require_dynamics("learn_decoder").categorical
+
+    def reader(self, videos: Trajectories | None) -> Reader:
+        return Reader([self.require_dynamics("learn_decoder"), *self.rivals], self.latent_policy, videos, self.trainer)
+
+    def fit_actor(
+        self,
+        labels: Labels,
+        head: str,
+        videos: Trajectories | None,
+        *,
+        reader: Reader | None = None,
+        finetune_policy: bool = False,
+    ) -> "LAPO":
+        """The work of `learn_decoder`. A `reader` of the `videos` may already hold their features."""
+        model, contest = self.require_dynamics("learn_decoder"), None
+        kind = decoder_class(head, model.categorical, labels.spec, len(labels.rows))
+        by_evidence, relabels = self.reads_by_evidence(head, labels.spec), kind.conditions_on == "transition"
+        policy = self.latent_policy if relabels or (by_evidence and videos) else self.require_policy("learn_decoder")
+        labels.warn_of_doubts()
+        labeller: Decoder | Blend | None
         with self.trainer as trainer:
-            decoder = better_than_table(trainer, model, labels) if head == "auto" else None
-            if decoder and videos is None and len(labels.rows) == len(labelled):
-                warnings.warn(
-                    "The head 'features' would do much better; give the recordings as `videos`.", stacklevel=2
-                )
-                decoder = None
-            decoder = decoder or fit_decoder(trainer, kind, model, policy, labels)
-            if decoder.conditions_on == "transition":
-                actor = Actor.of(self._clone_labels_of(decoder, videos or labelled), labels.spec)
+            if by_evidence:
+                reading = (reader or self.reader(videos)).read(trainer, self.settings, labels)
+                actor, labeller, contest = reading.actor, reading.blend, reading.contest
+            elif relabels:
+                labeller = fit_decoder(trainer, kind, model, policy, labels)
+                actor = Actor.of(self._clone_labels_of(labeller, videos or labels.data), labels.spec)
             else:
-                actor = Actor.of(
-                    copy.deepcopy(self.require_policy("learn_decoder")), labels.spec, decoder, model.categorical
-                )
+                labeller, decoder = None, fit_decoder(trainer, kind, model, policy, labels)
+                own = copy.deepcopy(self.require_policy("learn_decoder"))
+                actor = Actor.of(own, labels.spec, decoder, model.categorical)
             if finetune_policy:
                 actor.fine_tune(trainer, labels)
-        self.actor, self.labeller = actor, None if actor.decoder else decoder
+        self.actor, self.labeller, self.contest = actor, labeller, contest
         return self
 
     def label(self, videos: Trajectories) -> np.ndarray:
@@ -207,6 +236,9 @@ class LAPO:
     def codes_and_actions(self, videos: Trajectories) -> tuple[np.ndarray, np.ndarray]:
         """`label` and `infer_actions` from one pass. The actions are in their stored form."""
         model, actor = self.require_dynamics("infer_actions"), self.require_actor("infer_actions")
+        if isinstance(self.labeller, Blend):
+            views = Views(_checked(videos), self.labeller.sources)
+            return self.label(videos), self.labeller.probabilities(views).argmax(1).cpu().numpy()
         frames, states = model.windows(_checked(videos)), Frames(videos, actor.config.seen, self.device)
         codes = []
 
@@ -222,7 +254,7 @@ class LAPO:
         """The stored form of the actions that stage 1 `found`, in states whose frames are `past`."""
         actor = self.require_actor("infer_actions")
         decoder = self.labeller or actor.decoder
-        assert decoder is not None
+        assert isinstance(decoder, Decoder)
         features = actor.policy.trunk(past) if decoder.conditions_on == "state" else found.features
         return decoder.most_likely(features, found.latent)
 
@@ -239,6 +271,7 @@ class LAPO:
     def save(self, path: PathLike) -> None:
         """Write the stages learned so far to a folder."""
         model, policy = self.require_dynamics("save"), self.latent_policy
+        head = self.labeller if isinstance(self.labeller, Decoder) else None
         config = {
             "seed": self.seed,
             "settings": asdict(replace(self.settings, action_size=model.settings.action_size)),
@@ -247,8 +280,11 @@ class LAPO:
             "policy": policy is not None,
             "policy_network": policy and policy.network,
             "actor": self.actor and self.actor.config.to_json(),
-            "head": self.labeller and DECODERS.name_of(type(self.labeller)),
-            "head_features": self.labeller and self.labeller.n_features,
+            "head": head and DECODERS.name_of(type(head)),
+            "head_features": head and head.n_features,
+            "rivals": [DYNAMICS.name_of(type(rival)) for rival in self.rivals],
+            "held_out_fits": self.held_out_fits,
+            "blend": self.labeller.to_json() if isinstance(self.labeller, Blend) else None,
         }
         save_on_rank_zero(Path(path), "model", FORMAT_VERSION, config, self._stages())
 
@@ -317,17 +353,25 @@ class LAPO:
     def _build_stages(self, config: dict[str, Any]) -> None:
         preprocessing, own = Preprocessing.from_json(config["preprocessing"]), self.settings.for_policy()
         self.dynamics = model = DYNAMICS[config["action_model"]](preprocessing, self.settings)
+        rivals = {name: DYNAMICS[name](preprocessing, self.settings) for name in config.get("rivals", ())}
+        self.rivals, self.held_out_fits = list(rivals.values()), config.get("held_out_fits", {})
         if config["policy"]:
             network = config.get("policy_network") or ("published" if own.preset == "published" else own.network)
-            self.latent_policy = Policy(preprocessing.for_policy(own.history), model.latent_size, network, own.width)
+            self.latent_policy = Policy(
+                preprocessing.for_policy(own.policy_frames), model.latent_size, network, own.width
+            )
         if config["actor"]:
             self.actor = Actor(ActorConfig.from_json(config["actor"]))
-            if config.get("head_features"):
+            if config.get("blend"):
+                models = {config["action_model"]: model, **rivals}
+                self.labeller = Blend.from_json(config["blend"], models, self.actor.config.actions)
+            elif config.get("head_features"):
                 kind = DECODERS[config.get("head", "features")]
                 self.labeller = kind(model.latent_size, config["head_features"], self.actor.config.actions)
 
     def _stages(self) -> nn.Module:
         stages = {"actions": self.dynamics, "policy": self.latent_policy, "actor": self.actor, "head": self.labeller}
+        stages |= {f"rival {number}": rival for number, rival in enumerate(self.rivals)}
         return nn.ModuleDict({name: stage for name, stage in stages.items() if stage is not None})
 
 

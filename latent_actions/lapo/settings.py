@@ -20,8 +20,9 @@ class Settings(TrainingSettings):
     latent: Literal["categorical", "vq", "continuous"] = "categorical"
     """The kind of latent action: Problem (1)'s, the original LAPO's VQ-VAE, or an unquantised vector."""
     dynamics: str = "auto"
-    """Stage 1's model: mixture, sprite, layers, free-form, joint, or your own as module:Class.
-    auto: Discrete actions get mixture on vectors and sprite on images, and other actions get joint."""
+    """Stage 1's model: mixture, symbols, patches, sprite, layers, free-form, joint, or your own as module:Class.
+    auto: for Discrete actions mixture on vectors, symbols on categories, and on images the better of sprite and
+    patches. Other actions get joint."""
     n_codes: int = 16
     """The most codes to use; the number of actions need not be known. For vq, the size of each codebook."""
     beta: float = 0.01
@@ -34,8 +35,8 @@ class Settings(TrainingSettings):
     """How many numbers describe an action that is not Discrete. By default, what the action space says."""
     codebooks: int = 2
     """How many codebooks share a vq latent."""
-    history: int = 1
-    """How many frames, the current one included, make up the state."""
+    history: int | None = None
+    """How many frames, the current one included, make up the state. By default 1, and more for an agent that needs it."""
     future: int = 1
     """How many frames ahead a latent action explains."""
     restarts: int = 3
@@ -45,15 +46,15 @@ class Settings(TrainingSettings):
     policy_steps: int | None = None
     """Gradient steps for stage 2. By default, what suits the observations."""
     network: str = "auto"
-    """The policy's backbone: mlp, player, centred, impala, or your own as module:Class.
-    auto: mlp on vectors; on images player, which looks out from the player that sprite found, or else centred."""
+    """The policy's backbone: mlp, player, cnn, centred, impala, or your own as module:Class.
+    auto: mlp on vectors. On images player after sprite, cnn after patches, and otherwise centred."""
     preset: Literal["default", "published"] = "default"
     """published: the original LAPO's networks, latent and schedules for images, which take hours on a GPU."""
     width: int | None = None
     """The width of the fully connected hidden layers of stages 1 and 2. By default 128, or 256 on images.
     The sprite and layers models have none."""
-    policy_history: int | None = None
-    """In place of `history`, for the policy alone."""
+    policy_history: int | Literal["auto"] | None = None
+    """In place of `history`, for the policy alone. auto, unless `history` is given: as many as validation shows to help."""
     policy_learning_rate: float | None = None
     """In place of `learning_rate`, for the policy alone."""
     policy_batch_size: int | None = None
@@ -64,7 +65,12 @@ class Settings(TrainingSettings):
     def for_policy(self) -> "Settings":
         """With the policy's own values in place of those that it shares with stage 1."""
         own = {name: getattr(self, f"policy_{name}") for name in ("history", "learning_rate", "batch_size", "width")}
-        return replace(self, **{name: value for name, value in own.items() if value is not None})
+        return replace(self, **{name: value for name, value in own.items() if value not in (None, "auto")})
+
+    @property
+    def policy_frames(self) -> int:
+        """The fewest that a policy sees."""
+        return self.for_policy().history or 1
 
     def for_actions(self, actions: "ActionSpec | None") -> "Settings":
         """With what these actions, if they are known, tell stage 1."""
@@ -85,10 +91,15 @@ class Settings(TrainingSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.history is None:
+            object.__setattr__(self, "history", 1)
+            object.__setattr__(self, "policy_history", "auto" if self.policy_history is None else self.policy_history)
+        if isinstance(self.policy_history, str) and self.policy_history != "auto":
+            raise InputError(f"policy_history is {self.policy_history!r}; give a number of frames, or 'auto'.")
         object.__setattr__(self, "dynamics", DYNAMICS.name_of(self.dynamics))
         object.__setattr__(self, "network", BACKBONES.name_of(self.network))
         counts = ("latent_size", "codebooks", "history", "future", "restarts", "action_steps", "policy_steps")
-        sizes = ("width", "action_size", "policy_history", "policy_width")
+        sizes = ("width", "action_size", "policy_width", *["policy_history"] * (self.policy_history != "auto"))
         require_at_least(1, **{name: getattr(self, name) for name in (*counts, *sizes)})
         require_at_least(2, n_codes=self.n_codes, policy_batch_size=self.policy_batch_size)
         require_at_least(0, beta=self.beta)

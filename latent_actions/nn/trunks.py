@@ -39,6 +39,14 @@ class MlpTrunk(Trunk):
         return self.layers(self.inputs(frames))
 
 
+def _centred(cells: Tensor, canvas: list[int]) -> Tensor:
+    """The other channels on a `canvas`, with the cell to which the first one attends in the middle."""
+    attention = (3 * cells[:, :1]).flatten(2).softmax(2).view_as(cells[:, :1])
+    # Cross-correlating with the attention moves the attended cell to the origin, differentiably.
+    centred = irfft2(rfft2(cells[:, 1:], canvas) * rfft2(attention, canvas).conj(), canvas)
+    return centred.roll([side // 2 for side in canvas], (2, 3))
+
+
 class CentredTrunk(Trunk):
     """Attends to one spot of the image and describes the scene as seen from there, in more detail nearby.
 
@@ -69,10 +77,7 @@ class CentredTrunk(Trunk):
 
     def forward(self, frames: Tensor) -> Tensor:
         cells = self.cells(patches(relative_to(2 * frames - 1, self.current).flatten(1, 2), 4)).contiguous()
-        attention = (3 * cells[:, :1]).flatten(2).softmax(2).view_as(cells[:, :1])
-        # Cross-correlating with the attention moves the attended cell to the origin, differentiably.
-        centred = irfft2(rfft2(cells[:, 1:], self.canvas) * rfft2(attention, self.canvas).conj(), self.canvas)
-        centred = centred.roll([side // 2 for side in self.canvas], (2, 3))
+        centred = _centred(cells, self.canvas)
         views = [F.avg_pool2d(centred, 4), F.avg_pool2d(self._crop(centred, 2), 2), self._crop(centred, 1)]
         return self.summary(torch.cat([view.flatten(1) for view in views], 1))
 
@@ -83,9 +88,12 @@ class CentredTrunk(Trunk):
 
 
 class ConvolutionalTrunk(Trunk):
-    """A small relative of DQN's network. It sees how the frame differs from the usual one, and from those before."""
+    """A small relative of DQN's network. It sees how the frame differs from the usual one, and from those before.
 
-    WIDTH, GAIN = 32, 4.0
+    Its cells are summed up twice: where they are, and as seen from a spot that it attends to.
+    """
+
+    WIDTH, CHANNELS, CANVAS, GAIN = 32, 8, 16, 4.0
     usual: Tensor
 
     def __init__(self, preprocessing: Preprocessing, n_frames: int, width: int | None = None) -> None:
@@ -98,9 +106,13 @@ class ConvolutionalTrunk(Trunk):
             *normalised_convolution(self.WIDTH, self.WIDTH, 4, 2, 1),
             *normalised_convolution(self.WIDTH, self.WIDTH, 3, 1, 1),
         )
+        self.placed, self.relative = (
+            nn.Conv2d(self.WIDTH, self.CHANNELS, 1),
+            nn.Conv2d(self.WIDTH, 1 + self.CHANNELS, 1),
+        )
         n_cells = (sides[0] // 8) * (sides[1] // 8)
         self.summary = nn.Sequential(
-            nn.Linear(self.WIDTH * n_cells, self.size, bias=False),
+            nn.Linear(self.CHANNELS * (n_cells + self.CANVAS**2), self.size, bias=False),
             nn.BatchNorm1d(self.size),
             nn.ReLU(),
             nn.Linear(self.size, self.size),
@@ -112,6 +124,36 @@ class ConvolutionalTrunk(Trunk):
 
     def forward(self, frames: Tensor) -> Tensor:
         now = frames[:, self.current]
-        planes = [frame - (self.usual if index == self.current else now) for index, frame in enumerate(frames.unbind(1))]
+        planes = [
+            frame - (self.usual if index == self.current else now) for index, frame in enumerate(frames.unbind(1))
+        ]
         seen = torch.cat(planes, 1).mul_(self.GAIN).clamp_(-1, 1).contiguous(memory_format=torch.channels_last)
-        return self.summary(self.cells(self.stem(seen).relu_()).permute(0, 2, 3, 1).flatten(1))
+        cells = self.cells(self.stem(seen).relu_())
+        views = self.placed(cells) / 2, _centred(self.relative(cells).contiguous(), [self.CANVAS] * 2)
+        return self.summary(torch.cat([view.flatten(1) for view in views], 1))
+
+
+class PooledTrunk(Trunk):
+    """For inverse dynamics: three convolutions of the frame and its changes, then pooling that forgets the place."""
+
+    WIDTH, GAIN, SHIFT = 32, 4.0, 3
+
+    def __init__(self, preprocessing: Preprocessing, n_frames: int, width: int | None = None) -> None:
+        super().__init__(preprocessing, n_frames, 3 * self.WIDTH)
+        self.current, sizes = (
+            preprocessing.history - 1,
+            (n_frames * preprocessing.frame_shape[0], 16, *[self.WIDTH] * 2),
+        )
+        layers = map(nn.Conv2d, sizes, sizes[1:], (5, 3, 3), (2, 2, 1), (2, 1, 1))
+        self.cells = nn.Sequential(*(part for layer in layers for part in (layer, nn.ReLU(True))))
+        self.attention, self.norm = nn.Conv2d(self.WIDTH, 1, 1), nn.LayerNorm(self.size)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        changes = frames.diff(dim=1).mul_(self.GAIN).clamp_(-1, 1)
+        seen = torch.cat([frames[:, self.current] - 0.5, *changes.unbind(1)], 1)
+        if self.training:
+            seen = seen.roll(torch.randint(-self.SHIFT, self.SHIFT + 1, (2,)).tolist(), (2, 3))
+        cells = self.cells(seen.contiguous(memory_format=torch.channels_last))
+        attention, rows = self.attention(cells).flatten(2).softmax(2), cells.flatten(2).mT
+        greatest = F.max_pool2d(cells, cells.shape[2:]).flatten(1)
+        return self.norm(torch.cat([(attention @ rows)[:, 0], rows.mean(1), greatest], 1))

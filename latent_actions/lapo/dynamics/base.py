@@ -52,6 +52,20 @@ class Inference:
         return cls(codes, F.one_hot(codes, logits.shape[1]).float(), features, logits)
 
 
+@dataclass(frozen=True)
+class FeatureLayout:
+    """How a model's features are arranged.
+
+    Attributes:
+        groups: The sizes of the runs of features that are on one scale, and that a decoder should weigh together.
+        context, outcome: The first so many are known before the action, and the next so many show its own step.
+    """
+
+    groups: tuple[int, ...]
+    context: int
+    outcome: int
+
+
 def padded(values: Tensor, size: int, fill: float) -> Tensor:
     """(B, K, ...) → (B, size, ...): room for the codes that are out of use."""
     return torch.cat([values, values.new_full((len(values), size - values.shape[1], *values.shape[2:]), fill)], 1)
@@ -79,6 +93,9 @@ class LatentActionModel(nn.Module, ABC):
     least_history: ClassVar[int] = 1
     """The model sees this many frames up to the current one, even where `history` is less."""
     most_restarts: ClassVar[int | None] = None
+    draws_apart: ClassVar[bool] = False
+    """Whether `step` only illustrates codes that were found by other means, so that its frames test nothing."""
+    layout: FeatureLayout | None = None
     vector_schedule: ClassVar[Schedule] = Schedule(2400, 128, 3e-3)
     image_schedule: ClassVar[Schedule] = Schedule(1500, 16, 3e-3)
 
@@ -158,6 +175,10 @@ class LatentActionModel(nn.Module, ABC):
         frames = self.windows(data)
         rows = frames.rows if rows is None else rows
         return in_batches(lambda batch: part(self.read(frames, batch, features=features)), rows, frames.batch_size)
+
+    def features_and_latents(self, data: Trajectories, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        both = self.inferred(data, lambda found: torch.cat([found.features, found.latent], 1), rows)
+        return both[:, : -self.latent_size], both[:, -self.latent_size :]
 
     def relabel(
         self,

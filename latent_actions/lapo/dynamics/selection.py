@@ -1,4 +1,4 @@
-"""Stage 1: choose a model, run its restarts, keep the best."""
+"""Stage 1: choose the models, run their restarts, and rank the best of each."""
 
 from dataclasses import replace
 
@@ -12,13 +12,16 @@ from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
-from latent_actions.training import Trainer
+from latent_actions.training import Trainer, in_batches
 
 VALIDATION_SHARE, VALIDATION_ROWS = 0.05, 5000
 FEWEST_TRANSITIONS = 32
 PICTURED = 6
-PREFERRED = ("joint", "mixture", "sprite", "free-form")
+PREFERRED = ("joint", "symbols", "mixture", "sprite", "free-form")
 """What "auto" tries, in order: it takes the first that suits the observations."""
+RIVALS = {"sprite": ("patches",)}
+"""What "auto" then trains as well."""
+COMPARED_ROWS = 512
 
 
 def model_class(preprocessing: Preprocessing, settings: Settings) -> type[LatentActionModel]:
@@ -36,6 +39,12 @@ def model_class(preprocessing: Preprocessing, settings: Settings) -> type[Latent
     return kind
 
 
+def rivals_of(preprocessing: Preprocessing, settings: Settings) -> tuple[str, ...]:
+    """A backbone that was asked for and builds on one model leaves no choice."""
+    name = DYNAMICS.name_of(kind := model_class(preprocessing, settings))
+    return RIVALS.get(name, ()) if settings.dynamics == "auto" and settings.network != kind.backbone else ()
+
+
 def require_enough(videos: Trajectories) -> None:
     if len(videos) < FEWEST_TRANSITIONS:
         raise InputError(f"The data has {len(videos)} transitions; record at least {FEWEST_TRANSITIONS}.")
@@ -51,29 +60,67 @@ def validation_split(videos: Trajectories, settings: Settings, seed: int) -> tup
 
 def learn_actions(
     trainer: Trainer, videos: Trajectories, settings: Settings, labels: Labels | None = None
+) -> tuple[list[LatentActionModel], dict[str, float]]:
+    """The models, best first, and where there are several, each one's `error_removed` by its name."""
+    preprocessing = replace(videos.preprocessing, history=settings.history or 1)
+    parts, first = validation_split(videos, settings, trainer.seed), model_class(preprocessing, settings)
+    kinds = {"actions": first} | {f"actions/{name}": DYNAMICS[name] for name in rivals_of(preprocessing, settings)}
+    with settings.applied_to(trainer) as trainer:
+        models = [_best_restart(trainer, name, kind, parts, settings, labels) for name, kind in kinds.items()]
+        fits = {}
+        if len(models) > 1:
+            fits = {DYNAMICS.name_of(type(m)): error_removed(m, parts[1], trainer.rng("compared")) for m in models}
+            models.sort(key=lambda model: -fits[DYNAMICS.name_of(type(model))])
+            trainer.log("actions", {f"error removed, {name}": fit for name, fit in fits.items()})
+        if trainer.log_dir is not None:
+            validation = models[0].windows(parts[1])
+            _log_results(trainer, models[0], validation, validation.sample(VALIDATION_ROWS, trainer.rng("held out")))
+    return models, fits
+
+
+def error_removed(model: LatentActionModel, held_out: Trajectories, rng: np.random.Generator) -> float:
+    """How much lower the squared error is with a transition's own code than with another's, as a share of its change.
+
+    The error itself would favour the model that best foresees what no action touches.
+    """
+    frames = model.windows(held_out)
+    rows = frames.sample(COMPARED_ROWS, rng)
+    own = model.codes_and_latents(frames, rows)[1]
+    others = own[rng.permutation(len(rows))]
+
+    def measured(batch: np.ndarray) -> torch.Tensor:
+        window = frames[rows[batch]]
+        gain = model.error(window, others[batch]) - model.error(window, own[batch])
+        return torch.stack([gain, model.units.change(window).square().mean(1)], 1)
+
+    gains, changes = in_batches(measured, np.arange(len(rows)), frames.batch_size).unbind(1)
+    return (2 * gains / (changes + changes.median() + 1e-6)).mean().item()
+
+
+def _best_restart(
+    trainer: Trainer,
+    name: str,
+    kind: type[LatentActionModel],
+    parts: tuple[Trajectories, Trajectories],
+    settings: Settings,
+    labels: Labels | None,
 ) -> LatentActionModel:
     """Train restarts, and finish the one that does best on the validation set."""
-    preprocessing = replace(videos.preprocessing, history=settings.history)
-    kind, parts = model_class(preprocessing, settings), validation_split(videos, settings, trainer.seed)
+    preprocessing = replace(parts[0].preprocessing, history=settings.history or 1)
     training, validation = (kind.frames(part, preprocessing, trainer.device, settings.future) for part in parts)
-    rows = validation.sample(VALIDATION_ROWS, trainer.rng("held out"))
-    with settings.applied_to(trainer) as trainer:
-        runs = []
-        for restart in range(min(settings.restarts, kind.most_restarts or settings.restarts)):
-            name = f"actions/restart {restart + 1}"
-            with trainer.seeded(f"{name}/weights"):
-                model = kind(preprocessing, settings).to(trainer.device)
-            model.fit(trainer, name, training, restart, labels)
-            runs.append((model.validation_loss(validation, rows), model))
-            trainer.log("actions", {"validation loss": runs[-1][0]}, restart + 1)
-            best = min(runs, key=lambda run: run[0])[1]
-            agreeing = sum(other is best or best.agrees_with(other, validation, rows) for _, other in runs)
-            # Once most of the restarts have found the same actions, the rest would only find them again.
-            if 2 * agreeing > settings.restarts:
-                break
-        best.finish(trainer, "actions", training)
-        if trainer.log_dir is not None:
-            _log_results(trainer, best, validation, rows)
+    rows, runs = validation.sample(VALIDATION_ROWS, trainer.rng("held out")), []
+    for restart in range(min(settings.restarts, kind.most_restarts or settings.restarts)):
+        with trainer.seeded(f"{name}/restart {restart + 1}/weights"):
+            model = kind(preprocessing, settings).to(trainer.device)
+        model.fit(trainer, f"{name}/restart {restart + 1}", training, restart, labels)
+        runs.append((model.validation_loss(validation, rows), model))
+        trainer.log(name, {"validation loss": runs[-1][0]}, restart + 1)
+        best = min(runs, key=lambda run: run[0])[1]
+        agreeing = sum(other is best or best.agrees_with(other, validation, rows) for _, other in runs)
+        # Once most of the restarts have found the same actions, the rest would only find them again.
+        if 2 * agreeing > settings.restarts:
+            break
+    best.finish(trainer, name, training)
     return best
 
 

@@ -13,6 +13,7 @@ BACKBONES: Registry[type["Backbone"]] = Registry(
         "mlp": f"{__name__}.backbones:MlpBackbone",
         "centred": f"{__name__}.backbones:CentredBackbone",
         "cnn": f"{__name__}.backbones:ConvolutionalBackbone",
+        "pooled": f"{__name__}.backbones:PooledBackbone",
         "impala": f"{__name__}.backbones:ImpalaBackbone",
         "published": f"{__name__}.backbones:PublishedBackbone",
         "player": f"{__name__}.player.backbone:PlayerBackbone",

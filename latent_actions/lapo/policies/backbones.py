@@ -5,7 +5,7 @@ from torch import Tensor
 from latent_actions.data import Preprocessing
 from latent_actions.lapo.policies.base import Backbone, ImageBackbone
 from latent_actions.nn.impala import ImpalaTrunk, WideImpalaTrunk
-from latent_actions.nn.trunks import CentredTrunk, ConvolutionalTrunk, MlpTrunk
+from latent_actions.nn.trunks import CentredTrunk, ConvolutionalTrunk, MlpTrunk, PooledTrunk
 from latent_actions.training import Schedule
 
 
@@ -34,6 +34,11 @@ class CentredBackbone(CentredTrunk, ImageBackbone):
 
 class ConvolutionalBackbone(ConvolutionalTrunk, ImageBackbone):
     schedule = Schedule(2500, 64, 5e-3, weight_decay=0.2)
+    inverse_temperature = 2.0
+
+
+class PooledBackbone(PooledTrunk, ImageBackbone):
+    schedule = Schedule(2500, 32, 5e-3, weight_decay=0.05)
 
 
 class ImpalaBackbone(ImpalaTrunk, ImageBackbone):

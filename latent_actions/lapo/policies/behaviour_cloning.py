@@ -36,16 +36,10 @@ def standalone_network(preprocessing: Preprocessing, settings: Settings) -> str:
 
 
 def states_of(
-    videos: Trajectories,
-    settings: Settings,
-    device: torch.device,
-    *,
-    like: Preprocessing | None = None,
-    inverse: bool = False,
+    videos: Trajectories, settings: Settings, device: torch.device, *, like: Preprocessing | None = None
 ) -> Frames:
-    """What a policy sees, or an `inverse` dynamics model, through the preprocessing of `videos` or one `like` it."""
-    base, history = like or videos.preprocessing, settings.for_policy().history
-    preprocessing = replace(base, history=settings.history) if inverse else base.for_policy(history)
+    """What a policy sees, through the preprocessing of `videos` or one `like` it."""
+    preprocessing = (like or videos.preprocessing).for_policy(settings.policy_frames)
     return Frames(videos, preprocessing, device, settings.future)
 
 

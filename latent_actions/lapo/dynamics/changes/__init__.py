@@ -1,0 +1,1 @@
+"""Stage 1 on a description of what changed, wherever in the frame that was."""

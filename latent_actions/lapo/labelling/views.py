@@ -1,0 +1,71 @@
+"""What the candidates see of a transition."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from latent_actions.data import Trajectories
+from latent_actions.lapo.dynamics.base import FeatureLayout, LatentActionModel
+from latent_actions.nn.frames import Frames
+from latent_actions.nn.inputs import VectorInputs, squashed
+from latent_actions.training import in_batches
+
+TRANSITION = "transition"
+
+
+class Transitions(nn.Module):
+    """State vectors as they are: the state and its change, standardised. They have no codes."""
+
+    latent_size = 1
+
+    def __init__(self, model: LatentActionModel) -> None:
+        super().__init__()
+        self.preprocessing, self.future = replace(model.preprocessing, history=model.history), model.settings.future
+        self.inputs, width = (
+            VectorInputs(self.preprocessing, model.history + self.future),
+            model.preprocessing.frame_shape[0],
+        )
+        self.layout = FeatureLayout((1,) * self.inputs.size, model.history * width, self.future * width)
+
+    def fit(self, videos: Trajectories, rng: np.random.Generator) -> None:
+        self.inputs.fit(self._frames(videos).typical(rng))
+
+    def features_and_latents(self, data: Trajectories, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        frames = self._frames(data)
+        features = in_batches(lambda batch: squashed(self.inputs(frames[batch])), rows, frames.batch_size)
+        return features, torch.ones_like(features[:, :1])
+
+    def _frames(self, data: Trajectories) -> Frames:
+        return Frames(data, self.preprocessing, self.inputs.standardise.mean.device, self.future)
+
+
+Source = LatentActionModel | Transitions
+
+
+def transitions_for(model: LatentActionModel) -> dict[str, Transitions]:
+    """None for images and categories, which have too many numbers to learn from as they are."""
+    plain = model.preprocessing.image_size is None and model.layout is None
+    return {TRANSITION: Transitions(model).to(model.device)} if plain else {}
+
+
+class Views:
+    """Each source's features and latents for one dataset. A row is computed once, when it is first asked for."""
+
+    def __init__(self, data: Trajectories, sources: Mapping[str, Source]) -> None:
+        self.data, self.sources = data, sources
+        self._done = {name: np.zeros(len(data), bool) for name in sources}
+        self._found: dict[str, list[Tensor]] = {}
+
+    def __call__(self, source: str, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        if len(missing := np.unique(rows[~self._done[source][rows]])):
+            found = self.sources[source].features_and_latents(self.data, missing)
+            if source not in self._found:
+                self._found[source] = [part.new_empty(len(self.data), part.shape[1]) for part in found]
+            for kept, part in zip(self._found[source], found, strict=True):
+                kept[missing] = part
+            self._done[source][missing] = True
+        features, latents = self._found[source]
+        return features[rows], latents[rows]
