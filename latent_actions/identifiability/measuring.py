@@ -34,7 +34,7 @@ def measured_fit(
     """Of the decoder that `model` has just fitted on the `labels`. None where they are too few."""
     trainer = replace(model.trainer, log_dir=None)
     if model.contest:
-        fit: Fit | None = _of_contest(trainer, model.contest, own_steps)
+        fit: Fit | None = contest_fit(trainer, model.contest, own_steps)
     else:
         fit = held_out_fit(
             trainer, model.require_dynamics("A verdict"), labels, head if labels.spec.categorical else "auto"
@@ -71,7 +71,7 @@ def _of_accuracy(correct: Tensor, state_only: float, labels: Labels) -> Fit:
     return Fit("accuracy", right / count, (low, high), state_only, count, labels=len(labels.rows), commonest=commonest)
 
 
-def _of_contest(trainer: Trainer, contest: Contest, own_steps: bool) -> Fit:
+def contest_fit(trainer: Trainer, contest: Contest, own_steps: bool) -> Fit:
     lesson = replace(contest.lesson, trainer=replace(trainer, progress=False))
     labels, model = lesson.labels, next(iter(lesson.labelled.sources.values()))
     assert isinstance(model, LatentActionModel)
@@ -94,7 +94,12 @@ def _from_state(trainer: Trainer, model: LatentActionModel, fitted: Labels, held
     steps = min(MOST_IMAGE_STEPS if images else MOST_STEPS, len(fitted.rows) * (1 if spec.categorical else 2))
     settings = Settings(policy_steps=steps, network="cnn" if images else "auto").for_actions(spec)
     shown = Demonstrations(states, fitted.rows, fitted.actions, spec)
-    policy = behaviour_cloning(trainer, "diagnosis/state only, true actions", shown, settings)
+    policy = behaviour_cloning(
+        trainer,
+        "decoder/verdict/state only" if spec.categorical else "diagnosis/state only, true actions",
+        shown,
+        settings,
+    )
     return spec.distribution(policy.outputs(states, held_out.rows)).mode
 
 
@@ -118,7 +123,7 @@ def _gain(lesson: Lesson, contest: Contest) -> float:
 
 
 def _better_shift(lesson: Lesson) -> tuple[int, float, float] | None:
-    """The candidates see the steps around a label's own, and would read shifted labels well. One step alone does not."""
+    """The candidates see the steps around a label's own, so they would read shifted labels well. This sees one."""
     labels, sources = lesson.labels, lesson.labelled.sources
     name = next((name for name, source in sources.items() if source.layout), None)
     rows = Windows(labels.data).neighbours(labels.rows, np.arange(-1, 2))

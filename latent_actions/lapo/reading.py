@@ -16,7 +16,7 @@ from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.labelling.blend import Blend
 from latent_actions.lapo.labelling.candidates import Lesson, Table
-from latent_actions.lapo.labelling.contest import FEWEST_LABELS, Contest, hold_contest
+from latent_actions.lapo.labelling.contest import FEWEST_LABELS, Contest, Entry, hold_contest
 from latent_actions.lapo.labelling.views import Source, Views, transitions_for
 from latent_actions.lapo.policies.base import Policy
 from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, network_for
@@ -69,61 +69,58 @@ class Reader:
         trainer: Trainer,
     ) -> None:
         self.models = {DYNAMICS.name_of(type(model)): model for model in models}
-        self.model, self.latent_policy, self.videos = models[0], latent_policy, videos
+        self.model, self.latent_policy = models[0], latent_policy
         self.transitions = transitions_for(self.model)
         self.sources: dict[str, Source] = {**self.models, **self.transitions}
         self.views = None if videos is None else self._viewed(videos.without_actions(), trainer)
 
-    def read(self, trainer: Trainer, settings: Settings, labels: Labels, *, draft: bool = False) -> Reading:
-        """A `draft` only has to act for a while. It is chosen on one fold, and cloned on a part of the recordings."""
+    def choose(
+        self, trainer: Trainer, settings: Settings, labels: Labels, *, draft: bool = False
+    ) -> tuple[Blend, Contest | None]:
+        """With too few labels for a contest, the table of the codes."""
+        views = self.views or self._viewed(labels.data.without_actions(), trainer)
+        lesson, table = Lesson(trainer, settings, labels, Views(labels.data, self.sources), views), self._table
         if len(labels.rows) < FEWEST_LABELS:
             if not draft:
-                warnings.warn(TOO_FEW.format(len(labels.rows)), stacklevel=3)
-            if self.latent_policy:
-                return Reading(self._through_table(trainer, labels), None, None)
-        views = self.views or self._viewed(labels.data.without_actions(), trainer)
-        lesson = Lesson(trainer, settings, labels, Views(labels.data, self.sources), views)
-        table, contest = (Table, next(iter(self.models))), None
+                warnings.warn(TOO_FEW.format(len(labels.rows)), stacklevel=4)
+            return Blend([Table.fitted(table[1], lesson)], [1.0], self.sources), None
         with threads_for(self.model.preprocessing):
-            if len(labels.rows) >= FEWEST_LABELS:
-                contest = hold_contest(lesson, draft=draft)
-                if contest.accuracy(table) >= contest.correct.float().mean() - AS_GOOD:
-                    contest = replace(contest, weights={table: 1.0})
-            blend = (
-                contest.blend(refit=not draft)
-                if contest
-                else Blend([Table.fitted(table[1], lesson)], [1.0], self.sources)
-            )
-            by_table = self.latent_policy is not None and (contest is None or list(contest.weights) == [table])
-            if self.latent_policy and self.views is None and (by_table or len(labels.rows) == len(labels.data)):
-                if not by_table:
-                    warnings.warn(
-                        "The head 'features' would do much better; give the recordings as `videos`.", stacklevel=3
-                    )
-                return Reading(
-                    self._through_table(trainer, labels), None, contest and replace(contest, weights={table: 1.0})
-                )
-            every = np.arange(len(views.data))
-            rows = _in_runs(every, trainer.rng("draft")) if draft else every
-            actions = _relabelled(blend, views, rows, trainer.progress and not draft)
-        dynamics, seen = self._suggesting(contest, settings), self.model.preprocessing
+            contest = hold_contest(lesson, draft=draft)
+            behind = contest.correct.float().mean().item() - contest.accuracy(table)
+            nothing_to_clone = self.views is None and len(labels.rows) == len(labels.data)
+            if nothing_to_clone and behind > CLEARLY_WORSE and not draft:
+                warnings.warn("Another decoder would do much better; give the recordings as `videos`.", stacklevel=4)
+            if nothing_to_clone or behind <= AS_GOOD:
+                contest = replace(contest, weights={table: 1.0})
+            return contest.blend(refit=not draft), contest
+
+    def read(self, trainer: Trainer, settings: Settings, labels: Labels, *, draft: bool = False) -> Reading:
+        """A `draft` only has to act for a while. It is chosen on one fold, and cloned on a part of the recordings."""
+        blend, contest = self.choose(trainer, settings, labels, draft=draft)
+        start, seen = self.latent_policy, self.model.preprocessing
+        by_table = start is not None and (contest is None or list(contest.weights) == [self._table])
+        if by_table and self.views is None:
+            return Reading(self._through_table(trainer, labels), None, contest)
+        views = self.views or Views(labels.data.without_actions(), self.sources)
+        rows = _in_runs(len(views.data), trainer.rng("draft")) if draft else np.arange(len(views.data))
+        actions = _relabelled(blend, views, rows, trainer.progress and not draft)
         if draft:
-            frames = max(
-                settings.policy_frames, 1 + (seen.image_size is not None and settings.policy_history == "auto")
-            )
-            states = Frames(views.data, seen.for_policy(frames), trainer.device)
+            moving = seen.image_size is not None and settings.policy_history == "auto" and not by_table
+            states = Frames(views.data, seen.for_policy(max(settings.policy_frames, 1 + moving)), trainer.device)
         else:
             states = states_for(trainer, "decoder", views.data, actions, labels.spec, settings, like=seen)
-        start = self.latent_policy
-        if start and start.preprocessing != states.preprocessing and not (draft and by_table):
-            start = None
+        start = start if start and start.preprocessing == states.preprocessing else None
         if start and by_table:
             return Reading(self._through_table(trainer, labels), None, contest, actions)
-        if start and start.network != network_for(seen, settings, type(dynamics)):
-            start = None
+        dynamics = self._suggesting(contest, settings)
+        start = start if start and start.network == network_for(seen, settings, type(dynamics)) else None
         shown = Demonstrations(states, rows, actions, labels.spec)
         policy = behaviour_cloning(trainer, "decoder/cloning", shown, settings, dynamics, start=start)
         return Reading(Actor.of(policy, labels.spec), blend, contest, actions)
+
+    @property
+    def _table(self) -> Entry:
+        return Table, next(iter(self.models))
 
     def _viewed(self, videos: Trajectories, trainer: Trainer) -> Views:
         for source in self.transitions.values():
@@ -144,7 +141,8 @@ class Reader:
         return self.models[best if regrets[first] > regrets[best] + CLEARLY_WORSE else first]
 
 
-def _in_runs(rows: np.ndarray, rng: np.random.Generator, length: int = 50) -> np.ndarray:
+def _in_runs(count: int, rng: np.random.Generator, length: int = 50) -> np.ndarray:
+    rows = np.arange(count)
     return rows[np.isin(rows // length, sample_rows(np.unique(rows // length), DRAFT_ROWS // length, rng))]
 
 

@@ -36,7 +36,7 @@ class Settings(TrainingSettings):
     codebooks: int = 2
     """How many codebooks share a vq latent."""
     history: int | None = None
-    """How many frames, the current one included, make up the state. By default 1, and more for an agent that needs it."""
+    """How many frames, the current one included, make up the state. By default 1; see `policy_history`."""
     future: int = 1
     """How many frames ahead a latent action explains."""
     restarts: int = 3
@@ -54,7 +54,8 @@ class Settings(TrainingSettings):
     """The width of the fully connected hidden layers of stages 1 and 2. By default 128, or 256 on images.
     The sprite and layers models have none."""
     policy_history: int | Literal["auto"] | None = None
-    """In place of `history`, for the policy alone. auto, unless `history` is given: as many as validation shows to help."""
+    """In place of `history`, for the policy alone.
+    auto, the default unless `history` is given: as many frames as validation shows the agent to need."""
     policy_learning_rate: float | None = None
     """In place of `learning_rate`, for the policy alone."""
     policy_batch_size: int | None = None

@@ -19,7 +19,7 @@ FEWEST_LABELS, MANY_LABELS = 24, 400
 FOLDS, BLOCKS, ENOUGH_HELD_OUT, MOST_HELD_OUT = 4, 40, 400, 2000
 JUDGED_AFTER, BEHIND = 16, 1.5
 """Once so many labels have been held out, a candidate goes if it is this many standard errors behind the best."""
-PICKS = 3
+PICKS, FLAWLESS = 3, 64
 
 Entry = tuple[type[Candidate], str]
 
@@ -137,7 +137,10 @@ def _brier(guesses: Tensor, truth: Tensor) -> Tensor:
 
 
 def _still_in(running: list[Entry], guesses: Mapping[Entry, Tensor], truth: Tensor) -> list[Entry]:
-    """The tables cost nothing, and stay."""
+    """The tables cost nothing, and stay. The networks go if a table has made no mistake in many guesses."""
+    tables = (guesses[entry].argmax(1) for entry in running if entry[0] is Table)
+    if len(truth) >= FLAWLESS and any((guessed == truth.argmax(1)).all() for guessed in tables):
+        running = [entry for entry in running if entry[0] in (Table, Process)]
     scores = {entry: _brier(guesses[entry], truth) for entry in running}
     best = min(scores.values(), key=lambda score: score.mean().item())
 

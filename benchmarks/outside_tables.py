@@ -1,0 +1,5 @@
+NOISY = 0.3
+
+
+def report(rows: dict) -> str:
+    return ""
