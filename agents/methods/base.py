@@ -20,7 +20,7 @@ from latent_actions.lapo.dynamics.selection import FEWEST_TRANSITIONS, learn_act
 from latent_actions.lapo.model import LAPO
 from latent_actions.lapo.policies import BACKBONES
 from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, network_for, states_of
-from latent_actions.lapo.policies.history import states_for
+from latent_actions.lapo.policies.trials import by_trials
 from latent_actions.spaces import ActionSpec, action_spec
 
 
@@ -81,13 +81,13 @@ class Method(ABC):
 
     def clone(self, data: Trajectories, rows: np.ndarray, actions: Tensor, spec: ActionSpec) -> Actor:
         """Behaviour cloning of `actions` in these `rows`, with the very network and training that LAPO gets."""
-        model = self.model
+        model, dynamics, seen = self.model, self._dynamics(), data.preprocessing
+        states, settings = states_of(data, model.settings, model.device), model.settings
         if len(rows) == len(data):
-            states = states_for(model.trainer, "cloning", data, actions, spec, model.settings)
-        else:
-            states = states_of(data, model.settings, model.device)
+            suggested = network_for(seen, settings, type(dynamics) if dynamics else model_class(seen, settings))
+            states, settings = by_trials(model.trainer, "cloning", data, actions, spec, settings, seen, suggested)
         shown = Demonstrations(states, rows, actions, spec)
-        return Actor.of(behaviour_cloning(model.trainer, "cloning", shown, model.settings, self._dynamics()), spec)
+        return Actor.of(behaviour_cloning(model.trainer, "cloning", shown, settings, dynamics), spec)
 
     def _dynamics(self) -> LatentActionModel | None:
         """Stage 1, where the backbone builds on it. It sees no action."""

@@ -20,7 +20,7 @@ from latent_actions.lapo.labelling.contest import FEWEST_LABELS, Contest, Entry,
 from latent_actions.lapo.labelling.views import Source, Views, transitions_for
 from latent_actions.lapo.policies.base import Policy
 from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, network_for
-from latent_actions.lapo.policies.history import states_for
+from latent_actions.lapo.policies.trials import by_trials
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.runtime.progress import progress_bar
@@ -104,16 +104,19 @@ class Reader:
         views = self.views or Views(labels.data.without_actions(), self.sources)
         rows = _in_runs(len(views.data), trainer.rng("draft")) if draft else np.arange(len(views.data))
         actions = _relabelled(blend, views, rows, trainer.progress and not draft)
+        dynamics = self._suggesting(contest, settings)
         if draft:
             moving = seen.image_size is not None and settings.policy_history == "auto" and not by_table
             states = Frames(views.data, seen.for_policy(max(settings.policy_frames, 1 + moving)), trainer.device)
         else:
-            states = states_for(trainer, "decoder", views.data, actions, labels.spec, settings, like=seen)
+            suggested = network_for(seen, settings, type(dynamics))
+            states, settings = by_trials(
+                trainer, "decoder", views.data, actions, labels.spec, settings, seen, suggested
+            )
         start = start if start and start.preprocessing == states.preprocessing else None
+        start = start if start and start.network == network_for(seen, settings, type(dynamics)) else None
         if start and by_table:
             return Reading(self._through_table(trainer, labels), None, contest, actions)
-        dynamics = self._suggesting(contest, settings)
-        start = start if start and start.network == network_for(seen, settings, type(dynamics)) else None
         shown = Demonstrations(states, rows, actions, labels.spec)
         policy = behaviour_cloning(trainer, "decoder/cloning", shown, settings, dynamics, start=start)
         return Reading(Actor.of(policy, labels.spec), blend, contest, actions)

@@ -39,14 +39,6 @@ class MlpTrunk(Trunk):
         return self.layers(self.inputs(frames))
 
 
-def _centred(cells: Tensor, canvas: list[int]) -> Tensor:
-    """The other channels on a `canvas`, with the cell to which the first one attends in the middle."""
-    attention = (3 * cells[:, :1]).flatten(2).softmax(2).view_as(cells[:, :1])
-    # Cross-correlating with the attention moves the attended cell to the origin, differentiably.
-    centred = irfft2(rfft2(cells[:, 1:], canvas) * rfft2(attention, canvas).conj(), canvas)
-    return centred.roll([side // 2 for side in canvas], (2, 3))
-
-
 class CentredTrunk(Trunk):
     """Attends to one spot of the image and describes the scene as seen from there, in more detail nearby.
 
@@ -77,7 +69,10 @@ class CentredTrunk(Trunk):
 
     def forward(self, frames: Tensor) -> Tensor:
         cells = self.cells(patches(relative_to(2 * frames - 1, self.current).flatten(1, 2), 4)).contiguous()
-        centred = _centred(cells, self.canvas)
+        attention = (3 * cells[:, :1]).flatten(2).softmax(2).view_as(cells[:, :1])
+        # Cross-correlating with the attention moves the attended cell to the origin, differentiably.
+        centred = irfft2(rfft2(cells[:, 1:], self.canvas) * rfft2(attention, self.canvas).conj(), self.canvas)
+        centred = centred.roll([side // 2 for side in self.canvas], (2, 3))
         views = [F.avg_pool2d(centred, 4), F.avg_pool2d(self._crop(centred, 2), 2), self._crop(centred, 1)]
         return self.summary(torch.cat([view.flatten(1) for view in views], 1))
 
@@ -88,12 +83,9 @@ class CentredTrunk(Trunk):
 
 
 class ConvolutionalTrunk(Trunk):
-    """A small relative of DQN's network. It sees how the frame differs from the usual one, and from those before.
+    """A small relative of DQN's network. It sees how the frame differs from the usual one, and from those before."""
 
-    Its cells are summed up twice: where they are, and as seen from a spot that it attends to.
-    """
-
-    WIDTH, CHANNELS, CANVAS, GAIN = 32, 8, 16, 4.0
+    WIDTH, GAIN = 32, 4.0
     usual: Tensor
 
     def __init__(self, preprocessing: Preprocessing, n_frames: int, width: int | None = None) -> None:
@@ -106,13 +98,9 @@ class ConvolutionalTrunk(Trunk):
             *normalised_convolution(self.WIDTH, self.WIDTH, 4, 2, 1),
             *normalised_convolution(self.WIDTH, self.WIDTH, 3, 1, 1),
         )
-        self.placed, self.relative = (
-            nn.Conv2d(self.WIDTH, self.CHANNELS, 1),
-            nn.Conv2d(self.WIDTH, 1 + self.CHANNELS, 1),
-        )
         n_cells = (sides[0] // 8) * (sides[1] // 8)
         self.summary = nn.Sequential(
-            nn.Linear(self.CHANNELS * (n_cells + self.CANVAS**2), self.size, bias=False),
+            nn.Linear(self.WIDTH * n_cells, self.size, bias=False),
             nn.BatchNorm1d(self.size),
             nn.ReLU(),
             nn.Linear(self.size, self.size),
@@ -128,9 +116,7 @@ class ConvolutionalTrunk(Trunk):
             frame - (self.usual if index == self.current else now) for index, frame in enumerate(frames.unbind(1))
         ]
         seen = torch.cat(planes, 1).mul_(self.GAIN).clamp_(-1, 1).contiguous(memory_format=torch.channels_last)
-        cells = self.cells(self.stem(seen).relu_())
-        views = self.placed(cells) / 2, _centred(self.relative(cells).contiguous(), [self.CANVAS] * 2)
-        return self.summary(torch.cat([view.flatten(1) for view in views], 1))
+        return self.summary(self.cells(self.stem(seen).relu_()).permute(0, 2, 3, 1).flatten(1))
 
 
 class PooledTrunk(Trunk):

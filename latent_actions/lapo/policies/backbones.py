@@ -33,7 +33,7 @@ class CentredBackbone(CentredTrunk, ImageBackbone):
 
 
 class ConvolutionalBackbone(ConvolutionalTrunk, ImageBackbone):
-    schedule = Schedule(2500, 64, 5e-3, weight_decay=0.2)
+    schedule = Schedule(2000, 64, 5e-3, weight_decay=0.2)
     inverse_temperature = 2.0
 
 

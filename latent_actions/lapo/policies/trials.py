@@ -1,6 +1,7 @@
-"""How many frames a policy needs, by validation."""
+"""How many frames a policy needs, and which backbone, by short trials that are judged on held-out stretches."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from torch import Tensor, nn
@@ -17,46 +18,59 @@ from latent_actions.spaces import ActionSpec
 from latent_actions.training import Trainer, in_batches, sample_rows, threads_for
 
 LENGTHS, EARLIER_ACTIONS = (2, 4), 2
-STEPS, JUDGED_ROWS, STRETCH, FEWEST_ROWS = 500, 2500, 100, 1000
+STEPS, JUDGED_ROWS, STRETCH, FEWEST_ROWS = 400, 2500, 100, 1000
 LEAST_SHARE, LEAST_NATS = 0.04, 0.02
-"""What more frames must take off the validation loss."""
+"""What a costlier choice must take off the validation loss."""
+CENTRED_STEPS = 1500
+"""As long as `cnn` takes."""
 
 
-def states_for(
+def by_trials(
     trainer: Trainer,
     name: str,
     videos: Trajectories,
     actions: Tensor,
     spec: ActionSpec,
     settings: Settings,
-    like: Preprocessing | None = None,
-) -> Frames:
-    """`states_of`, with more frames for as long as they clearly help to foresee the Discrete `actions` of every row.
+    like: Preprocessing,
+    suggested: str,
+) -> tuple[Frames, Settings]:
+    """The states and the settings with which to clone the `actions` of every row. Only Discrete ones are tried.
 
     Each trial is also told the last actions. Without them, earlier frames would always win by showing what the
     demonstrator has just done, and a policy that learns to repeat itself plays badly (de Haan et al., 2019).
+
+    Args:
+        suggested: The backbone that would be used otherwise.
     """
     best = states_of(videos, settings, trainer.device, like=like)
-    lengths = [length for length in LENGTHS if length > best.preprocessing.history]
-    if settings.policy_history != "auto" or not spec.categorical or len(videos) < FEWEST_ROWS or not lengths:
-        return best
-    shown = Demonstrations(best, best.rows, actions, spec)
-    least = _loss(trainer, name, shown, best, settings.policy_steps)
+    lengths = [n for n in LENGTHS if n > best.preprocessing.history and settings.policy_history == "auto"]
+    contested = settings.network == "auto" and suggested == "cnn"
+    if not spec.categorical or len(videos) < FEWEST_ROWS or not (lengths or contested):
+        return best, settings
+    trial = partial(_loss, trainer, name, Demonstrations(best, best.rows, actions, spec), settings.policy_steps)
+    quick = "mlp" if like.image_size is None else "cnn"
+    least = trial(best, quick)
     for length in lengths:
         longer = Frames(videos, replace(best.preprocessing, history=length), trainer.device)
-        loss = _loss(trainer, name, shown, longer, settings.policy_steps)
-        if loss > least - max(LEAST_SHARE * least, LEAST_NATS):
+        if not _clearly_less(loss := trial(longer, quick), least):
             break
         best, least = longer, loss
-    return best
+    if contested and _clearly_less(trial(best, "centred"), least):
+        return best, replace(settings, network="centred", policy_steps=settings.policy_steps or CENTRED_STEPS)
+    return best, settings
 
 
-def _loss(trainer: Trainer, name: str, shown: Demonstrations, frames: Frames, steps: int | None) -> float:
+def _clearly_less(loss: float, other: float) -> bool:
+    return loss < other - max(LEAST_SHARE * other, LEAST_NATS)
+
+
+def _loss(trainer: Trainer, name: str, shown: Demonstrations, steps: int | None, frames: Frames, network: str) -> float:
     seen, size = frames.preprocessing, shown.outputs.size
-    name, held_out = f"{name}/history/{seen.history} frames", shown.rows // STRETCH % 8 == 3
+    name, held_out = f"{name}/trial/{network}, history {seen.history}", shown.rows // STRETCH % 8 == 3
     actions = F.one_hot(F.pad(shown.actions, (0, 1), value=size), size + 1).float()
     with trainer.seeded(f"{name}/weights"):
-        policy = Policy(seen, size, "mlp" if seen.image_size is None else "cnn")
+        policy = Policy(seen, size, network)
         habit = zeroed(nn.Linear(EARLIER_ACTIONS * (size + 1), size))
     both = nn.ModuleList([policy, habit]).to(trainer.device)
 
@@ -70,5 +84,5 @@ def _loss(trainer: Trainer, name: str, shown: Demonstrations, frames: Frames, st
         trainer.fit(name, both, lambda rows: {"loss": losses(rows).mean()}, shown.rows[~held_out], schedule)
         judged = sample_rows(shown.rows[held_out], JUDGED_ROWS, trainer.rng("history"))
         loss = in_batches(losses, judged, frames.batch_size).mean().item()
-    trainer.log("history", {"validation loss": loss}, seen.history)
+    trainer.log("trials", {network: loss}, seen.history)
     return loss
