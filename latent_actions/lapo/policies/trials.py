@@ -19,8 +19,8 @@ from latent_actions.training import Trainer, in_batches, sample_rows, threads_fo
 
 LENGTHS, EARLIER_ACTIONS = (2, 4), 2
 STEPS, JUDGED_ROWS, STRETCH, FEWEST_ROWS = 400, 2500, 100, 1000
-LEAST_SHARE, LEAST_NATS = 0.04, 0.02
-"""What a costlier choice must take off the validation loss."""
+CLEAR, SLIGHT, LEAST_NATS = 0.05, 0.015, 0.015
+"""What a costlier choice must take off the validation loss. One image shows no speed, so a slight share is enough."""
 CENTRED_STEPS = 1500
 """As long as `cnn` takes."""
 
@@ -53,16 +53,16 @@ def by_trials(
     least = trial(best, quick)
     for length in lengths:
         longer = Frames(videos, replace(best.preprocessing, history=length), trainer.device)
-        if not _clearly_less(loss := trial(longer, quick), least):
+        if not _less(loss := trial(longer, quick), least, CLEAR if like.image_size is None else SLIGHT):
             break
         best, least = longer, loss
-    if contested and _clearly_less(trial(best, "centred"), least):
+    if contested and _less(trial(best, "centred"), least, CLEAR):
         return best, replace(settings, network="centred", policy_steps=settings.policy_steps or CENTRED_STEPS)
     return best, settings
 
 
-def _clearly_less(loss: float, other: float) -> bool:
-    return loss < other - max(LEAST_SHARE * other, LEAST_NATS)
+def _less(loss: float, other: float, share: float) -> bool:
+    return loss < other - max(share * other, LEAST_NATS)
 
 
 def _loss(trainer: Trainer, name: str, shown: Demonstrations, steps: int | None, frames: Frames, network: str) -> float:
