@@ -1,7 +1,7 @@
 """`latent-actions diagnose`"""
 
 import sys
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -31,7 +31,8 @@ class Command:
     def run(self) -> None:
         from latent_actions import LAPO, Trajectories, diagnose
         from latent_actions.agents.runs.encoded import read_for
-        from latent_actions.agents.runs.folder import CONFIG, MODEL
+        from latent_actions.agents.runs.folder import CONFIG, MODEL, RunFolder
+        from latent_actions.agents.runs.results import diagnosis_of
 
         if not (self.source / CONFIG).exists():
             if self.data:
@@ -44,7 +45,11 @@ class Command:
         model = LAPO.load(self.source, device=self.device, progress=True)
         if not (self.data or (self.source / MODEL).is_dir()):
             raise InputError(f"{self.source} is a model and holds no recordings; give them with --data.")
-        print(diagnose(model, read_for(self.source, model, self.data, **asdict(self.reading))))
+        diagnosis = diagnose(model, read_for(self.source, model, self.data, **asdict(self.reading)))
+        if self.data is None and diagnosis.measurements:  # What the run measured on its labels or steps comes first.
+            stored = diagnosis_of(RunFolder.open_or_new(self.source).metrics)
+            diagnosis = replace(diagnosis, fit=stored and stored.fit)
+        print(diagnosis)
 
 
 if __name__ == "__main__":

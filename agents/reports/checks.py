@@ -19,7 +19,7 @@ def checks(subject: Subject) -> Html:
             note("Both were fitted on four fifths of the known actions, and scored on the rest. The interval is 95%."),
         )
     return joined(
-        tag("p", diagnosis.verdict),
+        tag("p", diagnosis.without_labels),
         tag("ul.checks", map(_finding, sorted(diagnosis.findings, key=lambda finding: not finding.warning))),
         note(UNKNOWABLE),
         note("Where true actions are known, ", tag("code", command), " also scores the codes against them."),

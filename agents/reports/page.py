@@ -11,6 +11,7 @@ from latent_actions.agents.reports import comparison
 from latent_actions.agents.reports.checks import checks
 from latent_actions.agents.reports.codes import codes
 from latent_actions.agents.reports.command import command
+from latent_actions.agents.reports.contest import contest, had_contest
 from latent_actions.agents.reports.curves import curves
 from latent_actions.agents.reports.decoding import decoding
 from latent_actions.agents.reports.encoder import codes_by_environment, traversals
@@ -133,6 +134,7 @@ def _parts(subject: Subject) -> Parts:
         return {**OF_CODES, "Reproduce it": command}
     # A baseline says once that it has no codes.
     of_codes = OF_CODES if subject.has_codes else {"Latent actions": codes}
+    of_codes = {"The contest": contest, **of_codes} if had_contest(subject) else of_codes
     of_run = {**OF_AGENT, **of_codes} if subject.kind == "run" else {}
     return {**of_run, "Learning curves": curves, **(OF_ENCODER if subject.has_encoder else {}), "Reproduce it": command}
 

@@ -97,12 +97,12 @@ class RunSettings(Recording):
     """An encoder from train-encoder. Every stage learns on its codes, and the agent carries it inside."""
     explore_steps: int | None = None
     """With no labels, learn what the actions do from this many steps in the environment.
-    By default 256 for Discrete actions, and otherwise 20,000."""
+    By default 20,000; for Discrete actions 256, and more while they help: up to 2,000, or 20,000 on images."""
     decoder: str = "auto"
     """code: decode the latent action alone.
     state: with the state.
     features: clone labels that are read from the inverse dynamics model's features, which keep what the codes lose.
-    auto: code, unless the actions are not Discrete or features does much better.
+    auto: the best of these, the plain inverse model and others, by cross-validation.
     Or your own as module:Class."""
     finetune_policy: bool = False
     """After decoding, also clone the labels with the whole policy."""

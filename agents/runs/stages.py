@@ -125,7 +125,8 @@ class Stages:
         if "decoder" not in planned(self.folder.settings):  # Known actions will tell more than these checks can.
             for finding in diagnosis.warnings:
                 warnings.warn(f"{finding.statement} {finding.advice}", stacklevel=1)
-        return {"verdict": diagnosis.verdict, "diagnosis": asdict(diagnosis.measurements)}
+        compared = {"held_out_fits": model.held_out_fits} if model.held_out_fits else {}
+        return {"verdict": diagnosis.verdict, "diagnosis": asdict(diagnosis.measurements), **compared}
 
     def _policy(self) -> dict[str, Any]:
         self.learn("policy").save(self.folder.path / MODEL)

@@ -56,6 +56,11 @@ class Diagnosis:
     def verdict(self) -> str:
         if self.fit:
             return " ".join(filter(None, [self.fit.statement, self.fit.advice]))
+        return self.without_labels
+
+    @property
+    def without_labels(self) -> str:
+        """What the checks alone can say."""
         if self.measurements is None:
             return UNCHECKED
         if self.warnings:
@@ -65,7 +70,7 @@ class Diagnosis:
     def __str__(self) -> str:
         if self.measurements is None:
             return textwrap.fill(self.verdict, WIDTH)
-        lines = [self.verdict, ""]
+        lines = [textwrap.fill(self.verdict, WIDTH), ""]
         for finding in self.findings:
             mark = "WARNING" if finding.warning else "-" if finding.value is None else "ok"
             lines.append(
