@@ -25,7 +25,6 @@ from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.identifiability.measuring import contest_fit
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.demonstrations import Labels
-from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.labelling.views import Views
 from latent_actions.lapo.policies.inverse import fit_inverse, inverse_outputs
 
@@ -97,12 +96,11 @@ def few_labels(recording: Recording) -> Row:
     counts = np.zeros((dynamics.latent_size, recording.training.actions.max() + 1))
     codes = dynamics.inferred(recording.training, lambda found: found.codes, some, features=False).cpu().numpy()
     np.add.at(counts, (codes, recording.training.actions[some]), 1)
-    row: Row = {"model": DYNAMICS.name_of(type(dynamics)), "fits": model.held_out_fits, "cpu seconds": seconds}
+    reader = model.reader(recording.training)
+    row: Row = {"model": next(iter(reader.models)), "fits": model.held_out_fits, "cpu seconds": seconds}
     row["table"] = recording.accuracy(counts.argmax(1)[model.label(test)])
     row["checks"] = asdict(diagnose(model, recording.data.without_actions()).measurements)  # type: ignore[arg-type]
-    blend, contest = model.reader(recording.training).choose(
-        model.trainer, model.settings, recording.labels(FEW, model)
-    )
+    blend, contest = reader.choose(model.trainer, model.settings, recording.labels(FEW, model))
     assert contest is not None
     guesses = blend.probabilities(Views(test, blend.sources)).argmax(1).cpu()
     return row | {"accuracy": recording.accuracy(guesses), "fit": asdict(contest_fit(model.trainer, contest, False))}

@@ -48,7 +48,7 @@ class Command:
         diagnosis = diagnose(model, read_for(self.source, model, self.data, **asdict(self.reading)))
         if self.data is None and diagnosis.measurements:  # What the run measured on its labels or steps comes first.
             stored = diagnosis_of(RunFolder.open_or_new(self.source).metrics)
-            diagnosis = replace(diagnosis, fit=stored and stored.fit)
+            diagnosis = replace(diagnosis, fit=stored.fit if stored else None)
         print(diagnosis)
 
 

@@ -1,6 +1,6 @@
 """How well actions are read, as measured on known ones that were held out, and what that means."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from latent_actions.lapo.labelling.contest import Standing
@@ -48,7 +48,7 @@ class Fit:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Fit":
-        return cls(**content | {"contest": tuple(Standing(**one) for one in content.get("contest", ()))})
+        return replace(cls(**content), contest=tuple(Standing(**one) for one in content.get("contest", ())))
 
     @property
     def statement(self) -> str:
