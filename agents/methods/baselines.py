@@ -48,9 +48,8 @@ class SupervisedInverseDynamics(Method):
             for_drafts(model.settings, 2 * DRAFT_STEPS), policy_history=model.settings.policy_frames
         )
         with closing(self.make_env(self.explore_steps)) as env:
-            own = explore(
-                env, self.videos.preprocessing, self.settings.explore_steps, draft._from_own_steps, model.seed
-            )
+            steps, seen = self.settings.explore_steps, self.videos.preprocessing
+            own = explore(env, seen, self.videos, steps, draft._from_own_steps, model.seed)
         self.explored = len(own)
         return self._from_own_steps(own).actor
 

@@ -27,7 +27,7 @@ EPSILON, LATER_EPSILON, NOISE = 0.5, 0.25, 0.2
 """The share of random steps among Discrete actions, and the scale of `ActionSpec.perturbed` for all others."""
 STEPS_A_ROUND, MOST_ROUNDS = 1000, 8
 LONGEST_EPISODE = 250
-"""A robot that has fallen and lies there teaches nothing."""
+"""An agent that is stuck teaches nothing. With Discrete actions, it is given as long as most recorded episodes last."""
 DRAFT_STEPS = 400
 """Of cloning, for a policy that only has to collect the next round."""
 
@@ -45,7 +45,12 @@ def for_drafts(settings: Settings, steps: int = DRAFT_STEPS) -> Settings:
 
 
 def explore(
-    env: Any, seen: Preprocessing, steps: int | None, refit: Callable[[Trajectories], Draft], seed: int
+    env: Any,
+    seen: Preprocessing,
+    videos: Trajectories | None,
+    steps: int | None,
+    refit: Callable[[Trajectories], Draft],
+    seed: int,
 ) -> Trajectories:
     """Act in rounds: at random first, and then with the noisy policy that `refit` makes of the steps so far.
 
@@ -83,10 +88,16 @@ def explore(
         if steps is None and _settled(earlier, draft):
             break
         epsilon = EPSILON if number < 2 else LATER_EPSILON
-        stretch = count if spec.categorical else LONGEST_EPISODE * vector.num_envs
+        stretch = vector.num_envs * (_usual_length(videos, count) if spec.categorical else LONGEST_EPISODE)
         for done in range(0, count, stretch):
             episodes += record(vector, act, min(stretch, count - done), training_seed(rng))
     return taken()
+
+
+def _usual_length(videos: Trajectories | None, otherwise: int) -> int:
+    if videos is None:
+        return otherwise
+    return max(LONGEST_EPISODE, int(np.quantile([len(episode) for episode in videos.episodes], 0.75)))
 
 
 def _settled(earlier: Draft | None, draft: Draft | None) -> bool:

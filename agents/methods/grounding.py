@@ -99,7 +99,7 @@ def decode_by_acting(
 
     if spec.categorical and (reader is None or videos is None):  # Nothing would show when to stop.
         steps = steps or DISCRETE_STEPS
-    own = explore(env, dynamics.preprocessing, steps, refit, seed)
+    own = explore(env, dynamics.preprocessing, videos, steps, refit, seed)
     model.fit_actor(Labels.of(own, None, model.device), head, videos, reader=reader)
     return own
 
