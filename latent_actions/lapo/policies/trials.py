@@ -18,7 +18,9 @@ from latent_actions.spaces import ActionSpec
 from latent_actions.training import Trainer, in_batches, sample_rows, threads_for
 
 LENGTHS, EARLIER_ACTIONS = (2, 4), 2
-STEPS, JUDGED_ROWS, STRETCH, FEWEST_ROWS = 400, 2500, 100, 1000
+IMAGE_STEPS, VECTOR_STEPS = 400, 1200
+"""A perceptron that is trained for less leans on earlier frames, even where the demonstrator has no memory."""
+JUDGED_ROWS, STRETCH, FEWEST_ROWS = 2500, 100, 1000
 CLEAR, SLIGHT, LEAST_NATS = 0.05, 0.015, 0.015
 """What a costlier choice must take off the validation loss. One image shows no speed, so a slight share is enough."""
 CENTRED_STEPS = 1500
@@ -80,7 +82,8 @@ def _loss(trainer: Trainer, name: str, shown: Demonstrations, steps: int | None,
 
     with threads_for(seen):
         policy.trunk.fit(frames.typical(trainer.rng(name))[:, : seen.history])
-        schedule = replace(policy.trunk.schedule, steps=min(STEPS, steps or STEPS))
+        usual = VECTOR_STEPS if seen.image_size is None else IMAGE_STEPS
+        schedule = replace(policy.trunk.schedule, steps=min(usual, steps or usual))
         trainer.fit(name, both, lambda rows: {"loss": losses(rows).mean()}, shown.rows[~held_out], schedule)
         judged = sample_rows(shown.rows[held_out], JUDGED_ROWS, trainer.rng("history"))
         loss = in_batches(losses, judged, frames.batch_size).mean().item()
