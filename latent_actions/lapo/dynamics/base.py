@@ -106,6 +106,11 @@ class LatentActionModel(nn.Module, ABC):
         self.latent_size = self.latent_size_for(settings)
         self.units = units_for(self._seen(preprocessing), settings.future)
 
+    @property
+    def handicap(self) -> float:
+        """How many times a rival's error it must remove to be ranked before that."""
+        return 1.0
+
     @abstractmethod
     def infer(self, window: Tensor) -> Inference:
         """The inverse dynamics model."""

@@ -21,8 +21,6 @@ PREFERRED = ("joint", "symbols", "mixture", "sprite", "free-form")
 """What "auto" tries, in order: it takes the first that suits the observations."""
 RIVALS = {"sprite": ("patches",)}
 """What "auto" then trains as well."""
-HEAD_START = 2.0
-"""A rival must remove this many times the error. Any model can follow a scrolling view, without finding the player."""
 COMPARED_ROWS = 512
 
 
@@ -72,7 +70,7 @@ def learn_actions(
         fits = {}
         if len(models) > 1:
             fits = {DYNAMICS.name_of(type(m)): error_removed(m, parts[1], trainer.rng("compared")) for m in models}
-            models.sort(key=lambda m: -fits[DYNAMICS.name_of(type(m))] * (HEAD_START if type(m) is first else 1))
+            models.sort(key=lambda m: -fits[DYNAMICS.name_of(type(m))] / m.handicap)
             trainer.log("actions", {f"error removed, {name}": fit for name, fit in fits.items()})
         if trainer.log_dir is not None:
             validation = models[0].windows(parts[1])

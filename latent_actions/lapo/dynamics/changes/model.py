@@ -115,7 +115,7 @@ class DescribedModel(LatentActionModel):
 
     def _fit_codes(self, last: Tensor, change: Tensor, rng: np.random.Generator) -> None:
         inputs = last - last.mean(0)
-        gram = doubles(inputs.T @ inputs) + RIDGE * len(last) * torch.eye(last.shape[1])
+        gram = doubles(inputs.T @ inputs + RIDGE * len(last) * torch.eye(last.shape[1], device=last.device))
         effects = torch.zeros_like(change)
         for _ in range(TURNS if self.describer.inertial else 1):
             if self.describer.inertial:
@@ -144,6 +144,11 @@ class PatchesModel(DescribedModel):
     @classmethod
     def suits(cls, preprocessing: Preprocessing, settings: Settings) -> bool:
         return preprocessing.image_size is not None and settings.future == 1
+
+    @property
+    def handicap(self) -> float:
+        """Following a scrolling view removes much error without finding the player, on whom a policy can centre."""
+        return 2.0 if self.describer.moving else 1.0
 
     def _parts(self, seen: Preprocessing) -> tuple[Describer, Any]:
         return PatchDescriber(seen), ImageDynamics(seen, self.latent_size, 1)
