@@ -91,7 +91,7 @@ def cart_pole_model(cart_pole, training_seed):
 @pytest.fixture(scope="session")
 def point_mass_model(point_mass, training_seed):
     model = LAPO(seed=training_seed, device="cpu", restarts=1, n_codes=8, action_steps=400, policy_steps=400)
-    return model.learn(point_mass).learn_decoder(point_mass.keep_labels(32))
+    return model.learn(point_mass).learn_decoder(point_mass.keep_labels(32), head="code")
 
 
 @pytest.fixture(scope="session")

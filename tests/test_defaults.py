@@ -35,17 +35,6 @@ def test_the_stages_in_python_give_the_commands_agent(labels, command):
     assert_same_agent(model, LAPO.load("run"))
 
 
-@pytest.mark.learning
-def test_the_default_decoder_falls_back_on_the_features_and_clones_the_recordings(cart_pole, training_seed):
-    model = LAPO(seed=training_seed, **BRIEF).learn(cart_pole)
-    model.dynamics.mixture.count.fill_(1)
-    labelled = collect("CartPole-v1", 128, epsilon=1, seed=1)
-    assert (model.learn_decoder(labelled).infer_actions(cart_pole) == cart_pole.actions).mean() > 0.9
-    model.recordings = None  # As after loading.
-    with pytest.warns(UserWarning, match="give the recordings as `videos`"):
-        assert model.learn_decoder(labelled).labeller is None
-
-
 def test_train_resumes_and_extends_the_commands_run(command):
     command(f"train {FLAGS} --steps 400 --until policy --out run")
     phases = set()

@@ -183,7 +183,7 @@ def test_the_settings_reach_each_stage_and_come_back_from_a_file(cart_pole, fram
 
     settings = {"batch_size": 7, "policy_batch_size": 9, "width": 12, "policy_width": 20, "policy_history": 3}
     model = LAPO(callback=note, learning_rate=1e-6, **settings, **BRIEF).learn(cart_pole).learn_decoder(cart_pole)
-    assert batches == {"actions/objective": 7, "policy": 9}
+    assert batches == {"actions/objective": 7, "policy": 9, "decoder/inverse model": 9}
     assert 0 < (steps["policy"][1] - steps["policy"][0]).abs().max() < 2e-6  # Adam's step is at most its rate.
     model.save(tmp_path)
     loaded, frames = LAPO.load(tmp_path), frames_of(cart_pole)[:9]

@@ -3,7 +3,6 @@
 from latent_actions.agents.reports.markup import Html, joined, note, number, row, table, tag
 from latent_actions.agents.reports.subject import Subject
 from latent_actions.identifiability.fit import Fit
-from latent_actions.lapo.dynamics.selection import HEAD_START
 
 
 def had_contest(subject: Subject) -> bool:
@@ -44,7 +43,7 @@ def _of_stage_1(subject: Subject) -> Html | None:
     return joined(
         note(
             "Without any action, stage 1 ranked its models by how much a transition's own code lowers the squared "
-            f"error on held-out frames. The first stays unless another is {HEAD_START:g} times as good."
+            "error on held-out frames. Where the whole view moves, patches must do twice as well as sprite."
         ),
         table(["stage 1", "error removed"], (row(name, [tag("td", number(fit, 3))]) for name, fit in fits.items())),
     )

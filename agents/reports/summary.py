@@ -18,6 +18,8 @@ def print_summary(run: RunFolder) -> None:
     out, env = run.path, run.settings["env"]
     if (diagnosis := diagnosis_of(run.metrics)) and diagnosis.fit:
         print(textwrap.fill(diagnosis.verdict, WIDTH))
+        if diagnosis.measurements:
+            print(f"See `{command_line('diagnose', out)}`.")
     elif verdict := run.metrics.get("actions", {}).get("verdict"):
         print(f"{verdict} See `{command_line('diagnose', out)}`.")
     if "returns" in run.metrics:

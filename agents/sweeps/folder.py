@@ -36,8 +36,8 @@ class SweepFolder:
     runs: dict[str, dict[str, Any]] = field(default_factory=dict)
     _stamps: dict[Path, str] = field(default_factory=dict)
     _numbers: dict[str, int] = field(default_factory=dict)
-    _discrete: set[str] = field(default_factory=set)
-    """The runs from before other actions were possible."""
+    _asked: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Each stored run's settings, as a grid would come to them today."""
 
     @classmethod
     def open_or_new(cls, path: Path) -> "SweepFolder":
@@ -49,10 +49,10 @@ class SweepFolder:
         content = read_manifest(path / MANIFEST, "sweep", FORMAT_VERSION)
         with reading(path / MANIFEST):
             runs = content["runs"]
-            discrete = {name for name, run in runs.items() if "action_size" not in run["settings"]}
+            asked = {name: _as_asked(run["settings"], name) for name, run in runs.items()}
             for run in runs.values():
                 run["settings"] = _completed(run["settings"])
-        return cls(path, runs, _discrete=discrete)
+        return cls(path, runs, _asked=asked)
 
     def save(self) -> None:
         write_manifest(self.path / MANIFEST, "sweep", FORMAT_VERSION, {"runs": self.runs})
@@ -61,7 +61,8 @@ class SweepFolder:
         """The name of each cell's run: the one with its settings, or else one that it extends, or else a new one."""
         known = {fingerprint(run["settings"]): name for name, run in self.runs.items()}
         wanted = {fingerprint(cell.identity) for cell in cells}
-        spare = _SpareRuns({name: self._as_asked(name) for key, name in known.items() if key not in wanted})
+        unwanted = (name for key, name in known.items() if key not in wanted)
+        spare = _SpareRuns({name: self._asked.get(name, self.runs[name]["settings"]) for name in unwanted})
         taken = {name.lower(): name for name in self.runs}  # Some file systems ignore case.
         for cell in cells:
             if (key := fingerprint(cell.identity)) in known:
@@ -84,10 +85,9 @@ class SweepFolder:
         except InputError:
             return None
         settings = run.to_store(cell.settings)
-        found = _completed(stored := flattened(run.settings))
-        if "action_size" not in stored and cell.settings.explore_steps is None:
-            found = _with_open_default(found)
-        same = all(found[key] == value for key, value in cell.identity.items() if key not in cell.inputs)
+        stored = flattened(run.settings)
+        found, asked = _completed(stored), _as_asked(stored)
+        same = all(value in (found[key], asked[key]) for key, value in cell.identity.items() if key not in cell.inputs)
         measured = not (cell.settings.env and "decoder" in planned(settings)) or run.evaluated_as(settings)
         current = self.runs[name].get("inputs") == self._stamp(cell)
         return run if same and current and measured and not run.due(settings) and not run.discarding else None
@@ -97,10 +97,6 @@ class SweepFolder:
         if self.runs[name].get("inputs") != self._stamp(cell):
             self.runs[name]["inputs"] = self._stamp(cell)
             self.save()
-
-    def _as_asked(self, name: str) -> dict[str, Any]:
-        settings = self.runs[name]["settings"]
-        return _with_open_default(settings) if name in self._discrete and "explore_steps=" not in name else settings
 
     def _stamp(self, cell: Cell) -> str:
         """Sizes and times stand in for contents, which only a job has the time to read."""
@@ -152,10 +148,19 @@ def _completed(stored: dict[str, Any]) -> dict[str, Any]:
     return {name: stored.get(name, FIRST_DEFAULTS.get(short_name(name))) for name in schema()}
 
 
-def _with_open_default(settings: dict[str, Any]) -> dict[str, Any]:
-    """For Discrete actions, the `explore_steps` that None stands for were once the default itself."""
+def _as_asked(stored: dict[str, Any], name: str = "") -> dict[str, Any]:
+    """A value that was once the default stands for today's, which is left to the run, unless the `name` shows it.
+
+    How old the settings are is told by those that they lack.
+    """
+    settings, known = _completed(stored), {short_name(key) for key in stored}
     first = settings["explore_steps"] == FIRST_DEFAULTS["explore_steps"]
-    return settings | {"explore_steps": None} if first else settings
+    if first and "action_size" not in known and "explore_steps=" not in name:
+        settings["explore_steps"] = None
+    one_frame = settings["lapo.history"] == 1 and settings["lapo.policy_history"] is None
+    if one_frame and "symbols" not in known and "history=" not in name:
+        settings["lapo.policy_history"] = "auto"
+    return settings
 
 
 def _lineage(settings: dict[str, Any], kept: tuple[str, ...]) -> str:

@@ -98,7 +98,7 @@ def report(command):
 def test_train_leaves_a_page_of_what_it_measured(finished_run):
     page, metrics = Page(finished_run / "report.html"), read(finished_run, "metrics")
     assert list(page.parts) == [
-        *("Returns", "The agent playing", "What each code does", "Codes and actions"),
+        *("Returns", "The agent playing", "The contest", "What each code does", "Codes and actions"),
         *("Diagnosis", "Learning curves", "Reproduce it"),
     ]
     assert 'class="missing' not in page.html

@@ -40,7 +40,7 @@ def test_a_run_holds_its_settings_agent_and_returns(finished_run):
     assert list(metrics["returns"]) == ["random", "demonstrator", "decoded", "fine-tuned"]
     exported = PPO.load(finished_run / "agent.zip", device="cpu")
     assert evaluate(exported, POINT_MASS, 2).mean == metrics["returns"]["fine-tuned"]["mean"]
-    assert metrics["decoder"] == {"labels": 0, "environment_steps": 32}
+    assert metrics["decoder"].pop("fit")["own_steps"] and metrics["decoder"] == {"labels": 0, "environment_steps": 32}
     assert metrics["finetune"]["environment_steps"] == 32 + exported.num_timesteps
 
 
@@ -175,7 +175,7 @@ def test_labels_can_come_from_another_dataset_and_missing_actions_warn(command, 
     np.savez("few.npz", observations=episode.observations[:3], actions=episode.actions[:2])
     outcome = command(f"{training} --labelled few.npz --finetune-steps 0 --force --out run")
     assert "warning: The labels never show action" in outcome.err
-    assert read(run, "metrics")["decoder"] == {"labels": 2, "environment_steps": 0}
+    assert read(run, "metrics")["decoder"] == {"labels": 2, "environment_steps": 0, "fit": None}
 
 
 @pytest.mark.learning
