@@ -89,21 +89,25 @@ def plain(recording: Recording) -> Row:
     return row
 
 
-def few_labels(recording: Recording) -> Row:
-    """The codes, with the table that is best on the training actions; the checks; and a contest on few labels."""
-    (model, seconds), test = recording.stage_1(), recording.test
-    dynamics, some = model.require_dynamics("few_labels"), np.arange(min(8000, len(recording.training)))
+def codes(recording: Recording) -> Row:
+    """With the table that is best on the training actions, and the checks."""
+    model, some = recording.stage_1()[0], np.arange(min(8000, len(recording.training)))
+    dynamics = model.require_dynamics("codes")
     counts = np.zeros((dynamics.latent_size, recording.training.actions.max() + 1))
-    codes = dynamics.inferred(recording.training, lambda found: found.codes, some, features=False).cpu().numpy()
-    np.add.at(counts, (codes, recording.training.actions[some]), 1)
+    found = dynamics.inferred(recording.training, lambda found: found.codes, some, features=False).cpu().numpy()
+    np.add.at(counts, (found, recording.training.actions[some]), 1)
+    row: Row = {"model": next(iter(model.reader(None).models)), "fits": model.held_out_fits}
+    row["accuracy"] = recording.accuracy(counts.argmax(1)[model.label(recording.test)])
+    return row | {"checks": asdict(diagnose(model, recording.data.without_actions()).measurements)}  # type: ignore[arg-type]
+
+
+def few_labels(recording: Recording) -> Row:
+    model = recording.stage_1()[0]
     reader = model.reader(recording.training)
-    row: Row = {"model": next(iter(reader.models)), "fits": model.held_out_fits, "cpu seconds": seconds}
-    row["table"] = recording.accuracy(counts.argmax(1)[model.label(test)])
-    row["checks"] = asdict(diagnose(model, recording.data.without_actions()).measurements)  # type: ignore[arg-type]
     blend, contest = reader.choose(model.trainer, model.settings, recording.labels(FEW, model))
     assert contest is not None
-    guesses = blend.probabilities(Views(test, blend.sources)).argmax(1).cpu()
-    return row | {"accuracy": recording.accuracy(guesses), "fit": asdict(contest_fit(model.trainer, contest, False))}
+    guesses = blend.probabilities(Views(recording.test, blend.sources)).argmax(1).cpu()
+    return {"accuracy": recording.accuracy(guesses), "fit": asdict(contest_fit(model.trainer, contest, False))}
 
 
 def ours(count: int | None, recording: Recording) -> Row:
@@ -129,7 +133,7 @@ def on(work: Any, task: str, epsilon: float, seed: int, device: str) -> Row:
 
 if __name__ == "__main__":
     jobs: dict[str, Any] = {}
-    noisy = {"plain": plain, "few": few_labels, "ours": partial(ours, LABELS), "cloning": all_labels}
+    noisy = {"plain": plain, "codes": codes, "few": few_labels, "ours": partial(ours, LABELS), "cloning": all_labels}
     deterministic = {"own": partial(ours, None), "cloning": all_labels}
     for name, task in TASKS.items():
         kinds = {} if name in DETERMINISTIC_ONLY else noisy

@@ -55,7 +55,7 @@ def _reading(rows: Rows) -> str:
 
     columns = {
         "commonest action": of("plain", "commonest"),
-        "our codes, no labels": of("few", "table"),
+        "our codes, no labels": of("codes", "accuracy"),
         "ours, 32 labels": of("few", "accuracy"),
         "plain IDM, 256 labels": of("plain", "256"),
         "ours, 256 labels": of("ours", "accuracy"),
@@ -94,7 +94,7 @@ def _costs(rows: Rows) -> str:
         return lambda task: rows[f"{task}/{job}"][key]
 
     columns = {
-        "stage 1": of("noisy/few", "model"),
+        "stage 1": of("noisy/codes", "model"),
         "policy": lambda task: "{network}, {history}".format(**rows[f"{task}/noisy/ours"]),
         "256 labels: seconds": of("noisy/ours", "cpu seconds"),
         "GB": of("noisy/ours", "gigabytes"),
@@ -106,8 +106,8 @@ def _costs(rows: Rows) -> str:
 
 
 def _summary(rows: Rows) -> str:
-    def ours(task: str, job: str = "ours", key: str = "accuracy") -> float:
-        return rows[f"{task}/noisy/{job}"][key]
+    def ours(task: str, job: str = "ours") -> float:
+        return rows[f"{task}/noisy/{job}"]["accuracy"]
 
     def plain(task: str, key: str = "256") -> float:
         return rows[f"{task}/noisy/plain"][key]
@@ -123,12 +123,16 @@ def _summary(rows: Rows) -> str:
         return f"{count(margins, 0)}; {median(scaled):.2f}"
 
     gains = _over_tasks(lambda task: ours(task) - plain(task))
-    room = _over_tasks(lambda task: plain(task, "all") - plain(task) + 0 * ours(task))
+    room = _over_tasks(lambda task: plain(task, "all") - ours(task))
     few = _over_tasks(lambda task: ours(task, "few") - plain(task))
-    codes = _over_tasks(lambda task: _of_the_way(rows, task, ours(task, "few", "table")))
+    codes = _over_tasks(lambda task: _of_the_way(rows, task, ours(task, "codes")))
     lines = [
         ("256 labels: accuracy less the plain IDM's, at worst", "-0.02", f"{min(gains):+.3f}"),
-        ("256 labels: the mean gain, as a share of all labels' gain", "0.5", f"{sum(gains) / sum(room):.2f}"),
+        (
+            "256 labels: the mean gain, as a share of all labels' gain",
+            "0.5",
+            f"{sum(gains) / (sum(gains) + sum(room)):.2f}",
+        ),
         ("32 labels: mean accuracy less the plain IDM's with 256", "-0.03", f"{mean(few):+.3f}"),
         ("No labels: codes 0.8 of the way from the commonest action to all labels", "two thirds", count(codes, SOUND)),
         ("256 labels: 0.9 of cloning's return; median return", "all; 0.8", returns("noisy", "ours")),
@@ -142,9 +146,9 @@ def _judged(rows: Rows, kind: str) -> Iterator[tuple[bool, bool, bool | None]]:
     for task in TASKS:
         try:
             if kind == "no labels":
-                row = rows[f"{task}/noisy/few"]
+                row = rows[f"{task}/noisy/codes"]
                 doubted = bool(Diagnosis(Measurements(**row["checks"])).warnings)
-                yield _of_the_way(rows, task, row["table"]) >= SOUND, doubted, None
+                yield _of_the_way(rows, task, row["accuracy"]) >= SOUND, doubted, None
                 continue
             if kind == "own steps":
                 row, cloned = rows[f"{task}/deterministic/own"], _normalised(rows, task, "deterministic/cloning")

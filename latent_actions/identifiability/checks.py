@@ -41,11 +41,13 @@ class Measurements:
         overlap: For the worst pair of codes, the probability mass that their states share.
         unclear: How many transitions end well on the way to some other code's prediction.
         unexplained: `1 - improvement` without dimensions that nothing predicts; None for images.
+        residual: `1 - improvement` for a model that clusters described changes. Such a model gives one action several
+            codes, which a table joins again, so this stands in for all that compares its codes.
     """
 
     codes_in_use: int
     largest_share: float
-    determinism: float
+    determinism: float | None
     improvement: float
     predictability: float
     read_back: float | None
@@ -54,6 +56,7 @@ class Measurements:
     overlap: float | None
     unclear: float | None
     unexplained: float | None
+    residual: float | None = None
 
 
 def measure(model: LatentActionModel, trainer: Trainer, training: Frames, held_out: Frames) -> Measurements:
@@ -82,23 +85,24 @@ def measure(model: LatentActionModel, trainer: Trainer, training: Frames, held_o
     test_ranks = _ranks(inference.codes, compared)
     with_code = _trimmed_squares(change - own)
     without_code = _trimmed_squares(change - (prior[:, None] @ effects)[:, 0]) + 1e-12
-    several, drawn = len(compared) > 1, len(compared) > 1 and not model.draws_apart
+    several, left = len(compared) > 1 and not model.clusters, (with_code.sum() / without_code.sum()).item()
     ambiguous = _ambiguous(change, effects, test_ranks, with_code if vectors else None)
     predictable = with_code < 0.3 * change.var(0)
     return Measurements(
         codes_in_use=len(in_use),
         largest_share=counts.max().item() / len(codes),
-        determinism=inference.confidence.mean().item(),
-        improvement=1 - (with_code.sum() / without_code.sum()).item(),
+        determinism=None if model.clusters else inference.confidence.mean().item(),
+        improvement=1 - left,
         predictability=(prior.argmax(1) == test_ranks).float().mean().item(),
-        read_back=_read_back(model, window[:, : model.history], prototypes, compared) if drawn else None,
+        read_back=_read_back(model, window[:, : model.history], prototypes, compared) if several else None,
         same_effect=_worst_pair(ambiguous, test_ranks) if several else None,
         pieces=_most_pieces(training, rows, ranks, len(compared), rng)
         if vectors and not model.preprocessing.symbolic
         else None,
         overlap=overlap(prior).min().item() if several else None,
         unclear=ambiguous.any(1).float().mean().item() if several else None,
-        unexplained=_ratio(with_code, without_code, predictable) if vectors else None,
+        unexplained=_ratio(with_code, without_code, predictable) if vectors and not model.clusters else None,
+        residual=left if model.clusters else None,
     )
 
 

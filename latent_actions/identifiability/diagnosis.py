@@ -9,7 +9,7 @@ import numpy as np
 from latent_actions.data import Trajectories
 from latent_actions.errors import InputError
 from latent_actions.identifiability.checks import Measurements, measure
-from latent_actions.identifiability.findings import Finding, findings_of
+from latent_actions.identifiability.findings import DECISIVE, Finding, findings_of
 from latent_actions.identifiability.fit import Fit
 from latent_actions.identifiability.labelled import Comparison, compare
 from latent_actions.identifiability.measuring import held_out_fit
@@ -25,6 +25,7 @@ UNCHECKED = (
     "Recordings alone do not pin down actions of several numbers (Example 2), so there is nothing to check without "
     "a few dozen known actions."
 )
+CURE = "Give 256 labels, or an environment to act in: then the reading of the actions is measured, and needs no codes."
 WIDTH = 110
 SHOWN_CODES = 24
 
@@ -63,8 +64,11 @@ class Diagnosis:
         """What the checks alone can say."""
         if self.measurements is None:
             return UNCHECKED
+        count = f"{len(self.warnings)} of {sum(finding.value is not None for finding in self.findings)} checks warn"
+        if any(finding.name in DECISIVE for finding in self.warnings):
+            return f"The codes may not be the actions: {count}. {CURE}"
         if self.warnings:
-            return f"The codes may not be the actions: {len(self.warnings)} of {len(self.findings)} checks warn."
+            return f"The checks cannot tell whether the codes are the actions: {count}, none decisively. {CURE}"
         return f"No check speaks against these {self.measurements.codes_in_use} codes being the actions."
 
     def __str__(self) -> str:

@@ -106,7 +106,15 @@ RULES = {
         lambda share: share > 0.3,
         "The dynamics are random, or a code hides several actions. Raise n_codes, restarts or history.",
     ),
+    "residual": _Rule(
+        "Other changes",
+        "given the code, {:.1%} of the change remains",
+        lambda share: share > 0.45,
+        "Much changes besides what the actions do, and the codes may follow that. Labels can tell the two apart.",
+    ),
 }
+DECISIVE = ("codes_in_use", "largest_share", "improvement", "unexplained")
+"""These seldom warn of codes that are right. The others test assumptions that right codes can do without."""
 
 
 def findings_of(measurements: Measurements) -> tuple[Finding, ...]:
@@ -117,4 +125,5 @@ def findings_of(measurements: Measurements) -> tuple[Finding, ...]:
             return Finding(name, None, False, f"{rule.title}: not measured ({why}).", rule.advice)
         return Finding(name, value, rule.warns(value), f"{rule.title}: {rule.statement.format(value)}.", rule.advice)
 
-    return tuple(finding(name, rule) for name, rule in RULES.items())
+    asked = (name for name in RULES if name != "residual" or measurements.residual is not None)
+    return tuple(finding(name, RULES[name]) for name in asked)

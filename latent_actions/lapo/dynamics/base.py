@@ -93,8 +93,8 @@ class LatentActionModel(nn.Module, ABC):
     least_history: ClassVar[int] = 1
     """The model sees this many frames up to the current one, even where `history` is less."""
     most_restarts: ClassVar[int | None] = None
-    draws_apart: ClassVar[bool] = False
-    """Whether `step` only illustrates codes that were found by other means, so that its frames test nothing."""
+    clusters: ClassVar[bool] = False
+    """Whether its codes are clusters, of which an action may have several, and which `step` only illustrates."""
     layout: FeatureLayout | None = None
     vector_schedule: ClassVar[Schedule] = Schedule(2400, 128, 3e-3)
     image_schedule: ClassVar[Schedule] = Schedule(1500, 16, 3e-3)

@@ -34,7 +34,7 @@ class DescribedModel(LatentActionModel):
     turns, in closed form. A network then learns to draw what each code does, for `step`.
     """
 
-    least_history, most_restarts, draws_apart = 2, 1, True
+    least_history, most_restarts, clusters = 2, 1, True
     drift: Tensor
     centres: Tensor
     count: Tensor
