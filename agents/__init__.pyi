@@ -1,4 +1,5 @@
 from .evaluation.evaluate import evaluate as evaluate
+from .exporting.graph import export_onnx as export_onnx
 from .methods.base import Method as Method
 from .methods.grounding import ground as ground
 from .pipeline import train as train

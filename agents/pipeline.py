@@ -116,7 +116,7 @@ def _run_due(stages: Stages) -> None:
 
 def _report(path: Path, recordings: Trajectories | None) -> None:
     try:
-        write_report([Subject.open(path, data=recordings)], path / REPORT)
+        write_report([Subject.open(path, data=recordings, trusted=True)], path / REPORT)
     except Exception as error:
         remedy = f"The run is saved; try `{command_line('report', path)}`."
         warnings.warn(f"The report could not be written: {cause(error)} {remedy}", stacklevel=1)

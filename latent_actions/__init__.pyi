@@ -7,6 +7,7 @@ from .identifiability.diagnosis import diagnose as diagnose
 from .lapo.decoders.base import Decoder as Decoder
 from .lapo.dynamics.base import Inference as Inference
 from .lapo.dynamics.base import LatentActionModel as LatentActionModel
+from .lapo.imagined_env import ImaginedEnv as ImaginedEnv
 from .lapo.model import LAPO as LAPO
 from .lapo.policies.base import Backbone as Backbone
 from .registry import register as register

@@ -8,7 +8,7 @@ from typing import Annotated
 import tyro
 
 from latent_actions.data.options import ReadOptions
-from latent_actions.errors import InputError
+from latent_actions.errors import InputError, require_at_least
 from latent_actions.scripts.shell import execute
 
 
@@ -25,8 +25,11 @@ class Command:
     """The recordings to label. They are cropped, resized and skipped as the run's own were."""
     out: Path
     """The CSV file to write."""
+    suggest: int | None = None
+    """List only this many transitions, those most worth labelling, with the action left for you to fill in.
+    Their clips are in an .html page of the same name. `train --labelled` reads the file back."""
     seed: int = 0
-    """Accepted by every command; labelling involves no chance."""
+    """Accepted by every command; the result is fixed by the run's own seed."""
     device: str = "auto"
     """auto uses a CUDA GPU where there is one."""
     force: bool = False
@@ -35,19 +38,39 @@ class Command:
 
     def run(self) -> None:
         from latent_actions import LAPO
-        from latent_actions.agents.runs.encoded import read_for
-        from latent_actions.data.label_files import HEADING, write_labels
+        from latent_actions.agents.reports.suggestions import write_suggestions
+        from latent_actions.agents.runs.encoded import recorded_and_seen
+        from latent_actions.data.label_files import HEADING, write_blanks, write_labels
         from latent_actions.scripts.outputs import is_foreign
 
+        require_at_least(1, suggest=self.suggest)
         foreign = is_foreign(self.out, [self.source, self.data], HEADING)
         if self.out.exists() and not self.force:
             found = "exists, and is not a file of labels" if foreign else "exists"
             raise InputError(f"{self.out} {found}; choose another --out, or add --force to replace it.")
+        page = self._page() if self.suggest else None
         model = LAPO.load(self.source, device=self.device)
-        data = read_for(self.source, model, self.data, **asdict(self.reading))
-        codes, actions = (model.label(data), None) if model.action_space is None else model.codes_and_actions(data)
+        data, seen = recorded_and_seen(self.source, model, self.data, **asdict(self.reading))
+        if self.suggest and page:
+            rows = model.suggest(seen, self.suggest)
+            write_suggestions(page, self.out.name, data, rows)
+            write_blanks(self.out, data, rows, model.action_space or data.action_space)
+            print(f"Watch the clips in {page}, put their actions in {self.out}, and give that to `train --labelled`.")
+            return
+        codes, actions = (model.label(seen), None) if model.action_space is None else model.codes_and_actions(seen)
         write_labels(self.out, data, codes, actions)
         print(f"{len(data):,} transitions → {self.out}")
+
+    def _page(self) -> Path:
+        from latent_actions.scripts.outputs import is_foreign
+
+        if self.out.suffix.lower() != ".csv":
+            raise InputError(f"{self.out} would be a CSV file for `train --labelled`; give a name that ends in .csv.")
+        page = self.out.with_suffix(".html")
+        is_foreign(page, [self.source, self.data], b"<!doctype html>")
+        if page.exists() and not self.force:
+            raise InputError(f"{page}, where the clips go, exists; choose another --out, or add --force to replace it.")
+        return page
 
 
 if __name__ == "__main__":

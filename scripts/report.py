@@ -15,7 +15,7 @@ class Command:
     """Write one self-contained HTML page about a run, or about several side by side."""
 
     source: Annotated[tyro.conf.Positional[tuple[Path, ...]], tyro.conf.arg(metavar="RUN")]
-    """A run folder, an encoder or a saved model."""
+    """A run folder, an encoder, a saved model, or one sweep's folder."""
     out: Path | None = None
     """The .html file to write. By default RUN/report.html or, for several, comparison.html."""
     data: Path | None = None

@@ -1,12 +1,14 @@
-"""What each code does: example transitions, and the same state under every code."""
+"""What each code does: clips, example transitions, and the same state under every code."""
 
 import numpy as np
 
 from latent_actions.agents.reports import charts
+from latent_actions.agents.reports.clips import clips, naming
 from latent_actions.agents.reports.markup import Html, counted, figure, joined, note, row, shaded, table, tag
-from latent_actions.agents.reports.pictures import differences, picture, rgb, strip
+from latent_actions.agents.reports.pictures import differences, picture, strip
 from latent_actions.agents.reports.subject import Subject
 from latent_actions.agents.reports.transitions import Transitions
+from latent_actions.data.drawing import rgb
 
 EXAMPLES, IMAGE_STATES = 3, 2
 PLOTTED, MOVES, MOST_DIMENSIONS = 400, 120, 8
@@ -25,7 +27,8 @@ def codes(subject: Subject) -> Html:
         bool(found.model.settings.action_size) and " The latent action is continuous, so its codes are clusters.",
         subject.has_encoder and " States are the encoder's outputs.",
     )
-    return joined(summary, _of_vectors(found) if found.frames.preprocessing.image_size is None else _of_images(found))
+    details = _of_vectors(found) if found.frames.preprocessing.image_size is None else _of_images(found)
+    return joined(summary, clips(found), details, naming(subject))
 
 
 def _of_images(found: Transitions) -> Html:

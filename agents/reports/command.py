@@ -21,8 +21,11 @@ def command(subject: Subject) -> Html:
     changed = changed_settings(subject) | {"out": f"{subject.path.resolve().name}-again"}
     changed.pop("tensorboard_log", None)  # A second encoder's logs would be mixed with the first's.
     versions = ", ".join(f"{package} {version}" for package, version in subject.run.versions.items())
+    # Names are refused until the run has the codes that they are for.
+    unnamed = [{name: changed[name] for name in changed if name != "code_names"} | {"until": "policy"}]
+    lines = [*(unnamed if "code_names" in changed else []), changed]
     return joined(
-        tag("pre", start, ((" ", tag("span", _flag(name, value))) for name, value in changed.items())),
+        (tag("pre", start, ((" ", tag("span", _flag(*flag))) for flag in line.items())) for line in lines),
         note(
             "A seed repeats its result on the same machine, package versions and thread count",
             ", unless recording or fine-tuning was resumed or extended" * (subject.kind == "run"),

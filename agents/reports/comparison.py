@@ -120,8 +120,13 @@ def _by_environment(subjects: Sequence[Subject]) -> dict[str, list[Subject]]:
     groups: dict[str, list[Subject]] = {}
     for subject in subjects:
         if subject.results:
-            settings = subject.run.settings
-            options = settings["env_kwargs"] | {"test_levels": settings.get("test_levels")}
-            given = (f"{name} {value}" for name, value in sorted(options.items()) if value is not None)
-            groups.setdefault(", ".join([settings["env"], *given]), []).append(subject)
+            groups.setdefault(environment_of(subject), []).append(subject)
     return groups
+
+
+def environment_of(subject: Subject) -> str:
+    """All that must be the same for two runs' returns to be compared."""
+    settings = subject.run.settings
+    options = settings["env_kwargs"] | {"test_levels": settings.get("test_levels")}
+    given = (f"{name} {value}" for name, value in sorted(options.items()) if value is not None)
+    return ", ".join([settings["env"], *given])

@@ -6,8 +6,9 @@ import numpy as np
 
 from latent_actions.agents.reports import charts
 from latent_actions.agents.reports.markup import Html, figure, joined, note, number, tag
-from latent_actions.agents.reports.pictures import picture, rgb, strip
+from latent_actions.agents.reports.pictures import picture, strip
 from latent_actions.agents.reports.subject import Missing, Subject
+from latent_actions.data.drawing import rgb
 from latent_actions.ebvae.anchors import in_order
 from latent_actions.ebvae.model import WEAK
 

@@ -1,17 +1,30 @@
-"""The agent playing. The frames are one tall image that the style sheet steps through, so it can be paused."""
+"""The agent beside its demonstrator. A film is one tall image that the style sheet steps through, so it can pause."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import groupby
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from latent_actions.agents.checkpoints.files import is_run_folder
 from latent_actions.agents.reports.charts import colour, legend
-from latent_actions.agents.reports.markup import Html, counted, joined, note, number, tag
+from latent_actions.agents.reports.markup import Html, counted, figure, joined, note, number, tag
+from latent_actions.agents.reports.parts import or_why_not
 from latent_actions.agents.reports.pictures import picture
-from latent_actions.agents.reports.rollout import Rollout, roll_out
+from latent_actions.agents.reports.rollout import Rollout, replay, roll_out
 from latent_actions.agents.reports.subject import Missing, Subject
+from latent_actions.agents.runs.loading import load_demonstrator
+from latent_actions.envs.factory import make_env
+from latent_actions.envs.scripted import scripted_demonstrator
 
 MOST_PARTS = 6
+
+
+def playing(subject: Subject) -> Html:
+    agent = figure("The agent", film(subject))
+    return tag("div.panels.films", agent, figure("Its demonstrator", or_why_not(_demonstration, subject)))
 
 
 def film(subject: Subject) -> Html:
@@ -20,10 +33,46 @@ def film(subject: Subject) -> Html:
     if not subject.run.settings["env"]:
         raise Missing("The run has no environment to play in.")
     played = roll_out(subject.run, subject.seed)
+    return _shown(subject, played, _account(played, "an unseen episode"))
+
+
+def _demonstration(subject: Subject) -> Html:
+    """On the agent's episode or, where the demonstrator cannot be asked, as it was recorded."""
+    try:
+        played = roll_out(subject.run, subject.seed, _demonstrator(subject))
+    except Missing as absence:
+        if "data" not in subject.method.stages or subject.recordings.preprocessing.image_size is None:
+            raise
+        episodes = subject.recordings.episodes
+        recorded = replay(episodes[subject.rng().integers(len(episodes))])
+        return _shown(subject, recorded, f"{absence} This is the start of a recorded episode.")
+    return _shown(subject, played, _account(played, "the same episode, without added noise"))
+
+
+def _demonstrator(subject: Subject) -> Any:
+    settings = subject.run.settings
+    if settings["data"]:
+        raise Missing("The recordings were brought in, so whoever made them cannot play here.")
+    if policy := settings["policy"]:
+        if not (subject.trusted or is_run_folder(Path(policy))):
+            raise Missing("It is a checkpoint, which `report` does not unpickle; the same `train` again shows it.")
+        demonstrator: Any = load_demonstrator(policy)
+        return demonstrator.checkpoint
+    with closing(make_env(settings["env"], settings["env_kwargs"])) as env:
+        if (script := scripted_demonstrator(env)) is None:
+            raise Missing("This environment has no demonstrator to play.")
+    return script
+
+
+def _account(played: Rollout, episode: str) -> str:
     steps, reward = counted(len(played.actions), "step"), number(played.total_reward)
-    whole = f"One unseen episode: {steps}, with a return of {reward}."
-    start = f"The first {steps} of an unseen episode, with a return of {reward} so far."
-    instead = "These are the agent's observations" if played.frames else "There is no film"
+    if played.ended:
+        return f"All of {episode}: {steps}, with a return of {reward}."
+    return f"The start of {episode}: {steps}, with a return of {reward} so far."
+
+
+def _shown(subject: Subject, played: Rollout, account: str) -> Html:
+    instead = "These are the observations" if played.frames else "There is no film"
     if np.ndim(played.actions) == 1:
         marks, names = _bars(played), {action: subject.action_name(action) for action in sorted(set(played.actions))}
     else:
@@ -32,7 +81,7 @@ def film(subject: Subject) -> Html:
     return joined(
         _player(played, marks),
         legend(names.items()),
-        note(whole if played.ended else start, " The strip shows the action at each step."),
+        note(account, bool(marks) and " The strip shows the action at each step."),
         played.render_error
         and tag("p.missing", f"{instead}, as the environment drew no frames. {played.render_error}"),
     )
@@ -59,14 +108,15 @@ def _bands(actions: np.ndarray) -> list[Html]:
 
 
 def _player(played: Rollout, bars: list[Html]) -> Html:
-    sizing = {"viewBox": f"0 0 {len(played.actions)} 1", "preserveAspectRatio": "none", "shape_rendering": "crispEdges"}
+    steps = len(played.actions) or 1
+    sizing = {"viewBox": f"0 0 {steps} 1", "preserveAspectRatio": "none", "shape_rendering": "crispEdges"}
     actions = tag("svg", bars, role="img", aria_label="The action at each step", **sizing)
     if not (count := len(played.frames)):
         return tag("div.player", tag("div.timeline", actions))
     height, width = played.frames[0].shape[:2]
     return tag(
         "div.player",
-        picture(np.concatenate(played.frames), "The agent playing", f"aspect-ratio:{width}/{height}"),
+        picture(np.concatenate(played.frames), "An episode", f"aspect-ratio:{width}/{height}"),
         tag("div.timeline", actions, tag("b")),
         tag("label", tag("input", type="checkbox"), " Pause"),
         style=f"--frames:{max(2, count)};--seconds:{count * played.seconds_a_frame:.2f}s",

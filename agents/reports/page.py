@@ -1,4 +1,4 @@
-"""The parts in their order, as one file that needs no other."""
+"""The parts of a report, in their order."""
 
 import re
 import warnings
@@ -7,14 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from latent_actions.agents.reports import comparison
+from latent_actions.agents.reports import comparison, sweep
 from latent_actions.agents.reports.checks import checks
 from latent_actions.agents.reports.codes import codes
 from latent_actions.agents.reports.command import command
 from latent_actions.agents.reports.curves import curves
 from latent_actions.agents.reports.decoding import decoding
+from latent_actions.agents.reports.document import write_document
 from latent_actions.agents.reports.encoder import codes_by_environment, traversals
-from latent_actions.agents.reports.film import film
+from latent_actions.agents.reports.film import playing
 from latent_actions.agents.reports.markup import Html, joined, tag
 from latent_actions.agents.reports.parts import Undrawn, or_why_not
 from latent_actions.agents.reports.returns import returns
@@ -22,11 +23,10 @@ from latent_actions.agents.reports.subject import Subject
 from latent_actions.agents.reports.verdict import verdict
 from latent_actions.agents.runs.folder import REPORT
 from latent_actions.errors import InputError, require_at_least
-from latent_actions.storage.files import replacing
 
 Parts = Mapping[str, Callable[[Any], Html]]
 PLAYING = "The agent playing"
-OF_AGENT: Parts = {"Returns": returns, PLAYING: film}
+OF_AGENT: Parts = {PLAYING: playing, "Returns": returns}
 OF_CODES: Parts = {"What each code does": codes, "Codes and actions": decoding, "Diagnosis": checks}
 OF_ENCODER: Parts = {"Encoder codes by environment": codes_by_environment, "Traversals": traversals}
 OF_SEVERAL: Parts = {
@@ -35,8 +35,7 @@ OF_SEVERAL: Parts = {
     "The agents playing": comparison.films,
     "Fine-tuning": comparison.fine_tuning,
 }
-POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-"""Whatever the page may hold, the browser runs no script and fetches nothing."""
+OF_SWEEP: Parts = {"The best agents playing": sweep.films, "Returns": sweep.returns, "Runs": sweep.runs}
 SIGNATURE = re.compile(r'"Content-Security-Policy".* · latent-actions</title>'.encode(), re.DOTALL)
 """In the head of every report that any release has written."""
 
@@ -60,7 +59,12 @@ def report(
         raise InputError(f"The report {path} would be an HTML file; give a file name that ends in .html.")
     if recordings and not recordings.exists():
         raise InputError(f"There are no recordings at {data}; check the path.")
-    write_report([Subject.open(folder, seed, recordings) for folder in folders], path, force=force)
+    if not any(map(sweep.is_sweep, folders)):
+        write_report([Subject.open(folder, seed, recordings) for folder in folders], path, force=force)
+    elif len(folders) > 1 or recordings:
+        raise InputError("A sweep has a page of its own; give it alone and without --data, or give some of its runs.")
+    else:
+        write_report(sweep.Sweep.open(folders[0], seed, path), path, force=force)
     return path
 
 
@@ -77,38 +81,31 @@ def remove_report(path: Path) -> None:
         path.unlink()
 
 
-def write_report(subjects: Sequence[Subject], path: Path, *, force: bool = False) -> None:
+def write_report(subjects: Sequence[Subject] | sweep.Sweep, path: Path, *, force: bool = False) -> None:
     """Replaces an earlier report, and any other page only with `force`."""
     if path.is_file() and path.stat().st_size and not (force or is_report(path)):
         raise InputError(f"{path} is not a latent-actions report; move it, or replace it with `report --force`.")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Training has given those of the data and the environment already.
         warnings.simplefilter("default", Undrawn)
-        title, body = _of_one(subjects[0]) if len(subjects) == 1 else _of_several(subjects)
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=POLICY),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", f"{title} · latent-actions"),
-        tag("style", Html(Path(__file__).with_name("style.css").read_text(encoding="utf-8"))),
-    )
-    page = tag("html", head, tag("body", tag("main", tag("h1", title), body)), lang="en")
-    with replacing(path) as file:
-        file.write(f"<!doctype html>\n{page}\n".encode(errors="replace"))  # A file name need not be valid text.
+        if isinstance(subjects, sweep.Sweep):
+            title, body = subjects.path.resolve().name, _body(sweep.verdict, OF_SWEEP, subjects)
+        elif len(subjects) == 1:
+            title, body = subjects[0].name, _body(verdict, _parts(subjects[0]), subjects[0])
+        else:
+            title, body = _of_several(subjects)
+    write_document(path, title, body)
 
 
-def _of_one(subject: Subject) -> tuple[str, Html]:
-    parts = _parts(subject)
-    return subject.name, joined(or_why_not(verdict, subject), _contents(parts), _sections(parts, subject))
+def _body(lead: Callable[[Any], Html], parts: Parts, about: Any) -> Html:
+    return joined(or_why_not(lead, about), _contents(parts), _sections(parts, about))
 
 
 def _of_several(subjects: Sequence[Subject]) -> tuple[str, Html]:
     paths = [subject.path.resolve() for subject in subjects]
     named = [replace(subject, name=_shortest_name(paths[i], paths), colour=i) for i, subject in enumerate(subjects)]
     parts = {**OF_SEVERAL, "Each in full": lambda subjects: joined(map(_folded, subjects))}
-    body = joined(or_why_not(comparison.ranking, named), _contents(parts), _sections(parts, named))
-    return f"{len(named)} runs side by side", body
+    return f"{len(named)} runs side by side", _body(comparison.ranking, parts, named)
 
 
 def _shortest_name(path: Path, paths: Sequence[Path]) -> str:

@@ -16,12 +16,6 @@ ZOOM, MARKED = 4, 32
 """A player's step changes a few pixels, too few to tell its direction by. A change counts from this many levels on."""
 
 
-def rgb(frame: np.ndarray) -> np.ndarray:
-    """The first three channels, or the first as grey."""
-    frame = np.atleast_3d(frame)
-    return frame[..., :3] if frame.shape[2] >= 3 else frame[..., :1].repeat(3, 2)
-
-
 def differences(before: np.ndarray, afters: Sequence[np.ndarray]) -> list[np.ndarray]:
     """How each of `afters` differs from `before`: all in one close-up, if that holds every marked change."""
     whole = [_difference(before, after) for after in afters]
@@ -54,3 +48,14 @@ def picture(pixels: np.ndarray, description: str, style: str | None = None) -> H
     Image.fromarray(pixels).save(file, "PNG", compress_level=3)
     source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
     return tag("img.pixels" if min(pixels.shape[:2]) <= SMALL else "img", src=source, alt=description, style=style)
+
+
+def clip(frames: Sequence[np.ndarray], description: str) -> Html:
+    """One tall image, through which the style sheet steps."""
+    height, width = frames[0].shape[:2]
+    style = f"aspect-ratio:{width}/{height};--frames:{len(frames)}"
+    return tag("div.clip", picture(np.concatenate(frames), description, style))
+
+
+def pausable(clips: Html) -> Html:
+    return tag("div.pausable", tag("label", tag("input", type="checkbox"), " Pause"), clips)

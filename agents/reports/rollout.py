@@ -13,21 +13,23 @@ import numpy as np
 import torch
 from PIL import Image
 
-from latent_actions.agents.actors import actor_of
+from latent_actions.agents.actors import actor_of, preprocessing_of
 from latent_actions.agents.evaluation.evaluate import SEEDS_APART
-from latent_actions.agents.evaluation.players import prepared_for
+from latent_actions.agents.evaluation.players import player, prepared_for
 from latent_actions.agents.reports.parts import cause
-from latent_actions.agents.reports.pictures import rgb
 from latent_actions.agents.runs.folder import RunFolder
 from latent_actions.agents.runs.settings import unseen_settings
 from latent_actions.agents.wrappers.capturing import make_env_for
-from latent_actions.data.episode import is_image
+from latent_actions.data.drawing import rgb
+from latent_actions.data.episode import Episode, is_image
 from latent_actions.envs.collection import FIRST_EVALUATION_SEED
+from latent_actions.envs.procgen.twins import twinned
 from latent_actions.errors import InputError
-from latent_actions.lapo.actor import Actor
+from latent_actions.spaces import action_spec
 from latent_actions.training import Trainer
 
 MOST_FRAMES, MOST_FRAMES_A_SECOND, LONGEST_SIDE = 120, 20, 320
+RECORDED_SECONDS_A_FRAME = 1 / 15
 MOST_SECONDS = 3.0
 """A slow environment gets a shorter film."""
 _mujoco_errors: list[str] = []
@@ -63,24 +65,32 @@ def _headless() -> Iterator[None]:
 
 
 @_headless()
-def roll_out(run: RunFolder, episode: int) -> Rollout:
-    """The latest agent, on the seed of its evaluation's `episode`."""
-    actor, name = actor_of(run.path), run.settings["env"]
+def roll_out(run: RunFolder, episode: int, demonstrator: Any = None) -> Rollout:
+    """The latest agent, or else the `demonstrator`, on the seed of their evaluation's `episode`."""
+    agent, name = demonstrator or actor_of(run.path), run.settings["env"]
+    preprocessing = None if demonstrator else agent.config.preprocessing
     settings = unseen_settings(name, run.settings["env_kwargs"], run.settings.get("test_levels"))
     seed = FIRST_EVALUATION_SEED + (run.settings["seed"] * SEEDS_APART + episode) % FIRST_EVALUATION_SEED
-    greedy = not run.samples(actor.config.preprocessing)
+    greedy = preprocessing is None or not run.samples(preprocessing)
 
     def played(settings: dict[str, Any], start: Rollout) -> Rollout:
-        env = make_env_for(actor.config.preprocessing, name, settings)
+        env = make_env_for(preprocessing, name, settings)
         drawing = nullcontext() if start.render_error else _mujoco_failing_once(env)
-        with closing(env), Trainer(seed, torch.device("cpu")).seeded("film"), drawing:
-            return _play(actor, prepared_for(actor, env), seed, greedy, start)
+        with closing(env), Trainer(seed, torch.device("cpu")).seeded("film"), drawing, twinned(env, agent):
+            return _play(agent, prepared_for(agent, env), seed, greedy, start)
 
     try:
         return played(settings | {"render_mode": "rgb_array"}, Rollout())
     except Exception as error:  # Whatever is wrong with more than drawing is raised again below.
         render_error = cause(error)
     return played(settings, Rollout(render_error=render_error))
+
+
+def replay(episode: Episode) -> Rollout:
+    """The start of a recorded episode of images."""
+    shown = episode.cut(0, min(len(episode), MOST_FRAMES))
+    actions = shown.actions.tolist() if shown.actions is not None and shown.labelled.all() else []
+    return Rollout(actions, [_shrunk(frame) for frame in shown.observations], RECORDED_SECONDS_A_FRAME)
 
 
 @contextmanager
@@ -97,11 +107,12 @@ def _mujoco_failing_once(env: gym.Env) -> Iterator[None]:
     raise InputError(f"{_mujoco_errors[0]} Without a display, set MUJOCO_GL to egl or osmesa.")
 
 
-def _play(actor: Actor, env: gym.Env, seed: int, greedy: bool, played: Rollout) -> Rollout:
-    rate = (env.metadata.get("render_fps") or 30) / actor.config.preprocessing.capture.action_repeat
+def _play(agent: Any, env: gym.Env, seed: int, greedy: bool, played: Rollout) -> Rollout:
+    preprocessing, spec = preprocessing_of(agent), action_spec(env.action_space)
+    rate = (env.metadata.get("render_fps") or 30) / (preprocessing.capture.action_repeat if preprocessing else 1)
     stride = min(4, math.ceil(rate / MOST_FRAMES_A_SECOND))
     played.seconds_a_frame = stride / rate
-    observation, state = env.reset(seed=seed)[0], None
+    choose, (observation, info) = player(agent, [env], greedy, []), env.reset(seed=seed)
 
     def film() -> None:
         if not played.render_error:
@@ -112,9 +123,9 @@ def _play(actor: Actor, env: gym.Env, seed: int, greedy: bool, played: Rollout) 
     film()
     deadline = time.monotonic() + MOST_SECONDS
     for step in range(1, stride * MOST_FRAMES + 1):
-        action, state = actor.predict(observation, state, deterministic=greedy)
-        observation, reward, terminated, truncated, _ = env.step(action if action.ndim else int(action))
-        played.actions.append(actor.config.actions.from_env(action).tolist())
+        (action,) = choose([observation], [info], np.array([step == 1]), np.arange(1))
+        observation, reward, terminated, truncated, info = env.step(action if action.ndim else int(action))
+        played.actions.append(spec.from_env(action).tolist())
         played.total_reward += float(reward)
         played.ended = bool(terminated or truncated)
         if step % stride == 0 or played.ended:

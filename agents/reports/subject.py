@@ -42,6 +42,7 @@ class Subject:
         config: The manifest of an encoder or a model.
         seed: Picks the examples and the episode that are shown.
         data: Recordings to show in place of the folder's own.
+        trusted: Whether the checkpoint that the run recorded may be unpickled, as `train` has just done.
         colour: The index of its colour on a page of several.
     """
 
@@ -52,15 +53,18 @@ class Subject:
     config: dict[str, Any]
     seed: int = 0
     data: Trajectories | Path | None = None
+    trusted: bool = False
     colour: int = 0
 
     @classmethod
-    def open(cls, path: Path, seed: int = 0, data: Trajectories | Path | None = None) -> "Subject":
+    def open(
+        cls, path: Path, seed: int = 0, data: Trajectories | Path | None = None, *, trusted: bool = False
+    ) -> "Subject":
         kind, config = _kind(path), {}
         if kind in ("encoder", "model"):
             config = read_manifest(path / CONFIG, kind, (encoders if kind == "encoder" else models).FORMAT_VERSION)
         run = RunFolder.open(path) if kind == "run" else RunFolder(path)
-        return cls(path, path.resolve().name, kind, run, config, seed, data)
+        return cls(path, path.resolve().name, kind, run, config, seed, data, trusted)
 
     @property
     def method(self) -> type[Method]:
@@ -93,6 +97,7 @@ class Subject:
 
     def action_name(self, index: int) -> str:
         names = self.run.settings.get("reading", {}).get("action_names", ())
+        names = names or self.run.metrics.get("decoder", {}).get("action_names", ())
         if index < len(names):
             return names[index]
         keys = PROCGEN_KEYS if game_of(self.run.settings.get("env")) else ()

@@ -24,7 +24,7 @@ def print_summary(run: RunFolder) -> None:
     if (out / EXPORT).exists():
         print(f"The agent is {out / EXPORT}.")
     elif env is None and "decoder" not in run.stages and run.settings["until"] in ("decoder", "finetune"):
-        print("To decode the codes to actions, run this again with --env, --labels or --labelled.")
+        print("To decode the codes to actions, run this again with --env, --labels, --labelled or --code-names.")
     if (out / REPORT).is_file():
         print(f"The report is {out / REPORT}.")
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from latent_actions.data import Trajectories
+from latent_actions.data.windows import Windows
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.identifiability.scores import IN_USE
 from latent_actions.lapo.dynamics.base import LatentActionModel
@@ -22,6 +23,7 @@ class Transitions:
     """
     Attributes:
         rows: (N,) into `frames`. Methods take indices in this array.
+        recorded: The same rows before any encoder.
         codes: (N,).
         latents: (N, L).
         actions: (N, ...) the true ones, where they are `known`.
@@ -31,6 +33,7 @@ class Transitions:
     model: LatentActionModel
     frames: Frames
     rows: np.ndarray
+    recorded: Windows
     codes: np.ndarray
     latents: Tensor
     actions: np.ndarray
@@ -62,8 +65,10 @@ def held_out_transitions(
 ) -> Transitions:
     held_out = data.split(seed=model.seed)[1]
     count = MOST_VECTORS if data.preprocessing.image_size is None else MOST_IMAGES
+    unencoded = None
     if encoder is not None:
-        held_out = encoder.encode_episodes(_some_episodes(held_out, 2 * count, rng))
+        held_out = _some_episodes(held_out, 2 * count, rng)
+        unencoded, held_out = Windows(held_out), encoder.encode_episodes(held_out)
     actions = model.require_dynamics("report")
     frames = actions.windows(held_out)
     rows = rng.permutation(frames.sample(count, rng))
@@ -73,8 +78,8 @@ def held_out_transitions(
     order = np.argsort(-counts, kind="stable")[:MOST_CODES]
     # A quantised latent can spread over so many codes that none is in use.
     shown = distinct[order[counts[order] >= min(IN_USE * len(codes), counts.max())]]
-    recorded = held_out.actions[rows], held_out.labelled[rows]
-    return Transitions(actions, frames, rows, codes, latents, *recorded, shown.tolist())
+    labels = held_out.actions[rows], held_out.labelled[rows]
+    return Transitions(actions, frames, rows, unencoded or frames.windows, codes, latents, *labels, shown.tolist())
 
 
 def _some_episodes(data: Trajectories, transitions: int, rng: np.random.Generator) -> Trajectories:

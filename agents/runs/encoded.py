@@ -40,6 +40,11 @@ def swapped(agent: Any, path: Path, env: str, env_kwargs: Mapping[str, Any]) -> 
 
 def read_for(run: Path, model: LAPO, data: Path | None, **options: Any) -> Trajectories:
     """Recordings, by default the run's own, as its `model` takes them: captured alike, and through any encoder."""
+    return recorded_and_seen(run, model, data, **options)[1]
+
+
+def recorded_and_seen(run: Path, model: LAPO, data: Path | None, **options: Any) -> tuple[Trajectories, Trajectories]:
+    """What `read_for` gives, before and after any encoder."""
     encoder = EBVAE.load(stored, device=model.device) if (stored := encoder_of(run)) else None
     if data is None:
         settings = RunFolder.open(run).settings
@@ -47,4 +52,4 @@ def read_for(run: Path, model: LAPO, data: Path | None, **options: Any) -> Traje
         recordings = Trajectories.load(settings["data"] or run / DATA, like=like, **settings.get("reading", {}))
     else:
         recordings = Trajectories.load(data, like=encoder or model, **options)
-    return encoder.encode_episodes(recordings) if encoder else recordings
+    return recordings, encoder.encode_episodes(recordings) if encoder else recordings

@@ -230,8 +230,9 @@ class RunFolder:
 
 def planned(settings: dict[str, Any]) -> list[Stage]:
     method, env = METHODS[settings["method"]], settings["env"]
+    told = settings["labels"] or settings["labelled"] or settings.get("code_names")
     possible = {
-        "decoder": env or settings["labels"] or settings["labelled"] or method.labels == "all",
+        "decoder": env or told or method.labels == "all",
         "finetune": env and settings["finetune_steps"],
     }
     asked = STAGES[: STAGES.index(settings["until"]) + 1]

@@ -93,6 +93,8 @@ class RunSettings(Recording):
     """Use the true actions of this many training transitions, drawn uniformly."""
     labelled: Path | None = None
     """A CSV file of labels for --data, or separate recordings whose known actions are the labels."""
+    code_names: Path | None = None
+    """In place of labels, a CSV file of code and action, filled in from the report of the run in --out."""
     encoder: Path | None = None
     """An encoder from train-encoder. Every stage learns on its codes, and the agent carries it inside."""
     explore_steps: int | None = None
@@ -151,6 +153,12 @@ class RunSettings(Recording):
             raise InputError("A run makes its own copies of the environment; give its id or module:factory.")
         if self.labels and self.labelled:
             raise InputError("Both --labels and --labelled were given; choose one source of labels.")
+        decoded_otherwise = self.has_labels or self.explore_steps or self.decoder not in ("auto", "code")
+        if self.code_names and (decoded_otherwise or self.method != "lapo"):
+            raise InputError(
+                "--code-names decodes LAPO's codes by itself; leave out --labels, --labelled, --explore-steps, "
+                "--decoder and --method."
+            )
         noisy = any(value is not None for value in (self.epsilon, self.temperature, self.noise))
         if self.data and (self.policy or self.environments or noisy):
             raise InputError(

@@ -3,6 +3,7 @@
 import warnings
 from contextlib import closing
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,14 @@ import gymnasium as gym
 from latent_actions.agents.actors import actor_of, with_encoder
 from latent_actions.agents.methods import METHODS
 from latent_actions.agents.methods.grounding import grounding_env
+from latent_actions.agents.methods.naming import NamedCodes
 from latent_actions.agents.runs.finetuning import copies_for, finetune
 from latent_actions.agents.runs.fingerprints import fingerprints, resolve
 from latent_actions.agents.runs.folder import AGENTS, DATA, ENCODER, EXPORT, LOGS, MODEL, RunFolder
 from latent_actions.agents.runs.inputs import RunInputs, read_inputs, settled, spaces_of
 from latent_actions.agents.runs.loading import agent_options_of
 from latent_actions.agents.runs.migration import migrate
+from latent_actions.agents.runs.naming import read_code_names, require_named_codes, resolved_names
 from latent_actions.agents.runs.recording import record
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.agents.runs.staleness import furthest_agent
@@ -56,8 +59,11 @@ class Stages:
         self.action_space = actions.space if actions else None
         self.lapo = settings.lapo.for_actions(actions)
         self.resolved = resolve(settings, self.given, self.labelled, seen, actions)
-        self.fingerprints = fingerprints(self.resolved)
         migrate(self.folder, settings, self.given, self.labelled, self.resolved)
+        if named := read_code_names(settings, actions):
+            self.resolved["decoder"] = resolved_names(named)
+            require_named_codes(self.folder, fingerprints(self.resolved)["actions"])
+        self.named, self.fingerprints = named, fingerprints(self.resolved)
 
     def recordings(self, afresh: bool) -> Trajectories:
         """Those that were given, or the run's own, or else new ones, which the data stage then saves."""
@@ -133,7 +139,8 @@ class Stages:
         settings, model, inputs = self.settings, self._model("decoder"), getattr(self, "inputs", None)
         labelled = inputs and inputs.labelled
         videos: Any = inputs and inputs.training.without_actions()
-        method = self.method(model, videos, labelled, self.action_space, self._acting_env, settings)
+        kind = partial(NamedCodes, names=self.named) if self.named else self.method
+        method = kind(model, videos, labelled, self.action_space, self._acting_env, settings)
         actor = method.learn()
         if "actions" in method.stages:
             model.save(self.folder.path / MODEL)

@@ -80,8 +80,11 @@ class FrozenClonePolicy(BasePolicy):
     @torch.no_grad()
     def summary(self, observations: PyTorchObs) -> Tensor:
         """The state, or an image's features, and then the clone's greedy action from -1 to 1, or its logits."""
+        return self.summary_of(self.features_extractor.read(observations))
+
+    def summary_of(self, frames: Tensor) -> Tensor:
         clone, seen, actions = self.clone, self.clone.config.seen, self.clone.config.actions
-        frames = clone.encoded(self.features_extractor.read(observations))
+        frames = clone.encoded(frames)
         features = clone.policy.trunk(frames)
         outputs = clone.outputs(features)
         state = relative_to(frames, seen.history - 1).flatten(1) if seen.image_size is None else features

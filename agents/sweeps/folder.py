@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from latent_actions.agents.reports.sweep import MANIFEST, RUN_ROWS, TABLE
 from latent_actions.agents.runs.folder import CONFIG, RunFolder, planned
 from latent_actions.agents.runs.migration import FIRST_DEFAULTS
 from latent_actions.agents.runs.settings import STAGES
@@ -17,7 +18,7 @@ from latent_actions.storage.files import read_manifest, reading, write_manifest
 from latent_actions.storage.resuming import fingerprint
 
 FORMAT_VERSION = 1
-MANIFEST, RUNS, LOGS, TABLE, RUN_ROWS = "sweep.json", "runs", "logs", "table.csv", "runs.csv"
+RUNS, LOGS = "runs", "logs"
 EXTENDING = ("finetune_steps", "until", "episodes", "test_levels", "acting")
 """The settings that `train` can change in a folder without redoing a stage."""
 LONGEST_NAME = 160

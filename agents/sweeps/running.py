@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from latent_actions.agents.pipeline import train
+from latent_actions.agents.reports.hints import command_line
 from latent_actions.agents.reports.summary import print_summary
+from latent_actions.agents.reports.sweep import RUN_ROWS, TABLE
 from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.sweeps import table
 from latent_actions.agents.sweeps.checks import check
-from latent_actions.agents.sweeps.folder import LOGS, RUN_ROWS, TABLE, SweepFolder
+from latent_actions.agents.sweeps.folder import LOGS, SweepFolder
 from latent_actions.agents.sweeps.grid import Cell, read_grid
 from latent_actions.errors import InputError
 from latent_actions.jobs import runner
@@ -73,6 +75,7 @@ def sweep(
         write_csv(out / TABLE, [*labels, *table.TABLE_COLUMNS], rows)
         write_csv(out / RUN_ROWS, [*labels, "seed", *table.RUN_COLUMNS], runs)
     say(f"The table is {out / TABLE}, and {out / RUN_ROWS} has a row for each run.")
+    say(f"For a page about them, run `{command_line('report', out)}`.")
     if unfinished := {run["run"] for run in runs if run["status"] != "finished"}:
         raise InputError(
             f"{len(unfinished)} of {total} runs did not finish (see {out / RUN_ROWS}); "

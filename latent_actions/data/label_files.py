@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from latent_actions.data.trajectories import Trajectories
+from latent_actions.spaces import action_spec
 from latent_actions.storage.tables import write_rows
 
-HEADING = rb"(file|episode),step,action(,code|_0)"
+HEADING = rb"(file|episode),step,action(,code|,number|_0)"
 """How such a file begins."""
 
 
@@ -21,16 +23,37 @@ def write_labels(path: Path, data: Trajectories, codes: np.ndarray | None, actio
         codes: (N,), or None to leave that column empty.
         actions: (N,) or (N, D) as episodes hold them, or None likewise.
     """
-    by_file = data.capture.source == "frames" and all(e.source and e.first_frame is not None for e in data.episodes)
     vectors = actions is not None and actions.ndim == 2
     parts = [np.full(len(data), None)] if actions is None else list(actions.reshape(len(data), -1).T)
     names = [f"action_{index}" for index in range(len(parts))] if vectors else ["action"]
-
-    def places() -> Iterator[tuple[Any, int]]:
-        for index, episode in enumerate(data.episodes):
-            name, start = (episode.source, episode.first_frame or 0) if by_file else (index, 0)
-            yield from ((name, start + step * data.capture.frame_skip) for step in range(len(episode)))
-
-    columns = zip(places(), *parts, np.full(len(data), None) if codes is None else codes, strict=True)
-    heading = ["file" if by_file else "episode", "step", *names, "code"]
+    columns = zip(places(data), *parts, np.full(len(data), None) if codes is None else codes, strict=True)
+    heading = [scope_of(data), "step", *names, "code"]
     write_rows(path, chain([heading], ([*place, *values] for place, *values in columns)))
+
+
+def write_blanks(path: Path, data: Trajectories, rows: np.ndarray, space: spaces.Space | None) -> None:
+    """These transitions, numbered from 1, with empty cells for a person to put their actions in."""
+    shape = () if space is None else action_spec(space).shape
+    names = [f"action_{index}" for index in range(shape[0])] if shape else ["action"]
+    blanks = ([*place, *[None] * len(names), number] for number, place in enumerate(places_of(data, rows), 1))
+    write_rows(path, chain([[scope_of(data), "step", *names, "number"]], blanks))
+
+
+def scope_of(data: Trajectories) -> str:
+    """What a step is counted within."""
+    by_file = data.capture.source == "frames" and all(e.source and e.first_frame is not None for e in data.episodes)
+    return "file" if by_file else "episode"
+
+
+def places(data: Trajectories) -> Iterator[tuple[Any, int]]:
+    """Each transition's file or episode, and its step."""
+    by_file = scope_of(data) == "file"
+    for index, episode in enumerate(data.episodes):
+        name, start = (episode.source, episode.first_frame or 0) if by_file else (index, 0)
+        yield from ((name, start + step * data.capture.frame_skip) for step in range(len(episode)))
+
+
+def places_of(data: Trajectories, rows: np.ndarray) -> list[tuple[Any, int]]:
+    wanted = set(rows.tolist())
+    found = {row: place for row, place in enumerate(places(data)) if row in wanted}
+    return [found[row] for row in rows.tolist()]

@@ -230,6 +230,13 @@ def with_labels(data: Trajectories, kept: np.ndarray) -> Trajectories:
     return Trajectories(episodes, action_space=data.action_space, capture=data.capture)
 
 
+def with_actions(data: Trajectories, actions: np.ndarray) -> Trajectories:
+    """A view with these (len(data),) indices in place of its own actions."""
+    parts = np.split(actions, np.cumsum([len(episode) for episode in data.episodes])[:-1])
+    episodes = (replace(e, actions=part, known=None) for e, part in zip(data.episodes, parts, strict=True))
+    return Trajectories(episodes, capture=data.capture)
+
+
 def digest(data: Trajectories) -> str:
     """A hash of all that training can see: the observations, actions and levels of each episode, and the capture.
 

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.actor import Actor, ActorConfig
+from latent_actions.lapo.codes import naming, rollouts, suggestions
 from latent_actions.lapo.decoders import DECODERS
 from latent_actions.lapo.decoders.base import Decoder
 from latent_actions.lapo.decoders.selection import better_than_table, decoder_class, fit_decoder
@@ -190,6 +192,55 @@ class LAPO:
                 actor.fine_tune(trainer, labels)
         self.actor, self.labeller = actor, None if actor.decoder else decoder
         return self
+
+    def name_codes(
+        self,
+        actions: Mapping[int, int],
+        *,
+        videos: Trajectories | None = None,
+        action_space: spaces.Space | None = None,
+    ) -> "LAPO":
+        """Stage 3 with no labels or environment: you say which action each code stands for.
+
+        Args:
+            actions: From a code, as `label` and the report number it, to the index of a Discrete action.
+            videos: Recordings in which those codes occur. By default those of stage 2, which a loaded model lacks.
+            action_space: By default, as many actions as the highest index implies.
+        """
+        self.require_policy("name_codes")
+        if (videos := self.recordings if videos is None else _checked(videos)) is None:
+            raise InputError("A model that was loaded has no recordings to find its codes in; give them as `videos`.")
+        model, rng = self.require_dynamics("name_codes"), self.trainer.rng("names")
+        labelled = naming.labels_from_names(model, videos, actions, rng)
+        return self.learn_decoder(labelled, action_space=action_space, head="code")
+
+    def suggest(self, videos: Trajectories, count: int, *, hold_out: bool = True) -> np.ndarray:
+        """The transitions that are most worth labelling, best first. Any actions in `videos` are not seen.
+
+        Args:
+            hold_out: Pass over the tenth of `videos` on which `diagnose` measures.
+
+        Returns:
+            (count,) their places in episode order, as in `label`'s result.
+        """
+        model, rng = self.require_dynamics("suggest"), self.trainer.rng("suggestions")
+        return suggestions.suggest(model, _checked(videos), count, rng, self.seed if hold_out else None)
+
+    def imagine(self, observations: Any, codes: Any, *, videos: Trajectories | None = None) -> np.ndarray:
+        """What the forward dynamics model predicts if these codes are taken one after another.
+
+        Args:
+            observations: The one to start from, or the latest few in order, which show the velocities. For several
+                rollouts, a list of such starts.
+            codes: (T,) integers as `label` gives them, or (B, T) for several rollouts.
+            videos: Only for a vector latent, where a code stands for the mean latent of its transitions in these. By
+                default those of stage 2.
+
+        Returns:
+            (T, ...) or (B, T, ...) observations as the recordings hold them. Each code gives `future` of them.
+        """
+        videos = self.recordings if videos is None else _checked(videos)
+        return rollouts.imagine(self.require_dynamics("imagine"), observations, codes, videos)
 
     def label(self, videos: Trajectories) -> np.ndarray:
         """(len(videos),) the integer code of every transition, in episode order."""

@@ -1,4 +1,4 @@
-"""Writing CSV files in which text stays text, also in a spreadsheet."""
+"""CSV files in which text stays text, also in a spreadsheet."""
 
 import csv
 import re
@@ -29,3 +29,10 @@ def write_rows(path: Path, rows: Iterable[Iterable[Any]]) -> None:
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
     """A row's cell is empty where it lacks the column, and its other keys are left out."""
     write_rows(path, [columns, *(map(row.get, columns) for row in rows)])
+
+
+def read_csv(path: Path) -> list[dict[str, str]]:
+    """The rows that `write_csv` wrote."""
+    with path.open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file, restval=""))
+    return [{name: c.removeprefix("'") if FORMULA.match(c) else c for name, c in row.items()} for row in rows]

@@ -55,14 +55,14 @@ class Indices:
 
     def __init__(self, space: spaces.Space | None, names: Sequence[str]) -> None:
         self.size = MOST_ACTIONS if space is None else action_spec(space).size
-        self.names = {_plain(name): index for index, name in enumerate(names)}
+        self.names = {plain_name(name): index for index, name in enumerate(names)}
         if len(self.names) < len(names):
             raise InputError(f"The action names {', '.join(names)} repeat one; give each once.")
 
     def read(self, row: Row) -> list[float] | None:
         """None if the action is unknown."""
         (cell,) = row.action
-        number = self.names.get(_plain(cell))
+        number = self.names.get(plain_name(cell))
         if number is None and cell.casefold() in BLANKS:
             return None
         if number is None and (number := whole_number(cell, "action", row.line)) is None:
@@ -146,5 +146,5 @@ def _unmarked(cell: str) -> str:
     return cell.lstrip("'").replace("−", "-")
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return " ".join(folded(name).replace("_", " ").split())

@@ -25,6 +25,34 @@ MOST_TITLE_LINES = 30
 MOST_BYTES = 2**30
 
 
+class Layout(NamedTuple):
+    """A kind of file that gives actions. Its "step" is whatever a row's action belongs to.
+
+    Attributes:
+        bare: The columns of a file that has no heading.
+        rows, wanted: What its rows hold and how it should begin, for an error.
+    """
+
+    headings: dict[str, tuple[str, ...]]
+    bare: int
+    rows: str
+    wanted: str
+
+
+LABELS = Layout(
+    HEADINGS,
+    3,
+    "episode or file, step and action",
+    "step and action; begin it with `episode,step,action` or `file,step,action`",
+)
+CODE_NAMES = Layout(
+    {"step": ("code", "codes", "codeid", "codenumber"), "action": (*HEADINGS["action"], "name", "meaning")},
+    2,
+    "code and action",
+    "code and action; begin it with `code,action`",
+)
+
+
 class Row(NamedTuple):
     """The cells of one label as text. None stands for a column that the file lacks. `file` is exactly as written."""
 
@@ -53,20 +81,20 @@ class Heading:
 
 
 class LabelRows:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, layout: Layout = LABELS) -> None:
         if not path.is_file():
             raise InputError("It does not exist; check the path.")
         if not path.stat().st_size:
-            raise InputError("It is empty, with no heading or labels; give rows of episode or file, step and action.")
+            raise InputError(f"It is empty, with no heading or labels; give rows of {layout.rows}.")
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"It is above the limit of {MOST_BYTES // 2**30} GiB for a label file; give fewer labels.")
         self._text = read_text(path)
-        self.heading = _heading(self._text)
+        self.heading = _heading(self._text, layout)
 
     def __iter__(self) -> Iterator[Row]:
         heading = self.heading
         step, episode, file = (heading.columns.get(name) for name in ("step", "episode", "file"))
-        width = len(heading.cells) or 3
+        width = len(heading.cells) or heading.actions[-1] + 1
         for line, cells, written in _records(self._text, heading.delimiter):
             if line <= heading.line or cells == heading.cells:
                 continue
@@ -95,27 +123,26 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str], list[s
             yield reader.line_num, cells, record
 
 
-def _heading(text: str) -> Heading:
+def _heading(text: str, layout: Layout) -> Heading:
     """`csv.Sniffer` counts characters and knows no column's name, so title rows and decimal commas mislead it."""
     top = "".join(islice(io.StringIO(text[:100_000], newline=""), MOST_TITLE_LINES))
     rows = [(delimiter, line, cells) for delimiter in DELIMITERS for line, cells, _ in _records(top, delimiter)]
     for row in rows:
-        if heading := _named(*row):
+        if heading := _named(*row, layout.headings):
             return heading
     for delimiter in DELIMITERS:
         cells = next((cells for found, _, cells in rows if found == delimiter), [])
-        if len(cells) == 3 and cells[1].isdecimal():
-            return Heading(delimiter, 0, [], {"episode" if cells[0].isdecimal() else "file": 0, "step": 1}, [2])
-    raise InputError(
-        "It has no heading with the columns step and action; begin it with `episode,step,action` or `file,step,action`."
-    )
+        if len(cells) == layout.bare and cells[-2].isdecimal():
+            names = ["episode" if cells[0].isdecimal() else "file", "step"][1 - len(cells) :]
+            return Heading(delimiter, 0, [], {name: index for index, name in enumerate(names)}, [len(names)])
+    raise InputError(f"It has no heading with the columns {layout.wanted}.")
 
 
-def _named(delimiter: str, line: int, cells: list[str]) -> Heading | None:
+def _named(delimiter: str, line: int, cells: list[str], headings: dict[str, tuple[str, ...]]) -> Heading | None:
     words = [re.sub(r"\(.*\)|[\W_]", "", cell.casefold()) for cell in cells]
-    names = {name: word for name, known in HEADINGS.items() for word in reversed(known) if word in words}
+    names = {name: word for name, known in headings.items() for word in reversed(known) if word in words}
     parts = sorted((int(found[1]), index) for index, word in enumerate(words) if (found := PART.fullmatch(word)))
-    is_sentence = delimiter == " " and len(cells) > len(HEADINGS) + 1 + len(parts)
+    is_sentence = delimiter == " " and len(cells) > len(headings) + 1 + len(parts)
     if "step" not in names or not ("action" in names or parts) or is_sentence:
         return None
     if twice := [word for word in names.values() if words.count(word) > 1]:

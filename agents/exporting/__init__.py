@@ -1,0 +1,1 @@
+"""An agent as an ONNX graph, from the environment's observation to its action."""

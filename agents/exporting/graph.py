@@ -1,0 +1,137 @@
+"""Tracing an agent to an ONNX file, and checking that the file does what the agent does."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from latent_actions import __version__
+from latent_actions.agents.actors import actor_of
+from latent_actions.agents.checkpoints.files import is_run_folder
+from latent_actions.agents.exporting.acting import Acting
+from latent_actions.agents.exporting.observing import Observing
+from latent_actions.agents.exporting.operators import PlainOperators
+from latent_actions.agents.runs.folder import RunFolder
+from latent_actions.agents.runs.loading import load_player
+from latent_actions.agents.wrappers.capturing import make_env_for, needs_rendering
+from latent_actions.data import Preprocessing
+from latent_actions.data.extras import optional
+from latent_actions.errors import InputError, require_at_least
+from latent_actions.storage.files import PathLike, replacing
+
+OPSET, TRIALS, TOLERANCE = 17, 2, 1e-3
+PRODUCER = "latent-actions"
+
+
+class _Graph(nn.Module):
+    def __init__(self, observing: Observing, acting: Acting) -> None:
+        super().__init__()
+        self.observing, self.acting = observing, acting
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        with PlainOperators():
+            return self.acting(self.observing(inputs))
+
+
+def export_onnx(agent: Any, out: PathLike, *, batch_size: int = 1, image_shape: Sequence[int] | None = None) -> Path:
+    """Write an agent, with its preprocessing and any encoder, as an ONNX file that runs without this package.
+
+    The graph takes `observation`, or an input for each of the recordings' `keys`, and gives the greedy `action`. Unless
+    the actions are continuous it also gives their `probabilities`. It is tried on random inputs before it is written.
+
+    Args:
+        agent: A run folder, a decoded `LAPO` or its folder, or a Stable-Baselines3 agent that started from one.
+        out: The file, which is replaced.
+        batch_size: How many observations the graph takes at once.
+        image_shape: The height, width and channels of the images that it will be given, for an agent that learned
+            from videos. By default those of the run's environment, or else of the videos.
+
+    Returns:
+        The file's path.
+    """
+    require_at_least(1, batch_size=batch_size)
+    onnx, out = optional("onnx", "export"), Path(out)
+    acting, run = _opened(agent)
+    preprocessing = acting.config.preprocessing
+    observing = Observing(preprocessing, image_shape or (run and _drawn_shape(run, preprocessing)))
+    rng, device = np.random.default_rng(0), next(acting.parameters()).device
+    model = onnx.load_from_string(_traced(observing, acting, observing.examples(batch_size, rng), device))
+    model.producer_name, model.producer_version = PRODUCER, __version__
+    sampled = run.samples(preprocessing) if run else preprocessing.image_size is not None
+    facts = {
+        "acting": "sampled" if sampled else "greedy",
+        "history": preprocessing.history,
+        "action_repeat": preprocessing.capture.action_repeat,
+    }
+    onnx.helper.set_model_props(model, {name: str(value) for name, value in facts.items()})
+    # Not ONNX Runtime, which reports its use over the network.
+    reference = optional("onnx.reference", "export").ReferenceEvaluator(model)
+    for _ in range(TRIALS):
+        inputs = observing.examples(batch_size, rng)
+        with torch.no_grad():
+            expected = acting(observing.as_in_training(inputs, device))[-1].cpu().numpy()
+        if not np.allclose(reference.run(None, inputs)[-1], expected, TOLERANCE, TOLERANCE):
+            raise InputError(
+                "The ONNX graph acts otherwise than the agent, so it was not written; a network of your own must not "
+                "branch on its input's values, or compute outside torch."
+            )
+    with replacing(out) as file:
+        file.write(model.SerializeToString())
+    return out
+
+
+def described(path: Path) -> str:
+    """A line for each input of an exported file, and one for how to act with it."""
+    onnx = optional("onnx", "export")
+    model = onnx.load(path)
+    lines = [f"input {onnx.helper.printable_value_info(value).removeprefix('%')}" for value in model.graph.input]
+    return "\n".join([*lines, ", ".join(f"{fact.key}: {fact.value}" for fact in model.metadata_props)])
+
+
+def _opened(agent: Any) -> tuple[Acting, RunFolder | None]:
+    if not isinstance(agent, str | Path):
+        return Acting(agent), None
+    path = Path(agent)
+    if any(path.glob("weights-*")):
+        return Acting(actor_of(path)), None
+    return Acting(load_player(path, "cpu")), RunFolder.open(path) if is_run_folder(path) else None
+
+
+def _drawn_shape(run: RunFolder, preprocessing: Preprocessing) -> tuple[int, ...] | None:
+    """Of the environment's frames, if those are what the agent acts on. They may differ from the videos'."""
+    if preprocessing.capture.source != "frames" or not run.settings["env"]:
+        return None
+    with closing(make_env_for(preprocessing, run.settings["env"], run.settings["env_kwargs"])) as env:
+        if not needs_rendering(preprocessing, env.observation_space, env.metadata):
+            return None
+        env.reset(seed=0)
+        return np.atleast_3d(np.asarray(env.render())).shape
+
+
+def _traced(observing: Observing, acting: Acting, examples: dict[str, np.ndarray], device: torch.device) -> bytes:
+    file: Any = io.BytesIO()
+    open_axes = {name: {part.ndim - 1: f"{name} size"} for name, part in examples.items() if observing.loose}
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")  # They say that the graph may differ from the agent, which is then tried.
+        try:
+            torch.onnx.export(
+                _Graph(observing, acting).eval(),
+                tuple(torch.as_tensor(part, device=device) for part in examples.values()),
+                file,
+                input_names=list(examples),
+                output_names=acting.names,
+                dynamic_axes=open_axes,
+                opset_version=OPSET,
+                do_constant_folding=False,
+                dynamo=False,
+            )
+        except torch.onnx.OnnxExporterError as error:
+            cause = str(error).split(". ")[0].strip()
+            raise InputError(f"The agent cannot be written as ONNX ({cause}); choose another --network.") from error
+    return file.getvalue()

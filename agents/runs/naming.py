@@ -1,0 +1,46 @@
+"""What a run makes of --code-names."""
+
+import warnings
+from contextlib import closing
+from typing import Any
+
+from latent_actions.agents.runs.folder import RunFolder
+from latent_actions.agents.runs.settings import RunSettings
+from latent_actions.data.readers.code_names import CodeNames
+from latent_actions.envs.factory import make_env
+from latent_actions.errors import InputError
+from latent_actions.spaces import ActionSpec, action_spec
+
+
+def read_code_names(settings: RunSettings, actions: ActionSpec | None) -> CodeNames | None:
+    if settings.code_names is None:
+        return None
+    names = settings.reading.action_names
+    if settings.env is not None and not names:
+        with closing(make_env(settings.env, settings.env_kwargs)) as env:
+            if env.has_wrapper_attr("get_action_meanings"):
+                names = tuple(env.get_wrapper_attr("get_action_meanings")())
+    named = CodeNames.read(settings.code_names, actions.space if actions else None, names)
+    if named.invented:
+        numbers = ", ".join(f"{index} for {name}" for index, name in enumerate(named.invented))
+        warnings.warn(f"The agent will answer {numbers}; for another order, give --action-names.", stacklevel=1)
+    return named
+
+
+def resolved_names(named: CodeNames) -> dict[str, Any]:
+    """All that the decoder stage then depends on."""
+    return {
+        "code_names": {str(code): action for code, action in named.actions.items()},
+        "action_names": list(named.invented),
+        "action_space": action_spec(named.space).to_json(),
+    }
+
+
+def require_named_codes(folder: RunFolder, actions_fingerprint: str) -> None:
+    """Stage 1 numbers its codes anew each time that it is trained, so the names would go to the wrong ones."""
+    if folder.stages.get("actions") != actions_fingerprint:
+        cause = "these settings would learn other codes than it has" if "actions" in folder.stages else "it has none"
+        raise InputError(
+            f"--code-names is for the codes that {folder.path} has learned, and {cause}; train without it first, "
+            "name the codes in that run's report, and add it to the same command."
+        )
