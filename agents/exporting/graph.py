@@ -62,6 +62,8 @@ def export_onnx(agent: Any, out: PathLike, *, batch_size: int = 1, image_shape: 
     observing = Observing(preprocessing, image_shape or (run and _drawn_shape(run, preprocessing)))
     rng, device = np.random.default_rng(0), next(acting.parameters()).device
     model = onnx.load_from_string(_traced(observing, acting, observing.examples(batch_size, rng), device))
+    # Listing the weights as inputs kept torch from merging equal ones, over which ONNX Runtime's optimiser trips.
+    del model.graph.input[len(observing.shapes) :]
     model.producer_name, model.producer_version = PRODUCER, __version__
     sampled = run.samples(preprocessing) if run else preprocessing.image_size is not None
     facts = {
@@ -129,6 +131,7 @@ def _traced(observing: Observing, acting: Acting, examples: dict[str, np.ndarray
                 dynamic_axes=open_axes,
                 opset_version=OPSET,
                 do_constant_folding=False,
+                keep_initializers_as_inputs=True,
                 dynamo=False,
             )
         except torch.onnx.OnnxExporterError as error:

@@ -153,11 +153,10 @@ class RunSettings(Recording):
             raise InputError("A run makes its own copies of the environment; give its id or module:factory.")
         if self.labels and self.labelled:
             raise InputError("Both --labels and --labelled were given; choose one source of labels.")
-        decoded_otherwise = self.has_labels or self.explore_steps or self.decoder not in ("auto", "code")
+        decoded_otherwise = self.has_labels or self.decoder not in ("auto", "code")
         if self.code_names and (decoded_otherwise or self.method != "lapo"):
             raise InputError(
-                "--code-names decodes LAPO's codes by itself; leave out --labels, --labelled, --explore-steps, "
-                "--decoder and --method."
+                "--code-names decodes LAPO's codes by itself; leave out --labels, --labelled, --decoder and --method."
             )
         noisy = any(value is not None for value in (self.epsilon, self.temperature, self.noise))
         if self.data and (self.policy or self.environments or noisy):

@@ -25,7 +25,7 @@ def enlarged(frame: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Traces:
-    """Draws some `entries` of a vector over time, each from its `low` to its `high`."""
+    """Draws some `entries` of a vector over time, each on an axis that spans at least its `low` to its `high`."""
 
     entries: np.ndarray
     low: np.ndarray
@@ -43,7 +43,9 @@ class Traces:
         """The (T, D) `states` so far, on an axis with room for so many `steps`."""
         image = Image.new("RGB", (SIDE, SIDE), "white")
         pen, height = ImageDraw.Draw(image), SIDE / len(self.entries)
-        levels = np.nan_to_num((states[:, self.entries] - self.low) / (self.high - self.low)).clip(0, 1)
+        shown = states[:, self.entries]
+        low, high = np.minimum(self.low, shown.min(0)), np.maximum(self.high, shown.max(0))
+        levels = np.nan_to_num((shown - low) / (high - low))
         across = np.linspace(SIDE / 4, SIDE - GAP, max(steps + 1, len(states)))
         for line, entry in enumerate(self.entries):
             floor = (line + 1) * height - 1

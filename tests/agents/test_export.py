@@ -13,10 +13,12 @@ from gymnasium import spaces
 from latent_actions import EBVAE, InputError
 from latent_actions.agents import export_onnx, load_agent
 from latent_actions.agents.actors import with_encoder
+from latent_actions.agents.exporting.observing import Observing
 from latent_actions.agents.sb3.checkpoints import build_agent
 from latent_actions.data import Preprocessing
 from latent_actions.data.capture import Capture
 from latent_actions.lapo.actor import Actor, ActorConfig
+from latent_actions.nn.frames import to_tensor
 from latent_actions.nn.trunks import MlpTrunk
 from latent_actions.spaces import action_spec
 
@@ -48,7 +50,7 @@ def untrained(preprocessing=VECTORS, space=THREE, network="mlp", decoder="table"
 def jolted(module):
     """As after training, so that the layers that start at zero count too."""
     for weights in module.parameters():
-        weights += torch.randn_like(weights) * (0.05 if weights.any() else 0.5)
+        weights += torch.randn_like(weights) * (weights.std() if weights.numel() > 1 and weights.any() else 0.5)
     return module
 
 
@@ -122,15 +124,23 @@ def test_every_kind_of_agent_acts_the_same_without_the_package(command, python, 
         assert actions.shape == expected.shape and actions.dtype == expected.dtype, name
         np.testing.assert_allclose(actions, expected, atol=1e-4, err_msg=name)
         # An agent that always did the same would show nothing.
-        assert np.ptp([*probabilities, actions][0], axis=0).max() > 1e-4, name
-        if name == "player":
-            frames = torch.as_tensor(observations).permute(0, 3, 1, 2)[:, None] / 255
+        assert np.ptp([*probabilities, actions][0], axis=0).max() > 3e-4, name
+        if name in ("player", "encoder"):
+            frames = to_tensor(observations[:, None], agent.config.preprocessing, torch.device("cpu"))
             np.testing.assert_allclose(probabilities[0], agent(frames).softmax(1).detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize(("source", "size"), [((108, 192, 3), (18, 32)), ((21, 17, 3), (30, 40)), ((99, 130, 3), None)])
+def test_images_are_resized_to_the_level_as_the_recordings_were(source, size):
+    observing = Observing(images((*size, 3) if size else source, source_shape=source, size=size))
+    inputs = observing.examples(2, np.random.default_rng(0))
+    frames = observing([torch.as_tensor(inputs["observation"])])
+    np.testing.assert_allclose(frames, observing.as_in_training(inputs, torch.device("cpu")), atol=1e-5)
 
 
 def test_a_network_that_the_graph_would_not_match_is_refused(monkeypatch, tmp_path):
     torch.manual_seed(0)
-    actor, out = untrained(), tmp_path / "agent.onnx"
+    actor, out = untrained(decoder=None), tmp_path / "agent.onnx"
     for forward, words in (
         (lambda self, frames: self.layers(torch.as_tensor(frames[:, 0].tolist())), "acts otherwise"),
         (lambda self, frames: self.layers(frames[:, 0].cummax(1).values), "cummax"),

@@ -7,8 +7,10 @@ import re
 import shlex
 import shutil
 from html import unescape
+from itertools import pairwise
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -22,6 +24,7 @@ from latent_actions.agents.reports.pictures import differences
 from latent_actions.agents.reports.subject import Subject
 from latent_actions.agents.runs.stages import Stages
 from latent_actions.envs import collect
+from latent_actions.envs.scripted import scripted_demonstrator
 from latent_actions.envs.world import WorldEnv
 from latent_actions.training import Trainer
 from tests.scripts import browser
@@ -98,7 +101,7 @@ def report(command):
 def test_train_leaves_a_page_of_what_it_measured(finished_run):
     page, metrics = Page(finished_run / "report.html"), read(finished_run, "metrics")
     assert list(page.parts) == [
-        *("Returns", "The agent playing", "What each code does", "Codes and actions"),
+        *("The agent playing", "Returns", "What each code does", "Codes and actions"),
         *("Diagnosis", "Learning curves", "Reproduce it"),
     ]
     assert 'class="missing' not in page.html
@@ -109,13 +112,25 @@ def test_train_leaves_a_page_of_what_it_measured(finished_run):
     assert f"{metrics['finetune']['environment_steps']:,} environment steps" in page.verdict
     assert metrics["actions"]["verdict"] in page["Diagnosis"]
     assert all(title in page["Learning curves"] for title in ("Latent actions", "policy: loss", "return in training"))
-    (film,) = page.pictures("The agent playing")
-    assert film.shape[0] == 17 * film.shape[1]
+    agent, demonstrator = page.pictures("The agent playing")
+    side = agent.shape[1]
+    assert len(agent) == len(demonstrator) == 17 * side
+    assert np.array_equal(agent[:side], demonstrator[:side]) and not np.array_equal(agent, demonstrator)
 
 
 def test_the_film_is_the_first_episode_of_the_evaluation(command, run, report):
     measured = command("evaluate run --episodes 1").out.split("return ")[1].split()[0]
-    assert f"16 steps, with a return of {measured}." in report(run)["The agent playing"].replace("−", "-")
+    agent, demonstrator = report(run)["The agent playing"].replace("−", "-").split("Its demonstrator")
+    assert f"16 steps, with a return of {measured}." in agent
+    script = scripted_demonstrator(gym.make(POINT_MASS))
+    assert f"with a return of {agents.evaluate(script, POINT_MASS, 1).mean:.2f}." in demonstrator
+
+
+def test_a_demonstrator_that_is_a_checkpoint_is_not_unpickled(run, report):
+    config = read(run, "config")
+    config["settings"]["policy"] = str(run / "agent.zip")
+    (run / "config.json").write_text(json.dumps(config))
+    assert "does not unpickle" in report(run)["The agent playing"]
 
 
 @pytest.mark.parametrize(
@@ -188,9 +203,10 @@ def test_an_image_models_examples_are_recorded_transitions_of_their_code(report)
     held_out = data.split(seed=0)[1]
     labels = LAPO.load(STORED / "image-model", device="cpu").label(held_out)
     pairs = [pair for e in held_out.episodes for pair in zip(e.observations[:-1], e.observations[1:], strict=True)]
-    first, width = page.pictures("What each code does")[0], data.observation_shape[1]
-    shown = first[:, :width], first[:, width + 1 : 2 * width + 1]
-    assert any(np.array_equal(pairs[row], shown) for row in np.flatnonzero(labels == found.shown[0]))
+    pictures, (height, width, _) = page.pictures("What each code does"), data.observation_shape
+    example, clip = next(p for p in pictures if p.shape[1] > width), pictures[0].reshape(-1, height, width, 3)
+    for shown in ((example[:, :width], example[:, width + 1 : 2 * width + 1]), *pairwise(clip)):
+        assert any(np.array_equal(pairs[row], shown) for row in np.flatnonzero(labels == found.shown[0]))
     assert all(f"Predicted for code {code}" in page.html for code in found.shown)
 
 

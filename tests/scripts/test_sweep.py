@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from latent_actions.agents import sweep
+from latent_actions.agents import report, sweep
 from latent_actions.envs import collect
 from latent_actions.errors import InputError
 from latent_actions.jobs import runner
@@ -74,6 +74,7 @@ def test_a_failure_is_tabulated_and_only_what_is_left_runs_again(command, starte
         ("failed", "999 labels"),
         ("finished", ""),
     ]
+    assert "failed: 999 labels" in report("out").read_text(encoding="utf-8")
 
     Path("grid.toml").write_text(BRIEF + "axes.seed = [0, 1]")
     assert "to do: out/runs/seed=1\n" in command(f"{SWEEP} --dry-run").out
@@ -81,6 +82,11 @@ def test_a_failure_is_tabulated_and_only_what_is_left_runs_again(command, starte
     assert started == ["greedy,seed=0", "all,seed=0", "seed=1"]
     (row,) = rows("table.csv")
     assert float(row["decoded"]) == pytest.approx(sum(float(run["decoded"]) for run in rows("runs.csv")) / 2)
+    page = report("out").read_text(encoding="utf-8").replace("−", "-")
+    mean, high = float(row["decoded"]), float(row["decoded_high"])
+    assert "2 of 2 runs finished" in page and f"{mean:.2f}<small>± {high - mean:.2f}" in page
+    assert "Its demonstrator" in page and "could not be drawn" not in page
+    assert "a page of its own" in command("report out out/runs/seed=1", status=1).err
 
 
 def test_python_gets_the_table_and_resumes_in_silence(command, started, capsys):
