@@ -9,7 +9,7 @@ VENV_310 ?= .venv-3.10
 VENV_LOWEST ?= .venv-lowest
 SEEDS ?= 0 1 2 3 4 5 6 7 8 9
 
-.PHONY: install demo test test-seeds test-lowest procgen-venv test-python-3.10 which-python-3.10
+.PHONY: install demo docs test test-seeds test-lowest procgen-venv test-python-3.10 which-python-3.10
 
 install: .venv/installed
 
@@ -25,6 +25,14 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/latent-actions train --env MountainCar-v0 --out runs/demo
+
+.venv/installed-docs: .venv/installed
+	$(BIN)/python $(INSTALL) --editable ".[docs]"
+	touch $@
+
+# The manual as a site, in site/. A broken link or a page that is not in mkdocs.yml fails it.
+docs: .venv/installed-docs
+	$(BIN)/mkdocs build
 
 test: .venv/installed-procgen
 	$(BIN)/ruff check .

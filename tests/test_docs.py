@@ -192,6 +192,11 @@ def test_no_block_escapes_the_tests_by_its_label(page):
     assert "```" not in prose(page)
 
 
+def test_the_site_lists_every_page():
+    listed = re.findall(r"(?m): (\S+\.md)$", (ROOT / "mkdocs.yml").read_text(encoding="utf-8"))
+    assert sorted(listed) == sorted(["index.md", *(page.name for page in PAGES[1:])])
+
+
 def section_of_the_reference(start):
     """From `start` to the next heading."""
     return prose(ROOT / "docs" / "api.md").split(start)[1].split("\n#")[0]

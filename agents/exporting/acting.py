@@ -1,6 +1,5 @@
 """What each kind of agent makes of its frames, without Stable-Baselines3's plumbing."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -51,7 +50,7 @@ class Acting(nn.Module):
             return self.spec.nearest(self._on_summary(self.networks.actor, frames))
         return self.spec.distribution(self._outputs(frames)).mode
 
-    def _on_summary(self, network: Callable[[Tensor], Tensor], frames: Tensor) -> Tensor:
+    def _on_summary(self, network: Any, frames: Tensor) -> Tensor:
         """As an off-policy agent's networks are run in a replay."""
         self.networks.replaying = True
         try:

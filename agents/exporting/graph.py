@@ -59,7 +59,7 @@ def export_onnx(agent: Any, out: PathLike, *, batch_size: int = 1, image_shape: 
     onnx, out = optional("onnx", "export"), Path(out)
     acting, run = _opened(agent)
     preprocessing = acting.config.preprocessing
-    observing = Observing(preprocessing, image_shape or (run and _drawn_shape(run, preprocessing)))
+    observing = Observing(preprocessing, image_shape or _drawn_shape(run, preprocessing))
     rng, device = np.random.default_rng(0), next(acting.parameters()).device
     model = onnx.load_from_string(_traced(observing, acting, observing.examples(batch_size, rng), device))
     # Listing the weights as inputs kept torch from merging equal ones, over which ONNX Runtime's optimiser trips.
@@ -105,9 +105,9 @@ def _opened(agent: Any) -> tuple[Acting, RunFolder | None]:
     return Acting(load_player(path, "cpu")), RunFolder.open(path) if is_run_folder(path) else None
 
 
-def _drawn_shape(run: RunFolder, preprocessing: Preprocessing) -> tuple[int, ...] | None:
+def _drawn_shape(run: RunFolder | None, preprocessing: Preprocessing) -> tuple[int, ...] | None:
     """Of the environment's frames, if those are what the agent acts on. They may differ from the videos'."""
-    if preprocessing.capture.source != "frames" or not run.settings["env"]:
+    if run is None or preprocessing.capture.source != "frames" or not run.settings["env"]:
         return None
     with closing(make_env_for(preprocessing, run.settings["env"], run.settings["env_kwargs"])) as env:
         if not needs_rendering(preprocessing, env.observation_space, env.metadata):

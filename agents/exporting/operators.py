@@ -79,7 +79,8 @@ def _unfold(values: Tensor, axis: int, size: int, step: int) -> Tensor:
     starts = torch.arange(0, int(values.shape[axis]) - size + 1, step, device=values.device)
     indices = starts[:, None] + torch.arange(size, device=values.device)
     others = [other for other in range(values.ndim + 1) if other != axis + 1]
-    return values[(*[slice(None)] * axis, indices)].permute(*others, axis + 1)
+    windows = values.index_select(axis, indices.flatten()).unflatten(axis, (len(starts), size))
+    return windows.permute(*others, axis + 1)
 
 
 def _take_along_dim(values: Tensor, indices: Tensor, axis: int) -> Tensor:

@@ -27,7 +27,7 @@ def clips(found: Transitions) -> Html | None:
 
     return joined(
         tag("h3", "Clips of each code"),
-        note(f"Recorded stretches of up to {LONGEST} steps of the code. Each rests on its first and last frame."),
+        note(f"Recorded stretches of up to {LONGEST} steps of the code. Each pales before it starts again."),
         pausable(tag("div.clips", map(of_code, found.shown))),
     )
 

@@ -24,8 +24,8 @@ def write_suggestions(path: Path, table_name: str, data: Trajectories, rows: np.
         for index, (name, step) in enumerate(places_of(data, rows))
     )
     explanation = (
-        "Each clip is one step. Beside it are the frame before that step's, its first frame, its last, and the "
-        "difference of those two: orange turned brighter, and blue darker."
+        "Each clip is one step, and pales before it starts again. Beside it are the frame before, the step's first "
+        "frame, its last, and the difference of those two: orange turned brighter, and blue darker."
         if images
         else f"Each table has the entries of the state that change most in the step, up to {MOST_ENTRIES}."
     )

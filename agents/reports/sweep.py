@@ -78,7 +78,7 @@ class Sweep:
 
     def name_of(self, figures: Row, *, without: str = "") -> str:
         given = ((label, figures[label]) for label in self.labels if figures[label] and label != without)
-        return ", ".join(value if label == "variant" else f"{label} {value}" for label, value in given)
+        return ", ".join(f"{label} {value}" for label, value in given)
 
     @cached_property
     def by_environment(self) -> dict[str, list[Setting]]:

@@ -1,0 +1,60 @@
+"""Makes a site of pages that are written to be read in the repository, and lists the public names for mkdocstrings."""
+
+import ast
+import posixpath
+import re
+from pathlib import Path
+from typing import Any
+
+from mkdocs.structure.files import File, Files, InclusionLevel
+
+ROOT = Path(__file__).parents[1]
+PUBLIC_MODULES = ("latent_actions", "latent_actions.envs", "latent_actions.agents", "latent_actions.ebvae")
+INTERNAL = {
+    "LAPO": "dynamics|latent_policy|actor|labeller|recordings|trainer|require_.*|decode|codes_and_actions",
+    "EBVAE": "learned|sample_codes",
+}
+LINK = re.compile(r"(?<=\]\()(?![a-z]+:|#)[^)#\s]+")
+
+
+def on_files(files: Files, config: Any) -> Files:
+    """The README is the first page, and every other file that a page links to gets one of its own."""
+    pages = {f"docs/{file.src_uri}": file.content_string for file in files.documentation_pages()}
+    pages["README.md"] = (ROOT / "README.md").read_text(encoding="utf-8")
+    files.append(File.generated(config, "index.md", content=pages["README.md"]))
+    for path in sorted({_target(page, link) for page, text in pages.items() for link in LINK.findall(text)}):
+        if _in_site(path).startswith("source/") and (ROOT / path).is_file():
+            content = f"# `{path}`\n\n````{Path(path).suffix[1:]}\n{(ROOT / path).read_text(encoding='utf-8')}````\n"
+            files.append(File.generated(config, _in_site(path), content=content, inclusion=InclusionLevel.NOT_IN_NAV))
+    return files
+
+
+def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
+    name = page.file.src_uri
+    if name.startswith("source/"):
+        return markdown
+    origin, folder = "README.md" if name == "index.md" else f"docs/{name}", posixpath.dirname(name) or "."
+    markdown = LINK.sub(lambda link: posixpath.relpath(_in_site(_target(origin, link[0])), folder), markdown)
+    return markdown + "".join(map(_docstrings, PUBLIC_MODULES)) if name == "reference.md" else markdown
+
+
+def _target(page: str, link: str) -> str:
+    """From the repository's root."""
+    return posixpath.normpath(posixpath.join(posixpath.dirname(page), link))
+
+
+def _in_site(path: str) -> str:
+    if path.startswith("docs/") and not path.endswith(".py"):
+        return path.removeprefix("docs/")
+    return "index.md" if path == "README.md" else f"source/{path}.md"
+
+
+def _docstrings(module: str) -> str:
+    """The public names are those that a module's stub imports, or the module itself where it has none."""
+    source = max(ROOT.joinpath(*module.split(".")).glob("__init__.py*"))
+    imports = (node for node in ast.parse(source.read_bytes()).body if isinstance(node, ast.ImportFrom))
+    names = sorted(name for node in imports for alias in node.names if (name := alias.asname or alias.name)[0] != "_")
+    entries = (
+        f"\n::: {module}.{name}\n    options:\n      filters: ['!^(_.*|{INTERNAL.get(name, '')})$']\n" for name in names
+    )
+    return f"\n## `{module}`\n{''.join(entries)}"
