@@ -18,11 +18,8 @@ def run(task: str, device: str) -> Row:
     """Mean squared errors at each horizon. A vector's entries are in units of their deviation."""
     model = LAPO.load(unlabelled_run(task, 0, device, "actions"), device=device)
     test = Trajectories.load(outside_tasks.test_recordings(task, EPSILON)).without_actions()
-    windows, steps, rng = (
-        Windows(test, history=2, future=max(HORIZONS)),
-        np.arange(max(HORIZONS)),
-        np.random.default_rng(0),
-    )
+    steps, rng = np.arange(max(HORIZONS)), np.random.default_rng(0)
+    windows = Windows(test, history=2, future=len(steps))
     rows = rng.choice(windows.complete, STARTS, replace=False)
     past, real = windows.past(rows), windows.around(rows, steps + 1).astype(np.float32)
     codes = model.label(test)[rows[:, None] + steps]

@@ -42,7 +42,7 @@ class _Graph(nn.Module):
 def export_onnx(agent: Any, out: PathLike, *, batch_size: int = 1, image_shape: Sequence[int] | None = None) -> Path:
     """Write an agent, with its preprocessing and any encoder, as an ONNX file that runs without this package.
 
-    The graph takes `observation`, or an input for each of the recordings' `keys`, and gives the greedy `action`. Unless
+    The graph takes `observation`, or an input for each entry of a Dict or Tuple, and gives the greedy `action`. Unless
     the actions are continuous it also gives their `probabilities`. It is tried on random inputs before it is written.
 
     Args:
@@ -63,7 +63,7 @@ def export_onnx(agent: Any, out: PathLike, *, batch_size: int = 1, image_shape: 
     rng, device = np.random.default_rng(0), next(acting.parameters()).device
     model = onnx.load_from_string(_traced(observing, acting, observing.examples(batch_size, rng), device))
     # Listing the weights as inputs kept torch from merging equal ones, over which ONNX Runtime's optimiser trips.
-    del model.graph.input[len(observing.shapes) :]
+    del model.graph.input[len(observing.parts) :]
     model.producer_name, model.producer_version = PRODUCER, __version__
     sampled = run.samples(preprocessing) if run else preprocessing.image_size is not None
     facts = {

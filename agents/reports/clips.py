@@ -7,22 +7,21 @@ from latent_actions.agents.reports.pictures import clip, pausable
 from latent_actions.agents.reports.subject import Subject
 from latent_actions.agents.reports.transitions import Transitions
 from latent_actions.data.drawing import rgb
-from latent_actions.data.episode import is_image
 
 CLIPS, CANDIDATES, LONGEST = 3, 16, 4
 
 
 def clips(found: Transitions) -> Html | None:
     """One step moves a player by a few pixels, so the longest stretches of a code are shown."""
-    recorded = found.recorded
-    if not is_image(recorded.observation_shape):
+    if found.source.image_size is None:
         return None
 
+    def frames(row: int, steps: int) -> list[np.ndarray]:
+        recorded = found.recorded.around(np.array([row]), np.arange(steps + 1))[0]
+        return [rgb(frame) for frame in found.source.capture.pictures(recorded)]
+
     def of_code(code: int) -> Html:
-        shown = (
-            clip([rgb(frame) for frame in recorded.around(np.array([row]), np.arange(steps + 1))[0]], f"Code {code}")
-            for row, steps in stretches(found, code)
-        )
+        shown = (clip(frames(*stretch), f"Code {code}") for stretch in stretches(found, code))
         return tag("figure", tag("figcaption", f"code {code} ", tag("small", f"{found.share(code):.1%}")), shown)
 
     return joined(

@@ -43,8 +43,8 @@ def _demonstration(subject: Subject) -> Html:
     except Missing as absence:
         if "data" not in subject.method.stages or subject.recordings.preprocessing.image_size is None:
             raise
-        episodes = subject.recordings.episodes
-        recorded = replay(episodes[subject.rng().integers(len(episodes))])
+        data = subject.recordings
+        recorded = replay(data.episodes[subject.rng().integers(len(data.episodes))], data.capture)
         return _shown(subject, recorded, f"{absence} This is the start of a recorded episode.")
     return _shown(subject, played, _account(played, "the same episode, without added noise"))
 

@@ -20,6 +20,7 @@ from latent_actions.agents.reports.parts import cause
 from latent_actions.agents.runs.folder import RunFolder
 from latent_actions.agents.runs.settings import unseen_settings
 from latent_actions.agents.wrappers.capturing import make_env_for
+from latent_actions.data.capture import Capture
 from latent_actions.data.drawing import rgb
 from latent_actions.data.episode import Episode, is_image
 from latent_actions.envs.collection import FIRST_EVALUATION_SEED
@@ -86,11 +87,11 @@ def roll_out(run: RunFolder, episode: int, demonstrator: Any = None) -> Rollout:
     return played(settings, Rollout(render_error=render_error))
 
 
-def replay(episode: Episode) -> Rollout:
+def replay(episode: Episode, capture: Capture) -> Rollout:
     """The start of a recorded episode of images."""
     shown = episode.cut(0, min(len(episode), MOST_FRAMES))
     actions = shown.actions.tolist() if shown.actions is not None and shown.labelled.all() else []
-    return Rollout(actions, [_shrunk(frame) for frame in shown.observations], RECORDED_SECONDS_A_FRAME)
+    return Rollout(actions, [*map(_shrunk, capture.pictures(shown.observations))], RECORDED_SECONDS_A_FRAME)
 
 
 @contextmanager

@@ -138,8 +138,10 @@ class Subject:
             raise Missing(f"The {self.kind} does not say which recordings it learned from; give them with --data.")
         if not (path := Path(given or self.path / DATA)).exists():
             raise Missing(f"The recordings are no longer at {path}; give them with --data.")
-        learned = self.encoder if self.has_encoder else self.model
-        data = Trajectories.load(path, like=learned if learned.preprocessing.capture.parts else None, **reading)
+        learned = self.encoder if self.has_encoder else self.model if self.has_codes else None
+        data = Trajectories.load(
+            path, like=learned if learned and learned.preprocessing.capture.parts else None, **reading
+        )
         if given and has_changed(self.run, data, self.origin["seed"]):
             raise Missing(f"{path} has changed since the run learned from it; to use it anyway, give it as --data.")
         return data

@@ -18,7 +18,11 @@ MOST_ENTRIES = 8
 def write_suggestions(path: Path, table_name: str, data: Trajectories, rows: np.ndarray) -> None:
     """No code is shown, so that the model's guess cannot sway the answer."""
     windows, images = Windows(data, history=2), data.preprocessing.image_size is not None
-    draw, scope = _pictures if images else _numbers, scope_of(data)
+    scope = scope_of(data)
+
+    def draw(window: np.ndarray) -> Html:
+        return _pictures(data.capture.pictures(window)) if images else _numbers(window)
+
     entries = (
         figure(joined(tag("b", index + 1), f" {scope} {name}, step {step}"), draw(windows[rows[index, None]][0]))
         for index, (name, step) in enumerate(places_of(data, rows))
@@ -44,7 +48,7 @@ def _pictures(window: np.ndarray) -> Html:
 
 
 def _numbers(window: np.ndarray) -> Html:
-    earlier, before, after = window.reshape(3, -1)
+    earlier, before, after = window.reshape(3, -1).astype(float)
     entries = np.sort(np.argsort(-np.abs(after - before), kind="stable")[:MOST_ENTRIES])
     columns = (before, before - earlier, after - before)
     lines = (row(entry, (tag("td", f"{c[entry]:+.3g}".replace("-", "−")) for c in columns)) for entry in entries)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from latent_actions.data import Trajectories
+from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.data.windows import Windows
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.identifiability.scores import IN_USE
@@ -23,7 +23,7 @@ class Transitions:
     """
     Attributes:
         rows: (N,) into `frames`. Methods take indices in this array.
-        recorded: The same rows before any encoder.
+        recorded, source: The same rows before any encoder, and what those hold.
         codes: (N,).
         latents: (N, L).
         actions: (N, ...) the true ones, where they are `known`.
@@ -34,6 +34,7 @@ class Transitions:
     frames: Frames
     rows: np.ndarray
     recorded: Windows
+    source: Preprocessing
     codes: np.ndarray
     latents: Tensor
     actions: np.ndarray
@@ -79,7 +80,8 @@ def held_out_transitions(
     # A quantised latent can spread over so many codes that none is in use.
     shown = distinct[order[counts[order] >= min(IN_USE * len(codes), counts.max())]]
     labels = held_out.actions[rows], held_out.labelled[rows]
-    return Transitions(actions, frames, rows, unencoded or frames.windows, codes, latents, *labels, shown.tolist())
+    recorded = unencoded or frames.windows
+    return Transitions(actions, frames, rows, recorded, data.preprocessing, codes, latents, *labels, shown.tolist())
 
 
 def _some_episodes(data: Trajectories, transitions: int, rng: np.random.Generator) -> Trajectories:

@@ -34,7 +34,7 @@ class Traces:
     @classmethod
     def suiting(cls, states: np.ndarray) -> "Traces":
         """For states like these (N, D). Entries that never change come last."""
-        low, high = states.min(0), states.max(0)
+        low, high = states.min(0).astype(float), states.max(0).astype(float)
         entries = np.sort(np.argsort(low == high, kind="stable")[:MOST_TRACES])
         margin = np.maximum(high - low, 1e-6)[entries] / 20
         return cls(entries, low[entries] - margin, high[entries] + margin)

@@ -10,6 +10,7 @@ import torch
 
 from latent_actions.data import Trajectories
 from latent_actions.data.drawing import Traces, enlarged
+from latent_actions.data.episode import is_image
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.codes.rollouts import as_recorded, roll_out, typical_latents
 from latent_actions.lapo.dynamics.base import RARE
@@ -58,12 +59,11 @@ class ImaginedEnv(gym.Env):
         self._latents = torch.stack(list(latents.values()))
         self.action_space = gym.spaces.Discrete(len(self.codes))
         self._traces, shape = None, videos.observation_shape
+        box = gym.spaces.Box
+        self.observation_space = box(0, 255, shape, np.uint8) if is_image(shape) else box(-np.inf, np.inf, shape)
         if self._model.preprocessing.image_size is None:
-            self.observation_space = gym.spaces.Box(-np.inf, np.inf, shape, np.float32)
             states = self._frames.windows.past(self._frames.sample(2000, np.random.default_rng(0)))[:, -1]
             self._traces = Traces.suiting(states.reshape(len(states), -1))
-        else:
-            self.observation_space = gym.spaces.Box(0, 255, shape, np.uint8)
         self._past = self._frames.past(self._frames.rows[:1])
         roll_out(self._model, self._past, self._latents[None, :1])  # One with no forward model is refused at once.
         self._seen: list[np.ndarray] = []
@@ -94,7 +94,7 @@ class ImaginedEnv(gym.Env):
         if self.render_mode is None:
             return None
         if self._traces is None:
-            return enlarged(self._seen[-1])
+            return enlarged(self._model.preprocessing.capture.pictures(self._seen[-1][None])[0])
         return self._traces.draw(np.reshape(self._seen, (len(self._seen), -1)), self._horizon)
 
     def get_keys_to_action(self) -> dict[tuple[str, ...], int]:

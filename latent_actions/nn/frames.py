@@ -34,7 +34,7 @@ def as_frames(stored: Tensor, preprocessing: Preprocessing, white: int = 255) ->
         stored, held = stored[..., :-room], stored[..., -room:].flatten(2)[..., : 4 * width]
         numbers = held.to(torch.uint8).flatten().clone().view(torch.float32).view(*stored.shape[:2], width)
     if preprocessing.image_size is None:
-        return _columns(
+        return as_columns(
             torch.cat([stored.flatten(2).float(), numbers], 2) if width else stored.flatten(2), preprocessing
         )
     # Large frames are shrunk a few at a time, as their floats could fill the memory.
@@ -43,11 +43,11 @@ def as_frames(stored: Tensor, preprocessing: Preprocessing, white: int = 255) ->
     pictures = images[0] if len(images) == 1 else torch.cat(images)
     if not width:
         return pictures
-    planes = _columns(numbers, preprocessing)[..., None, None].expand(-1, -1, -1, *preprocessing.image_size)
+    planes = as_columns(numbers, preprocessing)[..., None, None].expand(-1, -1, -1, *preprocessing.image_size)
     return torch.cat([pictures, planes], 2)
 
 
-def _columns(vectors: Tensor, preprocessing: Preprocessing) -> Tensor:
+def as_columns(vectors: Tensor, preprocessing: Preprocessing) -> Tensor:
     """Categories become one-hot, and the numbers that go with a picture run from 0 to 1 over the recordings."""
     columns = preprocessing.columns
     if not (preprocessing.capture.packed_width or columns.compared.any()):

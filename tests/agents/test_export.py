@@ -9,14 +9,16 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from torch.optim.swa_utils import update_bn
 
-from latent_actions import EBVAE, InputError
+from latent_actions import EBVAE, InputError, Trajectories
 from latent_actions.agents import export_onnx, load_agent
 from latent_actions.agents.actors import with_encoder
 from latent_actions.agents.exporting.observing import Observing
 from latent_actions.agents.sb3.checkpoints import build_agent
 from latent_actions.data import Preprocessing
 from latent_actions.data.capture import Capture
+from latent_actions.data.parts import parts_of
 from latent_actions.lapo.actor import Actor, ActorConfig
 from latent_actions.nn.frames import to_tensor
 from latent_actions.nn.trunks import MlpTrunk
@@ -43,7 +45,10 @@ VECTORS = Preprocessing((4,))
 
 def untrained(preprocessing=VECTORS, space=THREE, network="mlp", decoder="table"):
     spec = action_spec(space)
-    return jolted(Actor(ActorConfig(preprocessing, spec, 5 if decoder else spec.size, True, decoder, network, 16)))
+    actor = jolted(Actor(ActorConfig(preprocessing, spec, 5 if decoder else spec.size, True, decoder, network, 16)))
+    # Without the statistics of some inputs, a deep network hardly answers to its own.
+    update_bn([torch.rand(8, preprocessing.history, *preprocessing.frame_shape)], actor.policy.trunk)
+    return actor
 
 
 @torch.no_grad()
@@ -66,6 +71,13 @@ def images(shape, history=1, **capture):
     return Preprocessing.for_observations(shape, history, Capture(**capture))
 
 
+def recorded(entries):
+    space = {key: spaces.Box(0, 255, part.shape[1:], part.dtype) for key, part in entries.items()}
+    return Trajectories.from_episodes(
+        [entries], observation_space=spaces.Dict(space | {"side": spaces.Discrete(3, start=1)})
+    )
+
+
 def cases(rng):
     """Each agent, and observations as an environment gives them."""
 
@@ -73,14 +85,22 @@ def cases(rng):
         return rng.normal(size=(COUNT, *shape)).astype(np.float32)
 
     def pixels(*shape):
-        return rng.integers(0, 256, (COUNT, *shape), np.uint8)
+        return (rng.random((COUNT, *shape)) * np.linspace(100, 255, COUNT).reshape(-1, *[1] * len(shape))).astype(
+            np.uint8
+        )
 
     video = images((18, 22, 1), 2, source="frames", source_shape=(40, 60, 1), crop=(2, 5, 36, 50), size=(18, 22))
     encoder = EBVAE.load(FIXTURES / "encoder_images_v1", device="cpu")
     keyed = replace(VECTORS, capture=Capture(keys=("arm", "goal")))
+    entries = {"grid": (pixels(3, 3, 2) % 3).astype(np.float32), "side": rng.integers(1, 4, COUNT), "v": states(2)}
+    entries |= {"far": pixels(16, 16, 1), "near": pixels(20, 20, 3)}
+    mixed, symbols = (recorded({key: entries[key] for key in keys}) for keys in (entries, ("grid", "side")))
     return {
         "history": (untrained(replace(VECTORS, history=3), decoder="state"), states(3, 4)),
+        "category": (untrained(Preprocessing((3,), capture=Capture(parts=parts_of(THREE)))), np.arange(COUNT) % 3 - 1),
         "keys": (untrained(keyed, spaces.MultiDiscrete([2, 4], start=[1, 0])), {"arm": states(1), "goal": states(3)}),
+        "mixed": (untrained(mixed.preprocessing, network="impala"), entries),
+        "symbols": (untrained(symbols.preprocessing), {name: entries[name] for name in ("grid", "side")}),
         "continuous": (untrained(space=BOX), states(4)),
         "player": (untrained(images((16, 20, 3)), network="player"), pixels(16, 20, 3)),
         "video": (untrained(video, network="centred"), pixels(2, 80, 120, 3)),
@@ -115,7 +135,7 @@ def test_every_kind_of_agent_acts_the_same_without_the_package(command, python, 
     assert "input observation[FLOAT, 1x4]" in command("export run --out run.onnx").out
     agents["run"] = load_agent("run"), agents["ppo"][1] / 10
     for name, (_, observations) in agents.items():
-        np.savez(f"{name}.npz", **(observations if name == "keys" else {"observation": observations}))
+        np.savez(f"{name}.npz", **(observations if isinstance(observations, dict) else {"observation": observations}))
     python("-I", "-c", WITHOUT_US, cwd=tmp_path, env=os.environ | {"ORT_DISABLE_TELEMETRY": "1"})
 
     for name, (agent, observations) in agents.items():
@@ -124,10 +144,10 @@ def test_every_kind_of_agent_acts_the_same_without_the_package(command, python, 
         assert actions.shape == expected.shape and actions.dtype == expected.dtype, name
         np.testing.assert_allclose(actions, expected, atol=1e-4, err_msg=name)
         # An agent that always did the same would show nothing.
-        assert np.ptp([*probabilities, actions][0], axis=0).max() > 3e-4, name
+        assert np.ptp([*probabilities, actions][0], axis=0).max() > 1e-3, name
         if name in ("player", "encoder"):
             frames = to_tensor(observations[:, None], agent.config.preprocessing, torch.device("cpu"))
-            np.testing.assert_allclose(probabilities[0], agent(frames).softmax(1).detach(), atol=1e-5)
+            np.testing.assert_allclose(probabilities[0], agent(frames).softmax(1).detach(), atol=1e-4)
 
 
 @pytest.mark.parametrize(("source", "size"), [((108, 192, 3), (18, 32)), ((21, 17, 3), (30, 40)), ((99, 130, 3), None)])

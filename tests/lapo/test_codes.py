@@ -64,6 +64,14 @@ def test_images_come_back_as_they_are_recorded(monkeypatch):
     np.testing.assert_array_equal(model.imagine(frame, [0, 0]), [np.roll(frame, shift, 1) for shift in (1, 2)])
 
 
+def test_symbols_stay_symbols_in_a_rollout(barely_trained):
+    grids = Trajectories.from_episodes(list(np.random.default_rng(0).integers(3, size=(8, 9, 2, 2, 2))))
+    model = barely_trained(grids, dynamics="free-form", action_steps=1, policy_steps=1)
+    first, second = model.imagine(grids.episodes[0].observations[0], [0, 1])
+    assert first.shape == (2, 2, 2) and set(first.ravel()) <= {0, 1, 2}
+    np.testing.assert_array_equal(model.imagine(first, [1])[0], second)
+
+
 @pytest.mark.parametrize(
     ("starts", "codes", "words"),
     [(1, [99], "no code 99"), (1, [-1], "no code -1"), (1, [0.5], "whole"), (3, [0] * 3, "as many"), (3, [[0]], "3 s")],

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.errors import InputError
 from latent_actions.lapo.dynamics.base import LatentActionModel
-from latent_actions.nn.frames import as_batch, to_tensor
+from latent_actions.nn.frames import as_batch, as_stored, to_tensor
 
 SAMPLED_VECTORS, SAMPLED_IMAGES = 4000, 1000
 BATCH = 64
@@ -45,18 +44,14 @@ def roll_out(model: LatentActionModel, past: Tensor, latents: Tensor) -> Tensor:
             raise InputError(
                 "This model has no forward dynamics model to imagine with; train one with another `dynamics`."
             ) from None
-        frames.append(following if model.preprocessing.image_size is None else following.clamp(0, 1))
+        frames.append(_possible(following, model.preprocessing))
         past = torch.cat([past, frames[-1]], 1)[:, -model.history :]
     return torch.cat(frames, 1)
 
 
 def as_recorded(frames: Tensor, preprocessing: Preprocessing) -> np.ndarray:
     """The inverse of `to_tensor`. Images that the networks shrank are enlarged again."""
-    shape = preprocessing.observation_shape
-    if preprocessing.image_size is None:
-        return frames.unflatten(2, shape).cpu().numpy()
-    images = F.interpolate(frames.flatten(0, 1), shape[:2], mode="bilinear").unflatten(0, frames.shape[:2])
-    return (255 * images).round().byte().permute(0, 1, 3, 4, 2).contiguous().cpu().numpy()
+    return as_stored(frames.flatten(0, 1), preprocessing).reshape(*frames.shape[:2], *preprocessing.observation_shape)
 
 
 def typical_latents(model: LatentActionModel, videos: Trajectories, least_share: float = 0) -> dict[int, Tensor]:
@@ -67,6 +62,15 @@ def typical_latents(model: LatentActionModel, videos: Trajectories, least_share:
     distinct, counts = codes.unique(return_counts=True)
     common = distinct[counts >= min(least_share * len(codes), int(counts.max()))]
     return {int(code): latents[codes == code].mean(0) for code in common}
+
+
+def _possible(frames: Tensor, preprocessing: Preprocessing) -> Tensor:
+    """The networks have never seen a blend of symbols, or a pixel beyond white."""
+    if preprocessing.image_size is not None:
+        return frames.clamp(0, 1)
+    if preprocessing.columns.compared.any():
+        return to_tensor(as_recorded(frames, preprocessing), preprocessing, frames.device)
+    return frames
 
 
 def _past(model: LatentActionModel, observations: Any, steps: int) -> Tensor:
