@@ -16,7 +16,7 @@ from latent_actions.agents.evaluation.returns import normalised
 from latent_actions.data.label_files import places_of
 from latent_actions.storage.tables import write_rows
 
-TASKS, SEEDS = ("MountainCar", "Acrobot", "LunarLander", "MiniGrid symbols"), (0, 1, 2)
+TASKS, SEEDS = ("MountainCar", "Acrobot", "LunarLander", "FrozenLake"), (0, 1, 2)
 FEW, MANY = 64, 256
 ARMS = (f"{FEW} suggested", f"{FEW} random", f"{MANY} random")
 

@@ -99,6 +99,7 @@ def test_naming_the_codes_makes_an_agent_of_the_run_that_they_belong_to(unlabell
         ("code,action\n0,Right\n1,left\n2,\n3, right \n4,?", None, {0: 1, 1: 0, 3: 1}),
         ("My codes\n\nName;Code\n4;code 1\n0;Code 0", spaces.Discrete(5), {0: 0, 1: 4}),
         ("0 up\n1 down", None, {0: 1, 1: 0}),
+        ("0 up\n1 move left", None, "Line 2 has more cells"),
         ("code,action\n0,left\n1,2", None, "Line 3 has the action 2, and others have words"),
         ("code,action\n0,left", spaces.Discrete(2), "action_names"),
         ("code,action\n0,1\n0,2", None, "Lines 2 and 3"),

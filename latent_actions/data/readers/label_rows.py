@@ -88,7 +88,7 @@ class LabelRows:
             raise InputError(f"It is empty, with no heading or labels; give rows of {layout.rows}.")
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"It is above the limit of {MOST_BYTES // 2**30} GiB for a label file; give fewer labels.")
-        self._text = read_text(path)
+        self._text, self._layout = read_text(path), layout
         self.heading = _heading(self._text, layout)
 
     def __iter__(self) -> Iterator[Row]:
@@ -98,7 +98,7 @@ class LabelRows:
         for line, cells, written in _records(self._text, heading.delimiter):
             if line <= heading.line or cells == heading.cells:
                 continue
-            if heading.cells and any(cells[width:]):
+            if (heading.cells or self._layout is CODE_NAMES) and any(cells[width:]):
                 cure = f"quote any that hold a {heading.delimiter!r}"
                 raise InputError(f"Line {line} has more cells than the heading; {cure}.")
             cells += [""] * (width - len(cells))
