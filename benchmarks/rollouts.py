@@ -38,7 +38,7 @@ def run(task: str, device: str) -> Row:
 
 def report(rows: dict[str, Row]) -> str:
     lines = (
-        [task, *(f"{own / same:.2f} ({other / same:.2f})" for same, own, other in zip(*errors, strict=True))]
+        [task, *(f"{own / same:.3f} ({other / same:.3f})" for same, own, other in zip(*errors, strict=True))]
         for task, row in rows.items()
         for errors in [(row["repeated"], row["own codes"], row["other codes"])]
     )
