@@ -13,10 +13,10 @@ COMMANDS = {
     "train": "Turn recordings into a Stable-Baselines3 agent.",
     "train-encoder": "Learn a state encoder that comes out the same every time.",
     "evaluate": "Measure an agent's return on unseen episodes.",
-    "label": "Write each transition's code and action to a CSV file, or suggest which to label.",
-    "play": "Drive the learned model with the keyboard, or write its rollouts as a GIF.",
-    "export": "Write an agent as an ONNX file, which runs without this package.",
-    "report": "Write an HTML page about a run or a sweep, or compare several.",
+    "label": "Write transitions' codes and actions, or pick some to label.",
+    "play": "Drive the learned model with the keyboard, or as a GIF.",
+    "export": "Write an agent as ONNX, to run without this package.",
+    "report": "Write an HTML page about a run or a sweep, or compare runs.",
     "sweep": "Train a grid of games, seeds and settings, here or on Slurm.",
 }
 

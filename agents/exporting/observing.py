@@ -72,7 +72,8 @@ class Observing:
     def __call__(self, inputs: Sequence[Tensor]) -> Tensor:
         """(B, history, *frame_shape)."""
         preprocessing, history = self.preprocessing, self.preprocessing.history
-        count, images, vectors = len(inputs[0]) * history, [], []
+        count, images = len(inputs[0]) * history, []
+        vectors: list[Tensor] = []
         for part, values in zip(self.parts.values(), inputs, strict=True):
             if part.is_picture and preprocessing.image_size:
                 images.append(values.float().reshape(count, *part.shape[:2], -1).permute(0, 3, 1, 2))

@@ -18,7 +18,7 @@ from PIL import Image
 from stable_baselines3 import PPO
 
 from latent_actions import EBVAE, LAPO, Trajectories, agents
-from latent_actions.agents.reports import charts, decoding
+from latent_actions.agents.reports import charts, decoding, film
 from latent_actions.agents.reports.logs import scalars
 from latent_actions.agents.reports.pictures import differences
 from latent_actions.agents.reports.subject import Subject
@@ -126,11 +126,11 @@ def test_the_film_is_the_first_episode_of_the_evaluation(command, run, report):
     assert f"with a return of {agents.evaluate(script, POINT_MASS, 1).mean:.2f}." in demonstrator
 
 
-def test_a_demonstrator_that_is_a_checkpoint_is_not_unpickled(run, report):
-    config = read(run, "config")
-    config["settings"]["policy"] = str(run / "agent.zip")
-    (run / "config.json").write_text(json.dumps(config))
-    assert "does not unpickle" in report(run)["The agent playing"]
+@pytest.mark.parametrize(("policy", "words"), [("agent.zip", "does not unpickle"), (".", "All of the same episode")])
+def test_a_demonstrator_that_is_an_agent_plays_unless_it_is_pickled(policy, words, run):
+    subject = Subject.open(run)
+    subject.run.settings["policy"] = str(run / policy)
+    assert words in film.playing(subject)
 
 
 @pytest.mark.parametrize(
