@@ -80,7 +80,7 @@ def _of_progress(subject: Subject) -> str:
     if "decoder" in stages:
         return "The agent is trained, but its return is unknown, as the run has no environment."
     if settings["until"] in ("decoder", "finetune"):
-        return "The run has latent actions and a policy over them, but no agent: that takes labels or an environment."
+        return "The run has latent actions, but no agent: that takes labels, an environment, or names for its codes."
     return f"The run was asked to stop after its {settings['until']} stage, so it has no agent yet."
 
 
