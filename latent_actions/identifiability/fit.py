@@ -7,12 +7,15 @@ from latent_actions.lapo.labelling.contest import Standing
 
 POOR, CLOSE, WORTH_MORE, USUAL_LABELS = 0.8, 0.02, 0.01, 256
 SHIFTED = (
-    "The labels fit the transition a row {side} than their own ({best:.0%} against {own:.0%}), as when {cause}; "
-    "if so, give `action_shift` as {shift}."
+    "The labels fit the transition a row {side} than their own ({best:.0%} against {own:.0%}). {cause}, give "
+    "`action_shift` as {shift}."
 )
 CAUSES = {
-    1: {"side": "earlier", "cause": "each row holds the action that led to it"},
-    -1: {"side": "later", "cause": "each row holds the next row's action, unless actions take effect a step late"},
+    1: {"side": "earlier", "cause": "If each row holds the action that led to it"},
+    -1: {
+        "side": "later",
+        "cause": "That does no harm if actions take effect a step late. If instead each row holds the next one's action",
+    },
 }
 
 
