@@ -34,6 +34,7 @@ nav:
   - Method:
       - Latent actions: latent-actions.md
       - Departures from the papers: departures.md
+      - Other people's environments: outside.md
       - Benchmarks: benchmarks.md
       - Speed: speed.md
       - Architecture: architecture.md
