@@ -32,6 +32,12 @@ INTERNAL = {
         "latent_policy",
         "actor",
         "labeller",
+        "rivals",
+        "held_out_fits",
+        "contest",
+        "reader",
+        "reads_by_evidence",
+        "fit_actor",
         "recordings",
         "trainer",
         "require_*",
@@ -190,6 +196,11 @@ def test_no_block_escapes_the_tests_by_its_label(page):
     text = page.read_text(encoding="utf-8")
     assert {block[2] for block in FENCE.finditer(text)} <= {"python", "sh", "bash", "toml", "csv", "json", "text", ""}
     assert "```" not in prose(page)
+
+
+def test_the_site_lists_every_page():
+    listed = re.findall(r"(?m): (\S+\.md)$", (ROOT / "mkdocs.yml").read_text(encoding="utf-8"))
+    assert sorted(listed) == sorted(["index.md", *(page.name for page in PAGES[1:])])
 
 
 def section_of_the_reference(start):

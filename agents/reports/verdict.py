@@ -14,7 +14,7 @@ def verdict(subject: Subject) -> Html:
     if results and results["decoded"].exceeds(latest(results)):
         remarks.append(tag("p.warning", f"Fine-tuning lowered the return, from {number(results['decoded'].mean)}."))
     if diagnosis := subject.diagnosis:
-        warns = diagnosis.warnings or (diagnosis.fit and diagnosis.fit.advice)
+        warns = diagnosis.fit.warning if diagnosis.fit else diagnosis.warnings
         remarks.append(tag("p.warning" if warns else "p", diagnosis.verdict))
     listed = (tag("div", tag("dt", name), tag("dd", value)) for name, value in facts(subject).items())
     return joined(tag("p.verdict", sentence(subject)), remarks, tag("dl", listed))
@@ -80,7 +80,7 @@ def _of_progress(subject: Subject) -> str:
     if "decoder" in stages:
         return "The agent is trained, but its return is unknown, as the run has no environment."
     if settings["until"] in ("decoder", "finetune"):
-        return "The run has latent actions and a policy over them, but no agent: that takes labels or an environment."
+        return "The run has latent actions, but no agent: that takes labels, an environment, or names for its codes."
     return f"The run was asked to stop after its {settings['until']} stage, so it has no agent yet."
 
 

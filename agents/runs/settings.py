@@ -93,16 +93,18 @@ class RunSettings(Recording):
     """Use the true actions of this many training transitions, drawn uniformly."""
     labelled: Path | None = None
     """A CSV file of labels for --data, or separate recordings whose known actions are the labels."""
+    code_names: Path | None = None
+    """In place of labels, a CSV file of code and action, filled in from the report of the run in --out."""
     encoder: Path | None = None
     """An encoder from train-encoder. Every stage learns on its codes, and the agent carries it inside."""
     explore_steps: int | None = None
     """With no labels, learn what the actions do from this many steps in the environment.
-    By default 256 for Discrete actions, and otherwise 20,000."""
+    By default 20,000; for Discrete actions 256, and more while they help: up to 2,000, or 20,000 on images."""
     decoder: str = "auto"
     """code: decode the latent action alone.
     state: with the state.
     features: clone labels that are read from the inverse dynamics model's features, which keep what the codes lose.
-    auto: code, unless the actions are not Discrete or features does much better.
+    auto: the best of these, the plain inverse model and others, by cross-validation.
     Or your own as module:Class."""
     finetune_policy: bool = False
     """After decoding, also clone the labels with the whole policy."""
@@ -151,6 +153,11 @@ class RunSettings(Recording):
             raise InputError("A run makes its own copies of the environment; give its id or module:factory.")
         if self.labels and self.labelled:
             raise InputError("Both --labels and --labelled were given; choose one source of labels.")
+        decoded_otherwise = self.has_labels or self.decoder not in ("auto", "code")
+        if self.code_names and (decoded_otherwise or self.method != "lapo"):
+            raise InputError(
+                "--code-names decodes LAPO's codes by itself; leave out --labels, --labelled, --decoder and --method."
+            )
         noisy = any(value is not None for value in (self.epsilon, self.temperature, self.noise))
         if self.data and (self.policy or self.environments or noisy):
             raise InputError(

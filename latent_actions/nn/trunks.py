@@ -80,3 +80,66 @@ class CentredTrunk(Trunk):
         span = zoom * self.NEAR
         top, left = (side // 2 - span // 2 for side in self.canvas)
         return centred[:, :, top : top + span, left : left + span]
+
+
+class ConvolutionalTrunk(Trunk):
+    """A small relative of DQN's network. It sees how the frame differs from the usual one, and from those before."""
+
+    WIDTH, GAIN = 32, 4.0
+    usual: Tensor
+
+    def __init__(self, preprocessing: Preprocessing, n_frames: int, width: int | None = None) -> None:
+        super().__init__(preprocessing, n_frames, width)
+        channels, *sides = preprocessing.frame_shape
+        self.current = preprocessing.history - 1
+        self.register_buffer("usual", torch.zeros(preprocessing.frame_shape))
+        self.stem = nn.Conv2d(n_frames * channels, self.WIDTH, 6, 4, 1)
+        self.cells = nn.Sequential(
+            *normalised_convolution(self.WIDTH, self.WIDTH, 4, 2, 1),
+            *normalised_convolution(self.WIDTH, self.WIDTH, 3, 1, 1),
+        )
+        n_cells = (sides[0] // 8) * (sides[1] // 8)
+        self.summary = nn.Sequential(
+            nn.Linear(self.WIDTH * n_cells, self.size, bias=False),
+            nn.BatchNorm1d(self.size),
+            nn.ReLU(),
+            nn.Linear(self.size, self.size),
+            nn.ReLU(),
+        )
+
+    def fit(self, frames: Tensor) -> None:
+        self.usual.copy_(frames[:, self.current].median(0).values)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        now = frames[:, self.current]
+        planes = [
+            frame - (self.usual if index == self.current else now) for index, frame in enumerate(frames.unbind(1))
+        ]
+        seen = torch.cat(planes, 1).mul_(self.GAIN).clamp_(-1, 1).contiguous(memory_format=torch.channels_last)
+        return self.summary(self.cells(self.stem(seen).relu_()).permute(0, 2, 3, 1).flatten(1))
+
+
+class PooledTrunk(Trunk):
+    """For inverse dynamics: three convolutions of the frame and its changes, then pooling that forgets the place."""
+
+    WIDTH, GAIN, SHIFT = 32, 4.0, 3
+
+    def __init__(self, preprocessing: Preprocessing, n_frames: int, width: int | None = None) -> None:
+        super().__init__(preprocessing, n_frames, 3 * self.WIDTH)
+        self.current, sizes = (
+            preprocessing.history - 1,
+            (n_frames * preprocessing.frame_shape[0], 16, *[self.WIDTH] * 2),
+        )
+        layers = map(nn.Conv2d, sizes, sizes[1:], (5, 3, 3), (2, 2, 1), (2, 1, 1))
+        self.cells = nn.Sequential(*(part for layer in layers for part in (layer, nn.ReLU(True))))
+        self.attention, self.norm = nn.Conv2d(self.WIDTH, 1, 1), nn.LayerNorm(self.size)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        changes = frames.diff(dim=1).mul_(self.GAIN).clamp_(-1, 1)
+        seen = torch.cat([frames[:, self.current] - 0.5, *changes.unbind(1)], 1)
+        if self.training:
+            seen = seen.roll(torch.randint(-self.SHIFT, self.SHIFT + 1, (2,)).tolist(), (2, 3))
+        cells = self.cells(seen.contiguous(memory_format=torch.channels_last))
+        attention, rows = self.attention(cells).flatten(2).softmax(2), cells.flatten(2).mT
+        greatest = F.max_pool2d(cells, cells.shape[2:]).flatten(1)
+        return self.norm(torch.cat([(attention @ rows)[:, 0], rows.mean(1), greatest], 1))
