@@ -85,7 +85,7 @@ def forage():
 @pytest.fixture(scope="session")
 def cart_pole_model(cart_pole, training_seed):
     model = LAPO(seed=training_seed, device="cpu", restarts=1, n_codes=6, action_steps=200, policy_steps=200)
-    return model.learn(cart_pole).learn_decoder(cart_pole.keep_labels(32))
+    return model.learn(cart_pole).learn_decoder(cart_pole.keep_labels(32), head="code")
 
 
 @pytest.fixture(scope="session")
@@ -102,9 +102,9 @@ def forage_logs(tmp_path_factory):
 @pytest.fixture(scope="session")
 def forage_model(forage, forage_logs, training_seed):
     """Its codes are the actions, and its policy is barely trained."""
-    settings = {"restarts": 1, "action_steps": 20, "policy_steps": 5, "batch_size": 8}
+    settings = {"dynamics": "sprite", "restarts": 1, "action_steps": 20, "policy_steps": 5, "batch_size": 8}
     model = LAPO(seed=training_seed, device="cpu", tensorboard_log=forage_logs, **settings)
-    return model.learn(forage).learn_decoder(forage.keep_labels(64))
+    return model.learn(forage).learn_decoder(forage.keep_labels(64), head="code")
 
 
 @pytest.fixture(scope="session")

@@ -80,7 +80,7 @@ def own_folder(checkout, tmp_path, monkeypatch):
 @pytest.mark.learning
 def test_the_example_learns(own_folder, cart_pole, training_seed):
     model = LAPO(seed=training_seed, device="cpu", restarts=1, dynamics="own_model:Additive", network="own_model:Tanh")
-    model.learn(cart_pole.without_actions()).learn_decoder(cart_pole.keep_labels(64))
+    model.learn(cart_pole.without_actions()).learn_decoder(cart_pole.keep_labels(64), head="code")
     assert evaluate(model, "CartPole-v1", 2).mean > 200
 
 
@@ -112,7 +112,7 @@ def test_the_example_opens_in_a_new_process_only_once_it_is_imported(own_folder,
 
 def test_a_sweep_takes_an_own_model(own_folder):
     grid = "".join(f"{name} = {json.dumps(value)}\n" for name, value in RUN.items() if name != "device")
-    (own_folder / "grid.toml").write_text(grid + '[axes]\ndynamics = ["own_model:Additive"]')
+    (own_folder / "grid.toml").write_text(grid + 'decoder = "code"\n[axes]\ndynamics = ["own_model:Additive"]')
     (row,) = sweep("grid.toml", "out", device="cpu")
     (run,) = (own_folder / "out/runs").iterdir()
     assert row["finished"] == 1 and type(LAPO.load(run).dynamics).__name__ == "Additive"

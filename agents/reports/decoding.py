@@ -39,7 +39,7 @@ def _decoded(subject: Subject) -> Html:
         raise Missing("The codes have not been decoded yet. That takes labels, or steps in an environment.")
     tuned = " It is shown as it was before fine-tuning." * ("finetune" in subject.run.stages)
     if actor.decoder is None:
-        raise Missing("This agent does not act through the codes, so it has no code-to-action table.")
+        return note("This agent does not act through the codes, so it has no code-to-action table.")
     if actor.decoder.n_features or not actor.config.categorical:
         explanation = (
             f"The decoder is a network, so these are its mean probabilities on each code's transitions.{tuned}"

@@ -67,7 +67,7 @@ class Fit:
                 f"Actions are read right {self.score:.0%} of the time ({100 * low:.0f} to {100 * high:.0f}), on "
                 f"{self.held_out:,} held-out {source}; the state alone gives {self.state_only:.0%}."
             )
-        return measured + " The recordings may be read less well, which only labels can tell." * self.own_steps
+        return measured + " The recordings may be read better or worse, which only labels can tell." * self.own_steps
 
     @property
     def warning(self) -> str | None:

@@ -32,7 +32,7 @@ def learned(barely_trained):
     def learn(capture, **settings):
         episodes = collect(FORAGE, 48, epsilon=1).episodes
         data = Trajectories((replace(e, observations=CROPPED.fit(e.observations)) for e in episodes), capture=capture)
-        return barely_trained(data, **TWO_STEPS, **settings).learn_decoder(data)
+        return barely_trained(data, dynamics="sprite", **TWO_STEPS, **settings).learn_decoder(data, head="code")
 
     return learn
 

@@ -22,7 +22,7 @@ def undecoded(cart_pole_model, cart_pole, tmp_path):
 @pytest.mark.learning
 def test_a_counted_number_of_its_own_steps_grounds_the_codes(undecoded, cart_pole):
     env = CountingSteps(gym.make("CartPole-v1"))
-    assert ground(undecoded, env, steps=65) is undecoded
+    assert ground(undecoded, env, steps=65, head="code") is undecoded
     assert env.steps == 65
     assert (undecoded.infer_actions(cart_pole) == cart_pole.actions).mean() > 0.95
     assert evaluate(undecoded, "CartPole-v1", 5).mean > 300

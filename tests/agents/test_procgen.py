@@ -29,7 +29,8 @@ def learned(barely_trained):
         if capture:
             episodes = [replace(episode, observations=capture.fit(episode.observations)) for episode in episodes]
         data = Trajectories(episodes, action_space=make_procgen("maze").action_space, capture=capture or Capture())
-        return barely_trained(data, action_steps=2, policy_steps=2, batch_size=4, **settings).learn_decoder(data)
+        brief = {"dynamics": "sprite", "action_steps": 2, "policy_steps": 2, "batch_size": 4}
+        return barely_trained(data, **brief, **settings).learn_decoder(data, head="code")
 
     return learn
 
@@ -78,8 +79,8 @@ def test_an_agent_trains_in_it_and_raw_returns_are_reported(model):
 @pytest.mark.parametrize("make", [lambda: MAZE, lambda: ProcgenVecEnv("maze", 4)], ids=["id", "VecEnv"])
 def test_grounding_spreads_its_steps_over_levels(make, model, monkeypatch):
     taught = []
-    monkeypatch.setattr(model, "learn_decoder", lambda data, **options: taught.append(data) or model)
-    ground(model, make(), 128)
+    monkeypatch.setattr(model, "fit_actor", lambda labels, *_, **__: taught.append(labels.data) or model)
+    ground(model, make(), 128, head="code")
     assert len(taught[-1]) == 128 and len({episode.level for episode in taught[-1].episodes}) >= 8
 
 

@@ -56,7 +56,7 @@ if __name__ == "__main__":
     intact = digest(data) == digest(recording)
     del recording
     model = LAPO(device="cpu", dynamics="layers", restarts=1, n_codes=4, action_steps=20, policy_steps=5)
-    model.learn(data.without_actions()).learn_decoder(data.keep_labels(16))
+    model.learn(data.without_actions()).learn_decoder(data.keep_labels(16), head="code")
     last = Trajectories(data.episodes[-100:])
     outcome = {
         "limit": limit,

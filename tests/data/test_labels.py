@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from latent_actions import LAPO, InputError, Trajectories
 from latent_actions.data.label_files import write_labels
+from tests.toy import toy_sizes  # noqa: F401
 
 NAMES = ("stay", "move left", "right")
 EXPECTED = [2, -1, -1, -1, -1, 1, -1, 0]

@@ -141,7 +141,7 @@ def test_a_model_keeps_a_state_for_each_copy(mode):
 @pytest.mark.filterwarnings("ignore:The labels")
 def test_a_model_with_a_history_acts_as_in_its_own_loop(barely_trained):
     labelled = collect(POINT_MASS, 200)
-    model = barely_trained(labelled, history=3, policy_steps=30).learn_decoder(labelled)
+    model = barely_trained(labelled, history=3, policy_steps=30).learn_decoder(labelled, head="code")
     forgetful = 0
     for episode in collect(gym.make_vec(POINT_MASS, 2), 64, policy=model, epsilon=0).episodes:
         state = None

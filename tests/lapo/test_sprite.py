@@ -45,13 +45,15 @@ def games():
 
 @pytest.fixture(scope="module")
 def model(games, training_seed):
-    return LAPO(seed=training_seed, device="cpu", restarts=1, action_steps=40, policy_steps=2).learn(games[0])
+    return LAPO(seed=training_seed, device="cpu", dynamics="sprite", restarts=1, action_steps=40, policy_steps=2).learn(
+        games[0]
+    )
 
 
 @pytest.mark.learning
 def test_pushes_and_firing_get_codes_despite_momentum_and_a_scrolling_camera(model, games):
     training, test = games
-    right = model.learn_decoder(training.keep_labels(128)).infer_actions(test) == test.actions
+    right = model.learn_decoder(training.keep_labels(128), head="code").infer_actions(test) == test.actions
     assert right.mean() > 0.9
     assert min(right[test.actions == action].mean() for action in (REST, FIRE)) > 0.8
     assert len(np.unique(model.label(test))) <= len(PUSHES) + 2

@@ -12,7 +12,7 @@ from latent_actions.envs.procgen.backends import backend_name
 from latent_actions.envs.procgen.options import TEST_LEVELS
 
 MAZE, SHORT = "--env LatentActions/Procgen-maze-v0", "--env-kwargs '{\"max_episode_steps\": 8}'"
-BRIEF = "--restarts 1 --action-steps 1 --policy-steps 1 --batch-size 2"
+BRIEF = "--dynamics sprite --restarts 1 --action-steps 1 --policy-steps 1 --batch-size 2"
 TINY = f"--steps 64 {BRIEF} --episodes 2 --finetune-steps 0 --device cpu"
 
 
@@ -28,7 +28,7 @@ def test_a_run_keeps_its_levels_apart_and_names_its_back_end(command, monkeypatc
     monkeypatch.setattr(ProcgenVecEnv, "step_wait", watched)
     monkeypatch.setattr("latent_actions.agents.sb3.presets.PROCGEN_ROLLOUT", 16)
     levels = "--train-levels 5 --test-levels 1 --difficulty hard --epsilon 1"
-    line = f"train {MAZE} {SHORT} {TINY} {levels} --labels 32 --finetune-steps 1 --out run"
+    line = f"train {MAZE} {SHORT} {TINY} {levels} --labels 32 --decoder code --finetune-steps 1 --out run"
     assert "score" in command(line).out
     assert played == {"training": set(range(5)), "evaluation": {TEST_LEVELS.start}}
     assert {episode.level for episode in Trajectories.load("run/data").episodes} <= set(range(5))

@@ -261,7 +261,7 @@ def test_recordings_that_moved_or_changed_are_not_passed_off_as_the_runs(command
     Trajectories(point_mass.episodes[:20]).without_actions().save("data")
     command(f"train --data data {brief} --out run")
     page = Page("run/report.html")
-    assert "takes labels or an environment" in page.verdict
+    assert "takes labels, an environment" in page.verdict
     assert "no true actions" in page["Codes and actions"]
     assert report("run").html == page.html
     Path("data").rename("moved")
