@@ -25,6 +25,9 @@ MOST_ON_VECTORS, MOST_ON_IMAGES = 2000, 20_000
 GROWTH_ON_VECTORS, GROWTH_ON_IMAGES, SETTLED = 2, 3, 0.02
 EPSILON, LATER_EPSILON, NOISE = 0.5, 0.25, 0.2
 """The share of random steps among Discrete actions, and the scale of `ActionSpec.perturbed` for all others."""
+LONGEST_HOLD = 30
+"""On state vectors a random action may be held, as in Dabney et al.'s εz-greedy, since coming to rest takes a while.
+The readers of images and categories see the neighbouring steps, and would learn to copy those."""
 STEPS_A_ROUND, MOST_ROUNDS = 1000, 8
 LONGEST_EPISODE = 250
 """An agent that is stuck teaches nothing. With Discrete actions, it is given as long as most recorded episodes last."""
@@ -34,10 +37,14 @@ DRAFT_STEPS = 400
 
 @dataclass(frozen=True)
 class Draft:
-    """A policy to collect the next round with, and the `actions` that were read for it, always in the same rows."""
+    """A policy to collect the next round with, and the `actions` that were read for it, always in the same rows.
+
+    `disputed` is the share of those that a reader which was as good on the agent's steps reads otherwise.
+    """
 
     actor: Actor
     actions: Tensor | None = None
+    disputed: float = 0
 
 
 def for_drafts(settings: Settings, steps: int = DRAFT_STEPS) -> Settings:
@@ -62,6 +69,10 @@ def explore(
     rounds = _rounds(spec, seen, steps)
     rng, draft, state, epsilon = np.random.default_rng([seed, sum(rounds)]), None, None, EPSILON
     queue: list[Any] = []
+    held, left = np.zeros((2, vector.num_envs), np.int64)
+    states = seen.image_size is None and not seen.symbolic
+    holds = np.arange(1, 1 + (LONGEST_HOLD if states else 1))
+    chances = holds**-2.0 / (holds**-2.0).sum()
 
     def at_random(count: int) -> np.ndarray:
         while len(queue) < count:
@@ -76,8 +87,13 @@ def explore(
         chosen, state = draft.actor.predict(batch, state, starts, deterministic=True)
         if not spec.categorical:
             return spec.perturbed(spec.from_env(chosen), NOISE, rng), np.zeros(len(starts), bool)
-        explored = rng.random(len(starts)) < epsilon
-        return np.where(explored, at_random(len(starts)), spec.from_env(chosen)), explored
+        left[starts] = 0
+        rate = epsilon / (epsilon + holds @ chances * (1 - epsilon))  # So that `epsilon` of all steps are random.
+        if (begin := (left == 0) & (rng.random(len(starts)) < rate)).any():
+            held[begin], left[begin] = at_random(begin.sum()), rng.choice(holds, begin.sum(), p=chances)
+        explored = left > 0
+        left[explored] -= 1
+        return np.where(explored, held, spec.from_env(chosen)), explored
 
     def taken() -> Trajectories:
         return Trajectories(episodes, action_space=spec.space, capture=seen.capture)
@@ -103,7 +119,7 @@ def _usual_length(videos: Trajectories | None, otherwise: int) -> int:
 def _settled(earlier: Draft | None, draft: Draft | None) -> bool:
     if earlier is None or draft is None or earlier.actions is None or draft.actions is None:
         return False
-    return (earlier.actions != draft.actions).float().mean().item() < SETTLED
+    return max((earlier.actions != draft.actions).float().mean().item(), draft.disputed) < SETTLED
 
 
 def _rounds(spec: ActionSpec, seen: Preprocessing, steps: int | None) -> list[int]:

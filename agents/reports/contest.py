@@ -43,7 +43,7 @@ def _of_stage_1(subject: Subject) -> Html | None:
     return joined(
         note(
             "Without any action, stage 1 ranked its models by how much a transition's own code lowers the squared "
-            "error on held-out frames. Where the whole view moves, patches must do twice as well as sprite."
+            "error on held-out frames. Sprite stays first unless patches does clearly better."
         ),
         table(["stage 1", "error removed"], (row(name, [tag("td", number(fit, 3))]) for name, fit in fits.items())),
     )

@@ -94,7 +94,7 @@ def error_removed(model: LatentActionModel, held_out: Trajectories, rng: np.rand
         return torch.stack([gain, model.units.change(window).square().mean(1)], 1)
 
     gains, changes = in_batches(measured, np.arange(len(rows)), frames.batch_size).unbind(1)
-    return (2 * gains / (changes + changes.median() + 1e-6)).mean().item()
+    return (2 * gains / (changes + changes.median().maximum(changes.mean() / 10) + 1e-6)).mean().item()
 
 
 def _best_restart(

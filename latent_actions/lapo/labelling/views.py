@@ -13,13 +13,17 @@ from latent_actions.nn.frames import Frames
 from latent_actions.nn.inputs import VectorInputs, squashed
 from latent_actions.training import in_batches
 
-TRANSITION = "transition"
+TRANSITION, STILL = "transition", 1e-4
 
 
 class Transitions(nn.Module):
-    """State vectors as they are: the state and its change, standardised. They have no codes."""
+    """State vectors as they are: the state and its change, standardised. They have no codes.
+
+    Last comes each change's order of magnitude, which tells being at rest from pushing in vain against something.
+    """
 
     latent_size = 1
+    usual_change: Tensor
 
     def __init__(self, model: LatentActionModel) -> None:
         super().__init__()
@@ -28,15 +32,22 @@ class Transitions(nn.Module):
             VectorInputs(self.preprocessing, model.history + self.future),
             model.preprocessing.frame_shape[0],
         )
-        self.layout = FeatureLayout((1,) * self.inputs.size, model.history * width, self.future * width)
+        self.register_buffer("usual_change", torch.ones(width))
+        self.layout = FeatureLayout((1,) * (self.inputs.size + width), model.history * width, self.future * width)
 
     def fit(self, videos: Trajectories, rng: np.random.Generator) -> None:
-        self.inputs.fit(self._frames(videos).typical(rng))
+        self.inputs.fit(window := self._frames(videos).typical(rng))
+        self.usual_change.copy_(window.diff(dim=1).abs().mean((0, 1)) + 1e-12)
 
     def features_and_latents(self, data: Trajectories, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         frames = self._frames(data)
-        features = in_batches(lambda batch: squashed(self.inputs(frames[batch])), rows, frames.batch_size)
+        features = in_batches(lambda batch: self._features(frames[batch]), rows, frames.batch_size)
         return features, torch.ones_like(features[:, :1])
+
+    def _features(self, window: Tensor) -> Tensor:
+        now = self.preprocessing.history
+        moved = (window[:, now] - window[:, now - 1]).abs() / self.usual_change
+        return torch.cat([squashed(self.inputs(window)), (moved + STILL).log10() / 2], 1)
 
     def _frames(self, data: Trajectories) -> Frames:
         return Frames(data, self.preprocessing, self.inputs.standardise.mean.device, self.future)

@@ -147,8 +147,8 @@ class PatchesModel(DescribedModel):
 
     @property
     def handicap(self) -> float:
-        """Following a scrolling view removes much error without finding the player, on whom a policy can centre."""
-        return 2.0 if self.describer.moving else 1.0
+        """It finds no player on whom a policy could centre, and just following a scrolling view removes much error."""
+        return 2.0 if self.describer.moving else 1.25
 
     def _parts(self, seen: Preprocessing) -> tuple[Describer, Any]:
         return PatchDescriber(seen), ImageDynamics(seen, self.latent_size, 1)
