@@ -14,7 +14,7 @@ CAUSES = {
     1: {"side": "earlier", "cause": "If each row holds the action that led to it"},
     -1: {
         "side": "later",
-        "cause": "That does no harm if actions take effect a step late. If instead each row holds the next one's action",
+        "cause": "That does no harm if actions take effect a step late. If each row holds the next one's action",
     },
 }
 

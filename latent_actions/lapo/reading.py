@@ -124,9 +124,10 @@ class Reader:
     def disputed(self, reading: Reading) -> float:
         """The largest share of the recordings on which two candidates that did about equally well differ.
 
-        They agree where the labels were, so this shows how much of the recordings lies elsewhere.
+        They agree where the labels were, so this shows how much of the recordings lies elsewhere. It is for state
+        vectors: readers of images differ by more than that anywhere.
         """
-        if (contest := reading.contest) is None or self.views is None:
+        if (contest := reading.contest) is None or self.views is None or not self.transitions:
             return 0
         scores = {entry: contest.accuracy(entry) for entry in contest.members}
         rows = _in_runs(len(self.views.data), contest.lesson.trainer.rng("draft"))[::4]
