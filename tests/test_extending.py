@@ -209,4 +209,4 @@ def test_the_encoder_takes_the_same_settings(tmp_path):
     encoder = EBVAE(1, extra_loss=lambda step: torch.tensor(2.0), callback=seen.append, **options)
     encoder.learn(rng.normal(size=(100, 2)), np.arange(100) % 2).save(tmp_path)
     assert seen and all(step.values["extra"] == 2 for step in seen)
-    assert EBVAE.load(tmp_path).settings == encoder.settings
+    assert EBVAE.load(tmp_path).settings == encoder.learned.settings

@@ -92,7 +92,8 @@ class Actor(nn.Module):
     def encoded(self, frames: Tensor) -> Tensor:
         if self.encoder is None:
             return frames
-        windows = frames.unfold(1, self.config.frames_per_code, 1).movedim(-1, 2).flatten(2, 3)
+        # Not -1, from which torch's ONNX exporter makes an axis that does not exist.
+        windows = frames.unfold(1, self.config.frames_per_code, 1).movedim(frames.ndim, 2).flatten(2, 3)
         return self.encoder(windows.flatten(0, 1)).unflatten(0, windows.shape[:2])
 
     def forward(self, frames: Tensor) -> Tensor:

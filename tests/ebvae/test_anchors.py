@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
@@ -7,7 +9,7 @@ from latent_actions.ebvae.anchors import in_order
 from latent_actions.ebvae.gauge import Moments, fixed_gauge, onto_anchors
 from latent_actions.ebvae.settings import EncoderSettings
 
-PLANE = EncoderSettings(latent_dim=2)
+PLANE = EncoderSettings(latent_dim=2, family="means")
 LABELS = [0, 1, 2, 3, 4]
 
 
@@ -48,7 +50,7 @@ def test_metadata_and_similarities_keep_the_layout_and_choose_anchors_that_span(
 def test_anchors_that_cannot_identify_are_refused_unless_allowed(make, message):
     with pytest.raises(InputError, match=message):
         make().embed(LABELS, PLANE)
-    assert make().embed(LABELS, EncoderSettings(latent_dim=2, allow_unidentified=True)).environments
+    assert make().embed(LABELS, replace(PLANE, allow_unidentified=True)).environments
 
 
 @pytest.mark.parametrize(

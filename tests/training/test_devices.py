@@ -79,7 +79,7 @@ def test_no_loss_reads_a_value_after_its_first_step(case, device, images, vector
 
 
 def test_free_priors_read_no_value_off_the_cpu():
-    priors = Priors(FamilyPriors(3, 2, learn_means=True, learn_variances=True), 2).to(META)
+    priors = Priors(FamilyPriors(3, 2, learn_means=True, learn_variances=True), 3, 2, 2).to(META)
     assert priors.log_prob(torch.zeros(5, 2, device=META), torch.arange(5, device=META)).shape == (5,)
 
 
