@@ -9,7 +9,7 @@ VENV_310 ?= .venv-3.10
 VENV_LOWEST ?= .venv-lowest
 SEEDS ?= 0 1 2 3 4 5 6 7 8 9
 
-.PHONY: install demo docs test test-seeds test-lowest procgen-venv test-python-3.10 which-python-3.10
+.PHONY: figures install demo docs test test-seeds test-lowest procgen-venv test-python-3.10 which-python-3.10
 
 install: .venv/installed
 
@@ -77,3 +77,8 @@ test-python-3.10:
 	$(VENV_310)/bin/latent-actions evaluate runs/python-3.10 --episodes 4 --video runs/python-3.10/play.gif \
 		--json runs/python-3.10/evaluation.json
 	grep '"backend": "procgen ' runs/python-3.10/evaluation.json
+
+# Every figure in the README, in about an hour on two cores. benchmarks/outside_tasks says what to install first.
+figures: install
+	rm -rf benchmarks/cache/outside/*/model-*
+	$(BIN)/python -m benchmarks.outside --again --only '^[^0-9]*/(noisy/(plain|ours|cloning)|bounds)$$'

@@ -54,30 +54,17 @@ def test_the_manual_has_every_table_that_a_benchmark_prints(name):
         assert nearest == table
 
 
-def test_the_readme_quotes_the_end_to_end_returns():
-    source, quoted = cells(printed("end_to_end")[0]), measured("README.md")[0]
-    rows = {
-        "LAPO": "LAPO, decoded",
-        "behaviour cloning on as many labels": "behaviour cloning, same labels",
-        "behaviour cloning on all labels": "behaviour cloning, all labels",
-    }
-    figures = {place: cell for place, cell in quoted.items() if place[0] != "LAPO is given"}
-    assert figures == {(row, env): source[rows[row], env.split()[0]].split("**")[1] for row, env in figures}
-
-
-def test_the_readme_quotes_the_procgen_returns():
-    source, quoted = cells(printed("procgen_agents")[0]), measured("README.md")[1]
+def test_the_readme_quotes_the_results_on_other_peoples_environments():
+    source, (quoted,) = cells(printed("outside")[0]) | cells(printed("outside")[1]), measured("README.md")
     columns = {
-        "LAPO, fine-tuned": "fine-tuned",
-        "behaviour cloning on all labels": "behaviour cloning, all labels",
-        "PPO from scratch, for longer": "PPO",
+        "accuracy: ours": "ours, 256 labels",
+        "IDM, same labels": "plain IDM, 256 labels",
+        "IDM, all labels": "plain IDM, all labels",
+        "return: ours": "noisy: ours, 256 labels",
+        "cloning, all labels": "noisy: cloning, all labels",
     }
-    assert quoted == {(row, game): source[game, columns[row]].split("(")[1].rstrip(")") for row, game in quoted}
-
-
-def test_the_readme_quotes_the_continuous_returns():
-    source, (_, _, quoted) = cells(printed("continuous")[0]), measured("README.md")
-    assert quoted == {place: source[place].split("**")[1] for place in quoted}
+    assert quoted == {(task, column): source.get((task, columns[column]), "–") for task, column in quoted}
+    assert {task for task, _ in quoted} == {task for task, _ in cells(printed("outside")[0])}
 
 
 def encoder_scores():
