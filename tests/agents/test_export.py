@@ -130,7 +130,7 @@ def test_every_kind_of_agent_acts_the_same_without_the_package(command, python, 
     torch.manual_seed(0)
     agents = cases(np.random.default_rng(0))
     for name, (agent, observations) in agents.items():
-        shape = observations.shape[2:] if name == "video" else None
+        shape = observations.shape[2:] if name in ("video", "cnn") else None
         export_onnx(agent, f"{name}.onnx", batch_size=1 if name == "depth" else 2, image_shape=shape)
     shutil.copytree(FIXTURES / "format-1" / "run", "run")
     assert "input observation[FLOAT, 1x4]" in command("export run --out run.onnx").out
