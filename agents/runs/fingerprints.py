@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, fields, replace
+from itertools import takewhile
 from typing import Any
 
 from latent_actions.agents.methods import METHODS
@@ -23,6 +24,8 @@ from latent_actions.storage.resuming import as_stored, fingerprint
 from latent_actions.storage.weights import CONFIG
 
 Resolved = dict[Stage, dict[str, Any]]
+BY_EVIDENCE = "choices by evidence"
+"""It tells a stage that made none because of its settings from one that is older than they are."""
 
 
 def resolve(
@@ -70,22 +73,29 @@ def resolve(
         "decoder": {**source, "history": history, "decoder": s.decoder, "finetune_policy": s.finetune_policy},
         "finetune": {"env": s.env, "env_kwargs": s.env_kwargs, **_algorithm(s, network, actions)},
     }
+    resolved["actions"][BY_EVIDENCE] = resolved["decoder"][BY_EVIDENCE] = True
     return {stage: as_stored(values) for stage, values in resolved.items()}
 
 
 def as_released(resolved: Resolved) -> Resolved:
     """What the settings that are left to us came to in release 0.1.0."""
-    actions = {name: value for name, value in resolved["actions"].items() if name != "rivals"}
-    decoder = {name: value for name, value in resolved["decoder"].items() if name != "history"}
+    actions = {name: value for name, value in resolved["actions"].items() if name not in ("rivals", BY_EVIDENCE)}
+    decoder = {name: value for name, value in resolved["decoder"].items() if name not in ("history", BY_EVIDENCE)}
+    if actions["dynamics"] == "symbols":
+        mixture = asdict(DYNAMICS["mixture"].vector_schedule)
+        own = asdict(DYNAMICS["symbols"].vector_schedule)
+        given = {name: value for name, value in actions["schedule"].items() if value != own[name]}
+        actions |= {"dynamics": "mixture", "schedule": as_stored(mixture | given)}
     if decoder.get("explore_steps") == "auto":
         decoder["explore_steps"] = DISCRETE_STEPS
     return resolved | {"actions": actions, "decoder": decoder}
 
 
 def keeping_finished(resolved: Resolved, stored: Resolved) -> Resolved:
-    """A stage that was finished under those earlier defaults is not made stale by today's."""
+    """The stages that were finished under those earlier defaults, up to the first that differs, stay current."""
     released = as_released(resolved)
-    return {stage: released[stage] if stored.get(stage) == released[stage] else resolved[stage] for stage in resolved}
+    kept = takewhile(lambda stage: stored.get(stage) in (released[stage], resolved[stage]), STAGES)
+    return resolved | {stage: stored[stage] for stage in kept}
 
 
 def _algorithm(s: RunSettings, network: str, actions: ActionSpec | None) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from latent_actions.agents.runs.loading import agent_options_of
 from latent_actions.agents.runs.migration import migrate
 from latent_actions.agents.runs.naming import read_code_names, require_named_codes, resolved_names
 from latent_actions.agents.runs.recording import record
+from latent_actions.agents.runs.results import diagnosis_of
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.agents.runs.staleness import furthest_agent
 from latent_actions.agents.sb3.checkpoints import build_agent, read_agent, save_agent, steps_taken
@@ -30,7 +31,7 @@ from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Trajectories
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.ebvae.wrappers import EncodeObservation
-from latent_actions.identifiability.diagnosis import diagnose
+from latent_actions.identifiability.diagnosis import Diagnosis, diagnose
 from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.model import LAPO
 from latent_actions.storage.files import replacing
@@ -129,8 +130,7 @@ class Stages:
         if diagnosis.measurements is None:  # The decoder stage measures what can be measured.
             return {}
         if "decoder" not in planned(self.folder.settings):  # Known actions will tell more than these checks can.
-            for finding in diagnosis.warnings:
-                warnings.warn(f"{finding.statement} {finding.advice}", stacklevel=1)
+            _warn_of(diagnosis)
         compared = {"held_out_fits": model.held_out_fits} if model.held_out_fits else {}
         return {"verdict": diagnosis.verdict, "diagnosis": asdict(diagnosis.measurements), **compared}
 
@@ -148,6 +148,8 @@ class Stages:
         actor = method.learn()
         if "actions" in method.stages:
             model.save(self.folder.path / MODEL)
+            if not method.metrics.get("fit") and (diagnosis := diagnosis_of(self.folder.metrics)):
+                _warn_of(diagnosis)
         if self.encoder:
             actor = with_encoder(actor, self.encoder, self.given.capture if self.given else None)
         save_agent(build_agent(actor, None, device="cpu", seed=settings.seed), self.folder.path / AGENTS["decoder"])
@@ -200,3 +202,8 @@ class Stages:
         if steps is None:
             return self.make_env()
         return grounding_env(self.inputs.data.preprocessing, self._env_name, steps, self.settings.env_kwargs)
+
+
+def _warn_of(diagnosis: Diagnosis) -> None:
+    for finding in diagnosis.warnings:
+        warnings.warn(f"{finding.statement} {finding.advice}", stacklevel=1)

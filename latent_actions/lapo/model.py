@@ -1,6 +1,7 @@
 """`LAPO`: the front to the three stages."""
 
 import copy
+import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -82,6 +83,7 @@ class LAPO:
         """How the last decoder was chosen. It is not saved."""
         self.recordings: Trajectories | None = None
         """Those that stage 2 learned from, without actions. They are not saved."""
+        self._stateless_calls = 0
 
     @property
     def seed(self) -> int:
@@ -317,7 +319,16 @@ class LAPO:
         deterministic: bool = False,
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         """The action for one observation or a batch, and the `state` to pass next time, as in Stable-Baselines3."""
-        return self.require_actor("predict").predict(observation, state, episode_start, deterministic)
+        actor = self.require_actor("predict")
+        frames = actor.config.preprocessing.history
+        self._stateless_calls = self._stateless_calls + 1 if state is None and episode_start is None else 0
+        if self._stateless_calls == 3 and frames > self.settings.policy_frames:
+            warnings.warn(
+                f"This agent was found to need {frames} frames, and sees only one without its `state`; pass on the "
+                "state that predict returns, or learn with history=1.",
+                stacklevel=2,
+            )
+        return actor.predict(observation, state, episode_start, deterministic)
 
     def save(self, path: PathLike) -> None:
         """Write the stages learned so far to a folder."""

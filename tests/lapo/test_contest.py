@@ -94,6 +94,14 @@ def test_a_policy_sees_as_many_frames_as_the_demonstrator_uses(lag, history, tra
     assert frames.preprocessing.history == history
 
 
+def test_an_agent_that_needs_more_frames_than_were_asked_for_says_so(barely_trained, cart_pole):
+    model = barely_trained(cart_pole, policy_history=2).learn_decoder(cart_pole.keep_labels(32), head="code")
+    model.settings = LAPO().settings
+    with pytest.warns(UserWarning, match="found to need 2 frames"):
+        for observation in cart_pole.episodes[0].observations[:3]:
+            model.predict(observation)
+
+
 def test_a_given_history_is_kept():
     assert LAPO(history=1).settings.policy_history is None and LAPO().settings.policy_history == "auto"
 

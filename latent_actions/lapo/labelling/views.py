@@ -58,7 +58,7 @@ Source = LatentActionModel | Transitions
 
 def transitions_for(model: LatentActionModel) -> dict[str, Transitions]:
     """None for images and categories, which have too many numbers to learn from as they are."""
-    plain = model.preprocessing.image_size is None and model.layout is None
+    plain = model.preprocessing.image_size is None and not model.preprocessing.symbolic and model.layout is None
     return {TRANSITION: Transitions(model).to(model.device)} if plain else {}
 
 

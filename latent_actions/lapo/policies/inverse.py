@@ -21,7 +21,7 @@ STEPS_FOR_ONE_LABEL = 40
 def fit_inverse(trainer: Trainer, name: str, labels: Labels, seen: Preprocessing, settings: Settings) -> Policy:
     """On images it also sees the frame before and the frame after, as an action may show partly a step late."""
     history, future = settings.history or 1, settings.future
-    if seen.image_size is not None and settings.network == "auto":
+    if seen.image_size is not None and settings.network == "auto" and settings.preset != "published":
         steps = int(
             np.clip(STEPS_FOR_ONE_LABEL * len(labels.rows) ** 0.5, FEWEST_STEPS, BACKBONES["pooled"].schedule.steps)
         )
