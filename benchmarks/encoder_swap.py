@@ -49,7 +49,9 @@ def swap(view: View, prior: str, device: str) -> Row:
     def learn(of: View, recording_seed: int, seed: int) -> tuple[EBVAE, Trajectories]:
         data, recording = of.recording(recording_seed)
         start = time.process_time()
-        encoder = EBVAE(prior=prior, seed=seed, device=device, **settings if baseline else {}).learn(data)
+        encoder = EBVAE(
+            prior=prior, seed=seed, device=device, **settings if baseline else {"history": view.history}
+        ).learn(data)
         seconds.append([recording, time.process_time() - start])
         return encoder, data
 

@@ -1,5 +1,6 @@
 """`latent-actions train`"""
 
+import json
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -43,6 +44,7 @@ class Command(RunSettings):
         from latent_actions import Trajectories
         from latent_actions.agents.reports.origin import read_origin
         from latent_actions.agents.runs.folder import ENCODER, RunFolder
+        from latent_actions.agents.runs.shifted import Shifted
         from latent_actions.scripts import train_encoder
 
         if self.encoder or world_size() > 1:
@@ -52,15 +54,25 @@ class Command(RunSettings):
             raise InputError(
                 f"--encoder-from {self.encoder_from} learns from --{'env' if shifts else 'data'}; give it."
             )
-        RunFolder.open_or_new(self.out)  # Nothing is written into a folder that is not a run.
+        run = RunFolder.open_or_new(self.out)  # Nothing is written into a folder that is not a run.
         source: dict[str, Any] = {"data": self.data, "reading": self.reading, "environments_from": self.encoder_from}
         if shifts:
-            filmed = self.data and Trajectories.load(self.data, **asdict(self.reading)).capture.source == "frames"
-            source = {"env": self.env, "env_kwargs": self.env_kwargs, "render": bool(filmed)}
+            seen = Trajectories.load(self.data, **asdict(self.reading)) if self.data else None
+            source = {"env": self.env, "env_kwargs": self.env_kwargs}
+            source["render"] = seen is not None and seen.capture.source == "frames"
+            shape = Shifted(**source, transitions=2).record(self.seed)[0].observation_shape
+            if seen and seen.observation_shape != shape:
+                raise InputError(
+                    f"The recordings have shape {seen.observation_shape} and {self.env} gives {shape}; read them "
+                    "without --crop, --resize or --keys, or use train-encoder and --encoder."
+                )
         command = train_encoder.Command(out=out, seed=self.seed, device=self.device, force=self.force, **source)
-        made = read_origin(out)
-        same = all(made.get(name) == getattr(command, name) for name in ("env", "environments_from", "seed"))
-        if self.force or not same or (command.data and Path(made["data"]).resolve() != command.data.resolve()):
+        made, wanted = read_origin(out), json.loads(json.dumps(asdict(command), default=str))
+        compared = ("env", "env_kwargs", "render", "reading", "environments_from", "seed")
+        same = all(made.get(name) == wanted[name] for name in compared)
+        if not same or (command.data and Path(made["data"]).resolve() != command.data.resolve()):
+            if set(run.stages) - {"data"}:
+                raise InputError(f"{self.out} has learned on an encoder with other settings; choose another --out.")
             command.run()
         return out
 

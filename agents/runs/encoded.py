@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from latent_actions.agents.actors import actor_in, with_encoder
-from latent_actions.agents.runs.folder import DATA, RunFolder, encoder_of
+from latent_actions.agents.runs.folder import DATA, EXPORT, RunFolder, encoder_of
 from latent_actions.agents.sb3.algorithms import name_of
 from latent_actions.agents.sb3.checkpoints import build_agent
 from latent_actions.agents.wrappers.capturing import captured, make_env_for
@@ -47,7 +47,7 @@ def swapped(agent: Any, path: Path, env: str, env_kwargs: Mapping[str, Any]) -> 
 
 def swap_warning(source: Path, path: Path, env: str, env_kwargs: Mapping[str, Any]) -> str | None:
     """Why the agent at `source` may fail on the encoder at `path`. Only a run has its old encoder to compare with."""
-    new = EBVAE.load(path, device="cpu")
+    new, source = EBVAE.load(path, device="cpu"), source.parent if source.name == EXPORT else source
     if (stored := encoder_of(source)) is None:
         doubts = new.learned.doubts()
         return (

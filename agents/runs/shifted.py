@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
@@ -43,7 +43,9 @@ class Shifted:
             shifted = CovariateShift(source, self.shift, episode_steps=max(1, history - 1))
             env, capture = (filmed(shifted), _frames_of(source)) if self.render else (shifted, None)
             usual = IMAGE_TRANSITIONS if is_image(env.observation_space.shape or ()) else TRANSITIONS
-            data = collect(env, self.transitions or usual, epsilon=1, seed=seed, progress=progress).without_actions()
+            data = collect(
+                env, self.transitions or usual * max(1, history - 1), epsilon=1, seed=seed, progress=progress
+            ).without_actions()
         return Trajectories(data.episodes, capture=capture or data.capture), shifted.directions
 
     def record_enough(
@@ -51,9 +53,10 @@ class Shifted:
     ) -> Trajectories:
         """Record again, up to twice, while `encoder` finds fewer directions than it needs or than were shifted.
 
-        `like` is an encoder that it is to stand in for, whose environments these must be.
+        `like` is an encoder that it is to stand in for, whose environments these must be. `encoder` is given the
+        history and the size that the recordings call for.
         """
-        settings = settings_like(like.learned, encoder.settings) if like else encoder.settings
+        encoder.settings = settings = settings_like(like.learned, encoder.settings) if like else encoder.settings
         if like:
             with closing(make_env(self.env, self.env_kwargs)) as env:
                 require_environments_of(like.learned, in_order(CovariateShift(env, self.shift).labels))
@@ -65,11 +68,19 @@ class Shifted:
             episodes += data.episodes
             data = Trajectories(episodes, capture=data.capture)
             wanted, before, found = size or shifted or 1, found, encoder.directions(data)
-            if found >= wanted:
-                return data
-            if found <= before:  # More of the same did not help.
+            if found >= wanted or found <= before:  # In the second case, more of the same did not help.
                 break
-        if found or size:  # Otherwise `learn` refuses.
+        if not (found or settings.allow_unidentified):
+            raise InputError(
+                "The environments do not differ in what is observed; try another --shift, or a sensor that shows more."
+            )
+        gaussian = settings.family not in ("auto", "tilted") or settings.gaussian_only()
+        encoder.settings = replace(
+            settings,
+            history=settings.history or (2 if data.preprocessing.image_size else None),
+            latent_dim=size or (max(1, found) if gaussian else None),
+        )
+        if found < wanted:
             warnings.warn(
                 f"After {len(data):,} transitions the observations differ along {found} of {wanted} directions, so the "
                 "codes may miss a part of the state; use a sensor that shows it, a longer history for velocities, "

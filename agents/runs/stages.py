@@ -124,7 +124,8 @@ class Stages:
     def _actions(self) -> dict[str, Any]:
         model = self.learn("actions")
         model.save(self.folder.path / MODEL)
-        if self.encoder:
+        # Saving an older one over itself would change the digest by which this run knows it.
+        if self.encoder and (self.folder.path / ENCODER).resolve() != Path(self.settings.encoder or "").resolve():
             self.encoder.save(self.folder.path / ENCODER)
         diagnosis = diagnose(model, self.inputs.seen(self.inputs.data.without_actions()))
         if diagnosis.measurements is None:  # The decoder stage measures what can be measured.

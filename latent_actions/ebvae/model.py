@@ -183,7 +183,8 @@ class EBVAE:
         With a `history` above 1, each code takes that many observations on an axis of their own, the oldest first.
         """
         preprocessing, history = self.preprocessing, self.preprocessing.history
-        one_stack = history > 1 and np.ndim(observations) == len(preprocessing.observation_shape) + 1
+        shape, own = np.shape(observations)[1:] if history > 1 else None, preprocessing.observation_shape
+        one_stack = shape in (own, own[:-1] if own[-1] == 1 else own, (*own[2:], *own[:2]))
         given = unstacked([observations] if one_stack else observations, history)
         batch, single = as_batch(preprocessing.adapt(given), preprocessing)
         codes = self._codes(batch, np.arange(len(batch)).reshape(-1, history))
@@ -297,10 +298,10 @@ class EBVAE:
         """The samples, and `settings` with the family and the history that they call for."""
         read = partial(Samples, observations, environments, self.device, label=settings.environments_from)
         samples = read(settings.frames)
-        settings = settled_family(settings, anchors, len(samples.labels))
         film = isinstance(observations, Trajectories) and samples.preprocessing.image_size is not None
         if settings.history is None and settings.family == "tilted" and film:
             samples = read(2)
+        settings = settled_family(settings, anchors, len(samples.labels))
         return samples.counted(), replace(settings, history=samples.history)
 
     def _samples(self, observations: Any, environments: Any) -> Samples:

@@ -23,7 +23,8 @@ class EncoderSettings(TrainingSettings):
     means, variances or both: what Gaussian priors differ in. Variances alone leave each dimension's sign free.
     auto: tilted with 12 environments or more, and otherwise means."""
     history: int | None = None
-    """How many consecutive observations make a code. By default 1, or 2 for episodes of images in the tilted family."""
+    """How many consecutive observations make a code. By default 1, or 2 for episodes of images where
+    they are recorded by --env or `family` is given as tilted."""
     restarts: int = 2
     """Independent fits. The best on held-out data is kept, and the verdict compares it with the next."""
     environments_from: Literal["environment", "source", "folder", "level"] = "environment"
@@ -57,7 +58,7 @@ class EncoderSettings(TrainingSettings):
 
     def gaussian_only(self) -> list[str]:
         """The settings that were changed and that the tilted family has no use for."""
-        names = ("prior", "flow_layers", "prior_step", "contrast", "noiseless")
+        names = ("prior", "other_priors", "flow_layers", "prior_step", "contrast", "noiseless")
         return [name for name in names if getattr(self, name) != getattr(EncoderSettings, name)]
 
     @property
