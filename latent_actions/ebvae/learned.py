@@ -7,7 +7,7 @@ import numpy as np
 from latent_actions.ebvae.anchors import Label
 from latent_actions.ebvae.generative import GenerativeModel, Layout
 from latent_actions.ebvae.settings import EncoderSettings
-from latent_actions.ebvae.verdict import Verdict
+from latent_actions.ebvae.verdict import WEAK, Verdict
 
 SAFE = 0.9
 """Two encoders that agree less than this are not to be swapped."""
@@ -33,13 +33,18 @@ class Learned:
     def anchors(self) -> list[Label]:
         return self.environments[: self.layout.n_anchors]
 
+    @property
+    def too_alike(self) -> bool:
+        """Two fits that agree outweigh the spread of many environments, but a few anchors can mislead both alike."""
+        return min(self.separation) < WEAK and not (self.settings.family == "tilted" and self.settings.restarts > 1)
+
     def doubts(self) -> list[str]:
         """Why another training would not give these codes again."""
         if self.settings.prior != "ebvae":
             return [f"is the {self.settings.prior} baseline, whose codes change with the seed"]
         if self.verdict and self.verdict.weak:
             return [f"has weak dimensions ({', '.join(map(str, self.verdict.weak))})"]
-        return []
+        return ["has environments that are too alike"] if self.too_alike else []
 
 
 def swap_risks(old: Learned, new: Learned) -> list[str]:

@@ -195,8 +195,7 @@ def _judged(fit: Fit, samples: Samples, held_out: np.ndarray, layout: Layout, rn
 
 def _weakness(learned: Learned) -> str | None:
     separation, disagreement = np.array(learned.separation), learned.verdict and learned.verdict.warning
-    # Two fits that agree outweigh the spread of many environments, but a few anchors can mislead both alike.
-    if separation[-1] >= WEAK or (learned.settings.family == "tilted" and learned.settings.restarts > 1):
+    if not learned.too_alike:
         return disagreement
     return (
         f"The environments are too alike to pin down {(separation < WEAK).sum()} of {len(separation)} directions "
