@@ -23,6 +23,10 @@ class Game:
     screen: Callable[[], np.ndarray]
     ram: Callable[[], np.ndarray]
 
+    def __deepcopy__(self, memo: Any) -> "Game":
+        """Stable-Baselines3 copies every info."""
+        return self
+
 
 class Atari(gym.Env):
     """An observation is the maximum of a step's last two frames.
