@@ -95,7 +95,7 @@ def decode_by_acting(
             return Draft(draft.fit_actor(labels, meanwhile, videos).require_actor("ground"))
         with model.trainer as trainer:
             reading = reader.read(trainer, draft.settings, labels, draft=True)
-        return Draft(reading.actor, reading.actions, reader.disputed(reading))
+        return Draft(reading.actor, reading.actions, reading.contest.disputed if reading.contest else 0)
 
     if spec.categorical and (reader is None or videos is None):  # Nothing would show when to stop.
         steps = steps or DISCRETE_STEPS

@@ -5,7 +5,7 @@ from typing import Any
 
 from latent_actions.lapo.labelling.contest import Standing
 
-POOR, CLOSE, WORTH_MORE, USUAL_LABELS = 0.8, 0.02, 0.01, 256
+POOR, CLOSE, WORTH_MORE, DISPUTED, USUAL_LABELS = 0.8, 0.02, 0.01, 0.1, 256
 SHIFTED = (
     "The labels fit the transition a row {side} than their own ({best:.0%} against {own:.0%}). {cause}, give "
     "`action_shift` as {shift}."
@@ -21,7 +21,7 @@ CAUSES = {
 
 @dataclass(frozen=True)
 class Fit:
-    """A score on known actions that the reader was not fitted on. The last six are for Discrete actions.
+    """A score on known actions that the reader was not fitted on. The last seven are for Discrete actions.
 
     Attributes:
         name: Of the score: R² for continuous actions, and otherwise the accuracy on whole actions.
@@ -34,6 +34,7 @@ class Fit:
         cloning: How often the agent takes the action that is read in held-out recordings.
         shift: An `action_shift` that fits the labels clearly better, with its accuracy and that of none.
         contest: The candidates, those that were kept first.
+        disputed: After own steps, the share of the recordings that two equally good candidates read differently.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Fit:
     cloning: float | None = None
     shift: tuple[int, float, float] | None = None
     contest: tuple[Standing, ...] = ()
+    disputed: float = 0
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Fit":
@@ -75,6 +77,11 @@ class Fit:
         if self.shift:
             shift, best, own = self.shift
             return SHIFTED.format(**CAUSES[shift], shift=shift, best=best, own=own)
+        if self.disputed > DISPUTED:
+            return (
+                f"Readers that do equally well on these steps differ on {self.disputed:.0%} of the recordings, which "
+                f"go where the agent has not been; give {USUAL_LABELS} labels."
+            )
         if self.score >= POOR:
             return None
         if self.commonest is None:

@@ -85,6 +85,8 @@ def contest_fit(trainer: Trainer, contest: Contest, own_steps: bool) -> Fit:
     with threads_for(model.preprocessing):
         gain, shift = _gain(lesson, contest), None if own_steps else _better_shift(lesson)
     fit = _of_accuracy(contest.correct, state_only, labels)
+    # A network on few labels can do worse than a guess that needs no state at all.
+    fit = replace(fit, state_only=max(state_only, fit.commonest or 0), disputed=contest.disputed if own_steps else 0)
     return replace(fit, gain=gain, shift=shift, contest=tuple(contest.standings))
 
 

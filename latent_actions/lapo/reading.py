@@ -30,7 +30,7 @@ AS_GOOD = 0.005
 """The table is kept if it is no further than this behind the blend, as the agent then acts through its codes."""
 CLEARLY_WORSE = 0.1
 """Stage 1's model has the say on the backbone unless it reads the actions this much worse than its rival."""
-DRAFT_ROWS, BATCH, EQUAL = 8000, 2048, 0.02
+DRAFT_ROWS, BATCH = 8000, 2048
 TOO_FEW = (
     "{} known actions are too few to choose a reader by, or to measure one, so a table of the codes is used; "
     f"give at least {FEWEST_LABELS}."
@@ -120,20 +120,6 @@ class Reader:
         shown = Demonstrations(states, rows, actions, labels.spec)
         policy = behaviour_cloning(trainer, "decoder/cloning", shown, settings, dynamics, start=start)
         return Reading(Actor.of(policy, labels.spec), blend, contest, actions)
-
-    def disputed(self, reading: Reading) -> float:
-        """The largest share of the recordings on which two candidates that did about equally well differ.
-
-        They agree where the labels were, so this shows how much of the recordings lies elsewhere. It is for state
-        vectors: readers of images differ by more than that anywhere.
-        """
-        if (contest := reading.contest) is None or self.views is None or not self.transitions:
-            return 0
-        scores = {entry: contest.accuracy(entry) for entry in contest.members}
-        rows = _in_runs(len(self.views.data), contest.lesson.trainer.rng("draft"))[::4]
-        good = (contest.members[entry] for entry, score in scores.items() if score >= max(scores.values()) - EQUAL)
-        read = torch.stack([member.probabilities(self.views, rows).argmax(1) for member in good])
-        return (read[:, None] != read).float().mean(2).max().item()
 
     @property
     def _table(self) -> Entry:

@@ -1,5 +1,7 @@
 """Choice by evidence: of the reader, of the policy's history, and of how long to explore."""
 
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from latent_actions import LAPO, Trajectories
 from latent_actions.agents import ground
 from latent_actions.agents.methods.exploration import DISCRETE_STEPS, MOST_ON_VECTORS, Draft, explore
 from latent_actions.envs import collect
+from latent_actions.identifiability.fit import Fit
 from latent_actions.identifiability.measuring import contest_fit
 from latent_actions.lapo.demonstrations import one_of
 from latent_actions.lapo.labelling.contest import folds_of, training_places
@@ -75,6 +78,11 @@ def test_shifted_labels_are_named_with_the_shift_that_mends_them(late, collapsed
 def test_labels_from_another_file_are_named(collapsed, cart_pole):
     fit = verdict(collapsed, with_actions(cart_pole, np.random.default_rng(0).permutation).keep_labels(128))
     assert "check that the labels belong to these recordings" in fit.warning
+
+
+def test_own_steps_that_leave_the_recordings_in_dispute_get_a_warning():
+    fit = Fit("accuracy", 0.99, (0.98, 1.0), 0.5, 500, own_steps=True, labels=2000, commonest=0.4, disputed=0.3)
+    assert "give 256 labels" in fit.warning and replace(fit, disputed=0.05).warning is None
 
 
 def test_too_few_labels_get_the_table_and_a_warning(collapsed, cart_pole):

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from latent_actions.lapo.labelling.blend import Blend
 from latent_actions.lapo.labelling.candidates import Candidate, Classifier, Inverse, Joint, Lesson, Process, Table
-from latent_actions.lapo.labelling.views import Source, Transitions
+from latent_actions.lapo.labelling.views import TRANSITION, Source, Transitions
 from latent_actions.runtime.progress import progress_bar
 
 FEWEST_LABELS, MANY_LABELS = 24, 400
@@ -19,7 +19,7 @@ FEWEST_LABELS, MANY_LABELS = 24, 400
 FOLDS, BLOCKS, ENOUGH_HELD_OUT, MOST_HELD_OUT = 4, 40, 400, 2000
 JUDGED_AFTER, BEHIND = 16, 1.5
 """Once so many labels have been held out, a candidate goes if it is this many standard errors behind the best."""
-PICKS, FLAWLESS = 3, 64
+PICKS, FLAWLESS, EQUAL = 3, 64, 0.02
 
 Entry = tuple[type[Candidate], str]
 
@@ -65,6 +65,21 @@ class Contest:
             for entry, guesses in self.guesses.items()
         )
         return sorted(found, key=lambda one: (-one.weight, -one.held_out, -one.accuracy))
+
+    @property
+    def disputed(self) -> float:
+        """The largest share of the recordings on which two candidates that did about equally well differ.
+
+        They agree where the labels were, so this shows how much of the recordings lies elsewhere. It is 0 but for state
+        vectors, as readers of images differ a good deal anywhere.
+        """
+        if TRANSITION not in (views := self.lesson.videos).sources:
+            return 0
+        scores = {entry: self.accuracy(entry) for entry in self.members}
+        good = (self.members[entry] for entry, score in scores.items() if score >= max(scores.values()) - EQUAL)
+        rows = np.arange(0, len(views.data), 1 + len(views.data) // MOST_HELD_OUT)
+        read = torch.stack([member.probabilities(views, rows).argmax(1) for member in good])
+        return (read[:, None] != read).float().mean(2).max().item()
 
     def regret(self, source: str) -> float:
         """How much less accurate than the blend the best reader of this source was, on the labels that it was given."""
