@@ -120,8 +120,9 @@ def cases(rng):
 def greedy(agent, name, observations):
     """With a history, the frames come one at a time as in an episode."""
     state = None
-    for frames in observations.swapaxes(0, 1) if name in ("history", "video") else [observations]:
-        frames = agent.config.preprocessing.from_source(frames, single=False) if name == "video" else frames
+    for frames in observations.swapaxes(0, 1) if name in ("history", "video", "cnn") else [observations]:
+        if name in ("video", "cnn"):
+            frames = agent.config.preprocessing.from_source(frames, single=False)
         actions, state = agent.predict(frames, state, deterministic=True)
     return actions
 
