@@ -43,7 +43,8 @@ def settings_like(old: Learned, settings: EncoderSettings) -> EncoderSettings:
         if (given := getattr(settings, name)) not in (unset, kept := getattr(old.settings, name)):
             raise InputError(f"{name} is {given!r} and the old encoder's is {kept!r}; leave it out.")
     shared = {name: getattr(old.settings, name) for name in ("latent_dim", "family", "other_priors")}
-    single_vector = old.settings.frames == 1 and old.model.preprocessing.image_size is None  # It may show velocities.
+    # One vector may show velocities, for which a camera in its place needs two frames.
+    single_vector = old.settings.frames == 1 and old.model.encoder.preprocessing.image_size is None
     history = settings.history or (None if single_vector else old.settings.frames)
     return replace(settings, history=history, **shared)
 

@@ -65,7 +65,8 @@ def test_an_environment_alone_gives_an_encoder_and_one_of_drawn_frames_gives_an_
     monkeypatch.setattr(start_states, "ROUNDS", 1)
     monkeypatch.setattr(shifted, "MOST_ROUNDS", 2)
     line = f"train-encoder --env {FORAGE} --render --transitions 384 --latent-dim 9 {QUICK}"
-    trained = command(f"{line} --out encoder")
+    assert "do not differ" in command(f"{line} --out encoder", 1).err
+    trained = command(f"{line} --allow-unidentified --force --out encoder")
     assert "After 768 transitions" in trained.err
     assert "9-dimensional codes from 12 environments" in trained.out
     command(f"train --env {FORAGE} --steps 96 --method bc-all --history 2 --encoder encoder {brief} --out run")
