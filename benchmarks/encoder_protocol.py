@@ -10,7 +10,7 @@ from benchmarks.mixtures import ivae_protocol
 from latent_actions import EBVAE
 from latent_actions.identifiability.agreement import mcc
 
-SETTINGS = {"family": "variances", "other_priors": "family", "noiseless": True, "width": 64, "steps": 1000}
+SETTINGS = {"family": "variances", "other_priors": "family", "contrast": 30.0, "latent_dim": 5}
 METHODS = {"EB-VAE": ("ebvae", 10), "iVAE": ("ivae", 2), "VAE": ("vae", 2)}
 """The worst of fewer seeds can only flatter a baseline."""
 

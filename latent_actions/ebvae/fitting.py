@@ -59,18 +59,12 @@ class Fitting:
         if settings.prior != "vae" and self.layout.n_family > 1:
             self._classify()
             self._align(embedding)
-            if not settings.noiseless:
-                self._fit_decoder(typical[: samples.batch_size])
+            self._fit_decoder(typical[: samples.batch_size])
         else:
             self.family.assign(embedding.means, embedding.variances)
         for index, prior in model.priors.free_priors():
             prior.start_from(self._codes(self.rows[samples.environments[self.rows] == index]))
-        if settings.noiseless:
-            self._maximise_likelihood()
-            self._fit_decoder(typical[: samples.batch_size])
-            self._fit_posterior()
-        else:
-            self._alternate()
+        self._alternate()
         if settings.prior == "ebvae" and not self.layout.fixed:
             self._fix_gauge()
 
@@ -155,25 +149,6 @@ class Fitting:
             return {"loss": total, "elbo": elbo.mean()}
 
         self.trainer.fit(f"{self.name}/elbo", model, loss, self.rows, schedule)
-
-    def _maximise_likelihood(self) -> None:
-        """Without noise the ELBO locks the encoder and the decoder together, and neither can move."""
-
-        def loss(batch: np.ndarray) -> dict[str, Tensor]:
-            return {"loss": -self.model.exact_log_likelihood(self._scaled(batch), self.samples.indices(batch)).mean()}
-
-        schedule = replace(self._schedule(1, 1.5), weight_decay=0)
-        self.trainer.fit(f"{self.name}/likelihood", self.model, loss, self.rows, schedule)
-
-    def _fit_posterior(self) -> None:
-        """The ELBO with the codes held, so that `decode` and `elbo` work as for any other model."""
-        model = self.model
-
-        def loss(batch: np.ndarray) -> dict[str, Tensor]:
-            with without_gradients(model.priors.parameters()):
-                return model.loss_with_codes_held(self._scaled(batch), self.samples.indices(batch))
-
-        self.trainer.fit(f"{self.name}/elbo", model, loss, self.rows, self._schedule(2 * DECODER_SHARE, 1.5))
 
     def _fix_gauge(self) -> None:
         """One last prior step, in closed form and on all of the data, so that no seed's split shows in the gauge."""

@@ -55,12 +55,6 @@ class GenerativeModel(nn.Module):
             elbo = self.elbo(scaled, indices)[0].mean()
         return {"loss": -elbo, "elbo": elbo}
 
-    def exact_log_likelihood(self, scaled: Tensor, indices: Tensor) -> Tensor:
-        """(B,) the limit of Equation 4 without noise: a change of variables, for codes as large as the observations."""
-        latent, jacobian = self.encoder.mean.with_jacobian(scaled)
-        base, volume = self.encoder.flow.inverse(latent)
-        return self.priors.log_prob(base, indices) + volume + jacobian.slogdet()[1]
-
     def expected_log_prior(self, scaled: Tensor, indices: Tensor) -> Tensor:
         """(B,) the one term of the ELBO that the priors can change: empirical Bayes."""
         with torch.no_grad():

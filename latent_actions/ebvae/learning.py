@@ -101,12 +101,7 @@ def _plan(samples: Samples, settings: EncoderSettings, anchors: Anchors) -> tupl
     """The size of a code, unless training is to find it, and the anchors."""
     tilted, labels = settings.family == "tilted", samples.labels
     size = settings.latent_dim or (None if tilted else anchors.largest_size(labels, settings))
-    observed = settings.frames * math.prod(samples.preprocessing.frame_shape)
-    if settings.noiseless and (
-        (size := settings.latent_dim or observed) != observed or samples.preprocessing.image_size
-    ):
-        raise InputError(f"noiseless is for vectors, and codes of their size, which is {observed}; leave it out.")
-    if size and size > observed:
+    if size and size > (observed := settings.frames * math.prod(samples.preprocessing.frame_shape)):
         raise InputError(f"A code of {size} dimensions is larger than an observation's {observed}; lower latent_dim.")
     settings = replace(settings, latent_dim=size)
     if not tilted:
@@ -158,8 +153,7 @@ def _best_restart(
 
     def held_out_elbo(model: GenerativeModel) -> float:
         def bound(rows: np.ndarray) -> Tensor:
-            inputs = model.encoder.scaling(samples[rows]), samples.indices(rows)
-            return model.exact_log_likelihood(*inputs) if settings.noiseless else model.elbo(*inputs)[0]
+            return model.elbo(model.encoder.scaling(samples[rows]), samples.indices(rows))[0]
 
         with trainer.seeded("encoder/held out"):
             return float(in_batches(bound, held_out, samples.batch_size).mean())

@@ -52,16 +52,6 @@ class ResidualMlp(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         return self.linear(inputs) + self.layers(inputs)
 
-    def with_jacobian(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, n_out) outputs, and their (B, n_in, n_out) derivatives. By hand, as autograd would take far longer."""
-        first, *others = [layer for layer in self.layers if isinstance(layer, nn.Linear)]
-        values, slopes = first(inputs), first.weight.T
-        for layer in others:
-            gate = values.sigmoid()
-            slopes = (slopes * (gate * (1 + values * (1 - gate)))[:, None]) @ layer.weight.T
-            values = layer(values * gate)
-        return self.linear(inputs) + values, self.linear.weight.T + slopes
-
     @torch.no_grad()
     def move(self, matrix: Tensor, shift: Tensor) -> None:
         """From now on the output is what it was @ matrix + shift, which may have another size."""

@@ -38,8 +38,6 @@ class EncoderSettings(TrainingSettings):
     """Fit the priors to the posterior's samples, or by Equation 11 as the paper prints it, which collapses them."""
     contrast: float = 0.0
     """The weight of log p(environment | code) beside the ELBO. It helps where there is next to no noise."""
-    noiseless: bool = False
-    """The observations are an invertible function of codes of their own size. Their exact likelihood is maximised."""
     allow_unidentified: bool = False
     """Train even though there are too few environments, or their anchors do not span the codes."""
     width: int = 128
@@ -58,7 +56,7 @@ class EncoderSettings(TrainingSettings):
 
     def gaussian_only(self) -> list[str]:
         """The settings that were changed and that the tilted family has no use for."""
-        names = ("prior", "other_priors", "flow_layers", "prior_step", "contrast", "noiseless")
+        names = ("prior", "other_priors", "flow_layers", "prior_step", "contrast")
         return [name for name in names if getattr(self, name) != getattr(EncoderSettings, name)]
 
     @property

@@ -164,7 +164,6 @@ def test_episodes_carry_their_environments(mixture, tmp_path, logged_tags):
         (lambda e, y, c: EBVAE(prior="vae", anchors=Anchors.canonical()), "no anchors"),
         (lambda e, y, c: EBVAE(3, family="tilted").learn(y, c), "takes 4 environments and there are 3"),
         (lambda e, y, c: EBVAE(family="tilted", flow_layers=1), "for the Gaussian families"),
-        (lambda e, y, c: EBVAE(2, noiseless=True).learn(y, c), "which is 8"),
         (lambda e, y, c: EBVAE(2, history=2).learn(y, c), "2 consecutive observations"),
         (lambda e, y, c: EBVAE(1).learn(y, c, like=e), "the old encoder's is 2"),
         (lambda e, y, c: e.encode(y[:, :5]), "shape"),

@@ -7,7 +7,6 @@ import pytest
 
 from benchmarks.mixtures import pictures
 from latent_actions import EBVAE, Anchors
-from latent_actions.envs.sensor import Sensor
 from latent_actions.identifiability.agreement import affine_r2, agreement, mcc, unaligned_r2
 
 pytestmark = pytest.mark.learning
@@ -58,16 +57,6 @@ def test_variances_identify_the_codes_up_to_sign(mix):
     codes = mixture.learn(family="variances").encode(mixture.observations)
     assert mcc(codes, mixture.codes) > 0.93
     assert unaligned_r2(np.abs(codes), np.abs(mixture.codes)) > 0.7
-
-
-@pytest.mark.filterwarnings("ignore:.*signs free")
-def test_without_noise_the_exact_likelihood_unmixes_sources(training_seed):
-    rng = np.random.default_rng(0)
-    environments = np.arange(6000) % 6
-    sources = rng.uniform(0.5, 3, (6, 2))[environments] * rng.normal(size=(6000, 2))
-    observations = Sensor(2, 2, 0)(sources / 2)
-    encoder = EBVAE(family="variances", other_priors="family", noiseless=True, steps=150, width=32, seed=training_seed)
-    assert mcc(encoder.learn(observations, environments).encode(observations), sources) > 0.93
 
 
 def test_means_and_variances_fix_order_and_sign(mix):
