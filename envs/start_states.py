@@ -71,7 +71,7 @@ def can_restore(env: gym.Env) -> bool:
         restore(simulator, state)
         simulator.step(action)
         reached.append(state_of(simulator))
-    return np.allclose(*reached, atol=1e-4)
+    return np.allclose(reached[0], reached[1], atol=1e-4)
 
 
 def _is_mujoco(simulator: Any) -> bool:

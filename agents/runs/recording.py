@@ -52,6 +52,7 @@ def record(env: str, steps: int, recording: Recording, seed: int, progress: bool
         from latent_actions.agents.runs.loading import load_demonstrator  # Only a checkpoint needs torch.
 
         demonstrator = load_demonstrator(recording.policy)
+    options: dict[str, Any] = {"policy": demonstrator} | more
     return collect(
         env,
         steps,
@@ -63,5 +64,5 @@ def record(env: str, steps: int, recording: Recording, seed: int, progress: bool
         **recording.observing,
         seed=seed,
         progress=progress,
-        **{"policy": demonstrator} | more,
+        **options,
     )

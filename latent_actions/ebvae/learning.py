@@ -189,7 +189,7 @@ def _judged(fit: Fit, samples: Samples, held_out: np.ndarray, layout: Layout, rn
 
 
 def _weakness(learned: Learned) -> str | None:
-    separation, disagreement = np.array(learned.separation), learned.verdict and learned.verdict.warning
+    separation, disagreement = np.array(learned.separation), learned.verdict.warning if learned.verdict else None
     if not learned.too_alike:
         return disagreement
     return (

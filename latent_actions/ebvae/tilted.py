@@ -78,7 +78,7 @@ class TiltedFitting:
         matrix, shift = map(codes.new_tensor, turned_towards(moments, layout))
         classifier.statistic.move(matrix, shift)
         classifier.odds.weight.copy_(classifier.odds.weight @ matrix.inverse().T)
-        classifier.odds.bias -= classifier.odds.weight @ shift
+        classifier.odds.bias.sub_(classifier.odds.weight @ shift)
         return codes @ matrix + shift
 
     def _complete(self, classifier: Classifier, codes: Tensor, settings: EncoderSettings) -> GenerativeModel:
