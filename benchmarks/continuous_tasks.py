@@ -15,6 +15,7 @@ import gymnasium as gym
 import numpy as np
 from filelock import FileLock
 
+from benchmarks.deepmind import reach
 from latent_actions.agents import load_demonstrator
 from latent_actions.envs import collect
 from latent_actions.envs.demonstrators import Demonstrator, Infos
@@ -30,7 +31,10 @@ TASKS: dict[str, tuple[str, str | None, int]] = {
     "Pendulum": ("Pendulum-v1", "sac/Pendulum-v1_1", 100_000),
     "LunarLander, MultiDiscrete": (f"{__name__}:SteppedLander", "ppo/LunarLanderContinuous-v2_1", 30_000),
     "CarRacing": (f"{__name__}:CarRacing", None, 20_000),
+    "Reacher": ("benchmarks.deepmind:Reacher", None, 15_000),
 }
+RECORDING = {"Reacher": {"max_episode_steps": 15}}
+"""The arm is at its target by then, and would only rest there for the rest of an episode's 250 steps."""
 LEVELS, REPEAT = 5, 4
 
 
@@ -92,7 +96,7 @@ class _Rounded:
 def demonstrator(task: str) -> Any:
     env, agent, _ = TASKS[task]
     if agent is None:
-        return Demonstrator(_drive)
+        return Demonstrator(reach if task == "Reacher" else _drive)
     if not (zoo := os.environ.get("RL_TRAINED_AGENTS")):
         raise InputError("Set RL_TRAINED_AGENTS to a clone of github.com/DLR-RM/rl-trained-agents.")
     published = load_demonstrator(Path(zoo, agent))
@@ -100,11 +104,11 @@ def demonstrator(task: str) -> Any:
 
 
 def recordings(task: str) -> Path:
-    """The Zoo's agents are deterministic. The scripted driver has `collect`'s usual noise."""
+    """The Zoo's agents are deterministic. The scripts have `collect`'s usual noise."""
     (env, agent, steps), path = TASKS[task], CACHE / task
     CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(CACHE / f"{task}.lock"):
         if not path.exists():
-            with closing(make_vector_env(env, None, 10)) as copies:
+            with closing(make_vector_env(env, RECORDING.get(task), 10)) as copies:
                 collect(copies, steps, policy=demonstrator(task), epsilon=0 if agent else None).save(path)
     return path

@@ -22,7 +22,8 @@ class Command:
     """Measure an agent's return on episodes that no recording or training used."""
 
     source: Annotated[tyro.conf.Positional[tuple[Path, ...]], tyro.conf.arg(metavar="RUN")]
-    """A run, a Stable-Baselines3 checkpoint (it is unpickled) or an RL Zoo folder. Procgen agents are aggregated."""
+    """A run, a Stable-Baselines3 checkpoint (it is unpickled), an RL Zoo folder or an IMPALA state dict.
+    Procgen agents are aggregated."""
     env: str | None = None
     """A Gymnasium id, package:id or module:factory. By default the run's or Zoo folder's own, with its settings."""
     env_kwargs: dict[str, Any] = field(default_factory=dict)

@@ -16,6 +16,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from latent_actions.agents.actors import actor_in, preprocessing_of
 from latent_actions.agents.checkpoints.archive import Archive
 from latent_actions.agents.checkpoints.files import STATISTICS, CheckpointFiles
+from latent_actions.agents.checkpoints.impala import impala_policy, is_state_dict
 from latent_actions.agents.checkpoints.pickles import Spaces, read_statistics
 from latent_actions.agents.checkpoints.playing import Playing
 from latent_actions.agents.checkpoints.views import Wrappers
@@ -48,7 +49,9 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: Path, device: torch.device) -> "Checkpoint":
-        """From an archive or a Zoo folder. The policy's class and settings are unpickled."""
+        """From an archive or a Zoo folder. The policy's class and settings are unpickled. A state dict's are not."""
+        if is_state_dict(path):
+            return cls(impala_policy(path, device), name=str(path))
         files = CheckpointFiles.at(path)
         archive = Archive(files.archive)
         policy = archive.policy(device)

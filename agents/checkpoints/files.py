@@ -52,6 +52,13 @@ class CheckpointFiles:
         return bool(setting) and not re.search(r"norm_obs\W+False", str(setting))
 
 
+def is_factory(policy: object) -> bool:
+    """Whether a `--policy` is `module:factory`. A file of that name comes first."""
+    return bool(re.fullmatch(r"[\w.]+:\w+", str(policy))) and not any(
+        Path(f"{policy}{end}").exists() for end in ("", ".zip")
+    )
+
+
 def is_zoo_folder(path: Path) -> bool:
     return path.is_dir() and bool(_record_folders(path))
 

@@ -55,9 +55,9 @@ def _demonstrator(subject: Subject) -> Any:
         raise Missing("The recordings were brought in, so whoever made them cannot play here.")
     if policy := settings["policy"]:
         if not (subject.trusted or is_run_folder(Path(policy))):
-            raise Missing("It is a checkpoint, which `report` does not unpickle; the same `train` again shows it.")
-        demonstrator: Any = load_demonstrator(policy)
-        return demonstrator.checkpoint
+            raise Missing("`report` does not unpickle or import a demonstrator; the same `train` again shows it.")
+        demonstrator = load_demonstrator(policy)
+        return getattr(demonstrator, "checkpoint", demonstrator)
     with closing(make_env(settings["env"], settings["env_kwargs"])) as env:
         if (script := scripted_demonstrator(env)) is None:
             raise Missing("This environment has no demonstrator to play.")

@@ -1,17 +1,19 @@
 """Opening a run's agent, or a Stable-Baselines3 checkpoint."""
 
-import re
+import inspect
 from pathlib import Path
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
 
 from latent_actions.agents.actors import actor_in
 from latent_actions.agents.checkpoints.algorithms import algorithm_of, load_algorithm
 from latent_actions.agents.checkpoints.archive import Archive
 from latent_actions.agents.checkpoints.checkpoint import Checkpoint, CheckpointDemonstrator
-from latent_actions.agents.checkpoints.files import CheckpointFiles, is_run_folder
+from latent_actions.agents.checkpoints.files import CheckpointFiles, is_factory, is_run_folder
+from latent_actions.agents.checkpoints.impala import is_state_dict
 from latent_actions.agents.methods import METHODS
 from latent_actions.agents.runs.folder import RunFolder
 from latent_actions.agents.sb3.checkpoints import actor_config, read_agent
@@ -20,6 +22,7 @@ from latent_actions.agents.wrappers.adapters import training_env
 from latent_actions.envs.demonstrators import Demonstrator
 from latent_actions.envs.factory import make_env
 from latent_actions.errors import InputError
+from latent_actions.registry import import_module
 from latent_actions.storage.files import PathLike
 from latent_actions.training import agent_device, resolve_device
 
@@ -37,7 +40,7 @@ def load_agent(run: PathLike, env: GymEnv | str | None = None, *, device: str = 
         folder = RunFolder.open(path)
         return read_agent(folder.latest_agent(), env, device=target, **agent_options_of(folder))
     files = CheckpointFiles.at(path)
-    algorithm = algorithm_of(Archive(files.archive))
+    algorithm = None if is_state_dict(path) else algorithm_of(Archive(files.archive))
     if env is None:
         if algorithm is None or path.is_dir():
             return Checkpoint.read(path, target)
@@ -67,18 +70,34 @@ def agent_options_of(run: RunFolder) -> dict[str, Any]:
     return ppo_options(actor_config(run.latest_agent()).network, run.settings.get("ppo_preset", "auto"), from_scratch)
 
 
-def load_demonstrator(checkpoint: PathLike | BaseAlgorithm) -> Demonstrator:
+def load_demonstrator(checkpoint: PathLike | BaseAlgorithm) -> Any:
     """A model of any Stable-Baselines3 algorithm, its file, an RL Zoo folder or a run, as a `policy` for `collect`.
 
     Unlike the bare model it offers its logits or Q-values, which is what a temperature acts on, takes the
     environment's action masks, and sees through the statistics and wrappers that it was trained behind.
+
+    It also takes the state dict of Procgen's usual IMPALA network, and `module:factory`, a function without arguments
+    that returns such a model or any other `policy`.
     """
-    if re.fullmatch(r"[\w.]+:\w+", str(checkpoint)) and not any(
-        Path(f"{checkpoint}{end}").exists() for end in ("", ".zip")
-    ):
-        raise InputError(
-            f"{checkpoint} looks like a function, and only a checkpoint or a run can be loaded; record a function in "
-            'Python, with latent_actions.envs.collect(env, steps, policy=function).save("data"), and give --data.'
-        )
-    model = checkpoint if isinstance(checkpoint, BaseAlgorithm | Checkpoint) else load_player(checkpoint, "cpu")
+    if not isinstance(checkpoint, BaseAlgorithm | Checkpoint) and is_factory(checkpoint):
+        model = _made_by(str(checkpoint))
+        if not isinstance(model, BaseAlgorithm | BasePolicy | Checkpoint):
+            return model
+    else:
+        model = checkpoint if isinstance(checkpoint, BaseAlgorithm | Checkpoint) else load_player(checkpoint, "cpu")
     return CheckpointDemonstrator.of(model if isinstance(model, Checkpoint) else Checkpoint.of(model))
+
+
+def _made_by(name: str) -> Any:
+    module, _, attribute = name.partition(":")
+    if not callable(factory := getattr(import_module(module), attribute, None)):
+        raise InputError(f"{module} has no function {attribute}; check the name.")
+    cure = "let it take no arguments, and return a function of the observation or a model with `predict`"
+    try:
+        inspect.signature(factory).bind()
+    except TypeError as error:
+        raise InputError(f"{name} is to make the policy, and needs arguments; {cure}.") from error
+    policy = factory()
+    if not (callable(policy) or hasattr(policy, "predict") or isinstance(policy, Demonstrator)):
+        raise InputError(f"{name} returned a {type(policy).__name__}; {cure}.")
+    return policy

@@ -11,7 +11,6 @@ from latent_actions.agents.runs.results import STAGE_OF
 from latent_actions.agents.runs.settings import RunSettings, unseen_settings
 from latent_actions.agents.runs.stages import Stages
 from latent_actions.agents.sb3.checkpoints import actor_config, read_agent
-from latent_actions.envs.demonstrators import Demonstrator
 from latent_actions.envs.factory import make_env
 from latent_actions.envs.scripted import scripted_demonstrator
 from latent_actions.training import Trainer, agent_device
@@ -30,7 +29,7 @@ def measure_returns(stages: Stages, random_play: Evaluation) -> None:
     """Play the demonstrator and the run's agents, and store their returns beside those of `random_play`."""
     settings, folder = stages.settings, stages.folder
     returns = {"random": random_play.summary()}
-    if demonstrator := _demonstrator(settings):
+    if (demonstrator := _demonstrator(settings)) is not None:
         returns["demonstrator"] = played(demonstrator, settings).summary()
     greedy = not folder.samples(actor_config(folder.latest_agent()).preprocessing)
     for name, stage in STAGE_OF.items():
@@ -46,7 +45,7 @@ def measure_returns(stages: Stages, random_play: Evaluation) -> None:
         trainer.log("returns", {name: summary["mean"] for name, summary in returns.items()})
 
 
-def _demonstrator(settings: RunSettings) -> Demonstrator | None:
+def _demonstrator(settings: RunSettings) -> Any:
     """Whoever this run recorded. Of recordings that were brought in, nothing is known."""
     if settings.data is not None or settings.env is None:
         return None

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from latent_actions.agents.checkpoints.files import CheckpointFiles, is_run_folder
+from latent_actions.agents.checkpoints.files import CheckpointFiles, is_factory, is_run_folder
 from latent_actions.agents.runs.folder import CONFIG, RunFolder
 from latent_actions.agents.runs.settings import Recording
 from latent_actions.data import Trajectories
@@ -33,6 +33,8 @@ def resolved_recording(
 
 
 def _digest(policy: Path) -> str | bool:
+    if is_factory(policy):  # It counts by its name, as an environment's does.
+        return str(policy)
     if is_run_folder(policy):
         return file_digest(RunFolder.open(policy).latest_agent() / CONFIG)  # It names the weights by their checksum.
     files = CheckpointFiles.at(policy)

@@ -12,6 +12,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from latent_actions.agents.checkpoints.files import is_factory
 from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.sweeps.schema import build, converted, full_name, is_table, schema, short_name
 from latent_actions.errors import InputError
@@ -147,7 +148,7 @@ def _overridden(shared: tuple[dict[str, Any], Axes], own: tuple[dict[str, Any], 
 def _cell(settings: RunSettings, labels: dict[str, str], folder: Path) -> Cell:
     values = {name: attrgetter(name)(settings) for name in schema()}
     identity = json.loads(json.dumps(values, default=lambda path: text(path, folder)))
-    inputs = {name: value for name, value in values.items() if isinstance(value, Path)}
+    inputs = {name: value for name, value in values.items() if isinstance(value, Path) and not is_factory(value)}
     return Cell(settings, labels | {"seed": str(settings.seed)}, identity, inputs)
 
 

@@ -13,6 +13,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter
 
+from latent_actions.agents.checkpoints.files import is_factory
 from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.errors import InputError
 
@@ -65,6 +66,8 @@ def converted(name: str, value: Any, folder: Path) -> Any:
         raise InputError(f"{short_name(name)} holds a date or a time; put it in quotes.") from None
     if name not in schema():
         return value
+    if name == "policy" and is_factory(value):
+        return Path(value)
     kind = schema()[name]
     try:
         return _validated(kind, value, folder)

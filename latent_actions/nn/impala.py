@@ -1,5 +1,6 @@
 """The residual network of IMPALA, which is Procgen's usual one."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 from torch import Tensor, nn
@@ -19,6 +20,15 @@ class Residual(nn.Module):
         return images + self.layers(images)
 
 
+def impala_layers(shape: Sequence[int], widths: Sequence[int], size: int) -> nn.Sequential:
+    """From (B, *shape) through three stages of these `widths` to (B, size)."""
+    layers, (channels, rows, columns) = nn.Sequential(), shape
+    for n_in, n_out in pairwise([channels, *widths]):
+        layers.extend([nn.Conv2d(n_in, n_out, 3, padding=1), nn.MaxPool2d(3, 2, 1), Residual(n_out), Residual(n_out)])
+    cells = -(-rows // 8) * -(-columns // 8)
+    return layers.extend([nn.ReLU(), nn.Flatten(), nn.Linear(widths[-1] * cells, size), nn.ReLU()])
+
+
 class ImpalaTrunk(Trunk):
     """Three stages of 16, 32 and 32 channels, times `scale`, each of which halves the image."""
 
@@ -26,15 +36,9 @@ class ImpalaTrunk(Trunk):
 
     def __init__(self, preprocessing: Preprocessing, n_frames: int, width: int | None = None) -> None:
         super().__init__(preprocessing, n_frames, width)
-        channels, rows, columns = preprocessing.frame_shape
-        widths = [n_frames * channels, 16 * self.scale, 32 * self.scale, 32 * self.scale]
-        self.layers = nn.Sequential()
-        for n_in, n_out in pairwise(widths):
-            self.layers.extend(
-                [nn.Conv2d(n_in, n_out, 3, padding=1), nn.MaxPool2d(3, 2, 1), Residual(n_out), Residual(n_out)]
-            )
-        cells = -(-rows // 8) * -(-columns // 8)
-        self.layers.extend([nn.ReLU(), nn.Flatten(), nn.Linear(widths[-1] * cells, self.size), nn.ReLU()])
+        channels, *sides = preprocessing.frame_shape
+        widths = [width * self.scale for width in (16, 32, 32)]
+        self.layers = impala_layers((n_frames * channels, *sides), widths, self.size)
 
     def forward(self, frames: Tensor) -> Tensor:
         return self.layers(frames.flatten(1, 2) - 0.5)

@@ -8,7 +8,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from latent_actions import Trajectories
 from latent_actions.agents import evaluate
+from latent_actions.agents.sweeps.grid import read_grid
 from latent_actions.envs import collect
 from latent_actions.envs.demonstrators import Demonstrator
 from latent_actions.errors import InputError
@@ -39,6 +41,12 @@ class Errand(gym.Env):
 def filtered():
     return gym.wrappers.FilterObservation(gym.make("Errand-v0"), ["view"])
 
+def steer(observation):
+    return int(observation["view"][0] > 0.5)
+
+def pilot():
+    return steer
+
 gym.register("Errand-v0", Errand, max_episode_steps=5)
 """
 
@@ -62,7 +70,9 @@ def errands(command, tmp_path):
         ("--env Errand-v0", "package:Errand-v0"),
         ("--env errands:filterd", "errands has no function filterd"),
         ("--env errands:filtered", "--policy agent.zip"),
-        ("--env errands:filtered --policy errands:pilot", "policy=function"),
+        ("--env errands:filtered --policy errands:pilt", "errands has no function pilt"),
+        ("--env errands:filtered --policy errands:steer", "let it take no arguments"),
+        ("--env errands:filtered --policy errands:filtered", "returned a FilterObservation"),
         ("""--env errands:filtered --env-kwargs '{"render_mode": "rgb_array"}'""", "**settings"),
         ("--env errands:Errand-v0 --keys mission", "choose `keys` among view"),
         ("--env errands:Errand-v0 --data bare.npz", "`obs/view`"),
@@ -71,6 +81,23 @@ def errands(command, tmp_path):
 )
 def test_a_refusal_names_the_cure(options, cure, command, brief):
     assert cure in command(f"train {options} {brief} --out run", status=1).err
+
+
+@pytest.mark.usefixtures("errands")
+def test_a_factory_makes_the_demonstrator_and_a_report_does_not_import_it(command, brief, tmp_path):
+    command(f"train --env errands:filtered --policy errands:pilot --epsilon 0 --labels 32 {brief} --out run")
+    for episode in Trajectories.load(tmp_path / "run" / "data").episodes:
+        assert (episode.actions == (episode.observations[:-1, 0] > 0.5)).all()
+    assert "without added noise" in (tmp_path / "run" / "report.html").read_text()
+    command("report run")
+    assert "does not unpickle or import" in (tmp_path / "run" / "report.html").read_text()
+
+
+def test_a_grid_takes_a_factory_for_no_path(tmp_path):
+    (grid := tmp_path / "grid.toml").write_text('env = "CartPole-v1"\npolicy = "errands:pilot"')
+    (cell,) = read_grid(grid)
+    assert str(cell.settings.policy) == "errands:pilot"
+    assert not cell.inputs
 
 
 @pytest.mark.usefixtures("errands")

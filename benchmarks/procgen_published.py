@@ -1,0 +1,32 @@
+"""The returns of other people's PPO agents on Procgen's easy test levels, as `--policy` loads them."""
+
+from functools import partial
+
+from benchmarks.harness import Row, main, table
+from benchmarks.outside_tasks.published import folder
+from latent_actions.agents import evaluate, load_agent
+
+EPISODES = 64
+AGENTS = {
+    "starpilot": ("DISOUT_PROCGEN", "logs/og (training)/starpilot/baseline/seed_1194_*/model_25001984.pth"),
+    "coinrun": ("DISOUT_PROCGEN", "logs/og (training)/coinrun/baseline/seed_1477_*/model_25001984.pth"),
+    "fruitbot": ("ADVERSARIAL_PATCH", "Adv-PPO/trained_models/FruitBot_ppo.pt"),
+}
+
+
+def run(game: str, device: str) -> Row:
+    variable, pattern = AGENTS[game]
+    (path,) = folder(variable).glob(pattern)
+    played = evaluate(
+        load_agent(path, device=device), f"LatentActions/Procgen-{game}-v0", EPISODES, deterministic=False
+    )
+    return {"mean": played.mean, "interval": played.interval}
+
+
+def report(rows: dict[str, Row]) -> str:
+    lines = ([game, f"{row['mean']:.1f}", "{:.1f} to {:.1f}".format(*row["interval"])] for game, row in rows.items())
+    return table(["published agent", "return", "95% interval"], lines)
+
+
+if __name__ == "__main__":
+    main("procgen_published", {game: partial(run, game) for game in AGENTS}, report)
