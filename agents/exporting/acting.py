@@ -47,7 +47,7 @@ class Acting(nn.Module):
 
     def _continuous(self, frames: Tensor) -> Tensor:
         if isinstance(self.networks, FrozenClonePolicy):
-            return self.spec.nearest(self._on_summary(self.networks.actor, frames))
+            return self.spec.nearest(self._on_summary(self.networks.average_actor, frames))
         return self.spec.distribution(self._outputs(frames)).mode
 
     def _on_summary(self, network: Any, frames: Tensor) -> Tensor:

@@ -13,12 +13,15 @@ from torch import Tensor, nn
 from latent_actions.agents.actors import new_actor
 from latent_actions.agents.sb3.extractor import FramesExtractor
 from latent_actions.agents.wrappers.adapters import require_same_actions
+from latent_actions.errors import InputError
 from latent_actions.lapo.actor import ActorConfig
 from latent_actions.nn.inputs import Standardise, relative_to
 from latent_actions.nn.layers import zeroed
 
 NET_ARCH = [128, 128]
 SPREAD_RATE = 0.01
+AVERAGING_RATE = 2.5e-4
+"""For each update. The latest actor's return swings widely, at first to below the clone's. Its average's does not."""
 
 
 class FrozenClonePolicy(BasePolicy):
@@ -49,12 +52,15 @@ class FrozenClonePolicy(BasePolicy):
         activation_fn: type[nn.Module] = nn.ReLU,
         n_critics: int = 2,
         n_quantiles: int | None = None,
+        averaging_rate: float = AVERAGING_RATE,
         use_sde: bool = False,
         optimizer_class: type[torch.optim.Optimizer] = torch.optim.Adam,
         optimizer_kwargs: dict[str, Any] | None = None,
     ) -> None:
         actor_config = ActorConfig.from_json(config)
         require_same_actions(actor_config, action_space)
+        if not 0 < averaging_rate <= 1:
+            raise InputError(f"averaging_rate is {averaging_rate}; give more than 0, and at most 1 for no averaging.")
         if optimizer_kwargs is None and optimizer_class is torch.optim.Adam:
             optimizer_kwargs = {"fused": True}
         super().__init__(
@@ -66,7 +72,7 @@ class FrozenClonePolicy(BasePolicy):
             squash_output=actor_config.actions.continuous,
         )
         self.config, self.net_arch, self.activation_fn = config, net_arch or NET_ARCH, activation_fn
-        self.n_critics, self.n_quantiles = n_critics, n_quantiles
+        self.n_critics, self.n_quantiles, self.averaging_rate = n_critics, n_quantiles, averaging_rate
         self.clone = new_actor(actor_config).requires_grad_(False)
         seen, self.action_size = actor_config.seen, actor_config.actions.vector_size
         state_size = seen.history * seen.frame_shape[0] if seen.image_size is None else self.clone.policy.trunk.size
@@ -126,7 +132,7 @@ class FrozenClonePolicy(BasePolicy):
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         names = "observation_space action_space config net_arch activation_fn n_critics n_quantiles optimizer_class"
-        own = {name: getattr(self, name) for name in (*names.split(), "optimizer_kwargs")}
+        own = {name: getattr(self, name) for name in (*names.split(), "optimizer_kwargs", "averaging_rate")}
         return own | {"lr_schedule": self._dummy_schedule}
 
 

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import torch
 from stable_baselines3.common.type_aliases import PyTorchObs
@@ -18,6 +19,8 @@ CRITIC_UNIT = 3 * NOISE
 
 class ResidualActor(Part):
     """a = clip(clone + NOISE · (shift + exp(log_scale) · ε), -1, 1), with ε standard normal."""
+
+    policy: "ResidualPolicy"
 
     def __init__(self, policy: FrozenClonePolicy) -> None:
         super().__init__(policy)
@@ -38,7 +41,7 @@ class ResidualActor(Part):
         shift, unbounded = self.layers(inputs).chunk(2, 1)
         log_scale = LOG_NOISE_RANGE * (unbounded / LOG_NOISE_RANGE).tanh()
         if shift.requires_grad:
-            shift.register_hook(lambda gradient: self.policy.note_spread(gradient * len(gradient)))
+            shift.register_hook(self.policy.note_update)
             # The slopes of KL(N(shift, scale) ‖ N(0, 1)), added to the algorithm's loss from outside it.
             shift.register_hook(partial(self._penalised, shift.detach()))
             log_scale.register_hook(partial(self._penalised, (2 * log_scale.detach()).expm1()))
@@ -84,16 +87,34 @@ class Critics(Part):
 
 
 class ResidualPolicy(FrozenClonePolicy):
-    """SAC's and TQC's. Its greedy action starts as the clone's."""
+    """SAC's and TQC's. Its greedy action starts as the clone's, and is that of the actor's moving average."""
+
+    def note_update(self, gradient: Tensor) -> None:
+        """Called from the actor's backward pass, so that it also works under an algorithm that knows nothing of us."""
+        self.note_spread(gradient * len(gradient))
+        for average, latest in zip(self.average_actor.parameters(), self.actor.parameters(), strict=True):
+            average.lerp_(latest.detach(), self.averaging_rate)
 
     def _build(self, learning_rate: float) -> None:
         self.actor, self.critic, self.critic_target = ResidualActor(self), Critics(self), Critics(self)
+        self.average_actor = ResidualActor(self)
+        self.average_actor.start_as_target_of(self.actor)
         self.critic_target.start_as_target_of(self.critic)
         for network in (self.actor, self.critic):
             network.optimizer = self._optimizer(network, learning_rate)
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
-        return self.actor(observation) if deterministic else self.actor.action_log_prob(observation)[0]
+        return self.average_actor(observation) if deterministic else self._explore(observation)
+
+    def _explore(self, observation: PyTorchObs) -> Tensor:
+        return self.actor.action_log_prob(observation)[0]
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        """An agent that was stored with no average acts by its actor."""
+        for name in self.actor.state_dict():
+            if (latest := state_dict.get(f"{prefix}actor.{name}")) is not None:
+                state_dict.setdefault(f"{prefix}average_actor.{name}", latest)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
 class DeterministicResidualPolicy(ResidualPolicy):
@@ -104,5 +125,5 @@ class DeterministicResidualPolicy(ResidualPolicy):
         self.actor_target = ResidualActor(self)
         self.actor_target.start_as_target_of(self.actor)
 
-    def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
+    def _explore(self, observation: PyTorchObs) -> Tensor:
         return self.actor(observation)

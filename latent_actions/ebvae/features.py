@@ -11,6 +11,8 @@ from latent_actions.training import doubles
 FREQUENCIES, COMPONENTS = 8, 16
 FLOOR = 1e-4
 """As a share of the largest variance. Fainter components are not raised to full strength, as they are mostly noise."""
+LEAST_EXCESS = 0.02
+"""As a share of chance. A component whose means do not differ may still matter, so none is dropped outright."""
 
 
 class Changes(nn.Module):
@@ -37,9 +39,10 @@ class Changes(nn.Module):
 class CosineMoments(nn.Module):
     """(B, history · C, H, W) → (B, history · 16): components of the latest frame, and of the others' differences.
 
-    A frame's lowest spatial frequencies move smoothly with its objects, by however little of a pixel. Their principal
-    components are whitened, and those that best tell the environments apart are kept, so a small object that the
-    environments shift counts for as much as a large one.
+    A frame's lowest spatial frequencies move smoothly with its objects, by however little of a pixel. The components
+    are their linear discriminants, so a small object that the environments shift counts for as much as a large one.
+    Each is scaled by how much more it tells them apart than chance would, which keeps a network from learning the
+    others by heart.
     """
 
     rows: Tensor
@@ -67,8 +70,12 @@ class CosineMoments(nn.Module):
         for index, values in enumerate(doubles(raw - self.centres).unbind(1)):
             variances, vectors = torch.linalg.eigh(values.T @ values / len(values))
             whitening = vectors / (variances.clamp(min=0) + FLOOR * variances[-1] + 1e-20).sqrt()
-            between = ((members.T @ values @ whitening).square() / members.sum(0).clamp(min=1)[:, None]).sum(0)
-            self.projections[index] = whitening[:, between.topk(COMPONENTS).indices].float()
+            white = values @ whitening
+            means = members.T @ white / members.sum(0).clamp(min=1).sqrt()[:, None]
+            between, directions = (part.flip(-1)[..., :COMPONENTS] for part in torch.linalg.eigh(means.T @ means))
+            chance = (len(means) ** 0.5 + white.square().mean(0).sum().sqrt()) ** 2  # Marchenko and Pastur's edge.
+            excess = (between / chance - 1).clamp(min=LEAST_EXCESS)
+            self.projections[index] = (whitening @ directions * (excess / excess[0]).sqrt()).float()
 
     def finish(self, raw: Tensor) -> Tensor:
         return torch.einsum("bhm,hmc->bhc", raw - self.centres, self.projections).flatten(1)

@@ -113,7 +113,8 @@ def test_ppo_and_a2c_come_as_they_are_unless_asked(algorithm):
 def test_off_policy_algorithms_wait_for_the_critic_and_then_improve(algorithm, space, training_seed, tmp_path):
     clone = clone_for(space)
     options = OFF_POLICY | {"gradient_steps": 6, "kl_decay_steps": 128, "seed": training_seed, "learning_rate": 3e-3}
-    agent = LatentPolicy.into(algorithm, clone, Dial(space), policy_kwargs={"net_arch": [32]}, **options)
+    options["policy_kwargs"] = {"net_arch": [32], "averaging_rate": 0.2}
+    agent = LatentPolicy.into(algorithm, clone, Dial(space), **options)
     assert isinstance(agent, algorithm)
     assert_acts_as(agent.learn(48), clone)
     assert agent._n_updates > 0
@@ -134,6 +135,20 @@ def test_the_penalty_holds_the_policy_near_the_clone():
         return np.abs(greedy(agent) - greedy(clone)).mean()
 
     assert distance(10) < distance(0) / 3
+
+
+def test_the_greedy_action_trails_the_actor_unless_it_was_stored_without_an_average():
+    clone = clone_for(BOX)
+    averaged, latest = (
+        LatentPolicy.into(SAC, clone, Dial(BOX), policy_kwargs={"averaging_rate": rate}, **OFF_POLICY).learn(192)
+        for rate in (0.01, 1)
+    )
+    moved = [np.abs(greedy(agent) - greedy(clone)).mean() for agent in (averaged, latest)]
+    assert 0 < moved[0] < moved[1] / 4
+
+    weights = averaged.policy.state_dict()
+    averaged.policy.load_state_dict({name: value for name, value in weights.items() if "average" not in name})
+    assert np.abs(greedy(averaged) - greedy(latest)).mean() < moved[1] / 4
 
 
 def test_a_loaded_agent_refills_its_buffer_before_it_changes(tmp_path):
