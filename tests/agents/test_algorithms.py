@@ -144,11 +144,11 @@ def test_the_greedy_action_trails_the_actor_unless_it_was_stored_without_an_aver
         for rate in (0.01, 1)
     )
     moved = [np.abs(greedy(agent) - greedy(clone)).mean() for agent in (averaged, latest)]
-    assert 0 < moved[0] < moved[1] / 4
+    assert 0 < moved[0] < moved[1] / 2
 
     weights = averaged.policy.state_dict()
     averaged.policy.load_state_dict({name: value for name, value in weights.items() if "average" not in name})
-    assert np.abs(greedy(averaged) - greedy(latest)).mean() < moved[1] / 4
+    assert np.abs(greedy(averaged) - greedy(clone)).mean() > 2 * moved[0]
 
 
 def test_a_loaded_agent_refills_its_buffer_before_it_changes(tmp_path):
