@@ -35,7 +35,7 @@ def compared(encoders: list[EBVAE], inputs: np.ndarray, states: np.ndarray) -> R
         "pairs": [[agreement(a, b) if a.shape == b.shape else 0.0 for b in codes if b is not a] for a in codes],
         "affine_r2": [affine_r2(found, states) for found in codes],
         "sizes": [encoder.latent_dim for encoder in encoders],
-        "flagged": [bool(encoder.verdict and encoder.verdict.weak) for encoder in encoders],
+        "flagged": [bool(encoder.verdict and encoder.verdict.warning) for encoder in encoders],
     }
 
 

@@ -43,7 +43,7 @@ def codes_by_environment(subject: Subject) -> Html:
         tag("div.panels.large", figures),
         _cut(encoder.latent_dim),
         _separation(encoder.separation) if anchored and encoder.settings.family != "tilted" else None,
-        tag("p.warning" if verdict.weak else "p", str(verdict)) if anchored and verdict else None,
+        tag("p.warning" if verdict.warning else "p", str(verdict)) if anchored and verdict else None,
     )
 
 

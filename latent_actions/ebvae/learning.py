@@ -18,7 +18,7 @@ from latent_actions.ebvae.learned import Learned, listed, swap_risks
 from latent_actions.ebvae.samples import Samples
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.ebvae.tilted import TiltedFitting
-from latent_actions.ebvae.verdict import WEAK, Verdict, agreement_by_dimension
+from latent_actions.ebvae.verdict import MOST, WEAK, Verdict, agreement_by_dimension
 from latent_actions.errors import InputError
 from latent_actions.training import Trainer, in_batches, sample_rows
 
@@ -178,11 +178,13 @@ def _judged(fit: Fit, samples: Samples, held_out: np.ndarray, layout: Layout, rn
         errors = scaled - model.decoder.mean(model.encoder.centre(scaled))
     # Twice the deviation of two points is their distance, which makes this comparable with `separation`.
     shifts = (1 if family == "tilted" else 2) * np.sqrt(everywhere.means.var(0) / everywhere.variances.mean(0))
+    explained = 1 - float(errors.square().mean() / scaled.square().mean().clamp(min=1e-12))
     verdict = Verdict(
         agreement_by_dimension(best[held_out], others[0][held_out]).tolist() if others else None,
         shifts.tolist(),
-        1 - float(errors.square().mean() / scaled.square().mean().clamp(min=1e-12)),
+        explained,
         family,
+        partial=family == "tilted" and samples.preprocessing.image_size is None and explained < MOST,
     )
     landmarks = np.stack([everywhere.means, np.sqrt(everywhere.variances)])[:, : layout.n_anchors].round(4)
     return Learned(model, fit.settings, layout, list(samples.labels), separation.tolist(), verdict, landmarks.tolist())

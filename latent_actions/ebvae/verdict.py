@@ -12,6 +12,8 @@ PINNED = 0.85
 """A dimension on which two fits agree less than this is weak."""
 WEAK = 0.5
 """In standard deviations. Environments that differ by less along some direction do not pin it down."""
+MOST = 0.5
+"""Codes that explain less of a vector than this rest on faint shifts, and their number changes with the seed."""
 
 
 def r2_by_dimension(codes: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -34,12 +36,14 @@ class Verdict:
         shifts: For each dimension, the spread of the environments' means, in deviations within an environment.
         explained: The share of the observations' variance that the decoder gets back from the codes.
         family: The one that was fitted.
+        partial: Whether the codes leave out most of a vector observation. An image's decoder is too rough to tell.
     """
 
     agreement: list[float] | None
     shifts: list[float]
     explained: float
     family: Family
+    partial: bool = False
 
     @property
     def weak(self) -> list[int]:
@@ -49,7 +53,7 @@ class Verdict:
     def __str__(self) -> str:
         explained = f"The codes explain {max(0, self.explained):.0%} of the observations' variance."
         if self.agreement is None:
-            return f"A single fit has no other to be compared with. {explained}"
+            return " ".join(filter(None, ["A single fit has no other to be compared with.", self.warning, explained]))
         figures = ", ".join(f"{value:.2f}" for value in self.agreement)
         return (
             f"Two independent fits agree at {figures}. {self.warning or 'Every dimension is pinned down.'} {explained}"
@@ -57,9 +61,14 @@ class Verdict:
 
     @property
     def warning(self) -> str | None:
-        if not self.weak:
-            return None
-        return f"The codes change with the seed in {_named(self.weak)}: {self._cure()}."
+        if self.weak:
+            return f"The codes change with the seed in {_named(self.weak)}: {self._cure()}."
+        if self.partial:
+            return (
+                "The codes leave out most of the observation, and another seed may keep other parts: unless the rest "
+                "is noise, record environments that differ in it too, as shifted start states do."
+            )
+        return None
 
     def _cure(self) -> str:
         if self.family == "variances":

@@ -57,6 +57,17 @@ def test_a_fit_that_another_seed_would_change_is_named():
         assert EBVAE(4, steps=1, width=8).learn(*ring(0)[:2]).verdict.weak
 
 
+@pytest.mark.learning
+def test_codes_that_leave_out_most_of_the_observation_are_named(tilted, training_seed, tmp_path):
+    observations, environments, _ = ring(0)
+    unshifted = np.random.default_rng(0).normal(size=(len(observations), 12))
+    encoder = EBVAE(2, seed=training_seed, restarts=1, **SMALL)
+    with pytest.warns(UserWarning, match="leave out most of the observation"):
+        encoder.learn(np.hstack([observations, unshifted]), environments).save(tmp_path)
+    assert "leave out most" in str(EBVAE.load(tmp_path).verdict)
+    assert tilted.verdict.warning is None
+
+
 @pytest.mark.filterwarnings("error")
 def test_environments_that_do_not_differ_are_named_before_training_and_refused():
     observations, events = ring(0)[0], []
