@@ -32,6 +32,8 @@ COSTS = ("cpu seconds", "gigabytes")
 def seeds_of(task: str, method: str) -> range:
     if task == "CarRacing":  # Cloning all of its frames takes as long as ten runs on vectors.
         return range(method in ("ours, 256 labels", "cloning, 256 labels"))
+    if task == "Reacher":
+        return range("own steps" not in method)
     if task in OTHERS and "own steps" in method:
         return range(0)
     return range(1) if method == "IDM, own steps" else SEEDS

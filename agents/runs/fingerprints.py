@@ -52,7 +52,7 @@ def resolve(
     source["action_space"] = actions and actions.to_json()
     stage_1 = {f.name: getattr(s.lapo, f.name) for f in fields(s.lapo) if not f.name.startswith(("policy_", "network"))}
     stage_1 |= {"dynamics": DYNAMICS.name_of(dynamics), "action_steps": None}
-    stage_1["rivals"] = None if method.from_scratch else rivals_of(seen, s.lapo) or None
+    stage_1["rivals"] = None if method.from_scratch else rivals_of(seen, s.lapo, s.has_labels) or None
     history = "auto" if s.lapo.policy_history == "auto" and discrete and not method.from_scratch else None
     resolved: Resolved = {
         "data": resolved_given(given, s.seed) if given else resolved_recording(s.env, s.steps, s, s.seed, actions),

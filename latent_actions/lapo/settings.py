@@ -20,9 +20,9 @@ class Settings(TrainingSettings):
     latent: Literal["categorical", "vq", "continuous"] = "categorical"
     """The kind of latent action: Problem (1)'s, the original LAPO's VQ-VAE, or an unquantised vector."""
     dynamics: str = "auto"
-    """Stage 1's model: mixture, symbols, patches, sprite, layers, free-form, joint, or your own as module:Class.
+    """Stage 1's model: mixture, symbols, patches, sprite, layers, free-form, joint, keypoints, or your module:Class.
     auto: for Discrete actions mixture on vectors, symbols on categories, and on images the better of sprite and
-    patches. Other actions get joint."""
+    patches. Other actions get joint, or on images keypoints if that reads the labels better."""
     n_codes: int = 16
     """The most codes to use; the number of actions need not be known. For vq, the size of each codebook."""
     beta: float = 0.01

@@ -19,6 +19,7 @@ DYNAMICS: Registry[type["LatentActionModel"]] = Registry(
         "vq": f"{__name__}.free_form.vq_vae:VQVAEModel",
         "continuous": f"{__name__}.free_form.continuous:ContinuousModel",
         "joint": f"{__name__}.free_form.joint:JointModel",
+        "keypoints": f"{__name__}.free_form.keypoints:KeypointModel",
         "published": f"{__name__}.free_form.published:PublishedModel",
     },
     reserved=("auto",),

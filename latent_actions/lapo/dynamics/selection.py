@@ -7,7 +7,7 @@ import torch
 
 from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.errors import InputError
-from latent_actions.lapo.demonstrations import Labels
+from latent_actions.lapo.demonstrations import VALIDATE_EVERY, Labels
 from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.settings import Settings
@@ -19,7 +19,7 @@ FEWEST_TRANSITIONS = 32
 PICTURED = 6
 PREFERRED = ("joint", "symbols", "mixture", "sprite", "free-form")
 """What "auto" tries, in order: it takes the first that suits the observations."""
-RIVALS = {"sprite": ("patches",)}
+RIVALS = {"sprite": ("patches",), "joint": ("keypoints",)}
 """What "auto" then trains as well."""
 COMPARED_ROWS = 512
 
@@ -39,10 +39,12 @@ def model_class(preprocessing: Preprocessing, settings: Settings) -> type[Latent
     return kind
 
 
-def rivals_of(preprocessing: Preprocessing, settings: Settings) -> tuple[str, ...]:
-    """A backbone that was asked for and builds on one model leaves no choice."""
+def rivals_of(preprocessing: Preprocessing, settings: Settings, labelled: bool = False) -> tuple[str, ...]:
+    """A backbone that was asked for and builds on one model leaves no choice. Labels alone rank those that use any."""
     name = DYNAMICS.name_of(kind := model_class(preprocessing, settings))
-    return RIVALS.get(name, ()) if settings.dynamics == "auto" and settings.network != kind.backbone else ()
+    if settings.dynamics != "auto" or settings.network == kind.backbone or (kind.uses_labels and not labelled):
+        return ()
+    return tuple(rival for rival in RIVALS.get(name, ()) if DYNAMICS[rival].suits(preprocessing, settings))
 
 
 def require_enough(videos: Trajectories) -> None:
@@ -61,14 +63,24 @@ def validation_split(videos: Trajectories, settings: Settings, seed: int) -> tup
 def learn_actions(
     trainer: Trainer, videos: Trajectories, settings: Settings, labels: Labels | None = None
 ) -> tuple[list[LatentActionModel], dict[str, float]]:
-    """The models, best first, and where there are several, each one's `error_removed` by its name."""
+    """The models, best first, and where there are several, each one's `error_removed` by its name.
+
+    With `labels`, only the one that best reads the held-out fifth of them.
+    """
     preprocessing = replace(videos.preprocessing, history=settings.history or 1)
     parts, first = validation_split(videos, settings, trainer.seed), model_class(preprocessing, settings)
-    kinds = {"actions": first} | {f"actions/{name}": DYNAMICS[name] for name in rivals_of(preprocessing, settings)}
+    rivals = rivals_of(preprocessing, settings, labels is not None)
+    kinds = {"actions": first} | {f"actions/{name}": DYNAMICS[name] for name in rivals}
     with settings.applied_to(trainer) as trainer:
         models = [_best_restart(trainer, name, kind, parts, settings, labels) for name, kind in kinds.items()]
         fits = {}
-        if len(models) > 1:
+        if labels and rivals:
+            held_out = labels.split()[1] if len(labels.rows) >= VALIDATE_EVERY else labels
+            errors = [_decoding_error(model, held_out) for model in models]
+            names = (f"decoding error, {DYNAMICS.name_of(type(model))}" for model in models)
+            trainer.log("actions", dict(zip(names, errors, strict=True)))
+            models = [models[int(np.argmin(errors))]]
+        elif rivals:
             fits = {DYNAMICS.name_of(type(m)): error_removed(m, parts[1], trainer.rng("compared")) for m in models}
             models.sort(key=lambda m: -fits[DYNAMICS.name_of(type(m))] / m.handicap)
             trainer.log("actions", {f"error removed, {name}": fit for name, fit in fits.items()})
@@ -95,6 +107,12 @@ def error_removed(model: LatentActionModel, held_out: Trajectories, rng: np.rand
 
     gains, changes = in_batches(measured, np.arange(len(rows)), frames.batch_size).unbind(1)
     return (2 * gains / (changes + changes.median().maximum(changes.mean() / 10) + 1e-6)).mean().item()
+
+
+def _decoding_error(model: LatentActionModel, held_out: Labels) -> float:
+    """Of the latent's first numbers, which a model that `uses_labels` fits to the actions."""
+    estimates = model.inferred(held_out.data, lambda found: found.latent, held_out.rows)
+    return held_out.spec.regression_loss(estimates[:, : held_out.spec.vector_size], held_out.actions).item()
 
 
 def _best_restart(

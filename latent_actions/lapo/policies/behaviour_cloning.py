@@ -13,6 +13,7 @@ from latent_actions.lapo.policies import BACKBONES
 from latent_actions.lapo.policies.base import Policy, plain_network
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
+from latent_actions.spaces import ActionSpec
 from latent_actions.training import Trainer, threads_for
 
 # A small dataset is not passed over more often than this, unless that would leave very few steps.
@@ -80,7 +81,7 @@ def behaviour_cloning(
         usual = trainer.scheduled(policy.trunk.schedule)
         enough = min(usual.steps, max(FEWEST_STEPS, MOST_EPOCHS * len(shown.rows) // usual.batch_size))
         policy.trunk.clone(policy, trainer, name, shown, replace(usual, steps=own.policy_steps or enough), dynamics)
-    with torch.no_grad():
+    if isinstance(shown.outputs, ActionSpec) and not shown.outputs.continuous:  # Only logits have a temperature.
         for parameter in policy.head.parameters():
-            parameter.mul_(policy.trunk.inverse_temperature)
+            parameter.data.mul_(policy.trunk.inverse_temperature)
     return policy

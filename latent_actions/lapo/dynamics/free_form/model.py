@@ -26,7 +26,7 @@ class FreeFormModel(LatentActionModel):
         head = nn.Linear(self.trunk.size, self.latent_size)
         if self.preprocessing.image_size is None:
             return head, VectorDynamics(self.preprocessing, self.latent_size, self.units.size, self.trunk.size)
-        return head, ImageDynamics(self.preprocessing, self.latent_size, self.settings.future)
+        return head, ImageDynamics(self._seen(self.preprocessing), self.latent_size, self.settings.future)
 
     def fit_statistics(self, window: Tensor) -> None:
         super().fit_statistics(window)
