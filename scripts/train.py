@@ -42,9 +42,10 @@ class Command(RunSettings):
     def _learn_encoder(self) -> Path:
         """Where the run keeps its encoder. One that these settings have already made is used again."""
         from latent_actions import Trajectories
-        from latent_actions.agents.reports.origin import read_origin
+        from latent_actions.agents.reports.origin import learned_from, read_origin
         from latent_actions.agents.runs.folder import ENCODER, RunFolder
         from latent_actions.agents.runs.shifted import Shifted
+        from latent_actions.data.trajectories import digest
         from latent_actions.scripts import train_encoder
 
         if self.encoder or world_size() > 1:
@@ -70,9 +71,13 @@ class Command(RunSettings):
         made, wanted = read_origin(out), json.loads(json.dumps(asdict(command), default=str))
         compared = ("env", "env_kwargs", "render", "reading", "environments_from", "seed")
         same = all(made.get(name) == wanted[name] for name in compared)
-        if not same or (command.data and Path(made["data"]).resolve() != command.data.resolve()):
+        if same and command.data:
+            same = learned_from(out) == digest(
+                Trajectories.load(command.data, **asdict(self.reading)).without_actions()
+            )
+        if not same:
             if set(run.stages) - {"data"}:
-                raise InputError(f"{self.out} has learned on an encoder with other settings; choose another --out.")
+                raise InputError(f"{self.out} has an encoder from other settings or data; choose another --out.")
             command.run()
         return out
 

@@ -119,7 +119,8 @@ class Command(EncoderSettings):
         from latent_actions.training.distributed.rank_zero import on_all_ranks
 
         shifted = Shifted(self.env or "", self.env_kwargs, self.shift, self.render, self.transitions)
-        recordings = (digest(data.without_actions()), labels) if data else asdict(shifted)
+        given = digest(data.without_actions()) if data else None
+        recordings = (given, labels) if data else asdict(shifted)
         like = self.like and file_digest(self.like / CONFIG)
         task = fingerprint(recordings, asdict(encoder.settings), asdict(encoder.anchors), self.seed, like)
         with resumable(self.out, "encoder", task, force=self.force) as resumed:
@@ -138,7 +139,7 @@ class Command(EncoderSettings):
             remove_report(self.out / REPORT)  # It is about the encoder that this one replaces.
             encoder.save(self.out)
             unstored = ("out", "device", "force")
-            write_origin(self.out, {n: v for n, v in asdict(self).items() if n not in unstored})
+            write_origin(self.out, {n: v for n, v in asdict(self).items() if n not in unstored}, given)
 
     def _anchors(self, labels: dict[str, Any]) -> "Anchors":
         """`labels` leads from what a user types to the data's own label, which may be an integer."""

@@ -11,8 +11,9 @@ from latent_actions.storage.weights import CONFIG
 ORIGIN, FORMAT_VERSION = "origin.json", 1
 
 
-def write_origin(folder: Path, settings: dict[str, Any]) -> None:
+def write_origin(folder: Path, settings: dict[str, Any], recordings: str | None = None) -> None:
     content = {
+        "recordings": recordings,
         "encoder": file_digest(folder / CONFIG),
         "settings": json.loads(json.dumps(settings, default=os.path.abspath)),
     }
@@ -25,3 +26,8 @@ def read_origin(folder: Path) -> dict[str, Any]:
         return {}
     content = read_manifest(folder / ORIGIN, "origin", FORMAT_VERSION)
     return content["settings"] if content["encoder"] == file_digest(folder / CONFIG) else {}
+
+
+def learned_from(folder: Path) -> str | None:
+    """The digest of the recordings that `write_origin` was given."""
+    return read_manifest(folder / ORIGIN, "origin", FORMAT_VERSION).get("recordings")
