@@ -45,8 +45,8 @@ class Command(RunSettings):
         from latent_actions.agents.reports.origin import learned_from, read_origin
         from latent_actions.agents.runs.folder import ENCODER, RunFolder
         from latent_actions.agents.runs.shifted import Shifted
-        from latent_actions.data.trajectories import digest
         from latent_actions.scripts import train_encoder
+        from latent_actions.storage.resuming import fingerprint
 
         if self.encoder or world_size() > 1:
             raise InputError("--encoder-from is for one process with no --encoder; use train-encoder, then --encoder.")
@@ -72,9 +72,8 @@ class Command(RunSettings):
         compared = ("env", "env_kwargs", "render", "reading", "environments_from", "seed")
         same = all(made.get(name) == wanted[name] for name in compared)
         if same and command.data:
-            same = learned_from(out) == digest(
-                Trajectories.load(command.data, **asdict(self.reading)).without_actions()
-            )
+            data = Trajectories.load(command.data, **asdict(self.reading))
+            same = learned_from(out) == fingerprint(train_encoder.summary_of(data, self.encoder_from))
         if not same:
             if set(run.stages) - {"data"}:
                 raise InputError(f"{self.out} has an encoder from other settings or data; choose another --out.")

@@ -95,7 +95,7 @@ class Command(EncoderSettings):
                 encoder.learn(data, like=old)
             return
         with rank_zero_only():
-            self._learn_and_save(encoder, data, labels, old)
+            self._learn_and_save(encoder, data, old)
         if (anchors := encoder.anchor_environments) and encoder.learned.settings.family != "tilted":
             separation = " ".join(f"{value:.2f}" for value in encoder.separation)
             print(f"Anchors {', '.join(map(str, anchors))} differ by {separation} deviations.")
@@ -103,14 +103,11 @@ class Command(EncoderSettings):
             print(encoder.verdict)
         print(f"{encoder.latent_dim}-dimensional codes from {len(encoder.environments)} environments → {self.out}")
 
-    def _learn_and_save(
-        self, encoder: "EBVAE", data: "Trajectories | None", labels: list[Any], old: "EBVAE | None"
-    ) -> None:
+    def _learn_and_save(self, encoder: "EBVAE", data: "Trajectories | None", old: "EBVAE | None") -> None:
         from latent_actions.agents.reports.origin import ORIGIN, write_origin
         from latent_actions.agents.reports.page import remove_report
         from latent_actions.agents.runs.folder import REPORT
         from latent_actions.agents.runs.shifted import Shifted
-        from latent_actions.data.trajectories import digest
         from latent_actions.ebvae.model import FORMAT_VERSION
         from latent_actions.scripts.outputs import is_foreign
         from latent_actions.storage.files import claim_folder, file_digest
@@ -119,8 +116,7 @@ class Command(EncoderSettings):
         from latent_actions.training.distributed.rank_zero import on_all_ranks
 
         shifted = Shifted(self.env or "", self.env_kwargs, self.shift, self.render, self.transitions)
-        given = digest(data.without_actions()) if data else None
-        recordings = (given, labels) if data else asdict(shifted)
+        recordings = summary_of(data, self.environments_from) if data else asdict(shifted)
         like = self.like and file_digest(self.like / CONFIG)
         task = fingerprint(recordings, asdict(encoder.settings), asdict(encoder.anchors), self.seed, like)
         with resumable(self.out, "encoder", task, force=self.force) as resumed:
@@ -139,7 +135,9 @@ class Command(EncoderSettings):
             remove_report(self.out / REPORT)  # It is about the encoder that this one replaces.
             encoder.save(self.out)
             unstored = ("out", "device", "force")
-            write_origin(self.out, {n: v for n, v in asdict(self).items() if n not in unstored}, given)
+            write_origin(
+                self.out, {n: v for n, v in asdict(self).items() if n not in unstored}, fingerprint(recordings)
+            )
 
     def _anchors(self, labels: dict[str, Any]) -> "Anchors":
         """`labels` leads from what a user types to the data's own label, which may be an integer."""
@@ -154,6 +152,14 @@ class Command(EncoderSettings):
         if named or not values:
             raise InputError(f"--anchors {self.anchors} takes its anchors from --anchor-values; give that alone.")
         return Anchors.from_metadata(values) if self.anchors == "metadata" else Anchors.given(**{self.anchors: values})
+
+
+def summary_of(data: "Trajectories", environments_from: Any) -> tuple[str, list[Any]]:
+    """All that an encoder sees of these recordings, in brief."""
+    from latent_actions.data.trajectories import digest
+    from latent_actions.ebvae.samples import environment_of
+
+    return digest(data.without_actions()), [environment_of(episode, environments_from) for episode in data.episodes]
 
 
 if __name__ == "__main__":

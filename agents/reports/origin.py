@@ -29,5 +29,5 @@ def read_origin(folder: Path) -> dict[str, Any]:
 
 
 def learned_from(folder: Path) -> str | None:
-    """The digest of the recordings that `write_origin` was given."""
+    """The fingerprint of the recordings that `write_origin` was given."""
     return read_manifest(folder / ORIGIN, "origin", FORMAT_VERSION).get("recordings")

@@ -52,7 +52,8 @@ def resolve(
     source["action_space"] = actions and actions.to_json()
     stage_1 = {f.name: getattr(s.lapo, f.name) for f in fields(s.lapo) if not f.name.startswith(("policy_", "network"))}
     stage_1 |= {"dynamics": DYNAMICS.name_of(dynamics), "action_steps": None}
-    stage_1["rivals"] = None if method.from_scratch else rivals_of(seen, s.lapo, s.has_labels) or None
+    rivals = rivals_of(seen, s.lapo, s.has_labels and "actions" in method.stages)
+    stage_1["rivals"] = None if method.from_scratch else rivals or None
     history = "auto" if s.lapo.policy_history == "auto" and discrete and not method.from_scratch else None
     resolved: Resolved = {
         "data": resolved_given(given, s.seed) if given else resolved_recording(s.env, s.steps, s, s.seed, actions),
@@ -78,7 +79,7 @@ def resolve(
 
 
 def as_released(resolved: Resolved) -> Resolved:
-    """What the settings that are left to us came to in release 0.1.0."""
+    """What the settings that are left to us came to in the first release."""
     actions = {name: value for name, value in resolved["actions"].items() if name not in ("rivals", BY_EVIDENCE)}
     decoder = {name: value for name, value in resolved["decoder"].items() if name not in ("history", BY_EVIDENCE)}
     if actions["dynamics"] == "symbols":

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from latent_actions import __version__
+from latent_actions.agents.checkpoints.files import is_factory
 from latent_actions.agents.methods import METHODS
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.data import Preprocessing, store
@@ -121,6 +122,8 @@ class RunFolder:
     def to_store(self, settings: RunSettings) -> dict[str, Any]:
         """`settings` as JSON, but that a run which does not say how it acts is left so unless it is told."""
         stored = json.loads(json.dumps(asdict(settings), default=os.path.abspath))
+        if is_factory(settings.policy):
+            stored["policy"] = str(settings.policy)
         if self.settings and "acting" not in self.settings and settings.acting == "auto":
             del stored["acting"]
         return stored

@@ -13,6 +13,8 @@ FLOOR = 1e-4
 """As a share of the largest variance. Fainter components are not raised to full strength, as they are mostly noise."""
 LEAST_EXCESS = 0.02
 """As a share of chance. A component whose means do not differ may still matter, so none is dropped outright."""
+TIE_BREAK = 0.1
+"""Towards the principal components, which fill the places for which there are too few environments."""
 
 
 class Changes(nn.Module):
@@ -72,10 +74,14 @@ class CosineMoments(nn.Module):
             whitening = vectors / (variances.clamp(min=0) + FLOOR * variances[-1] + 1e-20).sqrt()
             white = values @ whitening
             means = members.T @ white / members.sum(0).clamp(min=1).sqrt()[:, None]
-            between, directions = (part.flip(-1)[..., :COMPONENTS] for part in torch.linalg.eigh(means.T @ means))
+            # A resumed fit must find the same components, so neither ties nor signs are left to rounding.
+            scatter = means.T @ means + TIE_BREAK * torch.diag(variances / (variances[-1] + 1e-20))
+            between, directions = (part.flip(-1)[..., :COMPONENTS] for part in torch.linalg.eigh(scatter))
+            projection = whitening @ directions
+            signs = (torch.arange(len(projection)).to(projection).cos() @ projection).sign()
             chance = (len(means) ** 0.5 + white.square().mean(0).sum().sqrt()) ** 2  # Marchenko and Pastur's edge.
             excess = (between / chance - 1).clamp(min=LEAST_EXCESS)
-            self.projections[index] = (whitening @ directions * (excess / excess[0]).sqrt()).float()
+            self.projections[index] = (projection * signs * (excess / excess[0]).sqrt()).float()
 
     def finish(self, raw: Tensor) -> Tensor:
         return torch.einsum("bhm,hmc->bhc", raw - self.centres, self.projections).flatten(1)

@@ -40,7 +40,8 @@ class Settings(TrainingSettings):
     future: int = 1
     """How many frames ahead a latent action explains."""
     restarts: int = 3
-    """Stage 1 is run up to this often, and the validation loss picks one run."""
+    """Stage 1 is run up to this often, and the validation loss picks one run.
+    patches, symbols, joint and keypoints run once."""
     action_steps: int | None = None
     """Gradient steps for each restart of stage 1. By default, what suits the dynamics model."""
     policy_steps: int | None = None

@@ -114,3 +114,15 @@ def test_fixed_recordings_are_told_apart_by_what_they_carry(label, found):
     sources = ("ann/0.npz", "ann/1.npz", "bo/0.npz")
     data = Trajectories(Episode(part, source=sources[n], level=n % 2) for n, part in enumerate(parts))
     assert EBVAE(environments_from=label, steps=1, width=4, restarts=1).learn(data).environments == found
+
+
+def test_rounding_does_not_change_the_image_features():
+    generator = torch.Generator().manual_seed(0)
+    images, environments = torch.randn(600, 1, 8, 8, generator=generator), torch.arange(600) % 5
+    images = images * torch.linspace(0.2, 2, 8) + environments[:, None, None, None] * torch.eye(8)
+    found = []
+    for noise in (0, 1e-7):
+        features = CosineMoments((1, 8, 8), 1)
+        features.fit(features.raw(images + noise * torch.randn(images.shape, generator=generator)), environments)
+        found.append(features(images))
+    torch.testing.assert_close(*found, atol=1e-2, rtol=0)
