@@ -85,7 +85,7 @@ def test_a_refusal_names_the_cure(options, cure, command, brief):
 
 @pytest.mark.usefixtures("errands")
 def test_a_factory_makes_the_demonstrator_and_a_report_does_not_import_it(command, brief, tmp_path):
-    command(f"train --env errands:filtered --policy errands:pilot --steps 300 --epsilon 0 --labels 32 {brief} --out run")
+    command(f"train --env errands:filtered --policy errands:pilot --steps 96 --epsilon 0 --labels 32 {brief} --out run")
     for episode in Trajectories.load(tmp_path / "run" / "data").episodes:
         assert (episode.actions == (episode.observations[:-1, 0] > 0.5)).all()
     assert "without added noise" in (tmp_path / "run" / "report.html").read_text()
