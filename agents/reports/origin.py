@@ -11,7 +11,7 @@ from latent_actions.storage.weights import CONFIG
 ORIGIN, FORMAT_VERSION = "origin.json", 1
 
 
-def write_origin(folder: Path, settings: dict[str, Any], recordings: str | None = None) -> None:
+def write_origin(folder: Path, settings: dict[str, Any], recordings: str) -> None:
     content = {
         "recordings": recordings,
         "encoder": file_digest(folder / CONFIG),

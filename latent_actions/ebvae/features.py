@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from latent_actions.data import Preprocessing
-from latent_actions.nn.inputs import Standardise, relative_to
+from latent_actions.nn.inputs import Standardise, cosine_basis, relative_to
 from latent_actions.training import doubles
 
 FREQUENCIES, COMPONENTS = 8, 16
@@ -55,9 +55,8 @@ class CosineMoments(nn.Module):
     def __init__(self, shape: tuple[int, ...], history: int) -> None:
         super().__init__()
         self.history, self.size, moments = history, history * COMPONENTS, shape[0] * FREQUENCIES**2
-        for name, side in (("rows", shape[1]), ("columns", shape[2])):
-            angles = torch.pi * (torch.arange(side)[:, None] + 0.5) * torch.arange(FREQUENCIES) / side
-            self.register_buffer(name, angles.cos() / side)
+        self.register_buffer("rows", cosine_basis(shape[1], FREQUENCIES))
+        self.register_buffer("columns", cosine_basis(shape[2], FREQUENCIES))
         self.register_buffer("centres", torch.zeros(history, moments))
         self.register_buffer("projections", torch.zeros(history, moments, COMPONENTS))
 

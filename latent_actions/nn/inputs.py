@@ -41,6 +41,11 @@ def squashed(values: Tensor) -> Tensor:
     return 2 * (values / 2).asinh()
 
 
+def cosine_basis(side: int, count: int) -> Tensor:
+    """(side, count) what takes a row or column of pixels to its lowest spatial frequencies."""
+    return (torch.pi * (torch.arange(side)[:, None] + 0.5) * torch.arange(count) / side).cos() / side
+
+
 def relative_to(frames: Tensor, current: int) -> Tensor:
     """The same frames with the `current` one subtracted from all the others, which are mostly just like it."""
     if frames.shape[1] == 1:

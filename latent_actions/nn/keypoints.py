@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from latent_actions.nn.frames import Frames
+from latent_actions.nn.inputs import cosine_basis
 from latent_actions.nn.layers import mlp
 from latent_actions.training import Schedule, Trainer, doubles, in_batches
 
@@ -36,9 +37,8 @@ class Keypoints(nn.Module):
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
-        for name, side in (("rows", shape[1]), ("columns", shape[2])):
-            angles = torch.pi * (torch.arange(side)[:, None] + 0.5) * torch.arange(FREQUENCIES) / side
-            self.register_buffer(name, angles.cos() / side)
+        self.register_buffer("rows", cosine_basis(shape[1], FREQUENCIES))
+        self.register_buffer("columns", cosine_basis(shape[2], FREQUENCIES))
         size = shape[0] * FREQUENCIES**2
         self.register_buffer("background", torch.zeros(shape[0], FREQUENCIES, FREQUENCIES))
         self.register_buffer("centre", torch.zeros(size))
