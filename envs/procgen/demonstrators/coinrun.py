@@ -3,6 +3,7 @@
 import numpy as np
 
 from latent_actions.envs.procgen.demonstrators.frames import SIZE, among, shade, shades
+from latent_actions.envs.procgen.demonstrators.platforms import pixels_at, widened
 from latent_actions.envs.procgen.demonstrators.script import MOVES, key_scores
 
 TWIN = {"restrict_themes": True, "paint_vel_info": True}
@@ -37,35 +38,17 @@ DEATH, CLOSE_CALL, JUMP_COST = 200.0, 6.0, 0.3
 """In pixels of distance from the coin."""
 
 
-def _widened(mask: np.ndarray, across: int, down: int) -> np.ndarray:
-    """A dilation by a rectangle. `scipy.ndimage.maximum_filter` takes eight times as long."""
-    mask = mask.copy()
-    for _ in range(across):
-        mask[:, :, 1:] |= mask[:, :, :-1]
-        mask[:, :, :-1] |= mask[:, :, 1:]
-    for _ in range(down):
-        mask[:, 1:] |= mask[:, :-1]
-        mask[:, :-1] |= mask[:, 1:]
-    return mask
-
-
 def _floors(surfaces: np.ndarray) -> np.ndarray:
     """The row in which the player's centre comes to rest if it falls from each pixel."""
-    rests = np.pad(_widened(surfaces, 1, 0)[:, FEET:], ((0, 0), (0, FEET), (0, 0)))
+    rests = np.pad(widened(surfaces, 1, 0)[:, FEET:], ((0, 0), (0, FEET), (0, 0)))
     rows = np.where(rests, np.arange(SIZE, dtype=np.uint8)[:, None], np.uint8(2 * SIZE))
     return np.minimum.accumulate(rows[:, ::-1], 1)[:, ::-1].copy()
-
-
-def _pixels(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Flat indices into (N, 64, 64) of (N, moves, sequels) positions. The frame's edges go on for ever."""
-    rows, columns = (np.minimum(np.maximum(along.astype(int), 0), SIZE - 1) for along in (y, x))
-    return (np.arange(len(x))[:, None, None] * SIZE + rows) * SIZE + columns
 
 
 def _paths(frames: np.ndarray, picture: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """The player's (N, moves, sequels) x and y after each step of each plan."""
     ground, crates = among(picture, GROUND), picture == CRATE
-    walls, floors = _widened(ground, 2, 1), _floors(ground | (crates & ~np.roll(crates, 1, 1)))
+    walls, floors = widened(ground, 2, 1), _floors(ground | (crates & ~np.roll(crates, 1, 1)))
     # The velocity is painted as two grey squares in the corner.
     vx, vy = (scale * (frames[:, 4, at, 0, None, None] / 127 - 1) for at, scale in ((4, RUN), (18, -JUMP)))
     x = y = np.full((len(frames), *PLANS.shape[:2]), float(CENTRE))
@@ -75,9 +58,9 @@ def _paths(frames: np.ndarray, picture: np.ndarray) -> list[tuple[np.ndarray, np
     for across, down in PLANS.transpose(2, 3, 0, 1):
         vx = vx + np.where(standing, GRIP, AIR_GRIP) * (RUN * across - vx)
         vy = np.where(standing & (down < 0), -JUMP, np.minimum(vy + GRAVITY, JUMP))
-        vx = vx * ~walls.take(_pixels(x + vx, y))
+        vx = vx * ~walls.take(pixels_at(x + vx, y))
         x = x + vx
-        floor = floors.take(_pixels(x, y))
+        floor = floors.take(pixels_at(x, y))
         # The player can only jump again a step after landing.
         standing = (y >= floor) & (vy >= 0)
         y, vy = np.minimum(y + vy, floor), vy * ~standing
@@ -87,12 +70,12 @@ def _paths(frames: np.ndarray, picture: np.ndarray) -> list[tuple[np.ndarray, np
 
 def preferences(frames: np.ndarray, previous: np.ndarray) -> np.ndarray:
     picture = shades(frames)
-    coin, deadly = picture == COIN, _widened(among(picture, HAZARDS), 3, 3)
-    close, won = _widened(deadly, 2, 1), _widened(coin, 1, 2)
+    coin, deadly = picture == COIN, widened(among(picture, HAZARDS), 3, 3)
+    close, won = widened(deadly, 2, 1), widened(coin, 1, 2)
     goal = np.where(coin.any((1, 2)), coin.any(1).argmax(1) + TILE / 2, 2 * SIZE)[:, None, None]
     values, playing = np.zeros((len(frames), *PLANS.shape[:2])), np.ones((), bool)
     for step, (x, y) in enumerate(_paths(frames, picture)):
-        pixels = _pixels(x, y)
+        pixels = pixels_at(x, y)
         values -= DISCOUNT**step * playing * (np.abs(x - goal) + TILE + CLOSE_CALL * close.take(pixels))
         died = playing & deadly.take(pixels)
         values -= DISCOUNT**step / (1 - DISCOUNT) * DEATH * died
