@@ -16,12 +16,11 @@ from torch import Tensor
 
 from benchmarks.diagnosis import warnings_of
 from benchmarks.harness import Job, Row, main, table
-from benchmarks.procgen_data import LABELS, model_path, recordings
+from benchmarks.procgen_data import LABELS, SCRIPTED, model_path, recordings
 from benchmarks.scoring import supervised
 from latent_actions import LAPO, Trajectories, diagnose
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.envs import make_procgen
-from latent_actions.envs.procgen.demonstrators import SCRIPTS
 from latent_actions.envs.procgen.games import GAMES
 from latent_actions.identifiability.labelled import explored_in
 from latent_actions.identifiability.scores import accuracies, codes_in_use
@@ -55,7 +54,7 @@ def baselines(game: str, device: str) -> Row:
         row: Row = {"backend": env.unwrapped.backend}
     cases = {
         # The state says nothing about random play, however long one trains.
-        "state only": (data, 1200 if game in SCRIPTS else 100, False),
+        "state only": (data, 1200 if game in SCRIPTED else 100, False),
         "few labels": (data.keep_labels(LABELS), None, True),
         "every label": (data, CEILING_STEPS, True),
     }
@@ -112,7 +111,7 @@ def report(rows: dict[str, Row]) -> str:
         figures = (f"{value:.3f}" for value in (floor, few, run["table"]["accuracy"], ours, ceiling))
         seconds = f"{run['training_seconds']:.0f} / {beside['every label']['seconds']:.0f}"
         warned = ", ".join(f"`{name}`" for name in warnings_of(run)) or "none"
-        lines.append([game + "†" * (game in SCRIPTS), run["codes"], *figures, way, seconds, warned])
+        lines.append([game + "†" * (game in SCRIPTED), run["codes"], *figures, way, seconds, warned])
 
     def against_ceiling(game: str, run: Row, part: str) -> str:
         ceiling = rows[f"{game}/baselines"]["every label"]["accuracy"]

@@ -6,20 +6,20 @@ from pathlib import Path
 
 from latent_actions import Trajectories
 from latent_actions.envs import collect
-from latent_actions.envs.procgen.demonstrators import SCRIPTS
 from latent_actions.envs.procgen.games import id_of
 from latent_actions.envs.procgen.levels import on_test_levels
 
 CACHE = Path(__file__).parent / "cache"
 STEPS, TEST_STEPS, LABELS = 30_000, 12_000, 256
+SCRIPTED = ("bigfish", "coinrun", "fruitbot", "maze", "miner", "starpilot")
 
 
 def recordings(game: str, *, test: bool = False, steps: int = STEPS) -> Trajectories:
-    """The script at epsilon 0.3 or, without one, uniformly random play; on the training or the test levels."""
+    """A `SCRIPTED` game's script at epsilon 0.3, or else random play; on the training or the test levels."""
     path = CACHE / game / ("test" if test else "training" if steps == STEPS else f"training-{steps}")
     if not path.exists():
         steps, settings = (TEST_STEPS, on_test_levels({})) if test else (steps, {})
-        data = collect(id_of(game), steps, epsilon=0.3 if game in SCRIPTS else 1, env_kwargs=settings)
+        data = collect(id_of(game), steps, epsilon=0.3 if game in SCRIPTED else 1, env_kwargs=settings)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             data.save(Path(folder, "data"))

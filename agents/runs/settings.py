@@ -51,7 +51,7 @@ class Recording:
     """Procgen: play only this many levels; the benchmark takes 200. By default, all but the test levels."""
     policy: Path | None = None
     """A Stable-Baselines3 checkpoint (it is unpickled), RL Zoo folder, run, IMPALA state dict or module:factory.
-    By default a script, which exists for CartPole, MountainCar, Acrobot, PointMass, Forage and six Procgen games."""
+    By default a script, which exists for CartPole, MountainCar, Acrobot, PointMass, Forage and Procgen's games."""
     epsilon: float | None = None
     """The demonstrator's chance of a random action: 0.3 by default, unless the actions are continuous."""
     temperature: float | None = None

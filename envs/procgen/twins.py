@@ -11,11 +11,11 @@ from latent_actions.errors import InputError
 
 
 def procgen_demonstrator(game: str, settings: Mapping[str, Any]) -> Demonstrator | None:
-    """The game's script, if it has one that can read the twin: other difficulties, themes or assets change it."""
+    """The game's script, if it can read the twin: other difficulties, themes or assets change it."""
     from latent_actions.envs.procgen.demonstrators import SCRIPTS  # They load SciPy, which nothing else here needs.
 
     redrawn = settings.get("restrict_themes") or settings.get("use_generated_assets")
-    if game not in SCRIPTS or redrawn or settings.get("difficulty", "easy") != "easy":
+    if redrawn or settings.get("difficulty", "easy") != "easy":
         return None
     script = SCRIPTS[game]
 

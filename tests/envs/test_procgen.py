@@ -207,7 +207,6 @@ def test_a_script_sees_the_twin_with_its_own_options_and_the_frame_before(monkey
         (lambda: make_procgen("maze", 2).step([0, -1]), "not a valid action"),
         (lambda: collect(MAZE, 5, env_kwargs={"restrict_themes": True}), "no scripted demonstrator"),
         (lambda: collect(MAZE, 5, env_kwargs={"difficulty": "hard"}), "no scripted demonstrator"),
-        (lambda: collect(id_of(min(GAMES.keys() - SCRIPTS.keys())), 5), "epsilon 1"),
     ],
 )
 def test_bad_input_is_refused_with_its_cure(make, message):

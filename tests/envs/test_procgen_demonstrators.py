@@ -6,10 +6,14 @@ from latent_actions.envs import collect, make_procgen
 from latent_actions.envs.procgen.demonstrators import SCRIPTS
 from latent_actions.envs.procgen.demonstrators.frames import boxes
 from latent_actions.envs.procgen.demonstrators.grids import UNREACHABLE, distances
+from latent_actions.envs.procgen.env import PLAIN
 
 COPIES = 8
-STEPS = {"bigfish": 300, "coinrun": 150, "fruitbot": 250, "maze": 60, "miner": 60, "starpilot": 200}
-SPECIAL_KEYS = {"fruitbot": [9], "starpilot": [9, 10, 11, 12, 13, 14]}
+STEPS = {"bigfish": 300, "bossfight": 400, "fruitbot": 250, "maze": 60, "miner": 60, "plunder": 500, "starpilot": 200}
+SPECIAL_KEYS = {game: [9] for game in ("bossfight", "caveflyer", "dodgeball", "fruitbot", "plunder")}
+SPECIAL_KEYS |= {game: [9, 10, 11, 12, 13, 14] for game in ("ninja", "starpilot")}
+# One stray key drowns the frog, or wastes a ball.
+LESS_NOISE = {"leaper": 0.1, "plunder": 0.1}
 
 
 def recording(game, steps, **noise):
@@ -23,13 +27,13 @@ def earnings(game, epsilon):
     """From the environment: a recording on OpenAI's back end lacks each episode's last step, and so its reward."""
     rewards = []
     env = TransformReward(make_procgen(game, COPIES), lambda reward: rewards.append(reward.sum()) or reward)
-    collect(env, COPIES * STEPS[game], seed=0, epsilon=epsilon)
+    collect(env, COPIES * STEPS.get(game, 150), seed=0, epsilon=epsilon)
     env.close()
     return sum(rewards)
 
 
 def twin_frames(game, actions):
-    env = make_procgen(game, COPIES, use_backgrounds=False, use_monochrome_assets=True, **SCRIPTS[game].twin)
+    env = make_procgen(game, COPIES, **PLAIN | SCRIPTS[game].twin)
     frames = np.stack([env.reset(seed=0)[0], *(env.step(np.full(COPIES, action))[0] for action in actions)])
     env.close()
     return frames
@@ -37,7 +41,7 @@ def twin_frames(game, actions):
 
 @pytest.mark.parametrize("game", SCRIPTS)
 def test_a_noisy_script_earns_far_more_than_random_play(game):
-    scripted, random = (earnings(game, epsilon) for epsilon in (0.3, 1))
+    scripted, random = (earnings(game, epsilon) for epsilon in (LESS_NOISE.get(game, 0.3), 1))
     assert scripted > 2 * max(random, COPIES)
 
 

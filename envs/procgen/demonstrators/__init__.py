@@ -1,15 +1,11 @@
 """Scripted demonstrators for Procgen games, by game."""
 
-from latent_actions.envs.procgen.demonstrators import bigfish, coinrun, fruitbot, maze, miner, starpilot
+from importlib import import_module
+
 from latent_actions.envs.procgen.demonstrators.script import Script
+from latent_actions.envs.procgen.games import GAMES
 
 __all__ = ["SCRIPTS", "Script"]
 
-SCRIPTS: dict[str, Script] = {
-    "bigfish": Script(bigfish.preferences),
-    "coinrun": Script(coinrun.preferences, coinrun.TWIN),
-    "fruitbot": Script(fruitbot.preferences),
-    "maze": Script(maze.preferences),
-    "miner": Script(miner.preferences),
-    "starpilot": Script(starpilot.preferences),
-}
+_MODULES = {game: import_module(f"{__name__}.{game}") for game in GAMES}
+SCRIPTS = {game: Script(module.preferences, getattr(module, "TWIN", {})) for game, module in _MODULES.items()}

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from latent_actions.envs.procgen.demonstrators.frames import SIZE
-from latent_actions.envs.procgen.demonstrators.platforms import painted_velocity, widened
+from latent_actions.envs.procgen.demonstrators.frames import SIZE, widened
+from latent_actions.envs.procgen.demonstrators.platforms import painted_velocity
 from latent_actions.envs.procgen.demonstrators.script import MOVES, key_scores
 
 TWIN = {"use_monochrome_assets": False, "paint_vel_info": True}

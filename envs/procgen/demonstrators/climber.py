@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from latent_actions.envs.procgen.demonstrators.frames import SIZE, among, shade, shades
-from latent_actions.envs.procgen.demonstrators.platforms import Platformer, plans_of, widened
+from latent_actions.envs.procgen.demonstrators.frames import SIZE, among, shade, shades, widened
+from latent_actions.envs.procgen.demonstrators.platforms import Platformer, plans_of
 from latent_actions.envs.procgen.demonstrators.script import key_scores
 
 TWIN = {"restrict_themes": True, "paint_vel_info": True}

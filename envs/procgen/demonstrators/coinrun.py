@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from latent_actions.envs.procgen.demonstrators.frames import SIZE, among, shade, shades
-from latent_actions.envs.procgen.demonstrators.platforms import pixels_at, widened
+from latent_actions.envs.procgen.demonstrators.frames import SIZE, among, shade, shades, widened
+from latent_actions.envs.procgen.demonstrators.platforms import pixels_at
 from latent_actions.envs.procgen.demonstrators.script import MOVES, key_scores
 
 TWIN = {"restrict_themes": True, "paint_vel_info": True}

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from latent_actions.envs.procgen.demonstrators.frames import SIZE
-from latent_actions.envs.procgen.demonstrators.platforms import widened
+from latent_actions.envs.procgen.demonstrators.frames import SIZE, widened
 from latent_actions.envs.procgen.demonstrators.script import MOVES, STAY
 
 STEPS, HOLDS = np.array([1, 2, 4, 6, 8, 11]), np.array([1, 3, 7])

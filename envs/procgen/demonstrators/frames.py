@@ -8,6 +8,7 @@ from scipy import ndimage
 
 SIZE = 64
 BACKGROUND = 0
+TOP_SPEED = 4.0
 
 
 def shade(kind: int, theme: int = 0) -> int:
@@ -29,6 +30,18 @@ def among(picture: np.ndarray, wanted: Iterable[int]) -> np.ndarray:
     table = np.zeros(64, bool)
     table[list(wanted)] = True
     return table.take(picture)
+
+
+def widened(mask: np.ndarray, across: int, down: int) -> np.ndarray:
+    """A dilation by a rectangle. `scipy.ndimage.maximum_filter` takes eight times as long."""
+    mask = mask.copy()
+    for _ in range(across):
+        mask[:, :, 1:] |= mask[:, :, :-1]
+        mask[:, :, :-1] |= mask[:, :, 1:]
+    for _ in range(down):
+        mask[:, 1:] |= mask[:, :-1]
+        mask[:, :-1] |= mask[:, 1:]
+    return mask
 
 
 def cells(frames: np.ndarray, side: int) -> np.ndarray:
@@ -83,3 +96,15 @@ def boxes(picture: np.ndarray, wanted: Iterable[int]) -> Boxes:
     ]
     start, stop = table[..., :2], table[..., 2:4]
     return Boxes((start + stop) / 2, stop - start, table[..., 4])
+
+
+def velocities_of(now: Boxes, before: Boxes) -> np.ndarray:
+    """The step from the nearest thing of the same shade in the frame before, or 0 for what has just appeared."""
+    steps = now.centres[:, :, None] - before.centres[:, None]
+    lengths = np.where(
+        now.shades[:, :, None] == before.shades[:, None],
+        np.maximum(np.abs(steps[..., 0]), np.abs(steps[..., 1])),
+        np.inf,
+    )
+    nearest = np.take_along_axis(steps, lengths.argmin(2)[..., None, None], 2)[:, :, 0]
+    return nearest * (lengths.min(2) <= TOP_SPEED)[..., None]

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from latent_actions.envs.procgen.demonstrators.frames import SIZE, among, shade, shades
+from latent_actions.envs.procgen.demonstrators.frames import SIZE, among, shade, shades, widened
 from latent_actions.envs.procgen.demonstrators.grids import distances
-from latent_actions.envs.procgen.demonstrators.platforms import widened
 from latent_actions.envs.procgen.demonstrators.script import MOVES, key_scores
 
 TWIN = {"restrict_themes": True}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latent_actions.envs.procgen.demonstrators.frames import SIZE
+from latent_actions.envs.procgen.demonstrators.frames import SIZE, widened
 from latent_actions.envs.procgen.demonstrators.script import MOVES
 
 RUN, GRAVITY = 0.5, 0.2
@@ -21,18 +21,6 @@ HASTE = 0.05
 """The cost of each step that a plan takes."""
 PACE = 0.01
 """With nothing to gain, going on is better than turning back, and that than standing still."""
-
-
-def widened(mask: np.ndarray, across: int, down: int) -> np.ndarray:
-    """A dilation by a rectangle. `scipy.ndimage.maximum_filter` takes eight times as long."""
-    mask = mask.copy()
-    for _ in range(across):
-        mask[:, :, 1:] |= mask[:, :, :-1]
-        mask[:, :, :-1] |= mask[:, :, 1:]
-    for _ in range(down):
-        mask[:, 1:] |= mask[:, :-1]
-        mask[:, :-1] |= mask[:, 1:]
-    return mask
 
 
 def pixels_at(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from latent_actions.envs.procgen.demonstrators.frames import SIZE, among, boxes, shade, shades
+from latent_actions.envs.procgen.demonstrators.frames import SIZE, among, boxes, shade, shades, velocities_of
 from latent_actions.envs.procgen.demonstrators.script import MOVES, STAY, key_scores
-from latent_actions.envs.procgen.demonstrators.starpilot import _velocities
 
 SHIPS, BALL = [shade(7, theme) for theme in range(6)], shade(1)
 SEA, DECK, LEGEND = 28, 58, 6
@@ -20,7 +19,7 @@ def preferences(frames: np.ndarray, previous: np.ndarray) -> np.ndarray:
     picture = shades(frames)
     ships, before = (boxes(shown[:, :SEA], SHIPS) for shown in (picture, shades(previous)))
     x = SIZE - among(picture[:, DECK, ::-1], SHIPS).argmax(1)[:, None] - RADIUS
-    heading, (columns, rows) = np.sign(_velocities(ships, before)[..., 0]), np.moveaxis(ships.centres, 2, 0)
+    heading, (columns, rows) = np.sign(velocities_of(ships, before)[..., 0]), np.moveaxis(ships.centres, 2, 0)
     meetings = columns + heading * LEAD * (DECK - rows)
     wanted = ships.shades == picture[:, DECK, LEGEND, None]
     targets = ships.present & wanted & (meetings > LEFTMOST - AIM) & (meetings < SIZE - RADIUS + AIM)

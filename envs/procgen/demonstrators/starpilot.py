@@ -4,13 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from latent_actions.envs.procgen.demonstrators.frames import BACKGROUND, PLAYER, SIZE, Boxes, boxes, shade, shades
+from latent_actions.envs.procgen.demonstrators.frames import (
+    BACKGROUND,
+    PLAYER,
+    SIZE,
+    Boxes,
+    boxes,
+    shade,
+    shades,
+    velocities_of,
+)
 from latent_actions.envs.procgen.demonstrators.script import MOVES, STAY, key_scores
 
 SHIPS, SHOT = [shade(4, theme) for theme in range(7)], shade(2)
 """One kind of ship has the player's colour. `restrict_themes` would cure that, but it resizes the finish line."""
 RADIUS, STRIDE = 1.5, 2.5
-TOP_SPEED = 4.0
 STEPS = np.array([1, 2, 4, 6])
 """When to look for collisions, with the move's keys held for the first three steps."""
 HOME, HOME_WEIGHT = 14.0, 0.2
@@ -32,18 +40,6 @@ def _player_and_enemies(things: Boxes) -> tuple[np.ndarray, Boxes]:
     return things.centres[player], replace(things, shades=others)
 
 
-def _velocities(now: Boxes, before: Boxes) -> np.ndarray:
-    """The step from the nearest thing of the same shade in the frame before, or 0 for what has just appeared."""
-    steps = now.centres[:, :, None] - before.centres[:, None]
-    lengths = np.where(
-        now.shades[:, :, None] == before.shades[:, None],
-        np.maximum(np.abs(steps[..., 0]), np.abs(steps[..., 1])),
-        np.inf,
-    )
-    nearest = np.take_along_axis(steps, lengths.argmin(2)[..., None, None], 2)[:, :, 0]
-    return nearest * (lengths.min(2) <= TOP_SPEED)[..., None]
-
-
 def _danger(paths: np.ndarray, enemies: Boxes, velocities: np.ndarray) -> np.ndarray:
     """How close each of the player's (N, moves, steps, 2) paths comes to the enemies', as (N, moves)."""
     games, slots = np.nonzero(enemies.present)
@@ -58,7 +54,7 @@ def _danger(paths: np.ndarray, enemies: Boxes, velocities: np.ndarray) -> np.nda
 def preferences(frames: np.ndarray, previous: np.ndarray) -> np.ndarray:
     now, before = (boxes(shades(pixels), [PLAYER, *SHIPS, SHOT]) for pixels in (frames, previous))
     centre, enemies = _player_and_enemies(now)
-    velocities = _velocities(enemies, before)
+    velocities = velocities_of(enemies, before)
     paths = np.clip(
         centre[:, None, None] + STRIDE * MOVES[:, None] * np.minimum(STEPS, 3)[:, None], RADIUS, SIZE - RADIUS
     )
