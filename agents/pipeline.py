@@ -9,11 +9,13 @@ from latent_actions.agents.reports.hints import command_line
 from latent_actions.agents.reports.page import remove_report, write_report
 from latent_actions.agents.reports.parts import cause
 from latent_actions.agents.reports.subject import Subject
+from latent_actions.agents.runs.budget import CHECKPOINT
 from latent_actions.agents.runs.checking import check_inputs
 from latent_actions.agents.runs.fingerprints import first_difference
 from latent_actions.agents.runs.folder import DATA, EXPORT, REPORT, RunFolder, planned
+from latent_actions.agents.runs.forecast import forecast
 from latent_actions.agents.runs.measuring import measure_returns, played
-from latent_actions.agents.runs.settings import RunSettings
+from latent_actions.agents.runs.settings import RunSettings, Stage
 from latent_actions.agents.runs.stages import Stages
 from latent_actions.agents.runs.staleness import furthest_agent, stale_stages, trim_model
 from latent_actions.data import Trajectories
@@ -71,6 +73,8 @@ def _bring_up_to_date(stages: Stages, asked_steps: int | None, force: bool) -> N
     stale = stale_stages(folder, settings, stages.fingerprints)
     if stale and not force:
         difference = first_difference(folder.resolved, stages.resolved)
+        if folder.budget != settings.budget and "decoder" in folder.stages:
+            difference = difference or f"budget: {folder.budget} then, {settings.budget} now"
         raise InputError(
             f"{folder.path} holds a different run, whose stages {', '.join(stale)} do not match these settings and "
             f"data{f' ({difference})' if difference else ''}; choose another --out, or add --force to redo them."
@@ -78,6 +82,9 @@ def _bring_up_to_date(stages: Stages, asked_steps: int | None, force: bool) -> N
     stored = folder.to_store(settings) | {"steps": asked_steps}
     folder.require_writable(stored)
     evaluated = not stale and folder.evaluated_as(stored) and not folder.due(stored)
+
+    if stages.trainer.progress and settings.budget > 1 and "decoder" in (*stale, *folder.due(stored)):
+        print(forecast(stages, stale), flush=True)
 
     # Before anything is replaced: these two find a wrong environment and wrong data.
     random_play = played("random", settings) if settings.env and not evaluated else None
@@ -91,8 +98,7 @@ def _bring_up_to_date(stages: Stages, asked_steps: int | None, force: bool) -> N
             remove_report(folder.path / REPORT)
         folder.forget_returns()
     folder.settings = stored
-    inputs = [path for path in (settings.data, settings.labelled, settings.policy, settings.encoder) if path]
-    folder.discard(stale, keep=inputs, recording=stages.fingerprints["data"])
+    folder.discard(stale, keep=settings.inputs, recording=stages.fingerprints["data"])
     trim_model(folder)
     _run_due(stages)
 
@@ -106,12 +112,21 @@ def _bring_up_to_date(stages: Stages, asked_steps: int | None, force: bool) -> N
 def _run_due(stages: Stages) -> None:
     folder = stages.folder
     for stage in planned(folder.settings):
-        if stage in folder.due(folder.settings):
+        if stage not in folder.stages or (stage == "finetune" and stage in folder.due(folder.settings)):
             stages.run(stage)
-        elif stage != "finetune" or furthest_agent(folder, stages.fingerprints) == folder.latest_agent():
+        elif not _goes_further(stages, stage):
             # Checkpoints outlive their stage only if a kill came just as it finished.
             folder.unfinished.remove(stages.checkpoints(stage))
             folder.unfinished.tidy()
+        if stage == "decoder" and folder.budget < stages.settings.budget:
+            stages.spend_budget()
+
+
+def _goes_further(stages: Stages, stage: Stage) -> bool:
+    """Whether a finished stage has checkpoints from an extension of it."""
+    if stage == "finetune":
+        return furthest_agent(stages.folder, stages.fingerprints) != stages.folder.latest_agent()
+    return stage == "decoder" and any(stages.checkpoints(stage).glob(f"{CHECKPOINT}-*"))
 
 
 def _report(path: Path, recordings: Trajectories | None) -> None:

@@ -13,6 +13,7 @@ from torch import Tensor
 from latent_actions.agents.methods import METHODS
 from latent_actions.agents.methods.exploration import DISCRETE_STEPS, VECTOR_STEPS
 from latent_actions.data import Trajectories
+from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.demonstrations import Demonstrations, Labels
 from latent_actions.lapo.dynamics.base import LatentActionModel
@@ -21,6 +22,7 @@ from latent_actions.lapo.model import LAPO
 from latent_actions.lapo.policies import BACKBONES
 from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, network_for, states_of
 from latent_actions.lapo.policies.trials import by_trials
+from latent_actions.nn.frames import Frames
 from latent_actions.spaces import ActionSpec, action_spec
 
 
@@ -60,6 +62,26 @@ class Method(ABC):
 
     @abstractmethod
     def learn(self) -> Actor: ...
+
+    @classmethod
+    def require_reader(cls, settings: Any) -> None:
+        """Refuse the settings of a run in which `read` would not work."""
+        if cls.read is Method.read:
+            raise InputError(f"--budget buys more recordings, and {settings.method} cannot use them; leave it out.")
+
+    def read(self, videos: Trajectories, states: Frames, spec: ActionSpec) -> Demonstrations:
+        """The actions in more recordings, for a budget. They have their true ones only if `labels` is "all".
+
+        This is called on a new instance, after the run has stored what `learn` gave.
+        """
+        raise NotImplementedError
+
+    def dynamics_for(self, network: str) -> LatentActionModel | None:
+        """Stage 1's model that this backbone builds on, if it needs one."""
+        if not BACKBONES[network].needs_dynamics:
+            return None
+        models = (model for model in (self._dynamics(), *self.model.rivals) if model and model.backbone)
+        return next(model for model in models if issubclass(BACKBONES[network], BACKBONES[str(model.backbone)]))
 
     @property
     def own_steps(self) -> int:

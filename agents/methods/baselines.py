@@ -3,6 +3,8 @@
 import copy
 from contextlib import closing
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,12 +13,14 @@ from latent_actions.agents.methods.base import Method
 from latent_actions.agents.methods.exploration import DRAFT_STEPS, Draft, explore, for_drafts
 from latent_actions.data import Trajectories
 from latent_actions.envs import collect
+from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor
-from latent_actions.lapo.demonstrations import Labels
+from latent_actions.lapo.demonstrations import Demonstrations, Labels
 from latent_actions.lapo.policies.base import Policy
 from latent_actions.lapo.policies.behaviour_cloning import standalone_network, states_of
 from latent_actions.lapo.policies.inverse import fit_inverse, inverse_outputs
-from latent_actions.spaces import action_spec
+from latent_actions.nn.frames import Frames
+from latent_actions.spaces import ActionSpec, action_spec
 
 
 class BehaviourCloning(Method):
@@ -30,6 +34,10 @@ class BehaviourCloning(Method):
 
 class BehaviourCloningOnAllLabels(BehaviourCloning):
     title, labels = "behaviour cloning on every true action", "all"
+
+    def read(self, videos: Trajectories, states: Frames, spec: ActionSpec) -> Demonstrations:
+        known = Labels.of(videos, spec.space, self.model.device)
+        return Demonstrations(states, known.rows, known.actions, spec)
 
 
 class SupervisedInverseDynamics(Method):
@@ -52,6 +60,20 @@ class SupervisedInverseDynamics(Method):
             own = explore(env, seen, self.videos, steps, draft._from_own_steps, model.seed)
         self.explored = len(own)
         return self._from_own_steps(own).actor
+
+    @classmethod
+    def require_reader(cls, settings: Any) -> None:
+        if not settings.has_labels:
+            raise InputError("With --budget, the idm baseline needs labels; give --labels or --labelled.")
+
+    def read(self, videos: Trajectories, states: Frames, spec: ActionSpec) -> Demonstrations:
+        actions = spec.distribution(inverse_outputs(self._inverse_model, videos, states.rows)).mode
+        return Demonstrations(states, states.rows, actions, spec)
+
+    @cached_property
+    def _inverse_model(self) -> Policy:
+        model = self.model
+        return fit_inverse(model.trainer, "inverse model", self.known, self.videos.preprocessing, model.settings)
 
     def _from_own_steps(self, own: Trajectories) -> Draft:
         return self._relabel_and_clone(Labels.of(own, self.action_space, self.model.device))

@@ -41,6 +41,7 @@ def flat_settings(subject: Subject) -> dict[str, Any]:
         # The last command may have asked for less than the run already held.
         stored["until"] = max(stored["until"], *stages, key=STAGES.index)
         stored["finetune_steps"] = max(stored["finetune_steps"], subject.run.finetuned_steps)
+        stored["budget"] = max(stored.get("budget", 1), subject.run.budget)
         # What it left open may have been settled by an earlier one, otherwise than for a new run.
         stored["acting"] = subject.run.acting
         stored["mixed_precision"] = any("mixed_precision" in subject.run.metrics.get(stage, {}) for stage in stages)

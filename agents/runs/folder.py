@@ -119,6 +119,11 @@ class RunFolder:
         """As they were asked for, before rounding up to a whole rollout."""
         return self.metrics.get("finetune", {}).get("requested_steps", 0)
 
+    @property
+    def budget(self) -> int:
+        """How much of one the decoded agent has had."""
+        return self.metrics.get("decoder", {}).get("budget", 1)
+
     def to_store(self, settings: RunSettings) -> dict[str, Any]:
         """`settings` as JSON, but that a run which does not say how it acts is left so unless it is told."""
         stored = json.loads(json.dumps(asdict(settings), default=os.path.abspath))
@@ -134,8 +139,9 @@ class RunFolder:
 
     def due(self, settings: dict[str, Any]) -> list[Stage]:
         """The stages that these settings ask for and the run lacks, or has too few steps of."""
-        short = self.finetuned_steps < settings["finetune_steps"]
-        return [stage for stage in planned(settings) if stage not in self.stages or (stage == "finetune" and short)]
+        short = {"decoder": self.budget < settings.get("budget", 1)}
+        short["finetune"] = short["decoder"] or self.finetuned_steps < settings["finetune_steps"]
+        return [stage for stage in planned(settings) if stage not in self.stages or short.get(stage)]
 
     def evaluated_as(self, settings: dict[str, Any]) -> bool:
         """Whether there are returns, and these settings and today's packages would measure them in the same way."""

@@ -20,6 +20,7 @@ from latent_actions.storage.weights import CONFIG
 FIRST_DEFAULTS: dict[str, Any] = {
     "env_kwargs": {},
     "environments": [],
+    "budget": 1,
     "method": "lapo",
     "explore_steps": 256,
     "decoder": "auto",

@@ -83,6 +83,9 @@ class RunSettings(Recording):
     """A dataset, or anything that `convert` reads. Without one the demonstrator is recorded."""
     steps: int | None = None
     """How many transitions to record when there is no --data: 30,000, or up to 120,000 of small images."""
+    budget: int = 1
+    """Buys a better agent with more time. Each unit after the first records --steps again, reads their actions and
+    clones them. A larger budget extends a finished run."""
     method: str = "lapo"
     """lapo, a baseline, or your own as module:Class.
     bc: behaviour cloning on the labels.
@@ -141,9 +144,8 @@ class RunSettings(Recording):
         self.lapo.import_parts()
         method = METHODS[self.method]
         require_at_least(0, finetune_steps=self.finetune_steps, seed=self.seed)
-        require_at_least(
-            1, steps=self.steps, labels=self.labels, explore_steps=self.explore_steps, episodes=self.episodes
-        )
+        counts = ("steps", "budget", "labels", "explore_steps", "episodes")
+        require_at_least(1, **{name: getattr(self, name) for name in counts})
         self._fold_procgen_flags(self.env, self.test_levels)
         if game := game_of(self.env):
             training_levels(game, self.env_kwargs)
@@ -175,6 +177,8 @@ class RunSettings(Recording):
             raise InputError(f"{flag} is for PPO, and --algorithm is {self.algorithm}; leave out one or the other.")
         if self.finetune_policy and not self.has_labels:
             raise InputError("--finetune-policy clones the labels; give --labels or --labelled.")
+        if self.budget > 1:
+            method.require_reader(self)
 
     @classmethod
     def of(cls, flat: dict[str, Any]) -> "RunSettings":
@@ -196,6 +200,10 @@ class RunSettings(Recording):
     @property
     def observing(self) -> dict[str, Any]:
         return super().observing if self.data else {"keys": self.reading.keys, "symbols": self.reading.symbols}
+
+    @property
+    def inputs(self) -> list[Path]:
+        return [path for path in (self.data, self.labelled, self.policy, self.encoder) if path]
 
     @property
     def has_labels(self) -> bool:

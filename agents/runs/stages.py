@@ -1,6 +1,7 @@
 """The work of each stage of a run. Each writes its files, and returns its metrics."""
 
 import warnings
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, replace
 from functools import partial
@@ -11,8 +12,10 @@ import gymnasium as gym
 
 from latent_actions.agents.actors import actor_of, with_encoder
 from latent_actions.agents.methods import METHODS
+from latent_actions.agents.methods.base import Method
 from latent_actions.agents.methods.grounding import grounding_env
 from latent_actions.agents.methods.naming import NamedCodes
+from latent_actions.agents.runs.budget import spend
 from latent_actions.agents.runs.finetuning import copies_for, finetune
 from latent_actions.agents.runs.fingerprints import fingerprints, keeping_finished, resolve
 from latent_actions.agents.runs.folder import AGENTS, DATA, ENCODER, EXPORT, LOGS, MODEL, RunFolder, planned
@@ -32,6 +35,8 @@ from latent_actions.data import Trajectories
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.ebvae.wrappers import EncodeObservation
 from latent_actions.identifiability.diagnosis import Diagnosis, diagnose
+from latent_actions.identifiability.measuring import held_out_agreement
+from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.model import LAPO
 from latent_actions.storage.files import replacing
@@ -57,7 +62,7 @@ class Stages:
         self.given, self.labelled = read_inputs(settings)
         self.encoder = EBVAE.load(settings.encoder, device=self.device) if settings.encoder else None
         seen, actions = spaces_of(settings, self.given, self.labelled, self.encoder)
-        self.action_space = actions.space if actions else None
+        self.seen, self.action_space = seen, actions.space if actions else None
         self.lapo = settings.lapo.for_actions(actions)
         resolved = resolve(settings, self.given, self.labelled, seen, actions)
         migrate(self.folder, settings, self.given, self.labelled, resolved)
@@ -90,6 +95,26 @@ class Stages:
         if self.trainer.mixed_precision and stage in ("actions", "policy", "decoder"):
             self.folder.metrics[stage]["mixed_precision"] = True
         self.folder.finish(stage, self.fingerprints[stage], self.resolved[stage])
+
+    def spend_budget(self) -> None:
+        """Extend the finished decoder stage. The run's agents stay as they are until there is a new one."""
+        folder, method = self.folder, self._method(self.method)
+        model, metrics = method.model, folder.metrics["decoder"]
+        with checkpointing(self.checkpoints("decoder")):
+            start = actor_of(read_agent(folder.path / AGENTS["decoder"], None, device="cpu"))
+            actor = spend(method, self.inputs, start, folder.budget)
+        folder.discard(["finetune"], keep=self.settings.inputs, recording=self.fingerprints["data"])
+        if model.actor:
+            model.actor, model.labeller = actor, model.labeller or model.actor.decoder
+            model.save(folder.path / MODEL)
+            if method.held_out and (metrics.get("fit") or {}).get("cloning") is not None:
+                metrics["fit"]["cloning"] = held_out_agreement(model, method.held_out)
+        self._save_decoded(actor)
+        metrics |= {
+            "budget": self.settings.budget,
+            **({"mixed_precision": True} if self.trainer.mixed_precision else {}),
+        }
+        folder.finish("decoder", self.fingerprints["decoder"], self.resolved["decoder"])
 
     def learn(self, stage: str) -> LAPO:
         """Stage 1 or 2. This is all that the other ranks run, so it must write nothing itself."""
@@ -140,24 +165,31 @@ class Stages:
         return {}
 
     def _decoder(self) -> dict[str, Any]:
-        settings, model, inputs = self.settings, self._model("decoder"), getattr(self, "inputs", None)
-        labelled = inputs and inputs.labelled
-        videos: Any = inputs and inputs.training.without_actions()
-        kind = partial(NamedCodes, names=self.named) if self.named else self.method
-        method = kind(model, videos, labelled, self.action_space, self._acting_env, settings)
-        method.held_out = inputs and inputs.held_out.without_actions()
+        method = self._method(partial(NamedCodes, names=self.named) if self.named else self.method)
+        model, labelled = method.model, method.labelled
         actor = method.learn()
         if "actions" in method.stages:
             model.save(self.folder.path / MODEL)
             if not method.metrics.get("fit") and (diagnosis := diagnosis_of(self.folder.metrics)):
                 _warn_of(diagnosis)
-        if self.encoder:
-            actor = with_encoder(actor, self.encoder, self.given.capture if self.given else None)
-        save_agent(build_agent(actor, None, device="cpu", seed=settings.seed), self.folder.path / AGENTS["decoder"])
+        self._save_decoded(actor)
         return method.metrics | {
             "labels": len(method.known.rows) if labelled else 0,
             "environment_steps": method.own_steps * actor.config.preprocessing.capture.action_repeat,
         }
+
+    def _method(self, kind: Callable[..., Method]) -> Method:
+        inputs = getattr(self, "inputs", None)
+        labelled, videos = inputs and inputs.labelled, inputs and inputs.training.without_actions()
+        method = kind(self._model("decoder"), videos, labelled, self.action_space, self._acting_env, self.settings)
+        method.held_out = inputs and inputs.held_out.without_actions()
+        return method
+
+    def _save_decoded(self, actor: Actor) -> None:
+        if self.encoder:
+            actor = with_encoder(actor, self.encoder, self.given.capture if self.given else None)
+        agent = build_agent(actor, None, device="cpu", seed=self.settings.seed)
+        save_agent(agent, self.folder.path / AGENTS["decoder"])
 
     def _finetune(self) -> dict[str, Any]:
         settings, start = self.settings, furthest_agent(self.folder, self.fingerprints)

@@ -30,7 +30,14 @@ def stale_stages(folder: RunFolder, settings: RunSettings, wanted: dict[Stage, s
                 stale.append(stage)
         elif stage not in folder.discarding and folder.unfinished.fingerprints(stage) - {wanted[stage]}:
             stale.append(stage)
-    return stale or (["finetune"] if _overshot(folder, settings, wanted) else [])
+    if _overspent(folder, settings):
+        return [stage for stage in STAGES if stage in (*stale, "decoder", "finetune")]
+    return stale or (["finetune"] if _overshot(folder, settings, wanted) or _would_lose(folder, settings) else [])
+
+
+def _overspent(folder: RunFolder, settings: RunSettings) -> bool:
+    """Whether the agent has had a larger budget than is asked for."""
+    return folder.budget > settings.budget and settings.until in ("decoder", "finetune")
 
 
 def furthest_agent(folder: RunFolder, wanted: dict[Stage, str]) -> Path:
@@ -62,3 +69,8 @@ def _overshot(folder: RunFolder, settings: RunSettings, wanted: dict[Stage, str]
     if taken <= steps or settings.env is None:
         return False
     return taken >= steps + rollout_size(actor_config(folder.latest_agent()), settings.env, settings)
+
+
+def _would_lose(folder: RunFolder, settings: RunSettings) -> bool:
+    """A larger budget replaces the fine-tuned agent, which is no loss if this command goes on to make it again."""
+    return settings.until == "decoder" and folder.budget < settings.budget and "finetune" in folder.stages

@@ -39,7 +39,7 @@ def measured_fit(
         fit = held_out_fit(
             trainer, model.require_dynamics("A verdict"), labels, head if labels.spec.categorical else "auto"
         )
-    cloning = _agreement(model, held_out) if fit and held_out and labels.spec.categorical else None
+    cloning = held_out_agreement(model, held_out) if fit and held_out and labels.spec.categorical else None
     return fit and replace(fit, own_steps=own_steps, cloning=cloning)
 
 
@@ -147,7 +147,7 @@ def _better_shift(lesson: Lesson) -> tuple[int, float, float] | None:
     return (shift, best, own) if best - own > max(LEAST_SHIFT_GAIN, luck) else None
 
 
-def _agreement(model: LAPO, held_out: Trajectories) -> float:
+def held_out_agreement(model: LAPO, held_out: Trajectories) -> float:
     count = 1 + np.searchsorted(np.cumsum([len(episode) for episode in held_out.episodes]), CLONING_ROWS)
     some = Trajectories(held_out.episodes[:count], capture=held_out.capture)
     actor = model.require_actor("A verdict")

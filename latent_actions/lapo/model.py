@@ -28,7 +28,7 @@ from latent_actions.lapo.labelling.contest import Contest
 from latent_actions.lapo.labelling.views import Views
 from latent_actions.lapo.policies.base import Policy
 from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, network_for, states_of
-from latent_actions.lapo.reading import Reader
+from latent_actions.lapo.reading import Reader, demonstrations
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.spaces import ActionSpec, action_spec
@@ -407,9 +407,7 @@ class LAPO:
 
     def _clone_labels_of(self, decoder: Decoder, videos: Trajectories) -> Policy:
         model, videos = self.require_dynamics("learn_decoder"), videos.without_actions()
-        shown = model.relabel(
-            videos, self._states(videos), lambda found: decoder.most_likely(found.features, found.latent), decoder.spec
-        )
+        shown = demonstrations(decoder, model, videos, self._states(videos), decoder.spec)
         return behaviour_cloning(self.trainer, "decoder/cloning", shown, self.settings, model, start=self.latent_policy)
 
     def _build_stages(self, config: dict[str, Any]) -> None:
@@ -427,7 +425,7 @@ class LAPO:
             if config.get("blend"):
                 models = {config["action_model"]: model, **rivals}
                 self.labeller = Blend.from_json(config["blend"], models, self.actor.config.actions)
-            elif config.get("head_features"):
+            elif config.get("head") or config.get("head_features"):
                 kind = DECODERS[config.get("head", "features")]
                 self.labeller = kind(model.latent_size, config["head_features"], self.actor.config.actions)
 

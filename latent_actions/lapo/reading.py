@@ -3,6 +3,7 @@
 import copy
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,12 +11,13 @@ import torch
 from latent_actions.data import Trajectories
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.decoders import DECODERS
+from latent_actions.lapo.decoders.base import Decoder
 from latent_actions.lapo.decoders.selection import fit_decoder
 from latent_actions.lapo.demonstrations import Demonstrations, Labels
 from latent_actions.lapo.dynamics import DYNAMICS
-from latent_actions.lapo.dynamics.base import LatentActionModel
+from latent_actions.lapo.dynamics.base import Inference, LatentActionModel
 from latent_actions.lapo.labelling.blend import Blend
-from latent_actions.lapo.labelling.candidates import Lesson, Table
+from latent_actions.lapo.labelling.candidates import Inverse, Lesson, Table
 from latent_actions.lapo.labelling.contest import FEWEST_LABELS, Contest, Entry, hold_contest
 from latent_actions.lapo.labelling.views import Source, Views, transitions_for
 from latent_actions.lapo.policies.base import Policy
@@ -24,6 +26,7 @@ from latent_actions.lapo.policies.trials import by_trials
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.runtime.progress import progress_bar
+from latent_actions.spaces import ActionSpec
 from latent_actions.training import Trainer, sample_rows, threads_for
 
 AS_GOOD = 0.005
@@ -142,6 +145,25 @@ class Reader:
         regrets = {name: contest.regret(name) for name in self.models}
         best, first = min(regrets, key=regrets.__getitem__), next(iter(regrets))
         return self.models[best if regrets[first] > regrets[best] + CLEARLY_WORSE else first]
+
+
+def demonstrations(
+    labeller: Decoder | Blend, model: LatentActionModel, videos: Trajectories, states: Frames, spec: ActionSpec
+) -> Demonstrations:
+    """The actions that `labeller` reads, with whatever `model` sees in the same pass for the backbone it suggests."""
+    if isinstance(labeller, Decoder):
+        read = partial(_most_likely, labeller)
+        return model.relabel(videos, states, read, spec, features=labeller.n_features > 0)
+    views, name, size = Views(videos, labeller.sources), DYNAMICS.name_of(type(model)), model.latent_size
+    shown = Demonstrations(states, states.rows, torch.empty(0), spec)
+    if any(member.source == name and not isinstance(member, Inverse) for member in labeller.members):
+        shown = model.relabel(videos, states, lambda found: torch.cat([found.features, found.latent], 1), spec)
+        views.keep(name, shown.actions[:, :-size], shown.actions[:, -size:])
+    return replace(shown, actions=_relabelled(labeller, views, states.rows, progress=False))
+
+
+def _most_likely(decoder: Decoder, found: Inference) -> torch.Tensor:
+    return decoder.most_likely(found.features, found.latent)
 
 
 def _in_runs(count: int, rng: np.random.Generator, length: int = 50) -> np.ndarray:

@@ -3,7 +3,7 @@
 import signal
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -187,6 +187,10 @@ class Trainer:
             raise Stopped(signal.SIGTERM)
         module.zero_grad()
         module.eval()
+
+    def autocast(self, suited: bool) -> AbstractContextManager[object]:
+        """Under mixed precision, for a network that is `suited` to bfloat16 throughout. That saves the conversions."""
+        return torch.autocast(self.device.type, torch.bfloat16) if suited and self.mixed_precision else nullcontext()
 
     def _on_device(self, loss: Loss) -> Loss:
         if self.mixed_precision:

@@ -103,6 +103,7 @@ def cases(rng):
         "symbols": (untrained(symbols.preprocessing), {name: entries[name] for name in ("grid", "side")}),
         "continuous": (untrained(space=BOX), states(4)),
         "player": (untrained(images((16, 20, 3)), network="player"), pixels(16, 20, 3)),
+        "deep": (untrained(images((16, 20, 3)), network="deep-player"), pixels(16, 20, 3)),
         "video": (untrained(video, network="centred"), pixels(2, 80, 120, 3)),
         "cnn": (untrained(video, network="cnn"), pixels(2, 80, 120, 3)),
         "depth": (untrained(images((16, 16, 1), value_range=(-1, 2)), BOX, "impala", None), states(16, 16, 1)),

@@ -70,6 +70,10 @@ class Views:
         self._done = {name: np.zeros(len(data), bool) for name in sources}
         self._found: dict[str, list[Tensor]] = {}
 
+    def keep(self, source: str, features: Tensor, latents: Tensor) -> None:
+        """Those of every row, which were found in some other pass."""
+        self._found[source], self._done[source][:] = [features, latents], True
+
     def __call__(self, source: str, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         if len(missing := np.unique(rows[~self._done[source][rows]])):
             found = self.sources[source].features_and_latents(self.data, missing)

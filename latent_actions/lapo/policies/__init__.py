@@ -17,6 +17,7 @@ BACKBONES: Registry[type["Backbone"]] = Registry(
         "impala": f"{__name__}.backbones:ImpalaBackbone",
         "published": f"{__name__}.backbones:PublishedBackbone",
         "player": f"{__name__}.player.backbone:PlayerBackbone",
+        "deep-player": f"{__name__}.player.deep:DeepPlayerBackbone",
     },
     reserved=("auto",),
 )

@@ -28,6 +28,10 @@ class Backbone(Trunk):
     """Whether PPO should keep, from each rollout, what is not being trained."""
     inverse_temperature: ClassVar[float] = 1.0
     """The power to which a cloned policy's probabilities, and its decoder's counts, are raised."""
+    autocasts: ClassVar[bool] = False
+    """Whether its `clone` runs all of it in bfloat16 under mixed precision, and not only the wide convolutions."""
+    larger: ClassVar[str | None] = None
+    """The backbone that a budget goes on with. It has all of this one's weights, and its others start idle."""
 
     @classmethod
     def suits(cls, preprocessing: Preprocessing) -> bool:

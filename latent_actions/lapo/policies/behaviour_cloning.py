@@ -6,15 +6,15 @@ import torch
 
 from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.errors import InputError
-from latent_actions.lapo.demonstrations import Demonstrations
+from latent_actions.lapo.demonstrations import Demonstrations, Outputs
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.dynamics.selection import model_class
 from latent_actions.lapo.policies import BACKBONES
-from latent_actions.lapo.policies.base import Policy, plain_network
+from latent_actions.lapo.policies.base import Backbone, Policy, plain_network
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.spaces import ActionSpec
-from latent_actions.training import Trainer, threads_for
+from latent_actions.training import Schedule, Trainer, threads_for
 
 # A small dataset is not passed over more often than this, unless that would leave very few steps.
 MOST_EPOCHS, FEWEST_STEPS = 60, 400
@@ -25,7 +25,7 @@ def network_for(preprocessing: Preprocessing, settings: Settings, dynamics: type
     name = settings.network if settings.network != "auto" else dynamics.backbone or plain_network(preprocessing)
     if not (kind := BACKBONES[name]).suits(preprocessing):
         raise InputError(f"The {name} network needs {kind.needs}; use network 'auto'.")
-    if kind.needs_dynamics and (dynamics.backbone is None or BACKBONES[dynamics.backbone] is not kind):
+    if kind.needs_dynamics and (dynamics.backbone is None or not issubclass(kind, BACKBONES[dynamics.backbone])):
         raise InputError(f"The {name} network builds on another dynamics model; use network 'auto'.")
     return BACKBONES.name_of(name)
 
@@ -78,10 +78,20 @@ def behaviour_cloning(
         policy.trunk.fit(shown.frames.typical(trainer.rng(name))[:, : preprocessing.history + future])
         if start:
             policy.trunk.load_state_dict(start.trunk.state_dict())
-        usual = trainer.scheduled(policy.trunk.schedule)
-        enough = min(usual.steps, max(FEWEST_STEPS, MOST_EPOCHS * len(shown.rows) // usual.batch_size))
-        policy.trunk.clone(policy, trainer, name, shown, replace(usual, steps=own.policy_steps or enough), dynamics)
-    if isinstance(shown.outputs, ActionSpec) and not shown.outputs.continuous:  # Only logits have a temperature.
-        for parameter in policy.head.parameters():
-            parameter.data.mul_(policy.trunk.inverse_temperature)
+        schedule = schedule_for(trainer, type(policy.trunk), len(shown.rows), own)
+        policy.trunk.clone(policy, trainer, name, shown, schedule, dynamics)
+    sharpen(policy, shown.outputs)
     return policy
+
+
+def schedule_for(trainer: Trainer, backbone: type[Backbone], rows: int, settings: Settings) -> Schedule:
+    usual = trainer.scheduled(backbone.schedule)
+    enough = min(usual.steps, max(FEWEST_STEPS, MOST_EPOCHS * rows // usual.batch_size))
+    return replace(usual, steps=settings.policy_steps or enough)
+
+
+def sharpen(policy: Policy, outputs: Outputs, power: int = 1) -> None:
+    """By its backbone's inverse temperature, which only logits have. A `power` of -1 undoes it."""
+    if isinstance(outputs, ActionSpec) and not outputs.continuous:
+        for parameter in policy.head.parameters():
+            parameter.data.mul_(policy.trunk.inverse_temperature**power)

@@ -1,6 +1,6 @@
 """The scene as the player sees it."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +29,7 @@ class PlayerBackbone(ImageBackbone):
 
     schedule = Trapezoid(1900, 64, 1.5e-2, weight_decay=0.1)
     needs_dynamics, ppo_preset = True, "procgen"
+    larger: ClassVar[str | None] = "deep-player"
     inverse_temperature = 2.0
     """That sheds most of the doubt, and a sampled policy has enough left to get out of a loop, as no greedy one can."""
     whitening: Tensor
@@ -36,28 +37,33 @@ class PlayerBackbone(ImageBackbone):
     def __init__(self, preprocessing: Preprocessing, n_frames: int, width: int | None = None) -> None:
         super().__init__(preprocessing, n_frames, width)
         self.current, n_in = preprocessing.history - 1, CELL**2 * n_frames * preprocessing.frame_shape[0]
+        self.cell_width = cell = self.cell_width_for(self.size)
         self.finder = Finder(preprocessing.frame_shape)
         self.register_buffer("whitening", torch.eye(n_in))
-        self.stem = nn.Conv2d(n_in, WIDTH, 2, bias=False)
+        self.stem = nn.Conv2d(n_in, cell, 2, bias=False)
         self.layers = nn.Sequential(
-            nn.BatchNorm2d(WIDTH),
+            nn.BatchNorm2d(cell),
             nn.ReLU(True),
-            *normalised_convolution(WIDTH, WIDTH, 1),
-            *normalised_convolution(WIDTH, WIDTH, 3, padding=1),
+            *normalised_convolution(cell, cell, 1),
+            *normalised_convolution(cell, cell, 3, padding=1),
         )
-        self.near, self.place, self.map = nn.Linear(WIDTH, NEAR_WIDTH), nn.Linear(2, PLACE_WIDTH), nn.Linear(WIDTH, 2)
-        self.other, self.own = nn.Linear(WIDTH, WIDTH, bias=False), nn.Linear(WIDTH, WIDTH)
-        self.offsets = nn.ModuleList(nn.Linear(4, WIDTH) for _ in range(2))
-        self.attention = nn.Linear(WIDTH, GLANCES)
+        self.near, self.place, self.map = nn.Linear(cell, NEAR_WIDTH), nn.Linear(2, PLACE_WIDTH), nn.Linear(cell, 2)
+        self.other, self.own = nn.Linear(cell, cell, bias=False), nn.Linear(cell, cell)
+        self.offsets = nn.ModuleList(nn.Linear(4, cell) for _ in range(2))
+        self.attention = nn.Linear(cell, GLANCES)
         self.trust = nn.Parameter(torch.tensor(0.5))
         self.summary = nn.Sequential(
-            nn.Linear((NEAR_WIDTH + 1) * NEAR**2 + (GLANCES + 1) * WIDTH + PLACE_WIDTH, self.size, bias=False),
+            nn.Linear((NEAR_WIDTH + 1) * NEAR**2 + (GLANCES + 1) * cell + PLACE_WIDTH, self.size, bias=False),
             nn.BatchNorm1d(self.size),
             nn.ReLU(),
             nn.Linear(self.size, self.size, bias=False),
             nn.BatchNorm1d(self.size),
             nn.ReLU(),
         )
+
+    @staticmethod
+    def cell_width_for(size: int) -> int:
+        return WIDTH
 
     def fit(self, frames: Tensor) -> None:
         """Neighbouring pixels are nearly alike, and a layer that is not whitened is slow to see how they differ."""
@@ -79,41 +85,53 @@ class PlayerBackbone(ImageBackbone):
         self, policy: Policy, trainer: Trainer, name: str, shown: Demonstrations, schedule: Schedule, dynamics: Any
     ) -> None:
         self.finder.copy(dynamics.networks)
-        clone_with_auxiliary_tasks(policy, trainer, name, shown, schedule, dynamics.networks, WIDTH)
+        clone_with_auxiliary_tasks(policy, trainer, name, shown, schedule, dynamics.networks, self.cell_width)
 
     def cells(self, frames: Tensor, grid: Grid) -> Tensor:
-        """(B, rows, columns, WIDTH)."""
+        """(B, rows, columns, cell_width)."""
         # The stem is stored for 2 × 2 blocks, each a vector of (row, column, channel), and used as one wide kernel.
-        blocks = (self.stem.weight.permute(0, 2, 3, 1) @ self.whitening).view(WIDTH, 2, 2, CELL, CELL, -1)
-        weight, (norm, _, *rest) = blocks.permute(0, 5, 1, 3, 2, 4).reshape(WIDTH, -1, 2 * CELL, 2 * CELL), self.layers
+        blocks = (self.stem.weight.permute(0, 2, 3, 1) @ self.whitening).unflatten(3, (CELL, CELL, -1))
+        weight, (norm, _, *rest) = blocks.permute(0, 5, 1, 3, 2, 4).flatten(4).flatten(2, 3), self.layers
         return convolutions(convolve(self._aligned(frames, grid), weight, norm, CELL), rest).permute(0, 2, 3, 1)
 
     def summarise(self, cells: Tensor, grid: Grid) -> Tensor:
         near, inside = grid.around(cells, NEAR)
+        pairs = self._pairs(cells, grid, near[:, NEAR**2 // 2])
         parts = [
             self.near(near * inside),
-            *self._telling(cells, grid, near[:, NEAR**2 // 2]),
+            *telling(pairs, 2 * self.attention(pairs.flatten(1, 2))),
             self._slopes(cells, grid),
             self.place((CELL * grid.player + grid.shift) / 16 - 2).relu(),
         ]
-        return self.summary(torch.cat([part.flatten(1) for part in parts], 1))
+        first, *rest = self.summary
+        hidden = self.joined(first(torch.cat([part.flatten(1) for part in parts], 1)), pairs)
+        for layer in rest:
+            hidden = layer(hidden)
+        return hidden
+
+    def joined(self, hidden: Tensor, pairs: Tensor) -> Tensor:
+        """The summary's first layer, with whatever else a subclass makes of the `_pairs`."""
+        return hidden
 
     def _aligned(self, frames: Tensor, grid: Grid) -> Tensor:
         return grid.aligned(relative_to(frames, self.current).flatten(1, 2))
 
-    def _telling(self, cells: Tensor, grid: Grid, own: Tensor) -> tuple[Tensor, Tensor]:
+    def _pairs(self, cells: Tensor, grid: Grid, own: Tensor) -> Tensor:
         """Each cell is weighed against the player's, and by its offset. The same weights serve at every offset."""
         rows, columns = (embed(_spelled_out(grid.offsets(axis))) for axis, embed in enumerate(self.offsets))
-        pairs = (self.other(cells) + (rows + self.own(own)[:, None])[:, :, None]).add_(columns[:, None]).relu_()
-        attention = (2 * self.attention(pairs.flatten(1, 2))).mT.softmax(2)
-        return attention @ pairs.flatten(1, 2), F.max_pool2d(pairs.permute(0, 3, 1, 2), grid.shape)
+        return (self.other(cells) + (rows + self.own(own)[:, None])[:, :, None]).add_(columns[:, None]).relu_()
 
     def _slopes(self, cells: Tensor, grid: Grid) -> Tensor:
         """How much farther from a goal than the player the cells around it are. Goals and obstacles are learned."""
-        appeal, hardness = self.map(cells).unbind(3)
+        appeal, hardness = self.map(cells).float().unbind(3)
         found = distances(-4 * appeal, F.softplus(2 * hardness - 2) + 0.02, ROUNDS)
         near, inside = grid.around(found[..., None], NEAR)
         return self.trust * (5 * (near - near[:, NEAR**2 // 2, None]) * inside).tanh()
+
+
+def telling(maps: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+    """(B, rows, columns, K) pooled by attention with (B, cells, glances) `logits`, and by the maximum."""
+    return logits.mT.softmax(2) @ maps.flatten(1, 2), F.max_pool2d(maps.permute(0, 3, 1, 2), maps.shape[1:3])
 
 
 def _spelled_out(offsets: Tensor) -> Tensor:

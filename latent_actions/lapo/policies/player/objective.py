@@ -84,14 +84,16 @@ def clone_with_auxiliary_tasks(
 
     def loss(batch: np.ndarray) -> dict[str, Tensor]:
         grid, wanted = grids[upload(batch, trainer.device)], targets[batch]
-        cells = trunk.cells(frames.past(rows[batch]), grid)
-        features = trunk.summarise(cells, grid)
+        seen = frames.past(rows[batch])
+        with trainer.autocast(trunk.autocasts):
+            cells = trunk.cells(seen, grid)
+            features = trunk.summarise(cells, grid).float()
         logits = policy.head(features)
         cloning = F.nll_loss(heads.with_label_noise(logits), wanted)
         around = heads.loss_around(features, targets[indices[frames.windows.neighbours(rows[batch], AROUND)]])
         known = np.flatnonzero(slots[batch] != UNKNOWN)
         moving = grid[upload(known, trainer.device)].insides(foregrounds[slots[batch[known]]] / 255)
-        predicted = heads.foreground(cells.index_select(0, upload(known, trainer.device)))
+        predicted = heads.foreground(cells.index_select(0, upload(known, trainer.device)).float())
         error = (predicted - moving).square().mean((1, 2, 3)).sum() / len(batch)
         total = cloning + AROUND_WEIGHT * around + foreground_weight * error
         parts = {"cloning": cloning, "around": around, "foreground": error, **shown.outputs.scores(logits, wanted)}
