@@ -1,6 +1,7 @@
 """The returns of other people's PPO agents on Procgen's easy test levels, as `--policy` loads them."""
 
 from functools import partial
+from pathlib import Path
 
 from benchmarks.harness import Row, main, table
 from benchmarks.outside_tasks.published import folder
@@ -14,12 +15,15 @@ AGENTS = {
 }
 
 
-def run(game: str, device: str) -> Row:
+def path_of(game: str) -> Path:
     variable, pattern = AGENTS[game]
     (path,) = folder(variable).glob(pattern)
-    played = evaluate(
-        load_agent(path, device=device), f"LatentActions/Procgen-{game}-v0", EPISODES, deterministic=False
-    )
+    return path
+
+
+def run(game: str, device: str) -> Row:
+    agent = load_agent(path_of(game), device=device)
+    played = evaluate(agent, f"LatentActions/Procgen-{game}-v0", EPISODES, deterministic=False)
     return {"mean": played.mean, "interval": played.interval}
 
 

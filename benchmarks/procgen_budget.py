@@ -1,0 +1,67 @@
+"""What does `train --budget` buy on Procgen, from our scripts and from other people's PPO agents?
+
+A game's budgets extend one cached run, so they must be run in order: `--workers 1`, or one game for each command.
+Every agent samples its actions, on the same 256 test levels. Times are seconds of one core.
+"""
+
+import json
+import resource
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from benchmarks.harness import Job, Row, main, table
+from benchmarks.procgen_agents import played
+from benchmarks.procgen_data import CACHE, LABELS
+from benchmarks.procgen_published import AGENTS, path_of
+from latent_actions.agents import load_agent, train
+from latent_actions.envs import make_procgen
+from latent_actions.envs.procgen.games import id_of
+from latent_actions.envs.scripted import scripted_demonstrator
+
+SERIES = {("bigfish", "script"): (1, 2, 4, 8), ("starpilot", "script"): (1, 2, 4, 8)}
+SERIES |= {(game, "PPO agent"): (1, 4) for game in AGENTS}
+METHODS = {"lapo": "256 labels", "bc-all": "all labels", "idm": "IDM, 256 labels"}
+
+
+def demonstrator(game: str, source: str, device: str) -> Row:
+    with make_procgen(game) as env:
+        return played(scripted_demonstrator(env) if source == "script" else load_agent(path_of(game)), game)
+
+
+def run(game: str, source: str, method: str, budget: int, device: str) -> Row:
+    """A published agent samples its actions, and gets no other noise. The first unit is in full precision."""
+    out = CACHE / "budget" / f"{game}-{source.split()[0]}-{method}"
+    settings: dict[str, Any] = {} if source == "script" else {"policy": path_of(game), "temperature": 1}
+    settings |= {"labels": None if method == "bc-all" else LABELS, "finetune_steps": 0, "episodes": 1}
+    receipt, start = out.with_suffix(".json"), time.process_time()
+    seconds = json.loads(receipt.read_text()) if receipt.exists() and Path(out, "config.json").exists() else {}
+    train(env=id_of(game), method=method, budget=budget, mixed_precision=budget > 1, out=out, device=device, **settings)
+    seconds.setdefault(str(budget), max(seconds.values(), default=0) + time.process_time() - start)
+    receipt.write_text(json.dumps(seconds))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return played(load_agent(out, device=device), game) | {"training_seconds": seconds[str(budget)], "peak_bytes": peak}
+
+
+def report(rows: dict[str, Row]) -> str:
+    def with_interval(row: Row) -> str:
+        return f"{row['mean']:.1f} ± {row['interval'][1] - row['mean']:.1f}"
+
+    lines = []
+    for key, row in rows.items():
+        game, source, method, *budget = key.split("/")
+        if budget:
+            shown = rows.get(f"{game}/{source}/demonstrator")
+            share = f"{row['mean'] / shown['mean']:.2f} of {with_interval(shown)}" if shown else "–"
+            costs = f"{row['training_seconds'] / 60:.0f}", f"{row['peak_bytes'] / 1e9:.1f}"
+            lines.append([f"{game}, {source}", METHODS[method], *budget, with_interval(row), share, *costs])
+    return table(["recordings", "labels", "budget", "return", "of the demonstrator's", "minutes", "peak GB"], lines)
+
+
+if __name__ == "__main__":
+    jobs: dict[str, Job] = {}
+    for (game, source), budgets in SERIES.items():
+        jobs[f"{game}/{source}/demonstrator"] = partial(demonstrator, game, source)
+        jobs |= {f"{game}/{source}/{m}/{b}": partial(run, game, source, m, b) for m in METHODS for b in budgets}
+    main("procgen_budget", jobs, report, reports_parts=True)
