@@ -206,9 +206,10 @@ class Stages:
         (self.folder.path / EXPORT).unlink(missing_ok=True)  # It must never be older than the agent beside it.
         save_agent(agent, self.folder.path / AGENTS["finetune"])
         repeat = actor.config.preprocessing.capture.action_repeat
+        steps = agent.num_timesteps + getattr(agent, "validation_steps", 0)
         return {
             "requested_steps": settings.finetune_steps,
-            "environment_steps": self.folder.metrics["decoder"]["environment_steps"] + agent.num_timesteps * repeat,
+            "environment_steps": self.folder.metrics["decoder"]["environment_steps"] + steps * repeat,
         }
 
     @property

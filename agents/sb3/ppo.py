@@ -11,7 +11,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.running_mean_std import RunningMeanStd
-from stable_baselines3.common.type_aliases import GymEnv
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
 from latent_actions.agents.actors import actor_of, model_of
@@ -21,6 +21,7 @@ from latent_actions.agents.sb3.on_policy import OnPolicyWarmStart
 from latent_actions.agents.sb3.policy import ActorCritic, LatentPolicy
 from latent_actions.agents.sb3.presets import ROLLOUT, ppo_settings, preset_for
 from latent_actions.agents.sb3.refitting import own_steps
+from latent_actions.agents.sb3.validation import KeepBest
 from latent_actions.errors import require_at_least
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.storage.resuming import checkpointing
@@ -52,10 +53,13 @@ class LatentPPO(OnPolicyWarmStart, PPO):
         kl_decay_steps: The KL penalty fades to nothing over this many steps.
         refit_steps: For this many steps, refit the decoder on each rollout. It needs the inverse dynamics model, which
             `from_pretrained` takes from a `LAPO` or a run folder.
+        validate_every: So many steps apart, play 16 episodes in the training environment, and end `learn` with the
+            policy that did best, be it the first. `validation_steps` counts them, and `num_timesteps` does not.
     """
 
     stored_counters = OnPolicyWarmStart.stored_counters | {"boldness": "_lr_scale"}
-    stored_networks = OnPolicyWarmStart.stored_networks | {"before_update": "_before_update"}
+    stored_counters |= {"best_return": "_best_return", "validation_steps": "validation_steps"}
+    stored_networks = OnPolicyWarmStart.stored_networks | {"before_update": "_before_update", "best": "_best"}
     pull, pull_steps = _alias("kl_coef"), _alias("kl_decay_steps")
 
     def __init__(
@@ -67,10 +71,13 @@ class LatentPPO(OnPolicyWarmStart, PPO):
         kl_coef: float = 0.0,
         kl_decay_steps: int = 200_000,
         refit_steps: int = 0,
+        validate_every: int = 0,
         **kwargs: Any,
     ) -> None:
         kl_coef, kl_decay_steps = kwargs.pop("pull", kl_coef), kwargs.pop("pull_steps", kl_decay_steps)
-        require_at_least(0, refit_steps=refit_steps)
+        require_at_least(0, refit_steps=refit_steps, validate_every=validate_every)
+        self.validate_every, self.validation_steps, self._best_return = validate_every, 0, 0.0
+        self._best: ActorCritic | None = None
         self.cautious, self.normalise_rewards, self.refit_steps = cautious, normalise_rewards, refit_steps
         self._lr_scale = LEAST_LR_SCALE
         self._before_update: ActorCritic | None = None
@@ -96,7 +103,7 @@ class LatentPPO(OnPolicyWarmStart, PPO):
         """Copy the policy of a decoded `LAPO` into a new agent, with the `preset`'s settings where none are given.
 
         Args:
-            preset: "cautious" or "procgen". By default, the one that suits the policy's backbone.
+            preset: "cautious", "bold" or "procgen". By default, the one that suits the policy's backbone.
             env_kwargs, n_envs: The settings of an `env` that is given by name, and how many copies of it to make.
         """
         actor = actor_of(model)
@@ -129,6 +136,10 @@ class LatentPPO(OnPolicyWarmStart, PPO):
         for old in OLD_NAMES.keys() & vars(self).keys():  # `load` has just put a checkpoint's attributes there.
             setattr(self, OLD_NAMES[old], vars(self).pop(old))
         super()._setup_model()
+
+    def _init_callback(self, callback: MaybeCallback, progress_bar: bool = False) -> BaseCallback:
+        given = super()._init_callback(callback, progress_bar)
+        return super()._init_callback([KeepBest(), given]) if self.validate_every else given
 
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int

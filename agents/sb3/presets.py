@@ -10,7 +10,7 @@ from stable_baselines3.common.noise import NormalActionNoise
 from latent_actions.errors import InputError
 from latent_actions.lapo.policies import BACKBONES
 
-Preset = Literal["cautious", "procgen"]
+Preset = Literal["cautious", "bold", "procgen"]
 ROLLOUT = 2048
 PROCGEN_ROLLOUT, PROCGEN_MINIBATCHES = 256, 8
 """Steps of each copy."""
@@ -44,6 +44,9 @@ def ppo_settings(preset: Preset, copies: int, frozen: bool = True) -> dict[str, 
             "gae_lambda": 1.0,
             "target_kl": 0.02,
         }
+    if preset == "bold":
+        bold = {"cautious": False, "gae_lambda": 0.93, "n_epochs": 10, "validate_every": 2 * ROLLOUT}
+        return ppo_settings("cautious", copies) | bold
     return {
         "n_steps": PROCGEN_ROLLOUT,
         "batch_size": PROCGEN_ROLLOUT * copies // PROCGEN_MINIBATCHES,
@@ -70,7 +73,7 @@ def ppo_options(network: str, preset: str = "auto", from_scratch: bool = False) 
     preset = preset_for(network, preset)
     if not from_scratch:
         return {"preset": preset}
-    return {"preset": preset} | (FROM_SCRATCH if preset == "cautious" else NOTHING_TO_KEEP)
+    return {"preset": preset} | (NOTHING_TO_KEEP if preset == "procgen" else FROM_SCRATCH)
 
 
 def warm_start_settings(algorithm: str, copies: int) -> dict[str, Any]:
