@@ -9,11 +9,13 @@ from latent_actions.agents.runs.inputs import IMAGE_STEPS, RunInputs
 from latent_actions.agents.runs.recording import record
 from latent_actions.data import Trajectories
 from latent_actions.envs.collection import training_seed
+from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.demonstrations import Demonstrations
 from latent_actions.lapo.policies.behaviour_cloning import sharpen
-from latent_actions.lapo.policies.rounds import clone_round, grown
+from latent_actions.lapo.rounds import clone_round, grown
 from latent_actions.nn.frames import Frames
+from latent_actions.storage.files import remove_own
 from latent_actions.storage.resuming import checkpointing, current_checkpoints, restoring
 from latent_actions.storage.weights import CONFIG, load_module, save_tensors
 from latent_actions.training import Trainer
@@ -29,12 +31,17 @@ def spend(method: Method, inputs: RunInputs, actor: Actor, spent: int) -> Actor:
     budget, checkpoints = inputs.settings.budget, current_checkpoints()
     policy, kept = grown(trainer, actor, budget, settings)
     rounds = remaining = range(spent if kept else 0, budget)
-    folder = checkpoints and checkpoints.place(CHECKPOINT, spent, budget)
+    folder = checkpoints and checkpoints.place(CHECKPOINT, spent, policy.network, policy.width)
     if folder and (folder / CONFIG).exists():
         with restoring(folder):
             config, weights = load_module(folder, "checkpoint", FORMAT_VERSION)
             policy.load_state_dict(weights)
             remaining = range(config["done"], budget)
+        if not remaining and config["budget"] != budget:
+            raise InputError(
+                f"The run has done {config['done']} units of a budget of {config['budget']}; give a larger --budget "
+                f"than {config['done']}, or delete {folder} to give them up."
+            )
     recordings, dynamics = _recordings(inputs, trainer), method.dynamics_for(policy.network)
 
     def shown(number: int) -> Demonstrations:
@@ -45,7 +52,11 @@ def spend(method: Method, inputs: RunInputs, actor: Actor, spent: int) -> Actor:
     for done, number in enumerate(remaining, 1):
         clone_round(trainer, policy, shown(number), settings, dynamics, rounds, number)
         if folder:
-            save_tensors(folder, "checkpoint", FORMAT_VERSION, {"done": number + 1}, policy.state_dict())
+            save_tensors(
+                folder, "checkpoint", FORMAT_VERSION, {"done": number + 1, "budget": budget}, policy.state_dict()
+            )
+            for finished in list(folder.parent.glob("budget-round-*")):
+                remove_own(finished)
         if trainer.progress and (left := len(remaining) - done):
             print(f"About {minutes(left * (time.monotonic() - start) / done)} of the budget left.", flush=True)
     sharpen(policy, spec)

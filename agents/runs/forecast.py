@@ -10,7 +10,7 @@ from latent_actions.agents.runs.inputs import IMAGE_STEPS
 from latent_actions.agents.runs.settings import Stage
 from latent_actions.agents.runs.stages import Stages
 from latent_actions.lapo.policies.base import Policy
-from latent_actions.lapo.policies.rounds import network_at, round_schedule
+from latent_actions.lapo.rounds import network_at, round_schedule
 from latent_actions.training import threads_for
 
 PROBES = 7

@@ -1,11 +1,14 @@
 """Keeping the best policy that fine-tuning comes upon, as judged in the training environment."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from latent_actions.envs.collection import training_seed
 from latent_actions.errors import InputError
@@ -40,7 +43,11 @@ class KeepBest(BaseCallback):
             return
         self._validate()
         assert self.model._best is not None
-        self.model.policy.mlp_extractor.load_state_dict(self.model._best.state_dict())
+        # The critic stays, as the best policy may be the first, whose critic knew nothing.
+        best = self.model._best.state_dict()
+        actor = {name: tensor for name, tensor in best.items() if not name.startswith(("critic.", "value_"))}
+        self.model.policy.mlp_extractor.load_state_dict(actor, strict=False)
+        self.model._best = None  # More learning may be in another environment.
 
     def _validate(self) -> None:
         """The policy acts as in an evaluation: it samples on images, and is otherwise greedy."""
@@ -51,13 +58,28 @@ class KeepBest(BaseCallback):
         env.seed(SEED)
         greedy = model.policy.actor.config.preprocessing.image_size is None
         returns: Any
-        returns, lengths = evaluate_policy(model, env, EPISODES, greedy, False, _require_end, None, True, warn=False)
+        with _true_rewards(env):
+            returns, lengths = evaluate_policy(
+                model, env, EPISODES, greedy, callback=_require_end, return_episode_rewards=True, warn=False
+            )
         model.validation_steps += int(np.sum(lengths))
         self.logger.record("validation/return", mean := float(np.mean(returns)))
         if model._best is None or mean > model._best_return:
             model._best, model._best_return = copy.deepcopy(model.policy.mlp_extractor), mean
         env.seed(training_seed(np.random.default_rng([model.seed or 0, model.num_timesteps])))
         model._last_obs, model._last_episode_starts = env.reset(), np.ones(env.num_envs, bool)  # type: ignore[assignment]
+
+
+@contextmanager
+def _true_rewards(env: VecEnv) -> Iterator[None]:
+    if (normaliser := unwrap_vec_normalize(env)) is None:
+        yield
+        return
+    given, normaliser.training, normaliser.norm_reward = (normaliser.training, normaliser.norm_reward), False, False
+    try:
+        yield
+    finally:
+        normaliser.training, normaliser.norm_reward = given
 
 
 def _require_end(found: dict[str, Any], _: dict[str, Any]) -> None:

@@ -12,7 +12,7 @@ from latent_actions.agents.actors import actor_of
 from latent_actions.agents.runs import budget
 from latent_actions.envs import collect
 from latent_actions.errors import InputError
-from latent_actions.lapo.policies.rounds import grown
+from latent_actions.lapo.rounds import grown
 from latent_actions.training.schedules import Round, Trapezoid
 
 POINT_MASS = "LatentActions/PointMass-v0"
@@ -83,6 +83,8 @@ def test_a_stopped_budget_keeps_the_old_agent_and_resumes_to_the_same_weights(ru
         train(**BRIEF, budget=3, out=run, callback=stop)
     train(**BRIEF, out=run)
     assert weights(run) == old
+    with pytest.raises(InputError, match="has done 2 units of a budget of 3"):
+        train(**BRIEF, budget=2, out=run)
     train(**BRIEF, budget=3, out=run, callback=lambda step: phases.append(step.phase))
     assert set(phases) == {"budget/round 3"}
     assert weights(run) == weights(train(**BRIEF, budget=3, out=tmp_path / "unbroken").path) != old

@@ -9,11 +9,12 @@ from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from latent_actions import LAPO, InputError, Trajectories
 from latent_actions.agents import LatentPolicy, LatentPPO
 from latent_actions.agents.actors import actor_of
+from latent_actions.agents.runs.finetuning import finetune
 from latent_actions.agents.sb3.checkpoints import read_agent, save_agent
 from latent_actions.nn.frames import to_tensor
 
@@ -178,24 +179,25 @@ def test_what_does_not_fit_is_refused(algorithm, name, cause, cart_pole_model):
         LatentPolicy.into(algorithm, cart_pole_model, name)
 
 
-@pytest.mark.parametrize("returns", [[1, 3, 2, 2], [5, 3, 5, 2], [1, 2, 3, 4]])
-def test_validation_ends_with_the_first_best_policy_and_remembers_it(
-    returns, cart_pole_model, frames, monkeypatch, tmp_path
-):
-    met, scores = [], iter([*returns, 0])
+@pytest.mark.parametrize(("returns", "stopped"), [([1, 3, 2, 2], True), ([5, 3, 5, 2], False), ([1, 2, 3, 4], False)])
+def test_validation_ends_with_the_first_best_policy(returns, stopped, cart_pole_model, frames, monkeypatch, tmp_path):
+    met, scores = [], iter(returns)
 
     def scripted(agent, *_, **__):
         met.append(probabilities(agent.policy, frames))
         return [next(scores)], [7]
 
     monkeypatch.setattr("latent_actions.agents.sb3.validation.evaluate_policy", scripted)
+    monkeypatch.setattr("latent_actions.agents.sb3.validation.stop_requested", lambda: stopped)
     options = BRIEF | {"preset": "bold", "validate_every": 32, "critic_warmup_steps": 0}
     agent = LatentPPO.from_pretrained(cart_pole_model, "CartPole-v1", **options).learn(96)
+    if stopped:
+        save_agent(agent, tmp_path)
+        agent, stopped = read_agent(tmp_path, "CartPole-v1", **options), False
+        finetune(agent, 96, None, progress=False)
     assert (agent.num_timesteps, agent.validation_steps) == (96, 28) and not torch.equal(met[1], met[2])
     assert torch.equal(probabilities(agent.policy, frames), met[np.argmax(returns)])
-    save_agent(agent, tmp_path)
-    resumed = read_agent(tmp_path, "CartPole-v1", **options).learn(32, reset_num_timesteps=False)
-    assert torch.equal(probabilities(resumed.policy, frames), met[np.argmax(returns)])
+    assert agent.policy.predict_values(agent.policy.obs_to_tensor(frames)[0]).std() > 0
 
 
 def test_every_policy_is_validated_on_the_same_episodes_and_training_goes_on_with_others(cart_pole_model):
@@ -206,7 +208,8 @@ def test_every_policy_is_validated_on_the_same_episodes_and_training_goes_on_wit
             seeds.append(seed)
             return super().reset(seed=seed, options=options)
 
-    env = Watched(gym.make("CartPole-v1", max_episode_steps=5))
+    env = VecNormalize(DummyVecEnv([lambda: Watched(gym.make("CartPole-v1", max_episode_steps=5))]), norm_obs=False)
     agent = LatentPPO.from_pretrained(cart_pole_model, env, validate_every=32, critic_warmup_steps=0, **BRIEF).learn(64)
     _, *given = (seed for seed in seeds if seed is not None)
     assert len(set(given[::2])) == 1 and len(set(given)) == 4 and agent.validation_steps == 3 * 16 * 5
+    assert agent._best_return == 5 and env.norm_reward

@@ -10,6 +10,7 @@ from latent_actions.errors import InputError
 from latent_actions.lapo.demonstrations import VALIDATE_EVERY, Labels
 from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.dynamics.base import LatentActionModel
+from latent_actions.lapo.policies import BACKBONES
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.training import Trainer, in_batches
@@ -42,7 +43,8 @@ def model_class(preprocessing: Preprocessing, settings: Settings) -> type[Latent
 def rivals_of(preprocessing: Preprocessing, settings: Settings, labelled: bool = False) -> tuple[str, ...]:
     """A backbone that was asked for and builds on one model leaves no choice. Labels alone rank those that use any."""
     name = DYNAMICS.name_of(kind := model_class(preprocessing, settings))
-    if settings.dynamics != "auto" or settings.network == kind.backbone or (kind.uses_labels and not labelled):
+    asked = kind.backbone and settings.network in (kind.backbone, BACKBONES[kind.backbone].larger)
+    if settings.dynamics != "auto" or asked or (kind.uses_labels and not labelled):
         return ()
     return tuple(rival for rival in RIVALS.get(name, ()) if DYNAMICS[rival].suits(preprocessing, settings))
 
