@@ -7,6 +7,7 @@ Every agent samples its actions, on the same 256 test levels. Times are seconds 
 import json
 import resource
 import time
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,11 @@ from benchmarks.harness import Job, Row, main, table
 from benchmarks.procgen_agents import played
 from benchmarks.procgen_data import CACHE, LABELS
 from benchmarks.procgen_published import AGENTS, path_of
-from latent_actions.agents import load_agent, train
+from latent_actions.agents import LatentPPO, load_agent, train
+from latent_actions.agents.actors import actor_of
+from latent_actions.agents.runs.finetuning import PROCGEN_COPIES, finetune
+from latent_actions.agents.runs.folder import RunFolder
+from latent_actions.agents.wrappers.adapters import training_env
 from latent_actions.envs import make_procgen
 from latent_actions.envs.procgen.games import id_of
 from latent_actions.envs.scripted import scripted_demonstrator
@@ -23,6 +28,7 @@ from latent_actions.envs.scripted import scripted_demonstrator
 SERIES = {("bigfish", "script"): (1, 2, 4, 8), ("starpilot", "script"): (1, 2, 4, 8)}
 SERIES |= {(game, "PPO agent"): (1, 4) for game in AGENTS}
 METHODS = {"lapo": "256 labels", "bc-all": "all labels", "idm": "IDM, 256 labels"}
+PRESETS, TUNING_STEPS = ("procgen", "procgen-bold"), 249_856
 
 
 def demonstrator(game: str, source: str, device: str) -> Row:
@@ -44,19 +50,33 @@ def run(game: str, source: str, method: str, budget: int, device: str) -> Row:
     return played(load_agent(out, device=device), game) | {"training_seconds": seconds[str(budget)], "peak_bytes": peak}
 
 
+def fine_tuned(game: str, preset: str, device: str) -> Row:
+    """From the cached run as it stands, which this leaves alone."""
+    run, start = RunFolder.open(CACHE / "budget" / f"{game}-script-lapo"), time.process_time()
+    with closing(training_env(actor_of(run.path), id_of(game), {}, PROCGEN_COPIES)) as env:
+        agent = LatentPPO.from_pretrained(run.path, env, preset=preset, seed=0, device=device)
+        finetune(agent, TUNING_STEPS, None, progress=False)
+    return {"budget": run.budget, "training_seconds": time.process_time() - start} | played(agent, game)
+
+
 def report(rows: dict[str, Row]) -> str:
     def with_interval(row: Row) -> str:
         return f"{row['mean']:.1f} ± {row['interval'][1] - row['mean']:.1f}"
 
-    lines = []
+    lines, tuned = [], []
     for key, row in rows.items():
         game, source, method, *budget = key.split("/")
-        if budget:
+        if method.startswith("procgen"):
+            before = rows[f"{game}/{source}/lapo/{row['budget']}"]
+            returns = with_interval(before), with_interval(row), f"{row['training_seconds'] / 60:.0f}"
+            tuned.append([game, row["budget"], f"`{method}`", *returns])
+        elif budget:
             shown = rows.get(f"{game}/{source}/demonstrator")
             share = f"{row['mean'] / shown['mean']:.2f} of {with_interval(shown)}" if shown else "–"
             costs = f"{row['training_seconds'] / 60:.0f}", f"{row['peak_bytes'] / 1e9:.1f}"
             lines.append([f"{game}, {source}", METHODS[method], *budget, with_interval(row), share, *costs])
-    return table(["recordings", "labels", "budget", "return", "of the demonstrator's", "minutes", "peak GB"], lines)
+    cloned = table(["recordings", "labels", "budget", "return", "of the demonstrator's", "minutes", "peak GB"], lines)
+    return "\n\n".join([cloned, table(["game", "from budget", "preset", "before", "after PPO", "more minutes"], tuned)])
 
 
 if __name__ == "__main__":
@@ -64,4 +84,6 @@ if __name__ == "__main__":
     for (game, source), budgets in SERIES.items():
         jobs[f"{game}/{source}/demonstrator"] = partial(demonstrator, game, source)
         jobs |= {f"{game}/{source}/{m}/{b}": partial(run, game, source, m, b) for m in METHODS for b in budgets}
+        if source == "script":
+            jobs |= {f"{game}/script/{preset}": partial(fine_tuned, game, preset) for preset in PRESETS}
     main("procgen_budget", jobs, report, reports_parts=True)

@@ -117,9 +117,10 @@ class RunSettings(Recording):
     """What fine-tunes the agent, and opens agent.zip.
     sac, td3 and tqc take Box actions, and dqn and qrdqn Discrete ones.
     maskable-ppo calls the environment's action_masks(). The last three need sb3-contrib."""
-    ppo_preset: Literal["auto", "cautious", "bold", "procgen"] = "auto"
+    ppo_preset: Literal["auto", "cautious", "bold", "procgen", "procgen-bold"] = "auto"
     """PPO's settings. auto: those that suit the backbone, which is procgen for player and otherwise cautious.
-    bold mends a flawed demonstrator, and takes further steps to keep the best policy that it finds."""
+    bold mends a flawed demonstrator, and takes further steps to keep the best policy that it finds.
+    procgen-bold has a short horizon and no penalties, and gains faster where rewards are frequent."""
     until: Stage = "finetune"
     """The last stage to run."""
     episodes: int = 100

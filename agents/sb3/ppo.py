@@ -103,7 +103,7 @@ class LatentPPO(OnPolicyWarmStart, PPO):
         """Copy the policy of a decoded `LAPO` into a new agent, with the `preset`'s settings where none are given.
 
         Args:
-            preset: "cautious", "bold" or "procgen". By default, the one that suits the policy's backbone.
+            preset: "cautious", "bold", "procgen" or "procgen-bold". By default, the one that suits the backbone.
             env_kwargs, n_envs: The settings of an `env` that is given by name, and how many copies of it to make.
         """
         actor = actor_of(model)

@@ -10,7 +10,7 @@ from stable_baselines3.common.noise import NormalActionNoise
 from latent_actions.errors import InputError
 from latent_actions.lapo.policies import BACKBONES
 
-Preset = Literal["cautious", "bold", "procgen"]
+Preset = Literal["cautious", "bold", "procgen", "procgen-bold"]
 ROLLOUT = 2048
 PROCGEN_ROLLOUT, PROCGEN_MINIBATCHES = 256, 8
 """Steps of each copy."""
@@ -47,6 +47,12 @@ def ppo_settings(preset: Preset, copies: int, frozen: bool = True) -> dict[str, 
     if preset == "bold":
         bold = {"cautious": False, "gae_lambda": 0.93, "n_epochs": 10, "validate_every": 2 * ROLLOUT}
         return ppo_settings("cautious", copies) | bold
+    if preset == "procgen-bold":
+        # A short horizon ties a death to the few steps that caused it, and a clone has no need to explore.
+        short = {"gamma": 0.98, "gae_lambda": 0.9, "ent_coef": 0.0, "kl_coef": 0.0}
+        usual = ppo_settings("procgen", copies, frozen)
+        halved = {name: usual[name] // 2 for name in ("n_steps", "batch_size")}
+        return usual | short | halved | {"learning_rate": usual["learning_rate"] / 2}
     return {
         "n_steps": PROCGEN_ROLLOUT,
         "batch_size": PROCGEN_ROLLOUT * copies // PROCGEN_MINIBATCHES,
@@ -73,7 +79,7 @@ def ppo_options(network: str, preset: str = "auto", from_scratch: bool = False) 
     preset = preset_for(network, preset)
     if not from_scratch:
         return {"preset": preset}
-    return {"preset": preset} | (NOTHING_TO_KEEP if preset == "procgen" else FROM_SCRATCH)
+    return {"preset": preset} | (NOTHING_TO_KEEP if preset.startswith("procgen") else FROM_SCRATCH)
 
 
 def warm_start_settings(algorithm: str, copies: int) -> dict[str, Any]:

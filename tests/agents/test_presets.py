@@ -165,3 +165,9 @@ def test_a_history_of_images_is_refitted_on_and_cached(barely_trained, glimpses)
     model = barely_trained(glimpses, history=2, **TWO_STEPS).learn_decoder(glimpses, head="code")
     agent = LatentPPO.from_pretrained(model, FORAGE, **BRIEF | {"learning_rate": 0.0})
     assert not torch.equal(agent.learn(64).policy.actor.decoder.logits, model.actor.decoder.logits)
+
+
+def test_the_bold_procgen_preset_keeps_the_backbone_frozen_and_drops_the_penalties(forage_model):
+    agent = LatentPPO.from_pretrained(forage_model, "LatentActions/Forage-v0", preset="procgen-bold", n_envs=2)
+    assert (agent.gamma, agent.ent_coef, agent.kl_coef, agent.n_steps, agent.batch_size) == (0.98, 0, 0, 128, 32)
+    assert agent.normalise_rewards and not any(p.requires_grad for p in agent.policy.actor.policy.trunk.parameters())
