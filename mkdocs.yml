@@ -18,6 +18,7 @@ nav:
       - Read the report: report.md
       - Drive the learned model: steering.md
       - Learn continuous actions: continuous.md
+      - Spend more time: budget.md
       - Fine-tune with PPO: sb3.md
       - Fine-tune with other algorithms: algorithms.md
       - Take the agent elsewhere: export.md
