@@ -20,10 +20,10 @@ if __name__ == "__main__":
         ]
         axis.errorbar(*zip(*sorted(points), strict=True), marker="o", color="#1769aa", capsize=3)
         for budget, (minutes, mean, error) in zip(rows, points, strict=True):
-            axis.annotate(
-                f"budget {budget}", (minutes, mean - error), (0, -13), textcoords="offset points", ha="center"
-            )
-        axis.set(title=game, xlabel="minutes of one core", ylabel="return on unseen levels", ylim=(0, 25))
+            axis.annotate(f"{budget}", (minutes, mean - error), (0, -13), textcoords="offset points", ha="center")
+        axis.set(
+            title=f"{game}, by budget", xlabel="minutes of one core", ylabel="return on unseen levels", ylim=(0, 25)
+        )
         axis.set_xlim(0, 1.2 * max(points)[0])
         axis.spines[["top", "right"]].set_visible(False)
     figure.savefig(OUT, dpi=100)
