@@ -120,7 +120,7 @@ class RunSettings(Recording):
     ppo_preset: Literal["auto", "cautious", "bold", "procgen", "procgen-bold"] = "auto"
     """PPO's settings. auto: those that suit the backbone, which is procgen for player and otherwise cautious.
     bold mends a flawed demonstrator, and takes further steps to keep the best policy that it finds.
-    procgen-bold has a short horizon and no penalties, and gains faster where rewards are frequent."""
+    procgen-bold has a short horizon and no penalties: it can gain far more, and can also lose."""
     until: Stage = "finetune"
     """The last stage to run."""
     episodes: int = 100

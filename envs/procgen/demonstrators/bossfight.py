@@ -25,7 +25,7 @@ def preferences(frames: np.ndarray, previous: np.ndarray) -> np.ndarray:
     crash = (CLEARANCE - at(clearances(boss | meteors, CLEARANCE), routes[:, :, 1, :2])).sum(2)
     shots = shot_danger(routes, size, among(picture, SHOTS), among(before, SHOTS))
 
-    exposed = boss.any((1, 2), keepdims=True)[:, 0]
+    exposed = np.reshape(boss.any((1, 2)), (-1, 1))
     refuge = np.where(centre[:, :1] < SIZE / 2, SIDELINE, SIZE - SIDELINE)
     column = np.where(exposed, player_box(PLAYER * boss)[0][:, :1], refuge)
     x, y = np.moveaxis(routes[:, :, 0, 0], 2, 0)
