@@ -65,7 +65,7 @@ def test_an_unfrozen_trunk_finds_the_player_and_asks_the_cloned_policy_once_a_st
         trunk, found, summarised = agent.policy.actor.policy.trunk, [], []
         # The cloned policy is copied with these hooks.
         trunk.finder.register_forward_hook(lambda _, __, positions: found.append(len(positions)))
-        trunk.summary.register_forward_hook(lambda _, __, features: summarised.append(len(features)))
+        trunk.summary[0].register_forward_hook(lambda _, __, features: summarised.append(len(features)))
         return agent.learn(64).policy.state_dict(), sum(found), sum(summarised)
 
     cached, found, summarised = update()
