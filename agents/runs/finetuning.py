@@ -81,7 +81,7 @@ def finetune(agent: WarmStart, steps: int, log_dir: Path | None, progress: bool)
     """Go on until the agent has taken `steps` steps in all, rounded up to a whole rollout."""
     rollout = agent.n_envs * (agent.n_steps if isinstance(agent, OnPolicyAlgorithm) else agent.train_freq.frequency)  # type: ignore[union-attr]
     remaining = max(0, -((agent.num_timesteps - steps) // rollout) * rollout)
-    if not remaining and getattr(agent, "_best", None) is None:  # Or its last validation is yet to come.
+    if not remaining and getattr(agent, "best_networks", None) is None:  # Or its last validation is yet to come.
         return
     agent.set_logger(configure(str(log_dir), ["tensorboard"]) if log_dir else configure(None, []))
     bar = progress_bar("fine-tuning", agent.num_timesteps + remaining, progress)

@@ -58,8 +58,8 @@ class LatentPPO(OnPolicyWarmStart, PPO):
     """
 
     stored_counters = OnPolicyWarmStart.stored_counters | {"boldness": "_lr_scale"}
-    stored_counters |= {"best_return": "_best_return", "validation_steps": "validation_steps"}
-    stored_networks = OnPolicyWarmStart.stored_networks | {"before_update": "_before_update", "best": "_best"}
+    stored_counters |= {"best_return": "best_return", "validation_steps": "validation_steps"}
+    stored_networks = OnPolicyWarmStart.stored_networks | {"before_update": "_before_update", "best": "best_networks"}
     pull, pull_steps = _alias("kl_coef"), _alias("kl_decay_steps")
 
     def __init__(
@@ -76,8 +76,8 @@ class LatentPPO(OnPolicyWarmStart, PPO):
     ) -> None:
         kl_coef, kl_decay_steps = kwargs.pop("pull", kl_coef), kwargs.pop("pull_steps", kl_decay_steps)
         require_at_least(0, refit_steps=refit_steps, validate_every=validate_every)
-        self.validate_every, self.validation_steps, self._best_return = validate_every, 0, 0.0
-        self._best: ActorCritic | None = None
+        self.validate_every, self.validation_steps, self.best_return = validate_every, 0, 0.0
+        self.best_networks: ActorCritic | None = None
         self.cautious, self.normalise_rewards, self.refit_steps = cautious, normalise_rewards, refit_steps
         self._lr_scale = LEAST_LR_SCALE
         self._before_update: ActorCritic | None = None
@@ -120,6 +120,11 @@ class LatentPPO(OnPolicyWarmStart, PPO):
         """Take the inverse dynamics model that `refit_steps` needs from `source`, if that holds one."""
         if self.refit_steps and self.policy.actor.decoder is not None and (model := model_of(source)):
             self._inverse_model = copy.deepcopy(model.require_dynamics("refit_steps")).to(self.device)
+
+    @property
+    def past_warmup(self) -> bool:
+        """Whether an update has been allowed to change the policy."""
+        return self._critic_steps > self.critic_warmup_steps
 
     def training_state(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
         counters, tensors = super().training_state()

@@ -28,7 +28,7 @@ class KeepBest(BaseCallback):
 
     def _on_training_start(self) -> None:
         self._last = self.model.num_timesteps
-        if self.model._best is None:
+        if self.model.best_networks is None:
             self._validate()
 
     def _on_rollout_start(self) -> None:
@@ -42,18 +42,18 @@ class KeepBest(BaseCallback):
         if stop_requested():  # It will be resumed from where it is.
             return
         self._validate()
-        assert self.model._best is not None
+        assert self.model.best_networks is not None
         # The critic stays, as the best policy may be the first, whose critic knew nothing.
-        best = self.model._best.state_dict()
+        best = self.model.best_networks.state_dict()
         actor = {name: tensor for name, tensor in best.items() if not name.startswith(("critic.", "value_"))}
         self.model.policy.mlp_extractor.load_state_dict(actor, strict=False)
-        self.model._best = None  # More learning may be in another environment.
+        self.model.best_networks = None  # More learning may be in another environment.
 
     def _validate(self) -> None:
         """The policy acts as in an evaluation: it samples on images, and is otherwise greedy."""
         model, env = self.model, self.training_env
         self._last = model.num_timesteps
-        if model._best is not None and model._critic_steps <= model.critic_warmup_steps:
+        if model.best_networks is not None and not model.past_warmup:
             return
         env.seed(SEED)
         greedy = model.policy.actor.config.preprocessing.image_size is None
@@ -64,8 +64,8 @@ class KeepBest(BaseCallback):
             )
         model.validation_steps += int(np.sum(lengths))
         self.logger.record("validation/return", mean := float(np.mean(returns)))
-        if model._best is None or mean > model._best_return:
-            model._best, model._best_return = copy.deepcopy(model.policy.mlp_extractor), mean
+        if model.best_networks is None or mean > model.best_return:
+            model.best_networks, model.best_return = copy.deepcopy(model.policy.mlp_extractor), mean
         env.seed(training_seed(np.random.default_rng([model.seed or 0, model.num_timesteps])))
         model._last_obs, model._last_episode_starts = env.reset(), np.ones(env.num_envs, bool)  # type: ignore[assignment]
 

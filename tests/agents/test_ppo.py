@@ -212,4 +212,4 @@ def test_every_policy_is_validated_on_the_same_episodes_and_training_goes_on_wit
     agent = LatentPPO.from_pretrained(cart_pole_model, env, validate_every=32, critic_warmup_steps=0, **BRIEF).learn(64)
     _, *given = (seed for seed in seeds if seed is not None)
     assert len(set(given[::2])) == 1 and len(set(given)) == 4 and agent.validation_steps == 3 * 16 * 5
-    assert agent._best_return == 5 and env.norm_reward
+    assert agent.best_return == 5 and env.norm_reward
