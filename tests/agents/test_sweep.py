@@ -89,7 +89,7 @@ def test_a_setting_that_a_stored_sweep_lacks_keeps_its_first_default(names, chec
     released, run["settings"] = run["settings"], {"env": "CartPole-v1", "labels": 32}
     (tmp_path / "sweep.json").write_text(json.dumps(stored))
     (run,) = SweepFolder.open_or_new(tmp_path).runs.values()
-    assert run["settings"] == {name: released.get(name) for name in schema()} | {"algorithm": "ppo"}
+    assert run["settings"] == {name: released.get(name) for name in schema()} | {"algorithm": "ppo", "budget": 1}
 
     assert names("") == ["seed=0"]
     assert list(SweepFolder.open_or_new(tmp_path / "out").runs["seed=0"]["settings"]) == list(schema())
