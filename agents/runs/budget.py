@@ -68,13 +68,9 @@ def spend(method: Method, inputs: RunInputs, actor: Actor, spent: int) -> Actor:
 
 
 def minutes(seconds: float) -> str:
-    return (
-        "a minute"
-        if seconds < 90
-        else f"{seconds / 60:.0f} minutes"
-        if seconds < 7200
-        else f"{seconds / 3600:.0f} hours"
-    )
+    if seconds < 90:
+        return "a minute"
+    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"
 
 
 def _recordings(inputs: RunInputs, trainer: Trainer) -> Callable[[int], Trajectories]:

@@ -13,7 +13,7 @@ from latent_actions.training import Schedule, Trainer, threads_for
 from latent_actions.training.schedules import Round
 
 LONGER = 2
-"""A round has this many times the gradient steps of the first cloning."""
+"""A round has this many times the gradient steps of its backbone's own schedule."""
 WIDENING = 32
 """The width doubles at this budget, and again at eight times that."""
 
