@@ -77,7 +77,8 @@ def default_run(game: str, seed: int, device: str) -> tuple[LAPO, Any, Seconds]:
 def lapo(game: str, seed: int, device: str) -> Row:
     model, agent, seconds = default_run(game, seed, device)
     returns = {"decoded": played(model, game), "fine-tuned": played(read_agent(agent, None, device=device), game)}
-    return returns | {"stages": seconds, "decoder": "features" if model.labeller else "code"}
+    chosen = {"decoder": "features" if model.labeller else "code", "network": actor_of(model).config.network}
+    return returns | chosen | {"stages": seconds}
 
 
 def without_labels(game: str, device: str) -> Row:

@@ -3,6 +3,7 @@
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from latent_actions import Trajectories
 from latent_actions.envs import collect
@@ -10,16 +11,20 @@ from latent_actions.envs.procgen.games import id_of
 from latent_actions.envs.procgen.levels import on_test_levels
 
 CACHE = Path(__file__).parent / "cache"
-STEPS, TEST_STEPS, LABELS = 30_000, 12_000, 256
+STEPS, TEST_STEPS, LABELS, EPSILON = 30_000, 12_000, 256, 0.3
 SCRIPTED = ("bigfish", "coinrun", "fruitbot", "maze", "miner", "starpilot")
 
 
-def recordings(game: str, *, test: bool = False, steps: int = STEPS) -> Trajectories:
-    """A `SCRIPTED` game's script at epsilon 0.3, or else random play; on the training or the test levels."""
-    path = CACHE / game / ("test" if test else "training" if steps == STEPS else f"training-{steps}")
+def recordings(game: str, *, test: bool = False) -> Trajectories:
+    """A `SCRIPTED` game's script, or else random play; on the training or the test levels."""
+    steps, settings = (TEST_STEPS, on_test_levels({})) if test else (STEPS, {})
+    return cached(game, "test" if test else "training", steps, EPSILON if game in SCRIPTED else 1, settings)
+
+
+def cached(game: str, name: str, steps: int, epsilon: float, settings: dict[str, Any]) -> Trajectories:
+    path = CACHE / game / name
     if not path.exists():
-        steps, settings = (TEST_STEPS, on_test_levels({})) if test else (steps, {})
-        data = collect(id_of(game), steps, epsilon=0.3 if game in SCRIPTED else 1, env_kwargs=settings)
+        data = collect(id_of(game), steps, epsilon=epsilon, env_kwargs=settings)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             data.save(Path(folder, "data"))

@@ -4,9 +4,10 @@ import fcntl
 import json
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from benchmarks.procgen_data import CACHE, recordings
+from benchmarks.procgen_data import CACHE, EPSILON, cached
 from latent_actions import LAPO, Trajectories
 from latent_actions.agents.runs.inputs import IMAGE_STEPS
 
@@ -15,8 +16,9 @@ Seconds = dict[str, float]
 
 def training_part(game: str, seed: int) -> tuple[Trajectories, Seconds]:
     """Every seed splits the same recordings."""
-    seconds = once(CACHE / game / "recording", lambda _: recordings(game, steps=IMAGE_STEPS))
-    return recordings(game, steps=IMAGE_STEPS).split(seed=seed)[0], {"recording": seconds}
+    recordings = partial(cached, game, f"training-{IMAGE_STEPS}", IMAGE_STEPS, EPSILON, {})
+    seconds = once(CACHE / game / "recording", lambda _: recordings())
+    return recordings().split(seed=seed)[0], {"recording": seconds}
 
 
 def after_stage_1(game: str, seed: int, device: str) -> tuple[LAPO, Seconds]:
