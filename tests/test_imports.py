@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = {
     "": "errors registry runtime storage spaces data training nn jobs ebvae|lapo identifiability envs agents scripts",
     "lapo.": "objectives|demonstrations settings dynamics policies decoders labelling actor reading rounds codes "
-    "model imagined_env playing",
+    "learned model imagined_env playing",
     "agents.": "actors wrappers sb3 checkpoints evaluation methods runs exporting reports pipeline sweeps",
 }
 """In each package, a part imports only those before it. Parts joined by a bar do not import each other."""

@@ -8,9 +8,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from latent_actions.agents.evaluation.players import player
-from latent_actions.errors import InputError
-
-LONGEST_EPISODE = 50_000
+from latent_actions.envs.time_limit import require_end
 
 
 class Played(NamedTuple):
@@ -71,11 +69,3 @@ def play_quotas(
             returns[copy], lengths[copy], infos[copy] = 0, 0, env.unwrapped.reset_infos[copy]
             remaining[copy] -= 1
     return [episode for of_one_copy in played for episode in of_one_copy]
-
-
-def require_end(lengths: np.ndarray, limit: int = 0) -> None:
-    if lengths.max() >= (limit := max(limit, LONGEST_EPISODE)):
-        raise InputError(
-            f"An episode was still running after {limit:,} steps, so it has no return; give the environment a time "
-            "limit, with TimeLimit or --env-kwargs '{\"max_episode_steps\": 1000}'."
-        )

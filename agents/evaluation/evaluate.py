@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack,
 
 from latent_actions.agents.actors import actor_in, actor_of, preprocessing_of
 from latent_actions.agents.checkpoints.checkpoint import Checkpoint, CheckpointDemonstrator
-from latent_actions.agents.evaluation.episodes import play_quotas, play_seeds, require_end
+from latent_actions.agents.evaluation.episodes import play_quotas, play_seeds
 from latent_actions.agents.evaluation.players import (
     Predicting,
     RepeatingActions,
@@ -36,6 +36,7 @@ from latent_actions.envs.procgen.backends import backend_name
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.envs.procgen.levels import LEVEL_SETTINGS, on_test_levels
 from latent_actions.envs.procgen.twins import twinned
+from latent_actions.envs.time_limit import require_ends
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.storage.files import PathLike
 from latent_actions.training import Trainer, threads_for
@@ -120,9 +121,6 @@ def _evaluate_vectorised(
             "In a VecEnv only models with `predict` can play, and not on video; give the environment's id."
         )
 
-    def watch(variables: dict[str, Any], _: dict[str, Any]) -> None:
-        require_end(variables["current_lengths"] - 1)
-
     repeat = 1
     if actor := actor_in(agent):
         env = prepared_copies(agent, actor, env)
@@ -134,7 +132,7 @@ def _evaluate_vectorised(
     env.seed(int(seeds[0]))
     with _own_rewards(env):
         returns, lengths = evaluate_policy(
-            agent, env, len(seeds), deterministic, callback=watch, return_episode_rewards=True, warn=False
+            agent, env, len(seeds), deterministic, callback=require_ends, return_episode_rewards=True, warn=False
         )
     return Evaluation(tuple(np.ravel(returns).tolist()), tuple((-(-np.ravel(lengths) // repeat)).tolist()))
 

@@ -78,10 +78,10 @@ class Method(ABC):
 
     def dynamics_for(self, network: str) -> LatentActionModel | None:
         """Stage 1's model that this backbone builds on, if it needs one."""
-        if not BACKBONES[network].needs_dynamics:
+        if not (kind := BACKBONES[network]).needs_dynamics:
             return None
-        models = (model for model in (self._dynamics(), *self.model.rivals) if model and model.backbone)
-        return next(model for model in models if issubclass(BACKBONES[network], BACKBONES[str(model.backbone)]))
+        models = (self._dynamics(), *self.model.rivals)
+        return next(model for model in models if model and kind.builds_on(model.backbone))
 
     @property
     def own_steps(self) -> int:

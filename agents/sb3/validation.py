@@ -11,13 +11,13 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from latent_actions.envs.collection import training_seed
-from latent_actions.errors import InputError
+from latent_actions.envs.time_limit import require_ends
 from latent_actions.runtime.interrupts import stop_requested
 
 if TYPE_CHECKING:
     from latent_actions.agents.sb3.ppo import LatentPPO
 
-EPISODES, SEED, LONGEST_EPISODE = 16, 2**29, 50_000
+EPISODES, SEED = 16, 2**29
 """The seed lies between those of training and those of evaluation, and gives every policy the same episodes."""
 
 
@@ -60,7 +60,7 @@ class KeepBest(BaseCallback):
         returns: Any
         with _true_rewards(env):
             returns, lengths = evaluate_policy(
-                model, env, EPISODES, greedy, callback=_require_end, return_episode_rewards=True, warn=False
+                model, env, EPISODES, greedy, callback=require_ends, return_episode_rewards=True, warn=False
             )
         model.validation_steps += int(np.sum(lengths))
         self.logger.record("validation/return", mean := float(np.mean(returns)))
@@ -80,11 +80,3 @@ def _true_rewards(env: VecEnv) -> Iterator[None]:
         yield
     finally:
         normaliser.training, normaliser.norm_reward = given
-
-
-def _require_end(found: dict[str, Any], _: dict[str, Any]) -> None:
-    if found["current_lengths"][found["i"]] >= LONGEST_EPISODE:
-        raise InputError(
-            f"A validation episode was still running after {LONGEST_EPISODE:,} steps; give the environment a time "
-            "limit, or use another PPO preset."
-        )

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from latent_actions.data import Preprocessing
-from latent_actions.nn.inputs import Standardise, cosine_basis, relative_to
+from latent_actions.nn.inputs import Standardise, cosine_basis, floored_whitening, relative_to
 from latent_actions.training import doubles
 
 FREQUENCIES, COMPONENTS = 8, 16
@@ -69,8 +69,7 @@ class CosineMoments(nn.Module):
         self.centres.copy_(raw.mean(0))
         members = doubles(F.one_hot(environments).float())
         for index, values in enumerate(doubles(raw - self.centres).unbind(1)):
-            variances, vectors = torch.linalg.eigh(values.T @ values / len(values))
-            whitening = vectors / (variances.clamp(min=0) + FLOOR * variances[-1] + 1e-20).sqrt()
+            whitening, variances = floored_whitening(values, FLOOR, 1e-20)
             white = values @ whitening
             means = members.T @ white / members.sum(0).clamp(min=1).sqrt()[:, None]
             # A resumed fit must find the same components, so neither ties nor signs are left to rounding.

@@ -3,29 +3,29 @@
 import copy
 import warnings
 from collections.abc import Mapping
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
-from torch import Tensor, nn
+from torch import Tensor
 
 from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.errors import InputError, require_at_least
-from latent_actions.lapo.actor import Actor, ActorConfig
+from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.codes import naming, rollouts, suggestions
 from latent_actions.lapo.decoders import DECODERS
 from latent_actions.lapo.decoders.base import Decoder
 from latent_actions.lapo.decoders.selection import decoder_class, fit_decoder
 from latent_actions.lapo.demonstrations import Labels
 from latent_actions.lapo.dynamics import DYNAMICS
-from latent_actions.lapo.dynamics.base import Inference, LatentActionModel
+from latent_actions.lapo.dynamics.base import Inference
 from latent_actions.lapo.dynamics.selection import learn_actions, model_class, require_enough
 from latent_actions.lapo.labelling.blend import Blend
 from latent_actions.lapo.labelling.contest import Contest
 from latent_actions.lapo.labelling.views import Views
+from latent_actions.lapo.learned import Learned, build_stages, config_of, stages_of
 from latent_actions.lapo.policies.base import Policy
 from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, network_for, states_of
 from latent_actions.lapo.reading import Reader, demonstrations
@@ -41,7 +41,7 @@ from latent_actions.training.distributed.rank_zero import save_on_rank_zero
 FORMAT_VERSION = 1
 
 
-class LAPO:
+class LAPO(Learned):
     """Learns latent actions and a policy over them from recordings, then decodes them to real actions.
 
     Args:
@@ -67,18 +67,9 @@ class LAPO:
         **settings: Any,
     ) -> None:
         require_at_least(0, seed=seed)
-        self.settings = Settings(**settings)
+        super().__init__(Settings(**settings))
         self.settings.import_parts()
         self.trainer = Trainer(int(seed), resolve_device(device), tensorboard_log, progress, mixed_precision, callback)
-        self.dynamics: LatentActionModel | None = None
-        self.rivals: list[LatentActionModel] = []
-        """Stage 1's other models, to which labels may yet turn."""
-        self.held_out_fits: dict[str, float] = {}
-        """What ranked them."""
-        self.latent_policy: Policy | None = None
-        self.actor: Actor | None = None
-        self.labeller: Decoder | Blend | None = None
-        """What labelled the recordings for the actor, which has no decoder of its own."""
         self.contest: Contest | None = None
         """How the last decoder was chosen. It is not saved."""
         self.recordings: Trajectories | None = None
@@ -332,23 +323,8 @@ class LAPO:
 
     def save(self, path: PathLike) -> None:
         """Write the stages learned so far to a folder."""
-        model, policy = self.require_dynamics("save"), self.latent_policy
-        head = self.labeller if isinstance(self.labeller, Decoder) else None
-        config = {
-            "seed": self.seed,
-            "settings": asdict(replace(self.settings, action_size=model.settings.action_size)),
-            "preprocessing": asdict(model.preprocessing),
-            "action_model": DYNAMICS.name_of(type(model)),
-            "policy": policy is not None,
-            "policy_network": policy and policy.network,
-            "actor": self.actor and self.actor.config.to_json(),
-            "head": head and DECODERS.name_of(type(head)),
-            "head_features": head and head.n_features,
-            "rivals": [DYNAMICS.name_of(type(rival)) for rival in self.rivals],
-            "held_out_fits": self.held_out_fits,
-            "blend": self.labeller.to_json() if isinstance(self.labeller, Blend) else None,
-        }
-        save_on_rank_zero(Path(path), "model", FORMAT_VERSION, config, self._stages())
+        config = {"seed": self.seed, **config_of(self)}
+        save_on_rank_zero(Path(path), "model", FORMAT_VERSION, config, stages_of(self))
 
     @classmethod
     def load(
@@ -377,26 +353,9 @@ class LAPO:
             )
             # Not through the constructor, which would import what they name.
             model.settings = Settings(**config["settings"])
-            model._build_stages(config)
-            model._stages().to(model.device).eval().load_state_dict(weights)
+            build_stages(model, config)
+            stages_of(model).to(model.device).eval().load_state_dict(weights)
         return model
-
-    def require_dynamics(self, caller: str) -> LatentActionModel:
-        if self.dynamics is None:
-            raise InputError(f"{caller} needs latent actions and there are none yet; call learn_actions first.")
-        return self.dynamics
-
-    def require_policy(self, caller: str) -> Policy:
-        self.require_dynamics(caller)
-        if self.latent_policy is None:
-            raise InputError(f"{caller} needs a latent policy and there is none yet; call learn_policy first.")
-        return self.latent_policy
-
-    def require_actor(self, caller: str) -> Actor:
-        if self.actor is None:
-            self.require_policy(caller)
-            raise InputError(f"{caller} needs a decoder and there is none yet; call learn_decoder or ground first.")
-        return self.actor
 
     def _training(self, videos: Trajectories, hold_out: bool) -> Trajectories:
         videos = _checked(videos).without_actions()
@@ -409,30 +368,6 @@ class LAPO:
         model, videos = self.require_dynamics("learn_decoder"), videos.without_actions()
         shown = demonstrations(decoder, model, videos, self._states(videos), decoder.spec)
         return behaviour_cloning(self.trainer, "decoder/cloning", shown, self.settings, model, start=self.latent_policy)
-
-    def _build_stages(self, config: dict[str, Any]) -> None:
-        preprocessing, own = Preprocessing.from_json(config["preprocessing"]), self.settings.for_policy()
-        self.dynamics = model = DYNAMICS[config["action_model"]](preprocessing, self.settings)
-        rivals = {name: DYNAMICS[name](preprocessing, self.settings) for name in config.get("rivals", ())}
-        self.rivals, self.held_out_fits = list(rivals.values()), config.get("held_out_fits", {})
-        if config["policy"]:
-            network = config.get("policy_network") or ("published" if own.preset == "published" else own.network)
-            self.latent_policy = Policy(
-                preprocessing.for_policy(own.policy_frames), model.latent_size, network, own.width
-            )
-        if config["actor"]:
-            self.actor = Actor(ActorConfig.from_json(config["actor"]))
-            if config.get("blend"):
-                models = {config["action_model"]: model, **rivals}
-                self.labeller = Blend.from_json(config["blend"], models, self.actor.config.actions)
-            elif config.get("head") or config.get("head_features"):
-                kind = DECODERS[config.get("head", "features")]
-                self.labeller = kind(model.latent_size, config["head_features"], self.actor.config.actions)
-
-    def _stages(self) -> nn.Module:
-        stages = {"actions": self.dynamics, "policy": self.latent_policy, "actor": self.actor, "head": self.labeller}
-        stages |= {f"rival {number}": rival for number, rival in enumerate(self.rivals)}
-        return nn.ModuleDict({name: stage for name, stage in stages.items() if stage is not None})
 
 
 def _checked(data: Trajectories) -> Trajectories:

@@ -46,6 +46,15 @@ def cosine_basis(side: int, count: int) -> Tensor:
     return (torch.pi * (torch.arange(side)[:, None] + 0.5) * torch.arange(count) / side).cos() / side
 
 
+def floored_whitening(centred: Tensor, floor: float, least: float) -> tuple[Tensor, Tensor]:
+    """(N, D) → a (D, D) whitening matrix, and the variances of its directions in rising order.
+
+    A `floor` times the largest variance, and `least`, are added to each, so that noise is not blown up.
+    """
+    variances, vectors = torch.linalg.eigh(centred.T @ centred / len(centred))
+    return vectors / (variances.clamp(min=0) + floor * variances[-1] + least).sqrt(), variances
+
+
 def relative_to(frames: Tensor, current: int) -> Tensor:
     """The same frames with the `current` one subtracted from all the others, which are mostly just like it."""
     if frames.shape[1] == 1:

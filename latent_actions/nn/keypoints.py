@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from latent_actions.nn.frames import Frames
-from latent_actions.nn.inputs import cosine_basis
+from latent_actions.nn.inputs import cosine_basis, floored_whitening
 from latent_actions.nn.layers import mlp
 from latent_actions.training import Schedule, Trainer, doubles, in_batches
 
@@ -58,8 +58,7 @@ class Keypoints(nn.Module):
         )
         self.centre.copy_(pairs.mean((0, 1)).flatten())
         values = doubles(pairs[:, 0].flatten(1) - self.centre)
-        variances, vectors = torch.linalg.eigh(values.T @ values / len(values))
-        self.whitening.copy_((vectors / (variances.clamp(min=0) + FLOOR * variances[-1] + 1e-12).sqrt()).float())
+        self.whitening.copy_(floored_whitening(values, FLOOR, 1e-12)[0].float())
         inputs, targets = self._inputs(pairs), pairs / (pairs.square().mean().sqrt() + 1e-8)
         waves = torch.pi * torch.arange(FREQUENCIES, device=pairs.device)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from latent_actions.agents.evaluation import episodes
+from latent_actions.envs import time_limit
 
 ENDLESS = """
 import gymnasium
@@ -31,7 +31,8 @@ def refusal(command, contents, tmp_path):
 
 
 @pytest.fixture
-def inputs(run, tmp_path):
+def inputs(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", True)  # Importing `endless` must leave no file.
     observations = np.random.default_rng(0).normal(size=(200, 4))
     np.savez(tmp_path / "four.npz", observations=observations)
     np.savez(tmp_path / "short.npz", observations=observations[:9])
@@ -74,7 +75,7 @@ def inputs(run, tmp_path):
     ],
 )
 def test_train_refuses_before_it_writes(options, cause, out, refusal, brief, monkeypatch):
-    monkeypatch.setattr(episodes, "LONGEST_EPISODE", 300)
+    monkeypatch.setattr(time_limit, "LONGEST_EPISODE", 300)
     assert cause in refusal(f"train {brief} {options} --out {out}")
     assert not Path("new").exists()
 
@@ -101,7 +102,7 @@ def test_train_refuses_before_it_writes(options, cause, out, refusal, brief, mon
     ],
 )
 def test_other_mistakes(line, cause, refusal, monkeypatch):
-    monkeypatch.setattr(episodes, "LONGEST_EPISODE", 300)
+    monkeypatch.setattr(time_limit, "LONGEST_EPISODE", 300)
     assert cause in refusal(line)
 
 

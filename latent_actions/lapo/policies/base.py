@@ -37,6 +37,11 @@ class Backbone(Trunk):
     def suits(cls, preprocessing: Preprocessing) -> bool:
         return True
 
+    @classmethod
+    def builds_on(cls, suggested: str | None) -> bool:
+        """Whether the stage 1 model that suggests the backbone of that name is the one that `clone` needs."""
+        return suggested is not None and issubclass(cls, BACKBONES[suggested])
+
     def auxiliary_losses(self, frames: Tensor, features: Tensor) -> dict[str, Tensor]:
         """Named scalars that are added to the loss of behaviour cloning."""
         return {}

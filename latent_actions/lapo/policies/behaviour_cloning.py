@@ -25,7 +25,7 @@ def network_for(preprocessing: Preprocessing, settings: Settings, dynamics: type
     name = settings.network if settings.network != "auto" else dynamics.backbone or plain_network(preprocessing)
     if not (kind := BACKBONES[name]).suits(preprocessing):
         raise InputError(f"The {name} network needs {kind.needs}; use network 'auto'.")
-    if kind.needs_dynamics and (dynamics.backbone is None or not issubclass(kind, BACKBONES[dynamics.backbone])):
+    if kind.needs_dynamics and not kind.builds_on(dynamics.backbone):
         raise InputError(f"The {name} network builds on another dynamics model; use network 'auto'.")
     return BACKBONES.name_of(name)
 
