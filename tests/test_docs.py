@@ -126,7 +126,7 @@ def toy_sizes(monkeypatch):
         monkeypatch.setattr(owner, name, limited)
 
     def at_most(most):
-        return lambda count: min(count, most)
+        return lambda count: min(count or most, most)
 
     def brief(settings):
         # Samples grow with the steps, and the published preset refuses any number of restarts.

@@ -17,11 +17,22 @@ CAUSES = {
         "cause": "That does no harm if actions take effect a step late. If each row holds the next one's action",
     },
 }
+MOST_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Missed:
+    """An action that was read `right` in hardly any of its `held_out` transitions, and mostly `taken_for` another."""
+
+    action: int
+    held_out: int
+    right: int
+    taken_for: int
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A score on known actions that the reader was not fitted on. The last seven are for Discrete actions.
+    """A score on known actions that the reader was not fitted on. The last eight are for Discrete actions.
 
     Attributes:
         name: Of the score: R² for continuous actions, and otherwise the accuracy on whole actions.
@@ -35,6 +46,7 @@ class Fit:
         shift: An `action_shift` that fits the labels clearly better, with its accuracy and that of none.
         contest: The candidates, those that were kept first.
         disputed: After own steps, the share of the recordings that two equally good candidates read differently.
+        missed: The actions that are hardly ever read.
     """
 
     name: str
@@ -50,10 +62,14 @@ class Fit:
     shift: tuple[int, float, float] | None = None
     contest: tuple[Standing, ...] = ()
     disputed: float = 0
+    missed: tuple[Missed, ...] = ()
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Fit":
-        return replace(cls(**content), contest=tuple(Standing(**one) for one in content.get("contest", ())))
+        contest = tuple(Standing(**one) for one in content.get("contest", ()))
+        return replace(
+            cls(**content), contest=contest, missed=tuple(Missed(**one) for one in content.get("missed", ()))
+        )
 
     @property
     def statement(self) -> str:
@@ -107,11 +123,25 @@ class Fit:
         """The `warning`, or else what would help, and which stage limits the return."""
         more = "steps" if self.own_steps else "labels"
         helps = None if self.gain is None else f"More {more} would {'help' if self._more_would_help else 'add little'}."
-        return " ".join(filter(None, [self.warning or helps, self._limit])) or None
+        return " ".join(filter(None, [self.warning or helps, self._missed, self._limit])) or None
 
     @property
     def _more_would_help(self) -> bool:
         return self.gain is None or self.gain >= WORTH_MORE
+
+    @property
+    def _missed(self) -> str | None:
+        if not self.missed:
+            return None
+        named = [
+            f"{one.action} is taken for {one.taken_for} ({one.right} of {one.held_out:,} right)"
+            for one in self.missed[:MOST_NAMED]
+        ]
+        others = len(self.missed) - len(named)
+        return (
+            f"The agent will seldom take an action that is not read: {', '.join(named)}"
+            f"{f', and {others} more' if others else ''}. That is harmless only where the two do the same."
+        )
 
     @property
     def _limit(self) -> str | None:

@@ -1,5 +1,6 @@
 """Measuring a `Fit`. Nothing that is kept learns here."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch.nn import functional as F
 
 from latent_actions.data import Trajectories
 from latent_actions.data.windows import Windows
-from latent_actions.identifiability.fit import Fit
+from latent_actions.identifiability.fit import Fit, Missed
 from latent_actions.lapo.decoders.gaussian_process import SUPPORT, GroupedProcess
 from latent_actions.lapo.decoders.selection import decoder_class, fit_decoder
 from latent_actions.lapo.demonstrations import Demonstrations, Labels
@@ -24,7 +25,7 @@ from latent_actions.nn.frames import Frames
 from latent_actions.training import Trainer, in_batches, sample_rows, threads_for
 
 FEWEST_HELD_OUT, MOST_LABELS, MOST_STEPS, MOST_IMAGE_STEPS = 8, 10_000, 1000, 300
-DRAWS, CLONING_ROWS = 200, 2000
+DRAWS, CLONING_ROWS, SELDOM = 200, 2000, 0.1
 LEAST_SHIFT_GAIN, STANDARD_ERRORS = 0.1, 3.0
 
 
@@ -58,17 +59,28 @@ def held_out_fit(trainer: Trainer, model: LatentActionModel, labels: Labels, hea
     inferred, actions = read.cpu().numpy(), held_out.actions.cpu().numpy()
     state_only = spec.score(_from_state(trainer, model, fitted, held_out).cpu().numpy(), actions)
     if spec.categorical:
-        return _of_accuracy(read == held_out.actions, state_only, labels)
+        return _of_accuracy(read, held_out.actions, state_only, labels)
     draws = rng.integers(len(actions), size=(DRAWS, len(actions)))
     low, high = np.percentile([spec.score(inferred[draw], actions[draw]) for draw in draws], [2.5, 97.5]).tolist()
     return Fit(spec.score_name, spec.score(inferred, actions), (low, high), state_only, len(actions))
 
 
-def _of_accuracy(correct: Tensor, state_only: float, labels: Labels) -> Fit:
-    right, count = int(correct.sum()), len(correct)
+def _of_accuracy(read: Tensor, truth: Tensor, state_only: float, labels: Labels) -> Fit:
+    right, count = int((read == truth).sum()), len(truth)
     low, high = map(float, binomtest(right, count).proportion_ci(method="wilson"))
     commonest = labels.actions.bincount().max().item() / len(labels.rows)
-    return Fit("accuracy", right / count, (low, high), state_only, count, labels=len(labels.rows), commonest=commonest)
+    fit = Fit("accuracy", right / count, (low, high), state_only, count, labels=len(labels.rows), commonest=commonest)
+    return replace(fit, missed=missed_actions(*(labels.spec.to_env(part.cpu().numpy()) for part in (read, truth))))
+
+
+def missed_actions(read: np.ndarray, truth: np.ndarray) -> tuple[Missed, ...]:
+    """The commonest first. The accuracy hides them, as a rare action may be the one that scores."""
+    found = []
+    for action, count in Counter(truth.tolist()).most_common():
+        guesses = Counter(read[truth == action].tolist())
+        if count >= FEWEST_HELD_OUT and guesses[action] <= SELDOM * count:
+            found.append(Missed(action, count, guesses[action], guesses.most_common(1)[0][0]))
+    return tuple(found)
 
 
 def contest_fit(trainer: Trainer, contest: Contest, own_steps: bool) -> Fit:
@@ -84,7 +96,7 @@ def contest_fit(trainer: Trainer, contest: Contest, own_steps: bool) -> Fit:
     state_only = (torch.cat(guessed) == labels.actions[np.concatenate(folds)]).float().mean().item()
     with threads_for(model.preprocessing):
         gain, shift = _gain(lesson, contest), None if own_steps else _better_shift(lesson)
-    fit = _of_accuracy(contest.correct, state_only, labels)
+    fit = _of_accuracy(contest.blended.argmax(1), labels.actions[contest.held_out], state_only, labels)
     # A network on few labels can do worse than a guess that needs no state at all.
     fit = replace(fit, state_only=max(state_only, fit.commonest or 0), disputed=contest.disputed if own_steps else 0)
     return replace(fit, gain=gain, shift=shift, contest=tuple(contest.standings))

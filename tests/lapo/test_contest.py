@@ -1,6 +1,6 @@
 """Choice by evidence: of the reader, of the policy's history, and of how long to explore."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import gymnasium as gym
 import numpy as np
@@ -11,8 +11,8 @@ from latent_actions import LAPO, Trajectories
 from latent_actions.agents import ground
 from latent_actions.agents.methods.exploration import DISCRETE_STEPS, MOST_ON_VECTORS, Draft, explore
 from latent_actions.envs import collect
-from latent_actions.identifiability.fit import Fit
-from latent_actions.identifiability.measuring import contest_fit
+from latent_actions.identifiability.fit import Fit, Missed
+from latent_actions.identifiability.measuring import contest_fit, missed_actions
 from latent_actions.lapo.demonstrations import one_of
 from latent_actions.lapo.labelling.contest import folds_of, training_places
 from latent_actions.lapo.policies.trials import by_trials
@@ -65,6 +65,21 @@ def test_a_useless_table_loses_and_the_blend_is_measured_and_stored(collapsed, c
     assert np.array_equal(loaded.infer_actions(cart_pole), read)
     with pytest.warns(UserWarning, match="give the recordings as `videos`"):
         assert loaded.learn_decoder(collect("CartPole-v1", 64, epsilon=1, seed=1)).labeller is None
+
+
+@pytest.mark.learning
+def test_an_action_that_does_not_show_is_named_though_the_accuracy_is_good(collapsed, cart_pole, monkeypatch):
+    monkeypatch.setattr("latent_actions.lapo.labelling.contest.ENOUGH_HELD_OUT", 256)
+    rng = np.random.default_rng(0)
+    data = with_actions(cart_pole, lambda actions: actions * (1 + (rng.random(len(actions)) < 0.2)))
+    fit = verdict(collapsed, data.keep_labels(256))
+    assert fit.score > 0.75 and [(one.action, one.taken_for) for one in fit.missed] == [(2, 1)]
+    assert "2 is taken for 1" in fit.advice and Fit.from_json(asdict(fit)) == fit
+
+
+def test_only_actions_with_enough_labels_count_as_missed():
+    truth, read = np.repeat([4, 9, 3, 5], [50, 10, 7, 12]), np.repeat([4, 9, 4, 5], [59, 1, 13, 6])
+    assert missed_actions(read, truth) == (Missed(action=9, held_out=10, right=1, taken_for=4),)
 
 
 @pytest.mark.learning

@@ -50,10 +50,13 @@ class Contest:
     members: Mapping[Entry, Candidate]
 
     @property
+    def blended(self) -> Tensor:
+        """The probabilities that the blend gave to the `held_out` labels."""
+        return torch.as_tensor(sum(weight * self.guesses[entry] for entry, weight in self.weights.items()))
+
+    @property
     def correct(self) -> Tensor:
-        """Whether the blend guessed each of the `held_out` labels."""
-        blended = sum(weight * self.guesses[entry] for entry, weight in self.weights.items())
-        return self._right(torch.as_tensor(blended))
+        return self._right(self.blended)
 
     def accuracy(self, entry: Entry) -> float:
         return self._right(self.guesses[entry]).float().mean().item()
