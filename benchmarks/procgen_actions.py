@@ -16,7 +16,7 @@ from torch import Tensor
 
 from benchmarks.diagnosis import warnings_of
 from benchmarks.harness import Job, Row, main, table
-from benchmarks.procgen_data import LABELS, SCRIPTED, model_path, recordings
+from benchmarks.procgen_data import DEVELOPED_ON, LABELS, model_path, recordings
 from benchmarks.scoring import supervised
 from latent_actions import LAPO, Trajectories, diagnose
 from latent_actions.data.preprocessing import Preprocessing
@@ -54,7 +54,7 @@ def baselines(game: str, device: str) -> Row:
         row: Row = {"backend": env.unwrapped.backend}
     cases = {
         # The state says nothing about random play, however long one trains.
-        "state only": (data, 1200 if game in SCRIPTED else 100, False),
+        "state only": (data, 1200 if game in DEVELOPED_ON else 100, False),
         "few labels": (data.keep_labels(LABELS), None, True),
         "every label": (data, CEILING_STEPS, True),
     }
@@ -111,7 +111,7 @@ def report(rows: dict[str, Row]) -> str:
         figures = (f"{value:.3f}" for value in (floor, few, run["table"]["accuracy"], ours, ceiling))
         seconds = f"{run['training_seconds']:.0f} / {beside['every label']['seconds']:.0f}"
         warned = ", ".join(f"`{name}`" for name in warnings_of(run)) or "none"
-        lines.append([game + "†" * (game in SCRIPTED), run["codes"], *figures, way, seconds, warned])
+        lines.append([game + "†" * (game in DEVELOPED_ON), run["codes"], *figures, way, seconds, warned])
 
     def against_ceiling(game: str, run: Row, part: str) -> str:
         ceiling = rows[f"{game}/baselines"]["every label"]["accuracy"]

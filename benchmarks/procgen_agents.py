@@ -4,6 +4,7 @@ Every agent samples its actions, on the same 256 test levels. Times are seconds 
 """
 
 import time
+from collections import defaultdict
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -13,15 +14,14 @@ import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecNormalize
 
-from benchmarks.harness import Job, Row, main, table
+from benchmarks.harness import Job, Row, main
 from benchmarks.procgen_data import CACHE, LABELS
 from benchmarks.procgen_stages import Seconds, after_stage_1, after_stage_2, once, training_part
+from benchmarks.procgen_tables import CURVE_GAME, report
 from benchmarks.scoring import baseline
-from latent_actions import LAPO
+from latent_actions import LAPO, Trajectories
 from latent_actions.agents import LatentPPO, ProcgenVecEnv, evaluate, ground
 from latent_actions.agents.actors import actor_of
-from latent_actions.agents.evaluation.returns import normalised
-from latent_actions.agents.evaluation.scorecard import interquartile_mean
 from latent_actions.agents.methods.exploration import DISCRETE_STEPS
 from latent_actions.agents.runs.finetuning import PROCGEN_COPIES, finetune
 from latent_actions.agents.runs.settings import RunSettings
@@ -35,13 +35,8 @@ from latent_actions.envs.scripted import scripted_demonstrator
 
 EPISODES, OWN_STEPS, ROLLOUT = 256, 50_000, PROCGEN_COPIES * PROCGEN_ROLLOUT
 SEEDS = {"bigfish": 3}
-CURVE_GAME, CURVE_STEPS = "starpilot", (120_000, 240_000)
-BASELINES = {
-    "bc": "behaviour cloning, 256 labels",
-    "idm": "IDM, 256 labels",
-    "bc-all": "behaviour cloning, all labels",
-    "ppo": "PPO",
-}
+CURVE_STEPS = (120_000, 240_000)
+PROBE_STEPS, PROBE_ROWS, PUBLISHED_BATCH = 3, 300, 128
 
 
 def played(agent: Any, game: str) -> Row:
@@ -117,57 +112,32 @@ def from_scratch(game: str, device: str) -> Row:
     return played(agent, game) | {"allowed_seconds": allowed, "own_steps": agent.num_timesteps}
 
 
-def report(rows: dict[str, Row]) -> str:
-    games = [game for game in SCRIPTS if f"{game}/references" in rows and f"{game}/lapo/0" in rows]
+def published_networks(game: str, device: str) -> Row:
+    """`preset="published"` and 256 labels, for as long as our whole run took, with no PPO.
 
-    def scaled(game: str, result: Row) -> float:
-        return normalised(result["mean"], *(rows[f"{game}/references"][n]["mean"] for n in ("random", "demonstrator")))
+    Stages 1 and 2 get half each. They take as many recordings as they can pass over twice, since merely reading the
+    latent actions of them all would take longer than that.
+    """
+    allowed, data = sum(default_run(game, 0, device)[2].values()), training_part(game, 0)[0]
+    ends = np.cumsum([len(episode) for episode in data.episodes])
 
-    def cell(game: str, result: Row | None) -> str:
-        if result is None:
-            return "not run"
-        share = round(scaled(game, result), 2) + 0.0  # No "-0.00".
-        return f"{result['mean']:.1f} ± {result['interval'][1] - result['mean']:.1f} ({share:.2f})"
+    def learned(transitions: int, **settings: Any) -> LAPO:
+        part = Trajectories(data.episodes[: np.searchsorted(ends, transitions) + 1], action_space=data.action_space)
+        return LAPO(preset="published", device=device, **settings).learn(part, hold_out=False)
 
-    def results(game: str, column: str) -> list[Row]:
-        if column in ("decoded", "fine-tuned"):
-            return [rows[key][column] for key in rows if key.startswith(f"{game}/lapo/")]
-        return [rows[key] for key in rows if key == f"{game}/{column}"]
-
-    def overall(column: str) -> str:
-        scores = [[scaled(game, result) for result in results(game, column)] for game in games]
-        return f"{interquartile_mean(scores)[0]:.2f}" if scores and all(scores) else "–"
-
-    columns = {"decoded": "decoded", "fine-tuned": "fine-tuned", "no-labels": "no labels"} | BASELINES
-    lines, costs = [], []
-    for game in games:
-        for seed, run in enumerate(rows[key] for key in rows if key.startswith(f"{game}/lapo/")):
-            beside = [cell(game, rows.get(f"{game}/{name}")) if not seed else "" for name in list(columns)[2:]]
-            lines.append([f"seed {seed}" if seed else game, *(cell(game, run[n]) for n in list(columns)[:2]), *beside])
-        ends, run, ppo = rows[f"{game}/references"], rows[f"{game}/lapo/0"], rows.get(f"{game}/ppo")
-        seconds = [*run["stages"].values(), sum(run["stages"].values())]
-        costs.append(
-            [
-                game,
-                *(f"{ends[name]['mean']:.1f}" for name in ("random", "demonstrator")),
-                f"{run['fine-tuned']['score']:.2f}",
-                run["decoder"],
-                *(f"{value:.0f}" for value in seconds),
-                f"{ppo['allowed_seconds']:.0f}, {ppo['own_steps']:,}" if ppo else "not run",
-            ]
-        )
-    stages = ["recording", "stage 1", "stage 2", "stage 3", "PPO", "seconds in all"]
-    parts = [
-        table(["game", *columns.values()], [*lines, ["interquartile mean", *map(overall, columns)]]),
-        table(["game", "random", "demonstrator", "score", "decoder", *stages, "from scratch: seconds, steps"], costs),
-    ]
-    if CURVE_GAME in games and f"{CURVE_GAME}/curve" in rows:
-        run, later = rows[f"{CURVE_GAME}/lapo/0"], rows[f"{CURVE_GAME}/curve"]["points"]
-        first = int(np.ceil(RunSettings.finetune_steps / ROLLOUT)) * ROLLOUT
-        points = {0: run["decoded"], first: run["fine-tuned"]} | {point["steps"]: point for point in later}
-        returns = [cell(CURVE_GAME, point) for point in points.values()]
-        parts.append(table(["steps", *(f"{steps:,}" for steps in points)], [[CURVE_GAME, *returns]]))
-    return "\n\n".join(parts)
+    times: dict[str, list[float]] = defaultdict(list)
+    learned(
+        PROBE_ROWS,
+        action_steps=PROBE_STEPS,
+        policy_steps=PROBE_STEPS,
+        callback=lambda step: times[step.phase.split("/")[0]].append(time.process_time()),
+    )
+    first, second = (int(allowed / 2 / np.median(np.diff(times[stage]))) for stage in ("actions", "policy"))
+    start = time.process_time()
+    model = learned(max(first, second) * PUBLISHED_BATCH // 2, action_steps=first, policy_steps=second)
+    model.learn_decoder(data.keep_labels(LABELS), head="code")
+    spent = {"allowed_seconds": allowed, "training_seconds": time.process_time() - start, "steps": [first, second]}
+    return played(model, game) | spent
 
 
 if __name__ == "__main__":
@@ -176,5 +146,6 @@ if __name__ == "__main__":
     jobs |= {f"{game}/bc-all": partial(cloning, game, "bc-all") for game in SCRIPTS}
     jobs |= {f"{game}/no-labels": partial(without_labels, game) for game in SCRIPTS}
     jobs |= {f"{game}/ppo": partial(from_scratch, game) for game in SCRIPTS}
+    jobs |= {f"{game}/published": partial(published_networks, game) for game in SCRIPTS}
     jobs |= {f"{game}/{method}": partial(cloning, game, method) for method in ("bc", "idm") for game in SCRIPTS}
     main("procgen_agents", jobs | {f"{CURVE_GAME}/curve": partial(curve, CURVE_GAME)}, report, reports_parts=True)

@@ -12,13 +12,13 @@ from latent_actions.envs.procgen.levels import on_test_levels
 
 CACHE = Path(__file__).parent / "cache"
 STEPS, TEST_STEPS, LABELS, EPSILON = 30_000, 12_000, 256, 0.3
-SCRIPTED = ("bigfish", "coinrun", "fruitbot", "maze", "miner", "starpilot")
+DEVELOPED_ON = ("bigfish", "coinrun", "fruitbot", "maze", "miner", "starpilot")
 
 
 def recordings(game: str, *, test: bool = False) -> Trajectories:
-    """A `SCRIPTED` game's script, or else random play; on the training or the test levels."""
+    """The script in a game of `DEVELOPED_ON`, or else random play; on the training or the test levels."""
     steps, settings = (TEST_STEPS, on_test_levels({})) if test else (STEPS, {})
-    return cached(game, "test" if test else "training", steps, EPSILON if game in SCRIPTED else 1, settings)
+    return cached(game, "test" if test else "training", steps, EPSILON if game in DEVELOPED_ON else 1, settings)
 
 
 def cached(game: str, name: str, steps: int, epsilon: float, settings: dict[str, Any]) -> Trajectories:
