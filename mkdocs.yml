@@ -36,6 +36,7 @@ nav:
       - Latent actions: latent-actions.md
       - Departures from the papers: departures.md
       - Other people's environments: outside.md
+      - Procgen's returns: procgen-results.md
       - Benchmarks: benchmarks.md
       - Encoder benchmarks: encoder-benchmarks.md
       - Speed: speed.md
