@@ -19,5 +19,8 @@ def require_end(lengths: np.ndarray, limit: int = 0) -> None:
 
 
 def require_ends(variables: dict[str, Any], _: dict[str, Any]) -> None:
-    """A `callback` for Stable-Baselines3's `evaluate_policy`, which calls it before it clears a finished length."""
-    require_end(variables["current_lengths"] - 1)
+    """A `callback` for Stable-Baselines3's `evaluate_policy`, which calls it before it clears a finished length.
+
+    Only copy `i` counts, as the length of one that has played all its episodes is never cleared.
+    """
+    require_end(variables["current_lengths"][[variables["i"]]] - 1)

@@ -1,8 +1,8 @@
 """Returns on seeds that no recording or training used."""
 
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from PIL import Image
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 
 from latent_actions.agents.actors import actor_in, actor_of, preprocessing_of
 from latent_actions.agents.checkpoints.checkpoint import Checkpoint, CheckpointDemonstrator
@@ -27,6 +27,7 @@ from latent_actions.agents.evaluation.players import (
 )
 from latent_actions.agents.evaluation.returns import Evaluation, ProcgenEvaluation
 from latent_actions.agents.evaluation.video import MOST_VIDEO_FRAMES, picture, write_video
+from latent_actions.agents.sb3.normalising import own_rewards
 from latent_actions.agents.wrappers.adapters import require_observations, require_same_actions, wrap_env
 from latent_actions.agents.wrappers.capturing import MARK, make_env_for
 from latent_actions.agents.wrappers.procgen import ProcgenVecEnv, batched_game
@@ -130,25 +131,11 @@ def _evaluate_vectorised(
     if isinstance(agent, Checkpoint):
         agent = Predicting(agent, env)
     env.seed(int(seeds[0]))
-    with _own_rewards(env):
+    with own_rewards(env):
         returns, lengths = evaluate_policy(
             agent, env, len(seeds), deterministic, callback=require_ends, return_episode_rewards=True, warn=False
         )
     return Evaluation(tuple(np.ravel(returns).tolist()), tuple((-(-np.ravel(lengths) // repeat)).tolist()))
-
-
-@contextmanager
-def _own_rewards(env: VecEnv) -> Iterator[None]:
-    """For the time being, any `VecNormalize` leaves the rewards and its statistics as they are."""
-    if (normaliser := unwrap_vec_normalize(env)) is None:
-        yield
-        return
-    before = normaliser.norm_reward, normaliser.training
-    normaliser.norm_reward = normaliser.training = False
-    try:
-        yield
-    finally:
-        normaliser.norm_reward, normaliser.training = before
 
 
 def _evaluate_procgen(

@@ -1,6 +1,8 @@
-"""Training behind `VecNormalize`."""
+"""Training and playing behind `VecNormalize`."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from stable_baselines3.common.running_mean_std import RunningMeanStd
@@ -29,3 +31,17 @@ def pass_observations_through(env: Any) -> None:
         "Give the same to any other that the agent plays behind.",
         stacklevel=3,
     )
+
+
+@contextmanager
+def own_rewards(env: VecEnv) -> Iterator[None]:
+    """For the time being, any `VecNormalize` leaves the rewards and its statistics as they are."""
+    if (normaliser := unwrap_vec_normalize(env)) is None:
+        yield
+        return
+    before = normaliser.norm_reward, normaliser.training
+    normaliser.norm_reward = normaliser.training = False
+    try:
+        yield
+    finally:
+        normaliser.norm_reward, normaliser.training = before

@@ -1,15 +1,13 @@
 """Keeping the best policy that fine-tuning comes upon, as judged in the training environment."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
+from latent_actions.agents.sb3.normalising import own_rewards
 from latent_actions.envs.collection import training_seed
 from latent_actions.envs.time_limit import require_ends
 from latent_actions.runtime.interrupts import stop_requested
@@ -58,7 +56,7 @@ class KeepBest(BaseCallback):
         env.seed(SEED)
         greedy = model.policy.actor.config.preprocessing.image_size is None
         returns: Any
-        with _true_rewards(env):
+        with own_rewards(env):
             returns, lengths = evaluate_policy(
                 model, env, EPISODES, greedy, callback=require_ends, return_episode_rewards=True, warn=False
             )
@@ -68,15 +66,3 @@ class KeepBest(BaseCallback):
             model.best_networks, model.best_return = copy.deepcopy(model.policy.mlp_extractor), mean
         env.seed(training_seed(np.random.default_rng([model.seed or 0, model.num_timesteps])))
         model._last_obs, model._last_episode_starts = env.reset(), np.ones(env.num_envs, bool)  # type: ignore[assignment]
-
-
-@contextmanager
-def _true_rewards(env: VecEnv) -> Iterator[None]:
-    if (normaliser := unwrap_vec_normalize(env)) is None:
-        yield
-        return
-    given, normaliser.training, normaliser.norm_reward = (normaliser.training, normaliser.norm_reward), False, False
-    try:
-        yield
-    finally:
-        normaliser.training, normaliser.norm_reward = given
