@@ -72,8 +72,7 @@ def export_onnx(agent: Any, out: PathLike, *, batch_size: int = 1, image_shape: 
         "action_repeat": preprocessing.capture.action_repeat,
     }
     onnx.helper.set_model_props(model, {name: str(value) for name, value in facts.items()})
-    # Not ONNX Runtime, which reports its use over the network.
-    reference = optional("onnx.reference", "export").ReferenceEvaluator(model)
+    reference = _evaluator(model)
     for _ in range(TRIALS):
         inputs = observing.examples(batch_size, rng)
         with torch.no_grad():
@@ -86,6 +85,20 @@ def export_onnx(agent: Any, out: PathLike, *, batch_size: int = 1, image_shape: 
     with replacing(out) as file:
         file.write(model.SerializeToString())
     return out
+
+
+def _evaluator(model: Any) -> Any:
+    """Not ONNX Runtime, which reports its use over the network."""
+    from onnx.reference import ReferenceEvaluator
+    from onnx.reference.op_run import OpRun
+
+    class GatherElements(OpRun):
+        """Before 1.24, which Python 3.10 cannot have, onnx's own fails on an axis of more than a few dozen."""
+
+        def _run(self, data: np.ndarray, indices: np.ndarray, axis: int = 0) -> tuple[np.ndarray]:
+            return (torch.tensor(data).gather(axis, torch.tensor(indices).long() % data.shape[axis]).numpy(),)
+
+    return ReferenceEvaluator(model, new_ops=[GatherElements])
 
 
 def described(path: Path) -> str:
