@@ -47,7 +47,7 @@ def test_graded_actions_are_found_beside_constant_and_binary_dimensions(training
 
     pairs = np.stack([observe(x), observe(x + 0.02 * np.sin(2 * x) + 0.005 * (actions - 2))], 1)
     data = Trajectories.from_episodes(pairs, actions[:, None])
-    model = LAPO(seed=training_seed, device="cpu", restarts=1, n_codes=8, action_steps=600)
+    model = LAPO(seed=training_seed, device="cpu", n_codes=8, action_steps=600)
     codes = model.learn_actions(data).label(data)
     table = np.histogram2d(codes, actions, [np.arange(17), np.arange(6)])[0] / len(codes)
     assert (table.sum(1) > 0.005).sum() == 5
