@@ -38,6 +38,7 @@ nav:
       - Other people's environments: outside.md
       - Procgen's returns: procgen-results.md
       - Benchmarks: benchmarks.md
+      - Older figures: older-figures.md
       - Encoder benchmarks: encoder-benchmarks.md
       - Speed: speed.md
       - Architecture: architecture.md

@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from benchmarks import continuous_tasks, recovery
-from benchmarks.harness import Row, main, table
+from benchmarks.harness import Row, main, pooled, table
 from benchmarks.systems import SYSTEMS
 from latent_actions import Episode, Trajectories
 from latent_actions.agents.runs.checking import compare
@@ -99,7 +99,8 @@ def report(rows: dict[str, Row]) -> str:
             own = [row for job, row in rows.items() if row["kind"] == kind and job.endswith(noisy)]
             false = sum(bool(row["alarms"]) for row in own)
             few = f"{sum(row['alarms on few labels'] for row in own)} of {len(own) * len(LABELS) * DRAWS}"
-            lines.append([f"{kind}, {noisy}", len(own), false, few, *(sum(row[f] for row in own) for f in FAULTS)])
+            counts = (false, few, *(sum(row[fault] for row in own) for fault in FAULTS))
+            lines.append([f"{kind}, {noisy}", len(own), *(pooled(own, str(count)) for count in counts)])
     return table(["", "recordings", "false alarms", "with few labels", *FAULTS], lines)
 
 

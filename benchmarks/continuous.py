@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.continuous_tasks import TASKS, demonstrator, recordings
-from benchmarks.harness import Row, main, table
+from benchmarks.harness import Row, main, pooled, table
 from latent_actions import LAPO, Trajectories
 from latent_actions.agents import evaluate, train
 from latent_actions.agents.evaluation.returns import normalised
@@ -77,20 +77,23 @@ def report(rows: dict[str, Row]) -> str:
         if not (returns := [row["return"] for row in runs(task, method)]):
             return "not run"
         spread = f" ({min(returns):.0f} to {max(returns):.0f})" * (len(returns) > 1)
-        return f"{np.mean(returns):.0f}{spread}, **{scaled(task, method):.2f}**"
+        return pooled(runs(task, method), f"{np.mean(returns):.0f}{spread}, **{scaled(task, method):.2f}**")
+
+    def overall(method: str) -> str:
+        mean = np.mean([scaled(task, method) for task in MAIN])
+        return pooled((row for task in MAIN for row in runs(task, method)), f"**{mean:.2f}**")
 
     def returns_of(tasks: list[str], with_mean: bool) -> str:
         lines = [[end, *(f"{rows[f'{task}/bounds'][end]:.0f}" for task in tasks)] for end in ("random", "demonstrator")]
         lines = [line + [""] * with_mean for line in lines]
         for method in (method for method in METHODS if any(runs(task, method) for task in tasks)):
-            mean = [f"**{np.mean([scaled(task, method) for task in tasks]):.2f}**"] if with_mean else []
-            lines.append([method, *(cell(task, method) for task in tasks), *mean])
+            lines.append([method, *(cell(task, method) for task in tasks), *([overall(method)] if with_mean else [])])
         return table(["", *tasks, *["mean"] * with_mean], lines)
 
     def reading(title: str, method: str, value: Any) -> list[str]:
         return [
             title,
-            *(f"{np.mean(list(map(value, found))):.3f}" if (found := runs(t, method)) else "" for t in TASKS),
+            *(pooled(own, f"{np.mean(list(map(value, own))):.3f}") if (own := runs(t, method)) else "" for t in TASKS),
         ]
 
     labels, own = "ours, 256 labels", "ours, own steps"

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from benchmarks.harness import Row, main, table
+from benchmarks.harness import Row, main, pooled, table
 from benchmarks.scoring import ceilings, scores_of
 from benchmarks.systems import SYSTEMS
 from latent_actions import LAPO, Trajectories, diagnose
@@ -87,17 +87,22 @@ def warnings_of(row: Row) -> list[str]:
 
 
 def report(rows: dict[str, Row]) -> str:
-    def rate(part: str, kind: str) -> str:
-        warned = [bool(warnings_of(row)) for key, row in rows.items() if key.startswith(part) and kind_of(row) == kind]
-        return f"{sum(warned)} of {len(warned)}"
+    def rate(runs: list[Row], kind: str) -> str:
+        warned = [bool(warnings_of(row)) for row in runs if kind_of(row) == kind]
+        return pooled(runs, f"{sum(warned)} of {len(warned)}")
 
+    groups: dict[str, list[Row]] = {}
+    for key, row in rows.items():
+        seen = "images" if row["case"].startswith("Forage") else "vectors"
+        groups.setdefault(f"{key.partition('/')[0]}, {seen}", []).append(row)
     kinds = ("broken", "in between", "sound")
     wrong = [
         f"- {key}, {row['case']}: {kind_of(row)}, warnings {warnings_of(row)}"
         for key, row in rows.items()
         if kind_of(row) == ("sound" if warnings_of(row) else "broken")
     ]
-    return "\n".join([table(["warned on", *kinds], ([p, *(rate(p, k) for k in kinds)] for p in CASES)), "", *wrong])
+    lines = ([name, *(rate(runs, kind) for kind in kinds)] for name, runs in groups.items())
+    return "\n".join([table(["warned on", *kinds], lines), "", *wrong])
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from benchmarks import mixtures
 from benchmarks.encoder_agents import SHOWN, Map, clone, expert_actions, inputs_of, score
 from benchmarks.encoder_data import View
 from benchmarks.encoder_tasks import TASKS
-from benchmarks.harness import Job, Row, main, table
+from benchmarks.harness import Job, Row, main, pooled, table
 from latent_actions import EBVAE, Trajectories
 from latent_actions.agents import evaluate, load_agent, train
 from latent_actions.agents.runs.encoded import swapped
@@ -164,7 +164,7 @@ def report(rows: dict[str, Row]) -> str:
         return [*(f"{value:.0f}" for value in np.max(row["cpu_seconds"], 0)), f"{row['peak_gib']:.1f}"]
 
     swaps = {name: row for name, row in rows.items() if "sensors" in row}
-    judged = [row for name, row in rows.items() if name in HAMPERED or name.endswith("EB-VAE")]
+    judged = [row for name, row in rows.items() if name in HAMPERED or name.endswith("vectors, EB-VAE")]
     fits = [(np.mean(pairs), flag) for row in judged for pairs, flag in zip(row["pairs"], row["flagged"], strict=True)]
     bands = {"under 0.8": (-np.inf, 0.8), "0.8 to 0.95": (0.8, 0.95), "over 0.95": (0.95, np.inf)}
     flags = {name: [flag for value, flag in fits if low <= value < high] for name, (low, high) in bands.items()}
@@ -188,7 +188,10 @@ def report(rows: dict[str, Row]) -> str:
                 if n in HAMPERED
             ),
         ),
-        table(["agreement", "fits", "flagged"], ([name, len(found), sum(found)] for name, found in flags.items())),
+        table(
+            ["agreement", "fits", "flagged"],
+            ([name, len(found), pooled(judged, str(sum(found)))] for name, found in flags.items()),
+        ),
     ]
     if row := rows.get("CartPole, LAPO"):
         returns = [f"{row[key]:.0f}" for key in ("random", "own", "swapped")]

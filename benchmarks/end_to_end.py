@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3 import PPO
 
-from benchmarks.harness import Row, main, table
+from benchmarks.harness import Row, main, pooled, table
 from latent_actions.agents import evaluate, train
 from latent_actions.agents.actors import actor_of
 from latent_actions.agents.evaluation.returns import Evaluation, normalised
@@ -39,7 +39,7 @@ BASELINES: dict[str, str] = {
     "bc-all": "behaviour cloning, all labels",
     "ppo": "PPO from scratch",
 }
-SEEDS = range(3)
+METHODS, SEEDS = ("lapo", *BASELINES), range(3)
 SCRATCH_STEPS = 100_000
 CHECKPOINTS = range(14_336, RunSettings.finetune_steps, 6144)
 
@@ -111,42 +111,48 @@ def report(rows: dict[str, Row]) -> str:
     def scaled(row: Row, result: Row) -> float:
         return normalised(result["mean"], row["random"]["mean"], row["demonstrator"]["mean"])
 
+    def runs(task: str, method: str) -> list[Row]:
+        """Of the seeds on which every method has been run."""
+        return [rows[f"{task}/{method}/{s}"] for s in SEEDS if all(f"{task}/{m}/{s}" in rows for m in METHODS)]
+
     def cell(task: str, method: str, name: str) -> str:
-        own, lapo = ([rows[f"{task}/{m}/{seed}"] for seed in SEEDS] for m in (method, "lapo"))
+        own, lapo = runs(task, method), runs(task, "lapo")
         results = [row["curve"][-1] if name == "end" else row[name] for row in own]
         score = np.mean([scaled(row, result) for row, result in zip(lapo, results, strict=True)])
         means = [result["mean"] for result in results]
-        return f"{np.mean(means):.4g} ({min(means):.4g} to {max(means):.4g}), **{score:.2f}**"
+        spread = f" ({min(means):.4g} to {max(means):.4g})" * (len(means) > 1)
+        return pooled(own, f"{np.mean(means):.4g}{spread}, **{score:.2f}**")
 
+    tasks = [task for task in TASKS if runs(task, "lapo")]
     lines = [("random", "lapo", "random"), ("demonstrator", "lapo", "demonstrator")]
     lines += [("LAPO, decoded", "lapo", "decoded"), ("LAPO, fine-tuned", "lapo", "end")]
     lines += [(title, method, "fine-tuned" if method == "ppo" else "decoded") for method, title in BASELINES.items()]
-    returns = table(["", *TASKS], ([title, *(cell(task, *rest) for task in TASKS)] for title, *rest in lines))
+    returns = table(["", *tasks], ([title, *(cell(task, *rest) for task in tasks)] for title, *rest in lines))
 
     def worst_fall(task: str) -> str:
-        runs = [rows[f"{task}/lapo/{seed}"] for seed in SEEDS]
-        return f"{min(scaled(r, point) - scaled(r, r['decoded']) for r in runs for point in r['curve']):+.3f}"
+        own = runs(task, "lapo")
+        return pooled(own, f"{min(scaled(r, at) - scaled(r, r['decoded']) for r in own for at in r['curve']):+.3f}")
 
     def with_interval(result: Row) -> str:
         return f"{result['mean']:.2f} ± {result['interval'][1] - result['mean']:.2f}"
 
-    falls = table(["", *TASKS], [["lowest point, relative to the start", *map(worst_fall, TASKS)]])
+    falls = table(["", *tasks], [["lowest point, relative to the start", *map(worst_fall, tasks)]])
     flawed = table(
         ["", "seed", "flawed demonstrator", "decoded", "fine-tuned", "gain, episode by episode"],
         (
             [name, seed, *map(with_interval, (row["demonstrator"], row["decoded"], end, end["gain"]))]
             for name in FLAWS
             for seed in SEEDS
-            for row in [rows[f"{name}/lapo/{seed}"]]
+            if (row := rows.get(f"{name}/lapo/{seed}"))
             for end in row["curve"][-1:]
         ),
     )
-    stock = rows["MountainCar/stock PPO/0"]["mean"]
+    stock = rows.get("MountainCar/stock PPO/0", {}).get("mean", "not run")
     return "\n\n".join([returns, f"Stock PPO on MountainCar: {stock}.", falls, flawed])
 
 
 if __name__ == "__main__":
-    methods: list[str] = ["lapo", *BASELINES]
-    jobs = {f"{t}/{m}/{s}": partial(run, t, m, s) for m in methods for t in TASKS for s in SEEDS}
+    jobs = {f"{t}/{m}/{s}": partial(run, t, m, s) for s in SEEDS for m in METHODS for t in TASKS}
     jobs["MountainCar/stock PPO/0"] = partial(run_stock_ppo, 0)
-    main("end_to_end", jobs | {f"{n}/lapo/{s}": partial(run_flawed, n, s) for n in FLAWS for s in SEEDS}, report)
+    jobs |= {f"{name}/lapo/{s}": partial(run_flawed, name, s) for name in FLAWS for s in SEEDS}
+    main("end_to_end", jobs, report, reports_parts=True)

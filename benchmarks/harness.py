@@ -24,6 +24,7 @@ from latent_actions.storage.files import replacing
 
 RESULTS = Path(__file__).parent / "results"
 LOGS = Path(__file__).parent / "cache" / "logs"
+MIXED = "mixed commits"
 Row = dict[str, Any]
 Job = Callable[[str], Row]
 """Takes the device to train on."""
@@ -72,6 +73,15 @@ def save(path: Path, rows: dict[str, Row]) -> None:
 
 def table(headings: Sequence[str], lines: Iterable[Sequence[Any]]) -> str:
     return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in (headings, ["---"] * len(headings), *lines))
+
+
+def of_one_commit(rows: Iterable[Row]) -> bool:
+    return len({row["commit"] for row in rows}) <= 1
+
+
+def pooled(rows: Iterable[Row], figure: str) -> str:
+    """A figure that sums up several jobs. It describes no version of the code unless they all ran on the same one."""
+    return figure if of_one_commit(rows) else MIXED
 
 
 def _run_all(

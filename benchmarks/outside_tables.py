@@ -4,18 +4,29 @@ from collections.abc import Callable, Iterator
 from statistics import mean, median
 from typing import Any
 
-from benchmarks.harness import Row, table
+from benchmarks.harness import Row, pooled, table
 from benchmarks.outside_tasks import TASKS
 from latent_actions.identifiability.checks import Measurements
 from latent_actions.identifiability.diagnosis import Diagnosis
 from latent_actions.identifiability.fit import Fit
 
 NOISY, SOUND = 0.3, 0.8
+JUDGED = {
+    "256 labels": "noisy/ours",
+    "32 labels": "noisy/few",
+    "own steps, without images": "deterministic/own",
+    "no labels": "noisy/codes",
+}
 Rows = dict[str, Row]
 
 
 def report(rows: Rows) -> str:
-    return "\n\n".join(part(rows) for part in (_reading, _returns, _landers, _costs, _summary, _verdicts))
+    """Own steps on images take too long to be rerun with the rest, so they have their own table and are in no total."""
+    slow = {key for key, row in rows.items() if "/deterministic/" in key and row["network"] != "mlp"}
+    rest = {key: row for key, row in rows.items() if key not in slow}
+    on_images = {key: row for key, row in rows.items() if key in slow or key.endswith("/bounds")}
+    parts = (_reading, _returns, _own_steps, _landers, _costs, _summary, _verdicts)
+    return "\n\n".join([*(part(rest) for part in parts), _own_steps(on_images)])
 
 
 def _cell(value: Callable[[], Any], form: str = ".2f") -> str:
@@ -36,6 +47,10 @@ def _by_task(columns: dict[str, Callable[[str], Any]], forms: dict[str, str] | N
 
 def _over_tasks(value: Callable[[str], float]) -> list[float]:
     return [float(cell) for name in TASKS if (cell := _cell(lambda: value(name), ".6f")) != "–"]  # noqa: B023
+
+
+def _pooled(rows: Rows, job: str, figure: str) -> str:
+    return pooled((rows[key] for task in TASKS if (key := f"{task}/{job}") in rows), figure)
 
 
 def _of_the_way(rows: Rows, task: str, accuracy: float) -> float:
@@ -71,12 +86,24 @@ def _returns(rows: Rows) -> str:
     columns = {
         "random": lambda task: rows[f"{task}/bounds"]["random"],
         "demonstrator": lambda task: rows[f"{task}/bounds"]["demonstrator"],
-        "noisy: ours, 256 labels": of("noisy/ours"),
-        "noisy: cloning, all labels": of("noisy/cloning"),
-        "deterministic: ours, no labels": of("deterministic/own"),
-        "deterministic: cloning, all labels": of("deterministic/cloning"),
+        "ours, 256 labels": of("noisy/ours"),
+        "cloning, all labels": of("noisy/cloning"),
     }
     return _by_task(columns, {"random": ".4g", "demonstrator": ".4g"})
+
+
+def _own_steps(rows: Rows) -> str:
+    def of(key: str) -> Callable[[str], float]:
+        return lambda task: rows[f"{task}/deterministic/own"][key]
+
+    columns = {
+        "ours, no labels": lambda task: _normalised(rows, task, "deterministic/own"),
+        "cloning, all labels": lambda task: _normalised(rows, task, "deterministic/cloning"),
+        "our return": of("return"),
+        "own steps": of("steps"),
+        "seconds": of("cpu seconds"),
+    }
+    return _by_task(columns, {"our return": ".4g", "own steps": ",", "seconds": ".0f"})
 
 
 def _landers(rows: Rows) -> str:
@@ -96,13 +123,10 @@ def _costs(rows: Rows) -> str:
     columns = {
         "stage 1": of("noisy/codes", "model"),
         "policy": lambda task: "{network}, {history}".format(**rows[f"{task}/noisy/ours"]),
-        "256 labels: seconds": of("noisy/ours", "cpu seconds"),
+        "seconds": of("noisy/ours", "cpu seconds"),
         "GB": of("noisy/ours", "gigabytes"),
-        "no labels: seconds": of("deterministic/own", "cpu seconds"),
-        "own steps": of("deterministic/own", "steps"),
-        "return": of("deterministic/own", "return"),
     }
-    return _by_task(columns, dict(zip(columns, ("", "", ".0f", ".1f", ".0f", ",", ".4g"), strict=True)))
+    return _by_task(columns, dict(zip(columns, ("", "", ".0f", ".1f"), strict=True)))
 
 
 def _summary(rows: Rows) -> str:
@@ -120,23 +144,22 @@ def _summary(rows: Rows) -> str:
         margins = _over_tasks(
             lambda task: _normalised(rows, task, f"{noise}/{job}") - 0.9 * _normalised(rows, task, f"{noise}/cloning")
         )
-        return f"{count(margins, 0)}; {median(scaled):.2f}"
+        return _pooled(rows, f"{noise}/{job}", f"{count(margins, 0)}; {median(scaled):.2f}")
 
     gains = _over_tasks(lambda task: ours(task) - plain(task))
     room = _over_tasks(lambda task: plain(task, "all") - ours(task))
     few = _over_tasks(lambda task: ours(task, "few") - plain(task))
     codes = _over_tasks(lambda task: _of_the_way(rows, task, ours(task, "codes")))
+    worst = _pooled(rows, "noisy/ours", f"{min(gains):+.3f}")
+    share = _pooled(rows, "noisy/ours", f"{sum(gains) / (sum(gains) + sum(room)):.2f}")
+    with_few, found = _pooled(rows, "noisy/few", f"{mean(few):+.3f}"), _pooled(rows, "noisy/codes", count(codes, SOUND))
     lines = [
-        ("256 labels: accuracy less the plain IDM's, at worst", "-0.02", f"{min(gains):+.3f}"),
-        (
-            "256 labels: the mean gain, as a share of all labels' gain",
-            "0.5",
-            f"{sum(gains) / (sum(gains) + sum(room)):.2f}",
-        ),
-        ("32 labels: mean accuracy less the plain IDM's with 256", "-0.03", f"{mean(few):+.3f}"),
-        ("No labels: codes 0.8 of the way from the commonest action to all labels", "two thirds", count(codes, SOUND)),
+        ("256 labels: accuracy less the plain IDM's, at worst", "-0.02", worst),
+        ("256 labels: the mean gain, as a share of all labels' gain", "0.5", share),
+        ("32 labels: mean accuracy less the plain IDM's with 256", "-0.03", with_few),
+        ("No labels: codes 0.8 of the way from the commonest action to all labels", "two thirds", found),
         ("256 labels: 0.9 of cloning's return; median return", "all; 0.8", returns("noisy", "ours")),
-        ("Deterministic, no labels: the same", "all; 0.8", returns("deterministic", "own")),
+        ("Own steps, without images: the same", "all; 0.8", returns("deterministic", "own")),
     ]
     return table(["", "aim", "measured"], lines)
 
@@ -145,16 +168,15 @@ def _judged(rows: Rows, kind: str) -> Iterator[tuple[bool, bool, bool | None]]:
     """Whether each run is sound, whether it got a warning, and whether its interval holds its accuracy."""
     for task in TASKS:
         try:
+            row = rows[f"{task}/{JUDGED[kind]}"]
             if kind == "no labels":
-                row = rows[f"{task}/noisy/codes"]
                 doubted = bool(Diagnosis(Measurements(**row["checks"])).warnings)
                 yield _of_the_way(rows, task, row["accuracy"]) >= SOUND, doubted, None
                 continue
-            if kind == "own steps":
-                row, cloned = rows[f"{task}/deterministic/own"], _normalised(rows, task, "deterministic/cloning")
+            if kind.startswith("own steps"):
+                cloned = _normalised(rows, task, "deterministic/cloning")
                 sound = _normalised(rows, task, "deterministic/own") >= SOUND * cloned
             else:
-                row = rows[f"{task}/noisy/{'few' if kind == '32 labels' else 'ours'}"]
                 sound = _of_the_way(rows, task, row["accuracy"]) >= SOUND
         except KeyError:
             continue
@@ -169,7 +191,7 @@ def _verdicts(rows: Rows) -> str:
     def line(kind: str) -> list[str]:
         runs = list(_judged(rows, kind))
         warned = [share([warning for sound, warning, _ in runs if sound is which]) for which in (True, False)]
-        return [kind, share([held for *_, held in runs if held is not None]), *warned]
+        held = share([held for *_, held in runs if held is not None])
+        return [kind, *(_pooled(rows, JUDGED[kind], cell) for cell in (held, *warned))]
 
-    kinds = ("256 labels", "32 labels", "own steps", "no labels")
-    return table(["", "interval holds the accuracy", "sound runs warned", "broken runs warned"], map(line, kinds))
+    return table(["", "interval holds the accuracy", "sound runs warned", "broken runs warned"], map(line, JUDGED))

@@ -15,7 +15,7 @@ from gymnasium import spaces
 from torch import Tensor
 
 from benchmarks.diagnosis import warnings_of
-from benchmarks.harness import Job, Row, main, table
+from benchmarks.harness import Job, Row, main, pooled, table
 from benchmarks.procgen_data import DEVELOPED_ON, LABELS, model_path, recordings
 from benchmarks.scoring import supervised
 from latent_actions import LAPO, Trajectories, diagnose
@@ -132,8 +132,11 @@ def report(rows: dict[str, Row]) -> str:
     return "\n\n".join(
         [
             table([*headings, "seconds, ours / ceiling", "warnings"], lines),
-            f"Better than the 256-label IDM on {wins} of {len(games)}. Mean of the way: {np.mean(ways):.2f}, or "
-            f"{np.minimum(ways, 1).mean():.2f} with no game counted above 1.",
+            pooled(
+                (rows[f"{game}/0"] for game in games),
+                f"Better than the 256-label IDM on {wins} of {len(games)}. Mean of the way: {np.mean(ways):.2f}, or "
+                f"{np.minimum(ways, 1).mean():.2f} with no game counted above 1.",
+            ),
             table(["", "table (of the ceiling)", "head (of the ceiling)", "head, on random steps", "seconds"], repeats),
         ]
     )

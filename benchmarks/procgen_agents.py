@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from benchmarks.harness import Job, Row, main
 from benchmarks.procgen_data import CACHE, LABELS
 from benchmarks.procgen_stages import Seconds, after_stage_1, after_stage_2, once, training_part
-from benchmarks.procgen_tables import CURVE_GAME, report
+from benchmarks.procgen_tables import report
 from benchmarks.scoring import baseline
 from latent_actions import LAPO, Trajectories
 from latent_actions.agents import LatentPPO, ProcgenVecEnv, evaluate, ground
@@ -35,7 +35,6 @@ from latent_actions.envs.scripted import scripted_demonstrator
 
 EPISODES, OWN_STEPS, ROLLOUT = 256, 50_000, PROCGEN_COPIES * PROCGEN_ROLLOUT
 SEEDS = {"bigfish": 3}
-CURVE_STEPS = (120_000, 240_000)
 PROBE_STEPS, PROBE_ROWS, PUBLISHED_BATCH = 3, 300, 128
 
 
@@ -48,10 +47,10 @@ def references(game: str, device: str) -> Row:
         return {"random": played("random", game), "demonstrator": played(scripted_demonstrator(env), game)}
 
 
-def fine_tuned(model: LAPO, game: str, steps: int, start: Any = None) -> LatentPPO:
+def fine_tuned(model: LAPO, game: str, steps: int) -> LatentPPO:
     options = ppo_options(actor_of(model).config.network) | {"device": model.device, "seed": model.seed + steps}
     with closing(training_env(actor_of(model), id_of(game), {}, PROCGEN_COPIES)) as env:
-        agent = read_agent(start, env, **options) if start else LatentPPO.from_pretrained(model, env, **options)
+        agent = LatentPPO.from_pretrained(model, env, **options)
         finetune(agent, steps, None, progress=False)
     return agent
 
@@ -81,16 +80,6 @@ def without_labels(game: str, device: str) -> Row:
     ground(model, id_of(game), explored, head="auto", videos=training_part(game, 0)[0])
     agent = fine_tuned(model, game, (OWN_STEPS - explored) // ROLLOUT * ROLLOUT)
     return played(agent, game) | {"own_steps": explored + agent.num_timesteps}
-
-
-def curve(game: str, device: str) -> Row:
-    model, start, _ = default_run(game, 0, device)
-    points = []
-    for steps in CURVE_STEPS:
-        agent, start = fine_tuned(model, game, steps, start), CACHE / game / "curve"
-        save_agent(agent, start)
-        points.append(played(agent, game) | {"steps": agent.num_timesteps})
-    return {"points": points}
 
 
 def cloning(game: str, method: str, device: str) -> Row:
@@ -148,4 +137,4 @@ if __name__ == "__main__":
     jobs |= {f"{game}/ppo": partial(from_scratch, game) for game in SCRIPTS}
     jobs |= {f"{game}/published": partial(published_networks, game) for game in SCRIPTS}
     jobs |= {f"{game}/{method}": partial(cloning, game, method) for method in ("bc", "idm") for game in SCRIPTS}
-    main("procgen_agents", jobs | {f"{CURVE_GAME}/curve": partial(curve, CURVE_GAME)}, report, reports_parts=True)
+    main("procgen_agents", jobs, report, reports_parts=True)

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from benchmarks.harness import Row, table
+from benchmarks.harness import Row, of_one_commit, pooled, table
 from benchmarks.procgen_data import DEVELOPED_ON
 from latent_actions.agents.evaluation.scorecard import interquartile_mean
 from latent_actions.envs.procgen.demonstrators import SCRIPTS
 
-CURVE_GAME = "starpilot"
 REFERENCES, OURS = ("random", "demonstrator"), ("decoded", "fine-tuned")
 TITLES = {
     "ppo": "PPO from scratch",
@@ -20,10 +19,13 @@ TITLES = {
 STAGES = ("recording", "stage 1", "stage 2", "stage 3", "PPO")
 
 
+def job(game: str, column: str, seed: int = 0) -> str:
+    return f"{game}/{'references' if column in REFERENCES else f'lapo/{seed}' if column in OURS else column}"
+
+
 def result(rows: dict[str, Row], game: str, column: str, seed: int = 0) -> Row | None:
-    if column in REFERENCES:
-        return rows.get(f"{game}/references", {}).get(column)
-    return rows.get(f"{game}/lapo/{seed}", {}).get(column) if column in OURS else rows.get(f"{game}/{column}")
+    found = rows.get(job(game, column, seed))
+    return found[column] if found and column in (*REFERENCES, *OURS) else found
 
 
 def cell(found: Row | None) -> str:
@@ -35,12 +37,15 @@ def cell(found: Row | None) -> str:
 
 def overall(rows: dict[str, Row], games: Sequence[str], column: str) -> str:
     scores = [[found["score"]] for game in games if (found := result(rows, game, column))]
-    return f"{round(interquartile_mean(scores)[0], 2) + 0.0:.2f}" if games and len(scores) == len(games) else "–"
+    if not games or len(scores) < len(games):
+        return "–"
+    return pooled((rows[job(game, column)] for game in games), f"{round(interquartile_mean(scores)[0], 2) + 0.0:.2f}")
 
 
 def returns(rows: dict[str, Row], games: Sequence[str], columns: Sequence[str]) -> str:
     lines = [[game, *(cell(result(rows, game, column)) for column in columns)] for game in games]
-    lines.append(["interquartile mean", *(overall(rows, games, column) for column in columns)])
+    if of_one_commit(rows[job(game, "decoded")] for game in games):
+        lines.append(["interquartile mean", *(overall(rows, games, column) for column in columns)])
     return table(["game", *(TITLES.get(column, column) for column in columns)], lines)
 
 
@@ -58,14 +63,12 @@ def report(rows: dict[str, Row]) -> str:
     games = [game for game in sorted(SCRIPTS) if f"{game}/lapo/0" in rows]
     compared = [game for game in games if game in DEVELOPED_ON]
     parts = [
-        returns(rows, games, [*REFERENCES, *OURS, "ppo", "published"]),
+        returns(rows, [game for game in games if game not in compared], [*REFERENCES, *OURS, "ppo", "published"]),
+        returns(rows, compared, [*REFERENCES, *OURS, "ppo"]),
         returns(rows, compared, ["decoded", "bc-all", "idm", "bc", "no-labels"]),
         costs(rows, games),
     ]
     if repeated := [game for game in games if f"{game}/lapo/1" in rows]:
         lines = ([f"{g}, {n}", *(cell(result(rows, g, n, seed)) for seed in range(3))] for g in repeated for n in OURS)
         parts.append(table(["", "seed 0", "seed 1", "seed 2"], lines))
-    if CURVE_GAME in games and (curve := rows.get(f"{CURVE_GAME}/curve")):
-        points = {0: result(rows, CURVE_GAME, "decoded")} | {point["steps"]: point for point in curve["points"]}
-        parts.append(table(["steps", *(f"{n:,}" for n in points)], [[CURVE_GAME, *map(cell, points.values())]]))
     return "\n\n".join(parts)

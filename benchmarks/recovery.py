@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Row, main, table
+from benchmarks.harness import Row, main, pooled, table
 from benchmarks.scoring import ceilings, scores_of
 from benchmarks.systems import SYSTEMS
 from latent_actions import LAPO, Trajectories
@@ -52,7 +52,7 @@ def report(rows: dict[str, Row]) -> str:
             name,
             first["actions"],
             ", ".join(str(run["codes_in_use"]) for run in runs),
-            *(f"{np.min([run[key] for run in runs]):.3f}" for key in keys),
+            *(pooled(runs, f"{np.min([run[key] for run in runs]):.3f}") for key in keys),
             f"{first['state_only']:.3f} / {first['state_only_when_random']:.2f}",
             f"{first['supervised']:.3f}",
         ]

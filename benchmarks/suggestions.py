@@ -8,7 +8,7 @@ from statistics import mean
 from typing import Any
 
 from benchmarks import outside_tasks
-from benchmarks.harness import Row, main, table
+from benchmarks.harness import Row, main, pooled, table
 from benchmarks.unlabelled_runs import EPSILON, settings, unlabelled_run
 from latent_actions import LAPO, Trajectories
 from latent_actions.agents import evaluate, load_agent, train
@@ -55,7 +55,8 @@ def report(rows: dict[str, Row]) -> str:
     means = {task: [averaged([scores(row, arm) for row in found]) for arm in ARMS] for task, found in seeds.items()}
     means["mean"] = [averaged(list(column)) for column in zip(*means.values(), strict=True)]
     lines = (
-        [task, len(seeds.get(task, ())) or "", *(f"**{score:.2f}** ({accuracy:.3f})" for score, accuracy in cells)]
+        [task, len(seeds.get(task, ())) or ""]
+        + [pooled(seeds.get(task, rows.values()), f"**{score:.2f}** ({accuracy:.3f})") for score, accuracy in cells]
         for task, cells in means.items()
     )
     return table(["", "seeds", *ARMS], lines)

@@ -12,6 +12,9 @@ from unittest.mock import patch
 
 import pytest
 
+from benchmarks import commits
+from benchmarks.harness import MIXED
+
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmarks" / "results"
 EXCERPTED = ("encoders",)
@@ -45,7 +48,7 @@ def printed(name):
     return tables(out.getvalue())
 
 
-@pytest.mark.parametrize("name", sorted({path.stem for path in RESULTS.glob("*.json")} - {*EXCERPTED}))
+@pytest.mark.parametrize("name", sorted({path.stem for path in RESULTS.glob("*.json")} - {*EXCERPTED} | {"commits"}))
 def test_the_manual_has_every_table_that_a_benchmark_prints(name):
     manual = [table for page in (ROOT / "docs").glob("*.md") for table in tables(page.read_text(encoding="utf-8"))]
     assert printed(name)
@@ -55,16 +58,34 @@ def test_the_manual_has_every_table_that_a_benchmark_prints(name):
 
 
 def test_the_readme_quotes_the_results_on_other_peoples_environments():
-    source, (quoted,) = cells(printed("outside")[0]) | cells(printed("outside")[1]), measured("README.md")
+    (reading, returns), (quoted,) = map(cells, printed("outside")[:2]), measured("README.md")
     columns = {
-        "accuracy: ours": "ours, 256 labels",
-        "IDM, same labels": "plain IDM, 256 labels",
-        "IDM, all labels": "plain IDM, all labels",
-        "return: ours": "noisy: ours, 256 labels",
-        "cloning, all labels": "noisy: cloning, all labels",
+        "accuracy: ours": (reading, "ours, 256 labels"),
+        "IDM, same labels": (reading, "plain IDM, 256 labels"),
+        "IDM, all labels": (reading, "plain IDM, all labels"),
+        "return: ours": (returns, "ours, 256 labels"),
+        "cloning, all labels": (returns, "cloning, all labels"),
     }
-    assert quoted == {(task, column): source.get((task, columns[column]), "–") for task, column in quoted}
-    assert {task for task, _ in quoted} == {task for task, _ in cells(printed("outside")[0])}
+    tasks = {task for task, _ in reading}
+    assert quoted == {
+        (task, title): source.get((task, column), "–") for task in tasks for title, (source, column) in columns.items()
+    }
+
+
+def test_the_readme_quotes_only_jobs_that_make_figures_ran_together():
+    only = re.search(r"--only '(.*)'", (ROOT / "Makefile").read_text())[1].replace("$$", "$")
+    jobs = {job: row for job, row in commits.results("outside").items() if re.search(only, job)}
+    assert {row["commit"] for row in jobs.values()} == {commits.current()}
+    assert "modified" not in commits.current()
+    assert {task.rstrip("†") for task, _ in measured("README.md")[0]} <= {job.partition("/")[0] for job in jobs}
+
+
+@pytest.mark.parametrize("page", sorted((ROOT / "docs").glob("*.md")), ids=lambda page: page.stem)
+def test_no_figure_mixes_commits_and_older_ones_say_so(page):
+    text = page.read_text(encoding="utf-8")
+    assert not [row for table in tables(text) for row in table if MIXED in row]
+    if set(re.findall(r"`python -m benchmarks\.(\w+)", text)) & set(commits.older()):
+        assert "older-figures.md" in page.name + text
 
 
 def encoder_scores():
