@@ -79,21 +79,23 @@ def report(rows: dict[str, Row]) -> str:
         spread = f" ({min(returns):.0f} to {max(returns):.0f})" * (len(returns) > 1)
         return pooled(runs(task, method), f"{np.mean(returns):.0f}{spread}, **{scaled(task, method):.2f}**")
 
-    def overall(method: str) -> str:
-        mean = np.mean([scaled(task, method) for task in MAIN])
-        return pooled((row for task in MAIN for row in runs(task, method)), f"**{mean:.2f}**")
+    def overall(tasks: list[str], method: str) -> str:
+        mean = np.mean([scaled(task, method) for task in tasks])
+        return pooled((row for task in tasks for row in runs(task, method)), f"**{mean:.2f}**")
 
     def returns_of(tasks: list[str], with_mean: bool) -> str:
         lines = [[end, *(f"{rows[f'{task}/bounds'][end]:.0f}" for task in tasks)] for end in ("random", "demonstrator")]
         lines = [line + [""] * with_mean for line in lines]
         for method in (method for method in METHODS if any(runs(task, method) for task in tasks)):
-            lines.append([method, *(cell(task, method) for task in tasks), *([overall(method)] if with_mean else [])])
+            mean = [overall(tasks, method)] if with_mean else []
+            lines.append([method, *(cell(task, method) for task in tasks), *mean])
         return table(["", *tasks, *["mean"] * with_mean], lines)
 
     def reading(title: str, method: str, value: Any) -> list[str]:
+        by_task = (runs(task, method) for task in TASKS)
         return [
             title,
-            *(pooled(own, f"{np.mean(list(map(value, own))):.3f}") if (own := runs(t, method)) else "" for t in TASKS),
+            *(pooled(found, f"{np.mean(list(map(value, found))):.3f}") if found else "" for found in by_task),
         ]
 
     labels, own = "ours, 256 labels", "ours, own steps"

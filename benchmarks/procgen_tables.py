@@ -20,7 +20,9 @@ STAGES = ("recording", "stage 1", "stage 2", "stage 3", "PPO")
 
 
 def job(game: str, column: str, seed: int = 0) -> str:
-    return f"{game}/{'references' if column in REFERENCES else f'lapo/{seed}' if column in OURS else column}"
+    if column in REFERENCES:
+        return f"{game}/references"
+    return f"{game}/lapo/{seed}" if column in OURS else f"{game}/{column}"
 
 
 def result(rows: dict[str, Row], game: str, column: str, seed: int = 0) -> Row | None:

@@ -1,7 +1,6 @@
 """Each figure in the manual's tables is the one that a benchmark's committed results give for its row and column."""
 
 import io
-import json
 import re
 import runpy
 from contextlib import redirect_stdout
@@ -13,10 +12,9 @@ from unittest.mock import patch
 import pytest
 
 from benchmarks import commits
-from benchmarks.harness import MIXED
+from benchmarks.harness import MIXED, RESULTS
 
 ROOT = Path(__file__).parents[1]
-RESULTS = ROOT / "benchmarks" / "results"
 EXCERPTED = ("encoders",)
 PRIORS = {"EB-VAE": "ebvae", "iVAE": "ivae", "VAE": "vae"}
 pytestmark = pytest.mark.filterwarnings("ignore:.*found in sys.modules")
@@ -91,7 +89,7 @@ def test_no_figure_mixes_commits_and_older_ones_say_so(page):
 def encoder_scores():
     """What `benchmarks.encoders` prints, as the manual words it, and two columns that only its results hold."""
     scores = cells(printed("encoders")[0])
-    for job, result in json.loads((RESULTS / "encoders.json").read_text()).items():
+    for job, result in commits.results("encoders").items():
         scores[job, "likelihood, 16 draws"] = scores[job, "likelihood"]
         if float(scores[job, "unaligned R²"]) < 0:
             scores[job, "unaligned R²"] = "below 0"
