@@ -1,0 +1,89 @@
+"""What the scoreboard runs. A new task is a line in `benchmarks.tasks`, and a line here for each row."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from benchmarks.tasks import PROCGEN, TASKS
+
+OURS, PAPER, IDM, CLONING = "ours", "paper", "idm", "bc-all"
+METHODS: dict[str, dict[str, Any]] = {
+    OURS: {},
+    PAPER: {"decoder": "code"},
+    IDM: {"method": "idm"},
+    CLONING: {"method": "bc-all"},
+}
+"""The settings of `train` that differ from its defaults."""
+
+LABELS = 256
+QUICK = [
+    ("LunarLander", LABELS),
+    ("LunarLander", 0),
+    ("MountainCar", 0),
+    ("highway", LABELS),
+    ("Taxi", LABELS),
+    ("MiniGrid-symbols", LABELS),
+    ("HalfCheetah", LABELS),
+    ("Pendulum", 0),
+    ("MiniGrid-pixels", LABELS),
+    ("Breakout", LABELS),
+    ("bigfish", LABELS),
+]
+"""A task and its number of labels. With none, the agent learns what its actions do from steps of its own."""
+FULL = [
+    *QUICK,
+    *((task, 0) for task in ("LunarLander-noiseless", "Acrobot", "HalfCheetah", "LunarLanderContinuous")),
+    *((task, LABELS) for task in ("FlappyBird", "LunarLander-MultiDiscrete", "FrozenLake")),
+    *((task, LABELS) for task in ("Hopper", "LunarLanderContinuous")),
+    *((task, LABELS) for task in ("Pong", "Boxing", "SpaceInvaders", "MsPacman", "ViZDoom", "CarRacing", "Reacher")),
+    *((name, LABELS) for name, task in TASKS.items() if task.group == PROCGEN and name != "bigfish"),
+]
+ROUTE_TASKS, ROUTE_LABELS = ("MountainCar", "Taxi", "LunarLander", "MiniGrid-symbols"), (8, 32, LABELS)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One call of `train`. Cloning has every true action, so its `labels` is None."""
+
+    task: str
+    method: str
+    labels: int | None
+    seed: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"{self.task}/{self.method}/{'all' if self.labels is None else self.labels}/{self.seed}"
+
+    @classmethod
+    def named(cls, name: str) -> "Entry":
+        task, method, labels, seed = name.split("/")
+        return cls(task, method, None if labels == "all" else int(labels), int(seed))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        labels = {} if self.labels is None else {"labels": self.labels} if self.labels else {"no_actions": True}
+        return METHODS[self.method] | labels | {"seed": self.seed}
+
+
+def ours(tasks: list[tuple[str, int]]) -> list[Entry]:
+    return [Entry(task, OURS, labels) for task, labels in tasks]
+
+
+def baselines(tasks: list[tuple[str, int]]) -> list[Entry]:
+    inverse_models = [Entry(task, IDM, labels) for task, labels in tasks]
+    return inverse_models + [Entry(task, CLONING, None) for task, _ in tasks if TASKS[task].env]
+
+
+def routes(tasks: list[tuple[str, int]]) -> list[Entry]:
+    """They are the same in the quick part and in the full one."""
+    return [Entry(task, method, labels) for task in ROUTE_TASKS for labels in ROUTE_LABELS for method in (OURS, PAPER)]
+
+
+PARTS = {"ours": ours, "baselines": baselines, "routes": routes}
+
+
+def chosen(parts: Iterable[str], full: bool, seeds: int) -> dict[str, Entry]:
+    """By name, with the first seed of everything first. Tasks with images have only that seed."""
+    first = [entry for part in parts for entry in PARTS[part](FULL if full else QUICK)]
+    later = [replace(entry, seed=seed) for seed in range(1, seeds) for entry in first if not TASKS[entry.task].images]
+    return {entry.name: entry for entry in first + later}

@@ -1,0 +1,127 @@
+"""One row of the scoreboard. It trains through `train` alone, so that it can measure other versions of the package."""
+
+import json
+import resource
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from filelock import FileLock
+from gymnasium import spaces
+
+from benchmarks.harness import Row
+from benchmarks.scoreboard.entries import CLONING, Entry
+from benchmarks.tasks import TASKS
+from latent_actions import LAPO, Trajectories
+from latent_actions.agents import evaluate, load_agent, train, wrap_env
+from latent_actions.envs.factory import make_env
+
+TRAINING, HELD_OUT, REFERENCES = "training", "held-out", "references.json"
+POLL_SECONDS = 0.05
+
+
+def is_prepared(name: str, cache: Path) -> bool:
+    return (cache / "recordings" / name / REFERENCES).exists()
+
+
+def prepare(name: str, cache: Path) -> None:
+    """Record a task, and play random actions and its demonstrator, unless the cache has them."""
+    task, folder = TASKS[name], cache / "recordings" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "preparing.lock"):
+        if is_prepared(name, cache):
+            return
+        for part in (TRAINING, HELD_OUT):
+            task.record(held_out=part == HELD_OUT).save(folder / part)
+        players = {"random": "random", "demonstrator": task.demonstrator()} if task.env else {}
+        returns = {who: evaluate(player, str(task.env), task.episodes).mean for who, player in players.items()}
+        (folder / REFERENCES).write_text(json.dumps(returns))
+
+
+def measure(entry: Entry, cache: Path, runs: Path, device: str) -> Row:
+    """Train up to the decoded agent, and play it on the episodes that random play and the demonstrator met."""
+    task, recordings, run = TASKS[entry.task], cache / "recordings" / entry.task, runs / entry.name.replace("/", "-")
+    shutil.rmtree(run, ignore_errors=True)  # `train` would resume it, and take no time.
+    settings = {"env": task.env, "data": recordings / TRAINING, "finetune_steps": 0, "episodes": 1} | entry.settings
+    row = cost_until(run / "decoded" / "config.json", lambda: train(out=run, device=device, **settings))
+    row["environment steps"] = json.loads((run / "metrics.json").read_text())["decoder"]["environment_steps"]
+    if task.env:
+        played = evaluate(load_agent(run, device=device), task.env, task.episodes, deterministic=not task.images)
+        references = json.loads((recordings / REFERENCES).read_text())
+        row |= references | {"return": played.mean, "interval": played.interval[1] - played.mean}
+        row["normalised"] = (played.mean - row["random"]) / (row["demonstrator"] - row["random"])
+        if (score := getattr(played, "score", None)) is not None:
+            row["Procgen score"] = score
+    held_out = Trajectories.load(recordings / HELD_OUT)
+    if entry.method == CLONING:
+        row |= action_score(predicted(load_agent(run, device=device), str(task.env), held_out), held_out)
+    elif (run / "lapo").exists():
+        row |= action_score(LAPO.load(run / "lapo", device=device).infer_actions(held_out.without_actions()), held_out)
+    return row
+
+
+def cost_until(file: Path, work: Callable[[], object]) -> Row:
+    """Do all of `work`, and give the processor time and the peak memory up to the moment at which it wrote `file`."""
+    start, ended, cost = time.process_time(), threading.Event(), {}
+
+    def watch() -> None:
+        while not file.exists() and not ended.wait(POLL_SECONDS):
+            pass
+        cost["cpu seconds"] = time.process_time() - start
+        cost["gigabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        work()
+    finally:
+        ended.set()
+        watcher.join()
+    if not file.exists():
+        raise FileNotFoundError(file)
+    return cost | {"cpu seconds with the report": time.process_time() - start}
+
+
+class Replay(gym.Wrapper):
+    """Shows recorded observations in an environment's spaces, whatever is done. Each reset begins the next episode."""
+
+    def __init__(self, env: gym.Env, recordings: Trajectories) -> None:
+        super().__init__(env)
+        self.episodes = iter(recordings.episodes)
+
+    def reset(self, **options: Any) -> tuple[np.ndarray, dict[str, Any]]:
+        space = self.observation_space
+        self.shown = (np.asarray(seen, space.dtype).reshape(space.shape) for seen in next(self.episodes).observations)
+        return next(self.shown), {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        return next(self.shown), 0.0, False, False, {}
+
+
+def predicted(agent: Any, env: str, recordings: Trajectories) -> np.ndarray:
+    """The agent's greedy action in every recorded state. It never sees the next state before it acts."""
+    actions = []
+    with closing(wrap_env(agent, Replay(make_env(env), recordings))) as replay:
+        for episode in recordings.episodes:
+            observation = replay.reset()[0]
+            for _ in range(len(episode)):
+                actions.append(agent.predict(observation, deterministic=True)[0])
+                observation = replay.step(actions[-1])[0]
+    return np.array(actions)
+
+
+def action_score(inferred: np.ndarray, truth: Trajectories) -> Row:
+    """R² for a Box, with each part in units of its range, and otherwise the share of whole actions that are right."""
+    space, actions = truth.action_space, truth.actions.reshape(len(truth), -1)
+    inferred = inferred.reshape(actions.shape)
+    if not isinstance(space, spaces.Box):
+        return {"accuracy": float((inferred == actions).all(1).mean())}
+    ranges = (space.high - space.low).ravel()
+    error, spread = (np.sum(((actions - guess) / ranges) ** 2) for guess in (inferred, actions.mean(0)))
+    return {"R²": float(1 - error / spread)}

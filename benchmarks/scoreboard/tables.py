@@ -1,0 +1,127 @@
+"""The scoreboard's tables in the manual and the README."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from scipy.stats import trim_mean
+
+from benchmarks.harness import Row
+from benchmarks.manual import DOCS, README, provenance, table
+from benchmarks.scoreboard.cells import ABSENT, Cell, cells_of, formatted, mean_return, rounded
+from benchmarks.scoreboard.entries import CLONING, FULL, IDM, OURS, PAPER, ROUTE_LABELS, ROUTE_TASKS, Entry
+from benchmarks.tasks import GROUPS, PROCGEN, TASKS
+
+METHODS = ["ours", "IDM", "cloning, all labels"]
+Cells = Mapping[Entry, Cell]
+
+
+def pages(rows: Mapping[str, Row]) -> dict[Path, dict[str, str]]:
+    """For each page, its tables by their markers. A task is listed once the default has been run on it."""
+    cells, in_order = cells_of(rows), sorted(FULL, key=lambda row: GROUPS.index(TASKS[row[0]].group))
+    listed = [entry for task, labels in in_order if cells[entry := Entry(task, OURS, labels)]]
+    results = {
+        "provenance": provenance(rows),
+        "returns": _returns(cells, listed),
+        "Procgen": _procgen(cells, [entry for entry in listed if TASKS[entry.task].group == PROCGEN]),
+        "actions": _actions(cells, listed),
+        "routes": _routes(cells),
+        "cost": _cost(cells, listed),
+    }
+    return {DOCS / "results.md": results, README: {"scoreboard": _headline(cells, listed)}}
+
+
+def _beside_baselines(cells: Cells, entry: Entry) -> list[Cell]:
+    return [cells[entry], cells[Entry(entry.task, IDM, entry.labels)], cells[Entry(entry.task, CLONING, None)]]
+
+
+def _titles(entry: Entry) -> list[object]:
+    return [entry.task, entry.labels or "none"]
+
+
+def _means(cells: Cells, listed: list[Entry]) -> list[str]:
+    played = [_beside_baselines(cells, entry) for entry in listed if TASKS[entry.task].env]
+    return [formatted(mean_return(row[column] for row in played)) for column in range(len(METHODS))]
+
+
+def _headline(cells: Cells, listed: list[Entry]) -> str:
+    lines = [
+        [
+            *_titles(entry),
+            TASKS[entry.task].group,
+            *(cell.normalised_return(interval=False) for cell in _beside_baselines(cells, entry)),
+            cells[entry].figure("cpu seconds", ".0f"),
+        ]
+        for entry in listed
+        if TASKS[entry.task].env
+    ]
+    headings = ["task", "labels", "kind", *METHODS, "our seconds"]
+    return table(headings, [*lines, ["mean", "", "", *_means(cells, listed), ""]])
+
+
+def _returns(cells: Cells, listed: list[Entry]) -> str:
+    lines = [
+        [
+            *_titles(entry),
+            *(rounded(cells[entry].mean(player)) for player in ("random", "demonstrator")),
+            cells[entry].raw_return(),
+            *(cell.normalised_return() for cell in _beside_baselines(cells, entry)),
+            cells[entry].seeds(),
+        ]
+        for entry in listed
+        if TASKS[entry.task].env
+    ]
+    headings = ["task", "labels", "random", "demonstrator", "our return", *METHODS, "ours, by seed"]
+    return table(headings, [*lines, ["mean", "", "", "", "", *_means(cells, listed), ""]])
+
+
+def _procgen(cells: Cells, games: list[Entry]) -> str:
+    """The interquartile mean needs every game. A failed run has the bottom of the benchmark's range."""
+
+    def interquartile_mean(column: tuple[Cell, ...]) -> str:
+        return (
+            f"{trim_mean([cell.mean('Procgen score') or 0.0 for cell in column], 0.25):.2f}" if all(column) else ABSENT
+        )
+
+    found = {entry.task: _beside_baselines(cells, entry) for entry in games}
+    lines = [[game, *(cell.figure("Procgen score") for cell in row)] for game, row in found.items()]
+    if len(found) == sum(task.group == PROCGEN for task in TASKS.values()):
+        lines.append(["interquartile mean", *map(interquartile_mean, zip(*found.values(), strict=True))])
+    return table(["game", *METHODS], lines)
+
+
+def _actions(cells: Cells, listed: list[Entry]) -> str:
+    def line(entry: Entry) -> list[object]:
+        score = "accuracy" if cells[entry].mean("R²") is None else "R²"
+        return [*_titles(entry), score, *(cell.action_score() for cell in _beside_baselines(cells, entry))]
+
+    return table(["task", "labels", "score", "ours", "IDM", "state only, all labels"], map(line, listed))
+
+
+def _routes(cells: Cells) -> str:
+    def row(task: str, method: str) -> list[Cell]:
+        return [cells[Entry(task, method, labels)] for labels in ROUTE_LABELS]
+
+    titles = {OURS: "default", PAPER: "the paper's"}
+    lines = [
+        [task, title, *(cell.normalised_return() for cell in row(task, method))]
+        for task in ROUTE_TASKS
+        for method, title in titles.items()
+    ]
+    for method, title in titles.items():
+        columns = zip(*(row(task, method) for task in ROUTE_TASKS), strict=True)
+        lines.append(["mean", title, *(formatted(mean_return(column)) for column in columns)])
+    return table(["task", "route", *(f"{labels} labels" for labels in ROUTE_LABELS)], lines)
+
+
+def _cost(cells: Cells, listed: list[Entry]) -> str:
+    lines = (
+        [
+            *_titles(entry),
+            *(cell.figure("cpu seconds", ".0f") for cell in _beside_baselines(cells, entry)),
+            cells[entry].figure("gigabytes", ".1f"),
+            *(cell.figure("environment steps", ",.0f") for cell in _beside_baselines(cells, entry)[:2]),
+        ]
+        for entry in listed
+    )
+    seconds = ["our seconds", "IDM's seconds", "cloning's seconds"]
+    return table(["task", "labels", *seconds, "our GB", "our steps", "IDM's steps"], lines)

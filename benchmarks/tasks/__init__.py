@@ -1,0 +1,129 @@
+"""Other people's environments, with the demonstrators that are recorded in them.
+
+The environments are in the `benchmarks` extra. Flappy Bird asks for pygame, which would overwrite pygame-ce, so:
+
+    pip install -c constraints.txt -e ".[benchmarks,procgen]"
+    pip install -c constraints.txt --no-deps flappy-bird-gymnasium
+
+Reacher also needs `dm_control` and the system's OSMesa. `published.py` names the repositories of some demonstrators.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+
+from benchmarks.tasks import atari, continuous, deepmind, doom, door_key, human, tabular, vectors
+from latent_actions.data import Trajectories
+from latent_actions.envs import collect
+from latent_actions.envs.demonstrators import Demonstrator
+from latent_actions.envs.procgen.games import GAMES, id_of
+from latent_actions.envs.procgen.levels import on_test_levels
+from latent_actions.envs.scripted import scripted_demonstrator
+
+GROUPS = VECTORS, SYMBOLS, CONTINUOUS, PIXELS, PROCGEN = "vectors", "symbols", "continuous", "pixels", "Procgen"
+HELD_OUT_SEED = 1000
+
+
+@dataclass(frozen=True)
+class Task:
+    """An environment, who is recorded in it, and how much.
+
+    Attributes:
+        group: The kind of task, by which the tables are ordered.
+        env: An id or `module:factory`. None for a recording that comes without an environment.
+        make_demonstrator: None for the product's own script.
+        episodes: How many an evaluation plays.
+        steps: The transitions to learn from.
+        held_out_steps: The transitions of other episodes on which inferred actions are scored.
+        recording: Options of `collect`. They state the noise, so that no change of a default changes a task.
+    """
+
+    group: str
+    env: str | None
+    make_demonstrator: Callable[[], Any] | None
+    episodes: int
+    steps: int = 30_000
+    held_out_steps: int = 4000
+    recording: Mapping[str, Any] = field(default_factory=lambda: {"epsilon": 0.3})
+
+    @property
+    def images(self) -> bool:
+        return self.group in (PIXELS, PROCGEN)
+
+    def demonstrator(self) -> Any:
+        """Without noise, as `collect` and `evaluate` take it."""
+        if self.make_demonstrator:
+            return self.make_demonstrator()
+        with closing(gym.make(str(self.env))) as env:
+            return scripted_demonstrator(env)
+
+    def record(self, held_out: bool) -> Trajectories:
+        """With the true actions. Procgen's held-out recordings are of its test levels."""
+        steps, seed = (self.held_out_steps, HELD_OUT_SEED) if held_out else (self.steps, 0)
+        levels = {"env_kwargs": on_test_levels({})} if held_out and self.group == PROCGEN else {}
+        return collect(str(self.env), steps, policy=self.demonstrator(), seed=seed, **self.recording, **levels)
+
+
+class MsPacman(Task):
+    def record(self, held_out: bool) -> Trajectories:
+        return human.ms_pacman(human.TEST if held_out else human.TRAINING)
+
+
+def _named(factory: Callable[..., Any]) -> str:
+    return f"{factory.__module__}:{factory.__name__}"
+
+
+def _zoo(env: str, agent: str, episodes: int, steps: int = 30_000) -> Task:
+    return Task(CONTINUOUS, env, partial(vectors.zoo_agent, agent), episodes, steps, recording=NOISELESS)
+
+
+NOISELESS, GAUSSIAN = {"epsilon": 0, "noise": 0}, {"epsilon": 0, "noise": 0.1}
+LANDER = "ppo/LunarLanderContinuous-v2_1"
+TASKS: dict[str, Task] = {
+    "LunarLander": Task(VECTORS, "LunarLander-v3", vectors.lander, 100),
+    "LunarLander-noiseless": Task(VECTORS, "LunarLander-v3", vectors.lander, 100, recording={"epsilon": 0}),
+    "MountainCar": Task(VECTORS, "MountainCar-v0", None, 100),
+    "Acrobot": Task(
+        VECTORS, "Acrobot-v1", partial(vectors.zoo_agent, "dqn/Acrobot-v1_1"), 100, recording={"epsilon": 0}
+    ),
+    "highway": Task(VECTORS, "highway_env:highway-fast-v0", vectors.driver, 40, 4000, 1000),
+    "FlappyBird": Task(VECTORS, _named(vectors.flappy_bird), vectors.flapper, 50),
+    "Taxi": Task(SYMBOLS, _named(tabular.taxi), lambda: tabular.planner(tabular.taxi()), 100),
+    "FrozenLake": Task(SYMBOLS, _named(tabular.frozen_lake), lambda: tabular.planner(tabular.frozen_lake()), 25),
+    "MiniGrid-symbols": Task(SYMBOLS, _named(door_key.Symbols), door_key.walker, 100),
+    "HalfCheetah": _zoo("HalfCheetah-v5", "sac/HalfCheetah-v3_1", 50, 100_000),
+    "Hopper": _zoo("Hopper-v5", "sac/Hopper-v3_1", 50, 100_000),
+    "Pendulum": _zoo("Pendulum-v1", "sac/Pendulum-v1_1", 100),
+    "LunarLanderContinuous": _zoo("LunarLanderContinuous-v3", LANDER, 100, 100_000),
+    "LunarLander-MultiDiscrete": Task(
+        VECTORS,
+        _named(continuous.SteppedLander),
+        lambda: continuous.stepped(vectors.zoo_agent(LANDER)),
+        100,
+        recording={"epsilon": 0},
+    ),
+    "MiniGrid-pixels": Task(PIXELS, _named(door_key.Pixels), door_key.walker, 100),
+    "Breakout": Task(PIXELS, _named(atari.Breakout), atari.Breakout.published_agent, 25),
+    "Pong": Task(PIXELS, _named(atari.Pong), atari.Pong.published_agent, 25),
+    "Boxing": Task(PIXELS, _named(atari.Boxing), atari.boxer, 25),
+    "SpaceInvaders": Task(PIXELS, _named(atari.SpaceInvaders), atari.gunner, 25),
+    "MsPacman": MsPacman(PIXELS, None, None, 0, 3017, 1000, recording={}),
+    "ViZDoom": Task(PIXELS, _named(doom.HealthGathering), doom.gatherer, 25),
+    "CarRacing": Task(
+        PIXELS, _named(continuous.CarRacing), partial(Demonstrator, continuous.drive), 20, 20_000, recording=GAUSSIAN
+    ),
+    "Reacher": Task(
+        PIXELS,
+        _named(deepmind.Reacher),
+        partial(Demonstrator, deepmind.reach),
+        20,
+        15_000,
+        # The arm is at its target after 15 steps, and would only rest there for the rest of an episode's 250.
+        recording=GAUSSIAN | {"env_kwargs": {"max_episode_steps": 15}},
+    ),
+    **{game: Task(PROCGEN, id_of(game), None, 256, 120_000, 8000) for game in GAMES},
+}

@@ -1,0 +1,18 @@
+"""Other people's agents and recordings, read from clones of their repositories. Clone them all into one folder."""
+
+import os
+from pathlib import Path
+
+from latent_actions.errors import InputError
+
+VARIABLE = "LATENT_ACTIONS_EXPERTS"
+ZOO = "DLR-RM/rl-trained-agents"  # The RL Baselines3 Zoo (Raffin, MIT licence).
+BABY_A3C = "greydanus/baby-a3c"  # Greydanus, Apache licence 2.0.
+ATARI_HEAD = "nicole-sb/erdos-project-2022--atari-HEAD"  # Part of Atari-HEAD (Zhang et al., 2019).
+
+
+def folder(repository: str) -> Path:
+    experts = os.environ.get(VARIABLE)
+    if not experts or not (clone := Path(experts, repository.partition("/")[2])).is_dir():
+        raise InputError(f"Clone github.com/{repository} into a folder, and give that folder as --experts.")
+    return clone
