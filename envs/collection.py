@@ -1,8 +1,9 @@
 """Recording a noisy demonstrator."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import gymnasium as gym
@@ -10,6 +11,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from latent_actions.data import Episode, Trajectories
+from latent_actions.data.episode import Ending
 from latent_actions.envs.demonstrators import (
     EPISODE_START,
     Demonstrator,
@@ -20,6 +22,7 @@ from latent_actions.envs.demonstrators import (
 )
 from latent_actions.envs.episode_log import EpisodeLog
 from latent_actions.envs.factory import make_env, make_vector_env
+from latent_actions.envs.noise_trial import MOST_EPISODES, bearable, trial_steps
 from latent_actions.envs.observing import capture_for, store_for
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.envs.procgen.twins import twinned
@@ -35,6 +38,8 @@ STEPS_PER_COPY, MOST_COPIES = 4000, 16
 # Procgen's episodes are long, and more copies show more levels. A demonstrator needs time to get far into one.
 PROCGEN_STEPS_PER_COPY, RANDOM_PROCGEN_STEPS_PER_COPY, MOST_PROCGEN_COPIES = 1000, 250, 128
 FIRST_EVALUATION_SEED = 2**30
+TRIAL_SEED = (0, 0, 0, 1)
+"""No recording's generator begins from this."""
 
 
 def collect(
@@ -55,17 +60,18 @@ def collect(
 ) -> Trajectories:
     """Record `steps` transitions, with their actions, rewards and any hidden states.
 
-    The frames of a large recording are mapped from temporary files.
+    Unless one kind of noise is given, a few trial episodes find the most that the demonstrator bears: at most an
+    `epsilon` of 0.3 or, for continuous actions, a `noise` of 0.1. The frames of a large recording are mapped from
+    temporary files.
 
     Args:
         env: An id, `package:id`, `module:factory`, or an environment, single or vector, which is left open.
         policy: A function from one observation to an action or to a score for each action; a model with
             `predict`; or a `load_demonstrator` result. By default, the environment's scripted demonstrator. A list of
             them shares the steps equally, and each one's place in the list labels its episodes' environment.
-        epsilon: The chance of a uniformly random action: 0.3 by default, unless the actions are continuous. At 1 no
-            policy is needed.
+        epsilon: The chance of a uniformly random action. At 1 no policy is needed.
         temperature: Draw actions from the softmax of the policy's scores over this. 0 is deterministic.
-        noise: The deviation of Gaussian noise on continuous actions, as a share of half their range: 0.1 by default.
+        noise: The deviation of Gaussian noise on continuous actions, as a share of half their range.
         environments: Values of the `environment` setting, among which the steps are shared equally.
         shift: Make environments with `CovariateShift`. `environments` then chooses among those.
         env_kwargs: Settings for an environment given by name.
@@ -83,6 +89,11 @@ def collect(
     if not isinstance(env, str) and ((environments and not shift) or env_kwargs):
         raise InputError("`environments` and `env_kwargs` configure a new environment; give its id, not an instance.")
     variants = [{"environment": c} for c in environments] if environments and not shift else [{}] * len(policies or [0])
+    # One for each demonstrator: environments that differed in their noise would differ in more than was asked for.
+    chosen: list[Noise | None] = [None] * len(policies or [0])
+    if epsilon is None and temperature is None and noise is None and not shift:
+        settings = {**(env_kwargs or {}), **variants[0]}
+        chosen = [_by_trial(env, settings, one, steps // len(chosen), progress) for one in policies or [policy]]
     with progress_bar("recording", steps, progress) as advance, EpisodeLog(steps, seed) as log:
         resumed, capture = sum(map(len, log.episodes)), None
         advance(resumed)
@@ -98,12 +109,35 @@ def collect(
                 action_space = vector.single_action_space
                 capture = capture or capture_for(vector, (keys,) if isinstance(keys, str) else keys)
                 store = store_for(capture, vector.single_observation_space)
-                added = Noise.of(epsilon, temperature, noise, action_spec(action_space))
-                player = policies[index] if policies else policy
+                player, added = (policies[index], chosen[index]) if policies else (policy, chosen[0])
+                added = added or Noise.of(epsilon, temperature, noise, action_spec(action_space))
                 for episode in _demonstrate(vector, player, added, share - done, rng, store):
                     log.add(episode if label is None else replace(episode, environment=label))
                     advance(len(episode))
     return Trajectories(log.episodes, action_space=action_space, capture=capture and capture.with_symbols(symbols))
+
+
+def _by_trial(
+    env: str | gym.Env | VectorEnv, settings: Mapping[str, Any], policy: Any, steps: int, progress: bool
+) -> Noise | None:
+    """The default noise for a recording of `steps`. None if that is too short for a trial."""
+    if not (each := trial_steps(steps)):
+        return None
+    with _opened(env, settings, _copies(env, each, at_random=False)) as vector:
+        usual = Noise.of(None, None, None, action_spec(vector.single_action_space))
+
+        def play(noise: Noise, count: int) -> list[Episode]:
+            # Not from the recording's seed, so that a sweep's seeds and a budget's rounds all get the same noise.
+            rng = np.random.default_rng(TRIAL_SEED)
+            with closing(_demonstrate(vector, policy, noise, count, rng, lambda _: np.zeros(1), "unknown")) as episodes:
+                return list(islice(episodes, MOST_EPISODES))
+
+        chosen = bearable(usual, play, each)
+    if progress:
+        ((name, amount),), (most,) = chosen.as_argument().items(), usual.as_argument().values()
+        reason = "" if chosen == usual else f", as {most:g} cost the demonstrator too much in trial episodes"
+        print(f"Recording with {name} {amount:g}{reason}; --{name} sets another.", flush=True)
+    return chosen
 
 
 def _copies(env: str | gym.Env | VectorEnv, steps: int, at_random: bool) -> int:
@@ -126,8 +160,14 @@ def _shifted(env: Any, settings: Mapping[str, Any], shift: Shift, environments: 
 
 
 def _demonstrate(
-    env: VectorEnv, policy: Any, noise: Noise, steps: int, rng: np.random.Generator, store: Store
-) -> Iterator[Episode]:
+    env: VectorEnv,
+    policy: Any,
+    noise: Noise,
+    steps: int,
+    rng: np.random.Generator,
+    store: Store,
+    unfinished: Ending = "truncated",
+) -> Generator[Episode, None, None]:
     spec = action_spec(env.single_action_space)
     if policy is None and noise.epsilon == 1:
         width = spec.size if spec.categorical else spec.shape[0]
@@ -148,7 +188,7 @@ def _demonstrate(
         return noise.choose(demonstrator.preferences(observations, infos), rng, spec)
 
     with twinned(env, demonstrator):
-        yield from record(env, act, steps, training_seed(rng), store)
+        yield from record(env, act, steps, training_seed(rng), store, unfinished)
 
 
 def training_seed(rng: np.random.Generator) -> int:

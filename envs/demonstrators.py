@@ -82,7 +82,7 @@ class Noise:
         noise: float | None = None,
         spec: ActionSpec | None = None,
     ) -> "Noise":
-        """Given none, the default for `spec`."""
+        """Given none, the usual one for `spec`, which `collect` lowers if the demonstrator does not bear it."""
         kinds = {"epsilon": epsilon, "temperature": temperature, "noise": noise}
         given = {name: value for name, value in kinds.items() if value is not None}
         if len(given) > 1:
@@ -97,6 +97,12 @@ class Noise:
             raise InputError(f"The actions {spec.space} take no {next(iter(given))}; give {cure}.")
         default = {"noise": DEFAULT_NOISE} if spec and spec.continuous else {"epsilon": DEFAULT_EPSILON}
         return cls(**given or default)
+
+    def as_argument(self) -> dict[str, float]:
+        """As `collect` takes it, such as {"epsilon": 0.3}."""
+        if self.noise is not None:
+            return {"noise": self.noise}
+        return {"temperature": self.temperature} if self.temperature else {"epsilon": self.epsilon}
 
     def choose(
         self, preferences: np.ndarray, rng: np.random.Generator, spec: ActionSpec | None = None

@@ -10,12 +10,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import iterate
 
 from latent_actions.data.episode import Ending, Episode, as_observations, blocks, is_stack, require_finite
 from latent_actions.data.levels import usual_range
 from latent_actions.data.spool import ScratchFile, spooled
+from latent_actions.envs.batches import Unbatch
 from latent_actions.envs.demonstrators import Infos
+from latent_actions.errors import InputError
 from latent_actions.spaces import action_spec
 
 Choice = tuple[np.ndarray, np.ndarray]
@@ -100,27 +101,33 @@ class _Borrowed(gym.Wrapper):
 
 
 def as_vector(env: gym.Env | VectorEnv) -> VectorEnv:
+    """Closing the result of a single environment leaves that environment open."""
     if isinstance(env, VectorEnv):
         return env
+    if not isinstance(env, gym.Env):
+        raise InputError(f"A {type(env).__name__} cannot be recorded; give an id, a gymnasium.Env or a VectorEnv.")
     return gym.vector.SyncVectorEnv([lambda: _Borrowed(env)], autoreset_mode=AutoresetMode.DISABLED)
 
 
-def record(env: VectorEnv, actor: Actor, steps: int, seed: int, store: Store | None = None) -> Iterator[Episode]:
-    """Yield episodes of exactly `steps` transitions in all. None spans a reset; unfinished ones are truncated."""
+def record(
+    env: VectorEnv, actor: Actor, steps: int, seed: int, store: Store | None = None, unfinished: Ending = "truncated"
+) -> Iterator[Episode]:
+    """Yield episodes of exactly `steps` transitions in all. None spans a reset.
+
+    Those that are still running after the last step come last, with the ending `unfinished`.
+    """
+    store = store or partial(as_array, env.single_observation_space)
     with closing(ScratchFile()) as scratch:
-        yield from _record(env, actor, steps, seed, store or partial(as_array, env.single_observation_space), scratch)
+        yield from _record(env, actor, steps, seed, store, unfinished, scratch)
 
 
 def _record(
-    env: VectorEnv, actor: Actor, steps: int, seed: int, store: Store, scratch: ScratchFile
+    env: VectorEnv, actor: Actor, steps: int, seed: int, store: Store, unfinished: Ending, scratch: ScratchFile
 ) -> Iterator[Episode]:
-    spec = action_spec(env.single_action_space)
+    spec, unbatch = action_spec(env.single_action_space), Unbatch(env)
     # Before Gymnasium 1.4 the metadata is shared, and tells of the last vector environment that was made.
     declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
     mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
-
-    def unbatch(batch: Any, infos: Mapping[str, Any]) -> tuple[list[Any], list[dict[str, Any]]]:
-        return list(iterate(env.observation_space, batch)), [info_of(infos, i) for i in range(env.num_envs)]
 
     def begin(copy: int) -> _EpisodeBuffer:
         buffer = _EpisodeBuffer(store, infos[copy], scratch, UNFINISHED_BYTES // env.num_envs)
@@ -153,13 +160,4 @@ def _record(
             for copy in np.flatnonzero(ended).tolist():
                 observations[copy], infos[copy] = fresh[copy], fresh_infos[copy]
                 buffers[copy] = begin(copy)
-    yield from (buffer.finish("truncated") for buffer in buffers if buffer and buffer.steps)
-
-
-def info_of(infos: Mapping[str, Any], copy: int) -> dict[str, Any]:
-    """One copy's part of a vector environment's infos."""
-    return {
-        key: info_of(values, copy) if isinstance(values, Mapping) else values[copy]
-        for key, values in infos.items()
-        if f"_{key}" in infos and infos[f"_{key}"][copy]
-    }
+    yield from (buffer.finish(unfinished) for buffer in buffers if buffer and buffer.steps)

@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from latent_actions.envs import forage, point_mass
 from latent_actions.envs.demonstrators import Demonstrator, Infos
@@ -106,6 +107,8 @@ def scripted_demonstrator(env: gym.Env | gym.vector.VectorEnv) -> Demonstrator |
     spec = env.unwrapped.spec
     if spec is None and hasattr(env.unwrapped, "get_attr"):
         spec = env.unwrapped.get_attr("spec")[0]
-    if spec is not None and (game := game_of(spec.id)):
+    if not isinstance(spec, EnvSpec):  # EnvPool has a kind of its own.
+        return None
+    if game := game_of(spec.id):
         return procgen_demonstrator(game, spec.kwargs)
-    return SCRIPTS[spec.id](spec.kwargs) if spec is not None and spec.id in SCRIPTS else None
+    return SCRIPTS[spec.id](spec.kwargs) if spec.id in SCRIPTS else None

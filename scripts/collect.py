@@ -54,6 +54,8 @@ class Command(Recording):
         policies = [self.policy] if self.policy else self.policies
         refuse_inputs([self.out], [path for policy in policies for path in (policy, policy / DATA)])
         settings = recording_fingerprint(self.env, self.steps, self, self.seed)
+        if self.epsilon is None and self.temperature is None and self.noise is None:
+            settings = fingerprint(settings, "noise by trial")
         more: dict[str, Any] = {"shift": self.shift}
         if self.shift or self.policies:
             each = [replace(self, policy=policy, policies=()) for policy in self.policies]

@@ -18,7 +18,11 @@ from latent_actions.storage.resuming import as_stored, fingerprint
 def resolved_recording(
     env: str | None, steps: int | None, recording: Recording, seed: int, actions: ActionSpec | None = None
 ) -> dict[str, Any]:
-    """All that `record` depends on. A demonstrator counts by its contents, wherever it is kept."""
+    """All that `record` depends on.
+
+    A demonstrator counts by its contents, wherever it is kept. A noise that is left to the trial counts as the usual
+    one, from which the trial starts.
+    """
     return {
         "env": env,
         "env_kwargs": recording.env_kwargs,
@@ -54,13 +58,11 @@ def record(env: str, steps: int, recording: Recording, seed: int, progress: bool
         from latent_actions.agents.runs.loading import load_demonstrator  # Only a checkpoint needs torch.
 
         demonstrator = load_demonstrator(recording.policy)
-    options: dict[str, Any] = {"policy": demonstrator} | more
+    noise = {"epsilon": recording.epsilon, "temperature": recording.temperature, "noise": recording.noise}
+    options: dict[str, Any] = {"policy": demonstrator} | noise | more
     return collect(
         env,
         steps,
-        epsilon=recording.epsilon,
-        temperature=recording.temperature,
-        noise=recording.noise,
         environments=recording.environments,
         env_kwargs=recording.env_kwargs,
         **recording.observing,

@@ -9,10 +9,11 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from latent_actions.envs.batches import info_of
 from latent_actions.envs.procgen.backends import Backend, backend_name, installed_backend
 from latent_actions.envs.procgen.games import GAMES
 from latent_actions.envs.procgen.options import Options, require_whole
-from latent_actions.envs.recorder import FRAME_LOST, info_of
+from latent_actions.envs.recorder import FRAME_LOST
 from latent_actions.envs.world import check_actions, check_render_mode, with_masks
 from latent_actions.errors import InputError
 
@@ -144,13 +145,13 @@ class ProcgenEnv(gym.Env):
         self._vector.twin = self.twin
         (frame,), infos = self._vector.begin_levels(self.np_random, reseed=seed is not None)
         self._frame, self._running = frame, True
-        return frame.copy(), info_of(infos, 0) | {"level": int(infos["level"][0])}
+        return frame.copy(), info_of(infos, 0, 1) | {"level": int(infos["level"][0])}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self._running:
             raise gym.error.ResetNeeded("No episode is running; call reset.")
         (frame,), rewards, terminated, truncated, infos = self._vector.step(action)
-        info = info_of(infos, 0)
+        info = info_of(infos, 0, 1)
         if "final_obs" in info:
             frame, self._running = info.pop("final_obs"), False
             info |= {key: value.item() for key, value in info.pop("final_info").items()}
