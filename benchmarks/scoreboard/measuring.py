@@ -60,7 +60,7 @@ def measure(entry: Entry, cache: Path, runs: Path, device: str) -> Row:
             row["Procgen score"] = score
     held_out = Trajectories.load(recordings / HELD_OUT)
     if entry.method == CLONING:
-        row |= action_score(predicted(load_agent(run, device=device), str(task.env), held_out), held_out)
+        row |= action_score(predicted(run, str(task.env), held_out, device), held_out)
     elif (run / "lapo").exists():
         row |= action_score(LAPO.load(run / "lapo", device=device).infer_actions(held_out.without_actions()), held_out)
     return row
@@ -97,17 +97,18 @@ class Replay(gym.Wrapper):
 
     def reset(self, **options: Any) -> tuple[np.ndarray, dict[str, Any]]:
         space = self.observation_space
-        self.shown = (np.asarray(seen, space.dtype).reshape(space.shape) for seen in next(self.episodes).observations)
+        self.shown = (spaces.unflatten(space, seen.ravel()) for seen in next(self.episodes).observations)
         return next(self.shown), {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         return next(self.shown), 0.0, False, False, {}
 
 
-def predicted(agent: Any, env: str, recordings: Trajectories) -> np.ndarray:
+def predicted(run: Path, env: str, recordings: Trajectories, device: str) -> np.ndarray:
     """The agent's greedy action in every recorded state. It never sees the next state before it acts."""
     actions = []
-    with closing(wrap_env(agent, Replay(make_env(env), recordings))) as replay:
+    with closing(wrap_env(run, Replay(make_env(env), recordings))) as replay:
+        agent = load_agent(run, replay, device=device)
         for episode in recordings.episodes:
             observation = replay.reset()[0]
             for _ in range(len(episode)):

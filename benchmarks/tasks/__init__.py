@@ -81,7 +81,7 @@ def _zoo(env: str, agent: str, episodes: int, steps: int = 30_000) -> Task:
     return Task(CONTINUOUS, env, partial(vectors.zoo_agent, agent), episodes, steps, recording=NOISELESS)
 
 
-NOISELESS, GAUSSIAN = {"epsilon": 0, "noise": 0}, {"epsilon": 0, "noise": 0.1}
+NOISELESS, GAUSSIAN = {"noise": 0}, {"noise": 0.1}
 LANDER = "ppo/LunarLanderContinuous-v2_1"
 TASKS: dict[str, Task] = {
     "LunarLander": Task(VECTORS, "LunarLander-v3", vectors.lander, 100),
