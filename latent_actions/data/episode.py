@@ -11,6 +11,7 @@ import numpy as np
 from latent_actions.data.levels import ValueRange, as_levels, usual_range
 from latent_actions.errors import InputError
 from latent_actions.spaces.columns import UNKNOWN_ACTION, as_actions
+from latent_actions.spaces.discrete import FromZero
 
 Ending = Literal["terminated", "truncated", "unknown"]
 FRAME_COLUMNS = ("observations", "hidden_states")
@@ -107,6 +108,13 @@ class Episode:
 
     def without_actions(self) -> "Episode":
         return replace(self, actions=None, rewards=None, explored=None, hidden_states=None)
+
+
+def renumbered(episodes: list[Episode], space: Any) -> list[Episode]:
+    """Episodes that were stored without their action space, now that it says what their numbers mean."""
+    from_zero = FromZero()
+    from_zero(np.concatenate([e.actions for e in episodes if e.actions is not None] or [[]]), space)
+    return [e if e.actions is None else replace(e, actions=from_zero(e.actions, space), known=None) for e in episodes]
 
 
 def blocks(rows: Any) -> Iterator[np.ndarray]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from latent_actions.data.readers.labels import named_episodes
 from latent_actions.data.trajectories import Trajectories
 from latent_actions.spaces import action_spec
 from latent_actions.storage.tables import write_rows
@@ -16,13 +17,21 @@ HEADING = rb"(file|episode),step,action(,code|,number|_0)"
 """How such a file begins."""
 
 
-def write_labels(path: Path, data: Trajectories, codes: np.ndarray | None, actions: np.ndarray | None) -> None:
-    """One row for each transition, by file for videos and images and otherwise by episode. All counts start at zero.
+def write_labels(
+    path: Path,
+    data: Trajectories,
+    codes: np.ndarray | None,
+    actions: np.ndarray | None,
+    space: spaces.Space | None = None,
+) -> None:
+    """One row for each transition, by file wherever the episodes know theirs. Steps count from zero.
 
     Args:
         codes: (N,), or None to leave that column empty.
-        actions: (N,) or (N, D) as episodes hold them, or None likewise.
+        actions: (N,) or (N, D) as episodes hold them, or None likewise. They are written in `space`'s own numbers.
     """
+    if actions is not None and hasattr(space, "start"):
+        actions = actions + np.ravel(space.start)
     vectors = actions is not None and actions.ndim == 2
     parts = [np.full(len(data), None)] if actions is None else list(actions.reshape(len(data), -1).T)
     names = [f"action_{index}" for index in range(len(parts))] if vectors else ["action"]
@@ -41,15 +50,14 @@ def write_blanks(path: Path, data: Trajectories, rows: np.ndarray, space: spaces
 
 def scope_of(data: Trajectories) -> str:
     """What a step is counted within."""
-    by_file = data.capture.source == "frames" and all(e.source and e.first_frame is not None for e in data.episodes)
-    return "file" if by_file else "episode"
+    return "file" if all(episode.source for episode in data.episodes) else "episode"
 
 
 def places(data: Trajectories) -> Iterator[tuple[Any, int]]:
     """Each transition's file or episode, and its step."""
     by_file = scope_of(data) == "file"
-    for index, episode in enumerate(data.episodes):
-        name, start = (episode.source, episode.first_frame or 0) if by_file else (index, 0)
+    for index, (episode, own, first) in enumerate(named_episodes(data.episodes)):
+        name, start = (own, first) if by_file else (index, 0)
         yield from ((name, start + step * data.capture.frame_skip) for step in range(len(episode)))
 
 

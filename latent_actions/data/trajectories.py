@@ -24,7 +24,8 @@ from latent_actions.data.spool import gathered
 from latent_actions.data.symbols import settled
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.spaces import action_spec, least_space
-from latent_actions.spaces.columns import unknown_like
+from latent_actions.spaces.columns import as_rows, unknown_like
+from latent_actions.spaces.discrete import FromZero
 from latent_actions.storage.files import PathLike
 
 WRITERS: dict[str, Callable[..., None]] = {"native": store.write, "minari": minari_export.write}
@@ -98,12 +99,16 @@ class Trajectories:
                 f"One array of shape {observations.shape} was given where a list of episodes is expected; "
                 "pass [observations] if it is a single episode."
             )
-        episodes, capture, declared = [], Capture(), None
+        episodes, capture, declared, from_zero = [], Capture(), None, FromZero()
+        if np.any(getattr(action_space, "start", 0)):  # All the episodes together tell how they are numbered.
+            rows = [as_rows(own) for own in columns.get("actions", ()) if own is not None]
+            from_zero(np.concatenate(rows) if len({own.shape[1] for own in rows}) == 1 else [], action_space)
         for index, frames in enumerate(observations):
             try:
                 own = {name: column[index] for name, column in columns.items()}
                 if action_space is not None and own.get("actions") is not None:
-                    own["actions"], own["known"] = action_spec(action_space).stored(own["actions"])
+                    indices = from_zero(own["actions"], action_space)
+                    own["actions"], own["known"] = action_spec(action_space).stored(indices)
                 if (entries := by_key(frames)) is not None:
                     capture = capture if index else capture_of(entries)
                     if not entries.keys() >= set(capture.keys):

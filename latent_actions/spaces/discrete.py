@@ -8,10 +8,36 @@ from gymnasium import spaces
 
 from latent_actions.errors import InputError
 from latent_actions.spaces.base import ActionSpec
+from latent_actions.spaces.columns import UNKNOWN_ACTION, as_rows
 
 if TYPE_CHECKING:
     from torch import Tensor
     from torch.distributions import Categorical
+
+
+class FromZero:
+    """Takes one source's actions, a batch at a time, from the numbers of a space with a `start` to indices.
+
+    A source that does not fit the space's own numbers is left as it is, since it may hold indices already.
+    """
+
+    def __init__(self) -> None:
+        self._own: bool | None = None
+
+    def __call__(self, values: Any, space: Any) -> Any:
+        start = np.ravel(getattr(space, "start", 0))
+        if not start.any() or (rows := as_rows(values)).shape[1] != len(start):
+            return values
+        counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        inside = ((rows >= start) & (rows < start + counts)).all(1)
+        strange = ~inside & ~(np.isnan(rows) | (rows == UNKNOWN_ACTION)).all(1)
+        if self._own is None and (inside | strange).any():
+            self._own = not strange.any()
+        if self._own and strange.any():
+            raise InputError(f"An action is {rows[strange][0].squeeze()}, which {space} lacks; give its own numbers.")
+        if not self._own:
+            return values
+        return np.where(inside[:, None], rows - start, UNKNOWN_ACTION).reshape(np.shape(values))
 
 
 class DiscreteActions(ActionSpec):
@@ -47,7 +73,7 @@ class DiscreteActions(ActionSpec):
         if actions.max(initial=0) >= self.size:
             raise InputError(
                 f"The data has action {actions.max()} and there are only {self.size} actions; "
-                "give zero-based indices into this environment's action space."
+                f"give the actions of {self.space}."
             )
 
     def random(self, rng: np.random.Generator, count: int) -> np.ndarray:

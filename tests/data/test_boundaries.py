@@ -61,7 +61,7 @@ def test_imitations_npz(load_arrays):
     arrays = {"obs": ROWS, "acts": [1, 2, 3, 4, 5], "rews": np.ones(5), "indices": [2], "terminal": [False, True]}
     data = load_arrays(arrays | {"infos": np.array([{}] * 5)})
     assert (frames(data), data.actions.tolist()) == ([[0, 1, 2], [3, 4, 5, 6]], [1, 2, 3, 4, 5])
-    assert [episode.ending for episode in data.episodes] == ["truncated", "terminated"]
+    assert [episode.ending for episode in data.episodes] == ["truncated", "unknown"]
 
 
 def vector_log(mode):

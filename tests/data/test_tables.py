@@ -123,7 +123,12 @@ def test_imitations_trajectories(name, tmp_path):
         pq.write_table(table, tmp_path / name)
     data = Trajectories.load(tmp_path)
     assert contents(data) == EPISODES
-    assert [(e.ending, e.rewards.tolist()) for e in data.episodes] == [("terminated", [1, 2]), ("truncated", [3])]
+    assert [(e.ending, e.rewards.tolist()) for e in data.episodes] == [("unknown", [1, 2]), ("truncated", [3])]
+
+
+def test_imitations_terminal_is_a_termination_only_short_of_the_time_limit(load_arrays):
+    arrays = {"obs": np.arange(11.0), "acts": np.zeros(8), "indices": [3, 5], "terminal": [True] * 3}
+    assert [episode.ending for episode in load_arrays(arrays).episodes] == ["unknown", "terminated", "unknown"]
 
 
 def test_d4rls_files(tmp_path):

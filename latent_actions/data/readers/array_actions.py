@@ -37,7 +37,7 @@ def _converted(rows: np.ndarray, used: np.ndarray, context: ReadContext) -> tupl
         context.action_space = space or spaces.Discrete(rows.shape[1])
         context.remark(ONE_HOT, int(used.sum()))
         return as_actions(np.where((rows == 1).any(1), rows.argmax(1), UNKNOWN_ACTION))
-    return as_actions(rows) if spec is None else spec.stored(rows)
+    return as_actions(rows) if spec is None else spec.stored(context.from_zero(rows, space))
 
 
 def _is_one_hot(rows: np.ndarray) -> bool:

@@ -39,7 +39,7 @@ class CodeNames:
             invented = () if space is not None or action_names else _words(rows)
             names = action_names or invented
             space = spaces.Discrete(len(names)) if space is None and names else space
-            actions = _actions(rows, Indices(space, names))
+            actions = _actions(rows, Indices(space, names, rows))
         return cls(actions, spaces.Discrete(max(actions.values()) + 1) if space is None else space, invented)
 
 

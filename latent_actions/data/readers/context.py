@@ -18,6 +18,7 @@ from latent_actions.data.options import LEAST_SIDE, ReadOptions
 from latent_actions.data.preprocessing import LONGEST_SIDE, SIDE_MULTIPLE, Preprocessing
 from latent_actions.data.spool import spooled
 from latent_actions.errors import InputError
+from latent_actions.spaces.discrete import FromZero
 from latent_actions.storage.files import reading
 
 MOST_EXAMPLES = 3
@@ -48,6 +49,7 @@ class ReadContext:
         self.frame_rate: float | None = None
         self.autoreset: str | None = options.autoreset
         self.shifted = False
+        self.from_zero = FromZero()
         self.default_keys: tuple[str, ...] = ()
         self.remarks: Counter[str] = Counter()
         self._settled = False

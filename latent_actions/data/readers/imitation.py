@@ -8,7 +8,7 @@ import numpy as np
 
 from latent_actions.data.episode import Episode
 from latent_actions.data.readers.arrays import episodes_from_arrays
-from latent_actions.data.readers.arrow import as_array, is_list
+from latent_actions.data.readers.arrow import as_array, is_list, pyarrow
 from latent_actions.data.readers.context import ReadContext
 
 NPZ_KEYS = {"obs", "acts", "indices", "terminal"}
@@ -21,11 +21,17 @@ def is_trajectories(table: Any) -> bool:
 def episodes(table: Any, source: str, context: ReadContext) -> Iterator[Episode]:
     """The `infos` are pickled as JSON, and stay unread."""
     names = [name for name in ("obs", "acts", "rews") if name in table.column_names]
-    for batch in table.to_batches():
-        for row, terminal in enumerate(batch["terminal"].to_pylist()):
-            arrays = {name: as_array(batch[name][row].values, name) for name in names}
-            for episode in episodes_from_arrays(arrays, source, context):
-                yield replace(episode, ending="terminated" if terminal else "truncated", first_frame=None)
+    lengths = pyarrow("compute").list_value_length(table["acts"]).to_numpy()
+    rows = (batch.slice(row, 1) for batch in table.to_batches() for row in range(len(batch)))
+    for row, ending in zip(rows, endings(table["terminal"].to_numpy(), lengths), strict=True):
+        arrays = {name: as_array(row[name][0].values, name) for name in names}
+        for episode in episodes_from_arrays(arrays, source, context):
+            yield replace(episode, ending=ending, first_frame=None)
+
+
+def endings(terminal: np.ndarray, lengths: np.ndarray) -> list[Any]:
+    """`terminal` is set at a time limit too, which only the longest episodes can have reached."""
+    return np.where(terminal, np.where(lengths < lengths.max(initial=0), "terminated", "unknown"), "truncated").tolist()
 
 
 def with_flags(arrays: dict[str, np.ndarray], indices: np.ndarray) -> dict[str, np.ndarray]:
@@ -34,6 +40,7 @@ def with_flags(arrays: dict[str, np.ndarray], indices: np.ndarray) -> dict[str, 
     if terminal.shape != (len(indices) + 1,):
         return arrays
     last = np.append(indices, steps).astype(np.int64) - 1
-    flags = {"terminal": last[terminal != 0], "timeout": last[terminal == 0]}
+    ended = np.array(endings(terminal, np.diff(last, prepend=-1)))
+    flags = {"terminal": last[ended == "terminated"], "timeout": last[ended == "truncated"], "done": last}
     kept = {name: array for name, array in arrays.items() if name not in ("indices", "infos")}
     return kept | {name: np.isin(np.arange(steps), rows) for name, rows in flags.items()}

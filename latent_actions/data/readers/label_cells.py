@@ -1,16 +1,17 @@
 """What the cells of a label file say: counts, and actions of every kind."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from gymnasium import spaces
 
 from latent_actions.data.readers.folders import folded
-from latent_actions.data.readers.label_rows import Heading, Row
+from latent_actions.data.readers.label_rows import LabelRows, Row
 from latent_actions.errors import InputError
 from latent_actions.spaces import action_spec
 from latent_actions.spaces.columns import UNKNOWN_ACTION
+from latent_actions.spaces.discrete import FromZero
 
 BLANKS = ("", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "unknown")
 TRUTHS = {"false": "0", "true": "1"}
@@ -42,18 +43,23 @@ def count(cell: str, column: str, line: int, grouped: bool = False) -> int:
     return number
 
 
-def action_reader(heading: Heading, space: spaces.Space | None, names: Sequence[str]) -> "Indices | Vectors":
+def action_reader(rows: LabelRows, space: spaces.Space | None, names: Sequence[str]) -> "Indices | Vectors":
+    heading = rows.heading
     shape = None if space is None else action_spec(space).shape
     if shape is not None and len(heading.actions) != (wanted := shape[0] if shape else 1):
         columns = "one, named action" if wanted == 1 else f"the columns action_0 to action_{wanted - 1}"
         raise InputError(f"It has {len(heading.actions)} column(s) of actions, and they are {space}; give {columns}.")
-    return Vectors(space) if (heading.vector if shape is None else shape) else Indices(space, names)
+    return Vectors(space) if (heading.vector if shape is None else shape) else Indices(space, names, rows)
 
 
 class Indices:
     """Actions that are one number or name each."""
 
-    def __init__(self, space: spaces.Space | None, names: Sequence[str]) -> None:
+    def __init__(self, space: spaces.Space | None, names: Sequence[str], rows: Iterable[Row]) -> None:
+        self.space, self.from_zero = space, FromZero()
+        if getattr(space, "start", 0):
+            numbers = (whole_number(row.action[0], "action", row.line) for row in rows)
+            self.from_zero([number for number in numbers if number is not None], space)
         self.size = MOST_ACTIONS if space is None else action_spec(space).size
         self.names = {plain_name(name): index for index, name in enumerate(names)}
         if len(self.names) < len(names):
@@ -68,6 +74,8 @@ class Indices:
         if number is None and (number := whole_number(cell, "action", row.line)) is None:
             cure = f"use one of {', '.join(self.names)}" if self.names else "list the names in order in `action_names`"
             raise InputError(f"Line {row.line} has the action {cell!r}; {cure}.")
+        if plain_name(cell) not in self.names:
+            (number,) = self.from_zero([number], self.space)
         if number < UNKNOWN_ACTION:
             raise InputError(f"Line {row.line} has the action {number}; count actions from zero.")
         if number >= self.size:
@@ -103,6 +111,7 @@ class Vectors:
             )
         continuous = self._fractions if self.spec is None else self.spec.continuous
         if not continuous:
+            values = FromZero()(values, self.spec and self.spec.space)
             wrong = ((values < 0) | (values % 1 != 0) | (values >= MOST_ACTIONS)).any(1)
             # Only a space says that a row of -1 is unknown, and not a continuous action.
             wrong &= ~(values == UNKNOWN_ACTION).all(1) | (self.spec is None)

@@ -3,7 +3,7 @@
 import re
 import warnings
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -50,12 +50,12 @@ class Labels:
         owners: dict[Scope, str | None] = {}
         ends: dict[Scope, int] = {}
         sources: list[str | None] = []
-        for index, episode in enumerate(episodes):
-            sources.append(episode.source)
-            start = (episode.first_frame or 0) if self._by_file else 0
+        for index, (episode, name, start) in enumerate(named_episodes(episodes)):
+            sources.append(name)
+            start *= self._by_file
             found = [np.empty((0, 2), np.int64)]
             with naming(self.path):
-                for scope in self._scopes(episode, index, owners):
+                for scope in self._scopes(episode, name, index, owners):
                     ends[scope] = start + (len(episode) + 1) * skip
                     steps, labels = self._groups[scope]
                     within = slice(*steps.searchsorted([start, start + len(episode) * skip]))
@@ -74,7 +74,7 @@ class Labels:
 
     def _read(self, space: spaces.Space | None) -> None:
         """Keep each label's action and line, and for each scope its steps in order with the index of their label."""
-        reader = action_reader(self._rows.heading, space, self.action_names)
+        reader = action_reader(self._rows, space, self.action_names)
         groups: dict[Scope, array[int]] = defaultdict(lambda: array("q"))
         values, lines = array("d"), array("q")
         self._numbered: dict[Scope, set[str]] = defaultdict(set)
@@ -102,7 +102,7 @@ class Labels:
         self._whole: dict[str, list[str]] = defaultdict(list)
         self._tails: dict[str, list[str]] = defaultdict(list)
         for scope in self._groups:
-            if isinstance(scope, str) and scope not in exact:
+            if isinstance(scope, str) and exact.isdisjoint({scope, re.sub(r"#\d+$", "", scope)}):
                 self._whole[_loose(scope)].append(scope)
                 for tail in _tails(_loose(scope)):
                     self._tails[tail].append(scope)
@@ -116,12 +116,15 @@ class Labels:
             raise InputError(f"Lines {first} and {second} give one step different actions; keep one.")
         return steps, labels[firsts]
 
-    def _scopes(self, episode: Episode, index: int, owners: dict[Scope, str | None]) -> list[Scope]:
+    def _scopes(self, episode: Episode, own: str | None, index: int, owners: dict[Scope, str | None]) -> list[Scope]:
         """The groups of labels that are meant for `episode`."""
         if not self._by_file:
             return [index] if index in self._groups else []
         meant: list[Scope] = [None]
-        if episode.source is not None:
+        if own and own != episode.source:
+            meant += [text_cell(own), *self._tails.get(_loose(own), ())]
+            meant += [scope for tail in _tails(_loose(own)) for scope in self._whole.get(tail, ())]
+        if episode.source is not None and (own == episode.source or episode.first_frame is None):
             name = _loose(episode.source)
             # A label may give less of the path than the source has, or more, and may leave out the extension.
             short = [tail for form in (name, name.removesuffix(PurePosixPath(name).suffix)) for tail in _tails(form)]
@@ -131,7 +134,7 @@ class Labels:
         for scope in scopes:
             line = self._first_lines[scope]
             if scope in owners and (episode.first_frame is None or len(self._numbered[scope]) > 1):
-                cure = "label by `episode` alone" if episode.first_frame is None else "keep only one of those columns"
+                cure = f"name one, as in {own}" if episode.first_frame is None else "keep only one of those columns"
                 raise InputError(f"The file on line {line} has several episodes, so its steps are ambiguous; {cure}.")
             if owners.setdefault(scope, episode.source) != episode.source:
                 raise InputError(
@@ -153,6 +156,23 @@ class Labels:
                     f"Line {self._lines[labels[index]]} is for step {steps[index]}, off the end of {name}; "
                     f"count from 0 to {ends[scope] - 1}."
                 )
+
+
+def named_episodes(episodes: Iterable[Episode]) -> Iterator[tuple[Episode, str | None, int]]:
+    """Each with what a label's `file` calls it, and the step at which it begins there.
+
+    Where the episodes of a file are not stretches of its rows, as with the groups of HDF5, the third is `file#2`.
+    """
+    counts: Counter[str | None] = Counter()
+    reached: dict[str | None, int] = {}
+    for episode in episodes:
+        source, first = episode.source, episode.first_frame
+        if first is None or first <= reached.get(source, -1):
+            yield episode, source and f"{source}#{counts[source]}", 0
+        else:
+            reached[source] = first
+            yield episode, source, first
+        counts[source] += 1
 
 
 def _scope(row: Row) -> Scope:

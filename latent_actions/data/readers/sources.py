@@ -6,9 +6,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from latent_actions.data import store
 from latent_actions.data.capture import Capture
-from latent_actions.data.episode import Episode, blocks
+from latent_actions.data.episode import Episode, blocks, renumbered
 from latent_actions.data.minari_export import METADATA, data_folder
 from latent_actions.data.readers import hdf5, images, lerobot, minari, tables, video
 from latent_actions.data.readers.context import ReadContext, naming
@@ -49,6 +51,8 @@ def sources(path: Path, context: ReadContext) -> list[Source]:
     if store.is_dataset(path):
         with reading(path):
             episodes, space, origin = store.read(path)
+        if space is None and np.any(getattr(context.action_space, "start", 0)):
+            episodes = renumbered(episodes, context.action_space)
         context.action_space = context.action_space if space is None else space
         context.names.update(episode.source for episode in episodes if episode.source)
         return [(path, partial(_stored, episodes, origin, context))]
