@@ -1,4 +1,4 @@
-"""Making an environment from what a user types."""
+"""Making an environment from what a user types, or from what a file names and the user allows."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,7 +8,14 @@ import gymnasium as gym
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.errors import InputError
 from latent_actions.registry import import_module
+from latent_actions.runtime.trust import UntrustedError, is_trusted, trusted_object
 from latent_actions.spaces import action_spec
+
+PLAIN_ENVIRONMENTS = (
+    "latent_actions.envs.",
+    *(f"gymnasium.envs.{family}." for family in ("classic_control", "box2d", "toy_text")),
+)
+"""The entry points none of whose settings names a module or a file."""
 
 
 def make_env(name: str, settings: Mapping[str, Any] | None = None) -> gym.Env:
@@ -47,6 +54,38 @@ def make_vector_env(name: str, settings: Mapping[str, Any] | None, copies: int) 
         make_env(name, settings).close()  # For its error messages.
         return gym.make_vec(name, copies, **(settings or {}))
     return gym.vector.SyncVectorEnv([lambda: make_env(name, settings)] * copies)
+
+
+def require_allowed(name: Any, settings: Any, holder: object, otherwise: str = "") -> None:
+    """Call this before making an environment that the file `holder` names, and the user does not.
+
+    A registered id needs no consent, unless it is given text, which its entry point might import or open.
+    `otherwise` is a cure besides `--import`.
+    """
+    if not isinstance(name, str) or name.count(":") > 1 or not isinstance(settings or {}, Mapping):
+        raise InputError(f"{holder} names the environment {name!r} with the settings {settings!r}; correct that file.")
+    module, _, id_ = name.rpartition(":")
+    if module and trusted_object(
+        module, id_, f"{holder} names the environment {name}, which would run code", otherwise
+    ):
+        return
+    texts = [key for key, value in (settings or {}).items() if key != "render_mode" and _has_text(value)]
+    for spec in gym.registry.values():
+        if texts and id_ in (spec.id, spec.id.rpartition("-v")[0]):
+            entry = (
+                spec.entry_point.partition(":")[0] if isinstance(spec.entry_point, str) else spec.entry_point.__module__
+            )
+            if not (entry.startswith(PLAIN_ENVIRONMENTS) or is_trusted(entry)):
+                cause = f"{holder} gives {name} the setting {texts[0]}, whose text could name code or a file"
+                raise UntrustedError.of(cause, entry.partition(".")[0], otherwise)
+
+
+def _has_text(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        value = list(value.items())
+    if isinstance(value, list | tuple):
+        return any(map(_has_text, value))
+    return not isinstance(value, int | float | None)
 
 
 def _unknown(name: str, hint: str) -> InputError:

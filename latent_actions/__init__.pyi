@@ -17,3 +17,4 @@ from .training.schedules import Schedule as Schedule
 from .training.trainer import TrainingStep as TrainingStep
 
 __version__: str
+from .runtime.trust import trust as trust

@@ -1,5 +1,6 @@
 """`latent-actions evaluate`"""
 
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -22,10 +23,11 @@ class Command:
     """Measure an agent's return on episodes that no recording or training used."""
 
     source: Annotated[tyro.conf.Positional[tuple[Path, ...]], tyro.conf.arg(metavar="RUN")]
-    """A run, a Stable-Baselines3 checkpoint (it is unpickled), an RL Zoo folder or an IMPALA state dict.
+    """A run, a Stable-Baselines3 checkpoint, an RL Zoo folder or an IMPALA state dict.
     Procgen agents are aggregated."""
     env: str | None = None
-    """A Gymnasium id, package:id or module:factory. By default the run's or Zoo folder's own, with its settings."""
+    """A Gymnasium id, package:id or module:factory. By default the run's or Zoo folder's own, with its settings.
+    One that would import code has to be given here, or allowed with --import."""
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     """Settings for the environment as JSON."""
     difficulty: Difficulty | None = None
@@ -38,7 +40,7 @@ class Command:
     """An encoder to put in place of the agent's own, or in front of an agent that was trained on codes."""
     episodes: int = 100
     sample: bool = False
-    """Sample the actions. By default a run acts as it did in `train`, and a checkpoint greedily."""
+    """Sample the actions. By default a run acts as it did in `train`, and another's checkpoint greedily."""
     greedy: bool = False
     """Take the most likely actions."""
     video: Path | None = None
@@ -51,7 +53,7 @@ class Command:
     device: str = "auto"
     """auto uses a CUDA GPU where there is one."""
     force: bool = False
-    """Replace --json, --csv or --video even if it holds something other than an earlier result."""
+    """Replace --json, --csv or --video even if it holds something other than an earlier result, but no input."""
 
     def run(self) -> None:
         from latent_actions.agents.evaluation.scorecard import aggregates, write_episodes, write_summary
@@ -80,15 +82,18 @@ class Command:
             write_episodes(self.csv, entries)
 
     def _check_outputs(self) -> None:
+        from latent_actions.agents.checkpoints.files import CheckpointFiles
+        from latent_actions.agents.evaluation.video import SIGNATURE
         from latent_actions.scripts.outputs import is_foreign
 
-        inputs = [*self.source, *(Path(f"{source}.zip") for source in self.source), *filter(None, [self.encoder])]
-        starts = [(self.json, rb'{\s*"evaluations"'), (self.csv, b"source,env,split,"), (self.video, b"GIF8")]
+        beside = [CheckpointFiles.at(source) for source in self.source if not source.is_dir()]
+        inputs = [*self.source, self.encoder, *(path for files in beside for path in (files.archive, files.statistics))]
+        starts = [(self.json, rb'{\s*"evaluations"'), (self.csv, b"source,env,split,"), (self.video, SIGNATURE)]
         outputs = [(path, start) for path, start in starts if path]
         if len({path.resolve() for path, _ in outputs}) < len(outputs):
             raise InputError("Two of --json, --csv and --video name the same file; give each its own.")
         for path, start in outputs:
-            if is_foreign(path, inputs, start) and not self.force:
+            if is_foreign(path, [*filter(None, inputs)], start) and not self.force:
                 raise InputError(f"{path} is not an earlier evaluation; choose another name, or add --force.")
 
     def _plan(self, source: Path) -> tuple[Any, str, dict[str, dict[str, Any]]]:
@@ -96,15 +101,19 @@ class Command:
         from latent_actions.agents.checkpoints.files import CheckpointFiles, is_run_folder
         from latent_actions.agents.runs.folder import RunFolder
         from latent_actions.agents.runs.loading import load_player
+        from latent_actions.envs.factory import require_allowed
         from latent_actions.envs.procgen.games import game_of
         from latent_actions.envs.procgen.levels import on_test_levels, training_levels
 
         agent = load_player(source, self.device)
-        stored = RunFolder.open(source).settings if is_run_folder(source) else CheckpointFiles.at(source).arguments
+        stored = RunFolder.open(source).settings if is_run_folder(source) else CheckpointFiles.at(source).environment
         env = self.env or stored.get("env")
         if env is None:
             raise InputError(f"{source} does not say which environment it is for; give --env.")
-        stored = stored if env == stored.get("env") else {}
+        if self.env is None:
+            require_allowed(env, stored.get("env_kwargs"), source, f"give --env {env}")
+        elif _unversioned(env) != _unversioned(stored.get("env")):
+            stored = {}
         flags = procgen_settings(env, self.difficulty, self.train_levels, self.test_levels)
         settings = (stored.get("env_kwargs") or {}) | self.env_kwargs | flags
         if (game := game_of(env)) is None:
@@ -116,14 +125,16 @@ class Command:
 
     def _evaluate(self, source: Path, agent: Any, env: str, splits: dict[str, dict[str, Any]]) -> Iterator["Entry"]:
         from latent_actions.agents import evaluate
-        from latent_actions.agents.actors import actor_of
+        from latent_actions.agents.actors import preprocessing_of
         from latent_actions.agents.checkpoints.files import is_run_folder
+        from latent_actions.agents.evaluation.evaluate import samples_by_default
         from latent_actions.agents.evaluation.scorecard import Entry
         from latent_actions.agents.runs.encoded import swap_warning, swapped
         from latent_actions.agents.runs.folder import RunFolder
         from latent_actions.envs.procgen.games import game_of
 
-        usually = is_run_folder(source) and RunFolder.open(source).samples(actor_of(agent).config.preprocessing)
+        seen = preprocessing_of(agent)
+        usually = RunFolder.open(source).samples(seen) if seen and is_run_folder(source) else samples_by_default(seen)
         greedy = self.greedy or not (self.sample or usually)
         for split, settings in splits.items():
             video = self.video if split == "unseen" else None
@@ -141,10 +152,16 @@ class Command:
                 seed=self.seed,
                 env_kwargs=settings if isinstance(played, str) else None,
                 video=video,
+                force=self.force,
             )
             words = [*[str(source)] * (len(self.source) > 1), env, *[f"{split} levels"] * bool(game_of(env))]
             print(f"{', '.join(words)}: return {result}")
             yield Entry(str(source), env, split, greedy, self.seed, result)
+
+
+def _unversioned(env: object) -> str:
+    """What is the same in a retired id and its successor, with or without the package that registers them."""
+    return re.sub(r"^(?:.*:)?(.*)-v\d+$", r"\1", str(env))
 
 
 if __name__ == "__main__":

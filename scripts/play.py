@@ -32,7 +32,7 @@ class Command:
     device: str = "auto"
     """auto uses a CUDA GPU where there is one."""
     force: bool = False
-    """Replace --out even if it is not a GIF."""
+    """Replace --out even if it is not a GIF that we wrote, unless it is an input."""
 
     def run(self) -> None:
         from latent_actions import LAPO, ImaginedEnv
@@ -63,14 +63,15 @@ class Command:
         playing.play_in_window(env, self.seed)
 
     def _check(self, out: Path, steps: int) -> None:
+        from latent_actions.agents.evaluation.video import SIGNATURE
         from latent_actions.scripts.outputs import is_foreign
 
         if out.suffix.lower() != ".gif":
             raise InputError(f"{out} would be a GIF; give a name that ends in .gif.")
         if steps > MOST_GIF_STEPS:
             raise InputError(f"A GIF of {steps:,} steps was asked for; ask for at most {MOST_GIF_STEPS}.")
-        if is_foreign(out, [self.source, *filter(None, [self.data])], b"GIF8") and not self.force:
-            raise InputError(f"{out} is not a GIF; choose another --out, or add --force to replace it.")
+        if is_foreign(out, [self.source, *filter(None, [self.data])], SIGNATURE) and not self.force:
+            raise InputError(f"{out} is not a GIF that we wrote; choose another --out, or add --force to replace it.")
 
 
 if __name__ == "__main__":

@@ -27,7 +27,9 @@ class Command:
 
     def run(self) -> None:
         from latent_actions.agents import report
+        from latent_actions.scripts.outputs import refuse_inputs
 
+        refuse_inputs(filter(None, [self.out]), [*self.source, self.data])
         out = report(*self.source, out=self.out, data=self.data, seed=self.seed, force=self.force)
         print(f"The report is {out}.")
 

@@ -4,6 +4,7 @@ import argparse
 import codecs
 import io
 import json
+import os
 import re
 import shutil
 import signal
@@ -19,12 +20,14 @@ import tyro
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
 
 from latent_actions.errors import InputError
-from latent_actions.registry import import_module
 from latent_actions.runtime.interrupts import Stopped, stopping_on_signals
 from latent_actions.runtime.memory import keep_freed_memory
 from latent_actions.runtime.ranks import RankLost, rank
+from latent_actions.runtime.terminal import as_text, text_only
+from latent_actions.runtime.trust import VARIABLE, trust
 
-IMPORTING = "--import MODULE first imports a module of yours, such as one whose classes a stored run names."
+IMPORTING = "--import MODULE first imports a module that you trust, and lets a stored run or checkpoint name its code."
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 class Command(Protocol):
@@ -35,11 +38,12 @@ def execute(command: type[Command], arguments: Sequence[str] | None = None, prog
     """Parse and run one command, and return the exit status."""
     _print_anything()
     try:
-        with stopping_on_signals(), _quiet_log_writer(), warnings.catch_warnings():
+        with stopping_on_signals(), _quiet_log_writer(), _own_variables(), warnings.catch_warnings():
             warnings.showwarning = _show_warning
             parsed = _parse(command, _after_imports(arguments), program)
             keep_freed_memory()
-            parsed.run()
+            with text_only():
+                parsed.run()
     except (InputError, RankLost) as error:
         _complain(f"error: {error}")
         return 1
@@ -66,13 +70,25 @@ def _print_anything() -> None:
 
 
 def _complain(sentence: str) -> None:
-    print(f"rank {rank()}: {sentence}" if rank() else sentence, file=sys.stderr)
+    print(as_text(f"rank {rank()}: {sentence}" if rank() else sentence), file=sys.stderr)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     if not rank():  # The other ranks would only repeat it.
         # Gymnasium puts its own colour and prefix into the text.
-        _complain("warning: " + re.sub(r"\x1b\[[\d;]*m", "", str(message)).removeprefix("WARN: "))
+        _complain("warning: " + COLOUR.sub("", str(message)).removeprefix("WARN: "))
+
+
+@contextmanager
+def _own_variables() -> Iterator[None]:
+    """What `--import` allows ends with its command. Colours that were forced would only be spelled out."""
+    before = {name: os.environ.get(name) for name in (VARIABLE, "FORCE_COLOR")}
+    os.environ.pop("FORCE_COLOR", None)
+    try:
+        yield
+    finally:
+        os.environ.pop(VARIABLE, None)
+        os.environ.update({name: value for name, value in before.items() if value is not None})
 
 
 @contextmanager
@@ -96,8 +112,7 @@ def _after_imports(arguments: Sequence[str] | None) -> list[str]:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--import", dest="modules", action="append", default=[])
     imports, rest = parser.parse_known_args(arguments)
-    for module in imports.modules:
-        import_module(module)
+    trust(*imports.modules)
     return rest
 
 
@@ -122,7 +137,7 @@ def _parse(command: type[Command], arguments: Sequence[str] | None, program: str
             cause = cause.__context__
         if cause is not None:
             raise cause from None
-        sys.stderr.write(complaint.getvalue())
+        sys.stderr.write(as_text(COLOUR.sub("", complaint.getvalue())))
         raise
 
 

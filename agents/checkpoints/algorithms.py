@@ -1,20 +1,19 @@
 """The few algorithms that a checkpoint's settings leave no doubt about, loaded whole so that they can train on."""
 
-import warnings
 from importlib.util import find_spec
 from typing import Any
 
-import torch
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv
 
 from latent_actions.agents.checkpoints.archive import Archive
-from latent_actions.agents.checkpoints.checkpoint import statistics_of
-from latent_actions.agents.checkpoints.files import CheckpointFiles
+from latent_actions.agents.checkpoints.checkpoint import Checkpoint
+from latent_actions.agents.checkpoints.playing import Playing
 from latent_actions.agents.sb3.algorithms import ALGORITHMS
 from latent_actions.agents.sb3.ppo import LatentPPO
-from latent_actions.agents.sb3.warm_start import WarmStart, warm_started
+from latent_actions.agents.sb3.warm_start import warm_started
+from latent_actions.errors import InputError
 from latent_actions.storage.files import reading
 
 SETTINGS: dict[type[BaseAlgorithm], set[str]] = {
@@ -30,7 +29,9 @@ def algorithm_of(archive: Archive) -> type[BaseAlgorithm] | None:
     """None also where Stable-Baselines3 itself could not load the file as it is."""
     fields = archive.fields
     if "warm_start_of" in fields:
-        return warm_started(ALGORITHMS[fields["warm_start_of"]].algorithm())
+        if str(name := fields["warm_start_of"]) not in ALGORITHMS:
+            raise InputError(f"{archive.path} is for the algorithm {name!r}, which this release lacks; upgrade it.")
+        return warm_started(ALGORITHMS[name].algorithm())
     of_gym = "'gym." in str(fields["action_space"].get(":type:")) and not find_spec("shimmy")
     # sb3-contrib's algorithms add to these a policy of their own, or settings.
     module = str(fields["policy_class"].get("__module__"))
@@ -42,30 +43,35 @@ def algorithm_of(archive: Archive) -> type[BaseAlgorithm] | None:
 
 
 def load_algorithm(
-    algorithm: type[BaseAlgorithm], files: CheckpointFiles, env: GymEnv | None, device: torch.device
+    algorithm: type[BaseAlgorithm], archive: Archive, checkpoint: Checkpoint, env: GymEnv | None
 ) -> BaseAlgorithm:
-    """Without `env` it holds the statistics beside it, for `evaluate`, and allocates no replay buffer."""
-    archive = Archive(files.archive)
-    archive.require_loadable_whole()
-    statistics, lacks = (None, False) if issubclass(algorithm, WarmStart) else statistics_of(files, archive)
+    """Without `env` it holds the statistics of its `checkpoint`, for `evaluate`, and allocates no replay buffer."""
+    options: dict[str, Any] = {"device": checkpoint.device, "custom_objects": archive.objects()}
     if env is not None:
-        agent = algorithm.load(files.archive, env, device)
-    else:
-        smallest: dict[str, Any] = {"buffer_size": 1} if algorithm is DQN else {}
-        with reading(files.archive):
-            agent = algorithm.load(files.archive, device=device, **smallest)
-        vars(agent)["_vec_normalize_env"] = statistics
-        if smallest:
-            vars(agent).update(buffer_size=archive.fields["buffer_size"], replay_buffer=_BufferOnDemand(agent))
-    if (statistics or lacks is not False) and agent.get_vec_normalize_env() is None:
-        cure = f"wrap the environment with {files.statistics}" if statistics else "its statistics are not beside it"
-        warnings.warn(f"{files.archive} was trained behind VecNormalize; {cure}.", stacklevel=3)
-    if env is None and (files.wrappers or files.config.get("frame_stack")):
-        warnings.warn(
-            f"{files.archive} was trained behind wrappers or a stack of frames; to play it with them, load its folder.",
-            stacklevel=3,
-        )
+        agent = algorithm.load(archive.path, env, **options)
+        if agent.env is None:  # The archive had one of its own, which was not read.
+            agent.set_env(env)
+        _require_as_trained(checkpoint, agent)
+        return agent
+    smallest: dict[str, Any] = {"buffer_size": 1} if algorithm is DQN else {}
+    with reading(archive.path):
+        agent = algorithm.load(archive.path, **options, **smallest)
+    vars(agent)["_vec_normalize_env"] = checkpoint.statistics
+    if smallest:
+        vars(agent).update(buffer_size=archive.fields["buffer_size"], replay_buffer=_BufferOnDemand(agent))
     return agent
+
+
+def _require_as_trained(checkpoint: Checkpoint, agent: BaseAlgorithm) -> None:
+    """In training, nothing stands between the algorithm and its environment to add what that lacks."""
+    if (checkpoint.statistics or checkpoint.lacks_statistics) and agent.get_vec_normalize_env() is None:
+        raise InputError(
+            f"{checkpoint.name} was trained behind VecNormalize; to train it further, wrap the environment with its "
+            "statistics, by VecNormalize.load."
+        )
+    if checkpoint.wrappers and (missing := Playing(checkpoint, agent.env).wrappers):
+        names = ", ".join(name for name, _ in missing)
+        raise InputError(f"{checkpoint.name} was trained behind {names}; to train it further, wrap the environment so.")
 
 
 class _BufferOnDemand:

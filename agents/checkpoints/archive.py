@@ -8,18 +8,19 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from torch import Tensor
 
+from latent_actions.agents.checkpoints.known import restored
 from latent_actions.agents.checkpoints.pickles import as_space, unpickled
 from latent_actions.errors import InputError
 from latent_actions.storage.files import reading
 
 SERIALISED = ":serialized:"
+UNREAD = ("lr_schedule", "exploration_schedule", "env")
+"""An algorithm builds its schedules again from its settings, and would make any environment that `env` names."""
 
 
 class Archive:
@@ -44,18 +45,19 @@ class Archive:
     def space(self, name: str) -> spaces.Space:
         return as_space(self.value(name))
 
-    def require_loadable_whole(self) -> None:
-        """NumPy 1 cannot unpickle the arrays of NumPy 2, as Stable-Baselines3's own `load` would have it do."""
-        if np.__version__.startswith("1.") and b"numpy._core" in (self._pickled("observation_space") or b""):
-            raise InputError(
-                f"{self.path} was saved under NumPy 2, and Stable-Baselines3 cannot load it under NumPy "
-                f"{np.__version__}; upgrade NumPy, or play it with load_demonstrator."
-            )
+    def objects(self) -> dict[str, Any]:
+        """As `custom_objects`, these leave Stable-Baselines3's own `load` nothing to unpickle."""
+        with reading(self.path):
+            return {
+                name: None if name in UNREAD else self._restored(name)
+                for name in self.fields
+                if name in UNREAD or self._pickled(name) is not None
+            }
 
     def policy(self, device: torch.device) -> BasePolicy:
         """With no algorithm around it, and so no buffer."""
         with reading(self.path):
-            kind, options = self._imported("policy_class"), dict(self._imported("policy_kwargs") or {})
+            kind, options = self._restored("policy_class"), dict(self._restored("policy_kwargs") or {})
             weights = torch.load(io.BytesIO(self._read("policy.pth")), device, weights_only=True)
             options = {name: value for name, value in options.items() if name not in ("device", "sde_net_arch")}
             if issubclass(kind, ActorCriticPolicy):
@@ -71,19 +73,16 @@ class Archive:
                 for other in {f"pi_{name}", f"vf_{name}"} & policy.state_dict().keys():
                     weights.setdefault(other, weights[name])
             policy.load_state_dict(weights)
+            if self.fields.get("use_sde"):  # Its noise was drawn at the scale of an untrained policy.
+                with torch.random.fork_rng([]):
+                    policy.reset_noise()
         policy.set_training_mode(False)
         return policy
 
-    def _imported(self, name: str) -> Any:
+    def _restored(self, name: str) -> Any:
         if (content := self._pickled(name)) is None:
             return self.fields.get(name)
-        try:
-            return cloudpickle.loads(content)
-        except (ImportError, AttributeError, TypeError) as error:
-            raise InputError(
-                f"The {name} of {self.path} cannot be imported ({error}); install the package that defines it, such as "
-                "sb3-contrib. A class from the training script itself needs that script's version of Python."
-            ) from error
+        return self.space(name) if name.endswith("_space") else restored(content, f"The {name} of {self.path}")
 
     def _pickled(self, name: str) -> bytes | None:
         field = self.fields.get(name)

@@ -1,6 +1,5 @@
 """A trained policy, and what stood between it and the environment."""
 
-import warnings
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -24,7 +23,10 @@ from latent_actions.envs.demonstrators import Demonstrator, same_shapes
 from latent_actions.errors import InputError
 from latent_actions.storage.files import reading
 
-WITHOUT_STATISTICS = f"save its statistics beside it as {STATISTICS[0]}, or evaluate it in a VecNormalize that has them"
+WITHOUT_STATISTICS = (
+    f"save its statistics beside it as {STATISTICS[0]} or, if that had norm_obs=False, give the model from its "
+    "algorithm's own `load`"
+)
 
 
 @dataclass(frozen=True)
@@ -34,22 +36,24 @@ class Checkpoint:
     Attributes:
         model: A policy, or an algorithm around one.
         statistics: Those by which its observations were normalised.
-        lacks_statistics: Whether they certainly were, and the statistics are gone. None if that may be so.
+        lacks_statistics: Whether it was trained behind `VecNormalize`, and the statistics are gone.
         wrappers, frames: The Zoo's `env_wrapper` and `frame_stack`.
+        vector_wrappers: Those of the Zoo's `vec_env_wrapper` that only the environment itself can apply.
         exploration_rate: A Q-learning policy's chance of a random action, unless it plays greedily.
     """
 
     model: BasePolicy | BaseAlgorithm
     statistics: VecNormalize | None = None
-    lacks_statistics: bool | None = False
+    lacks_statistics: bool = False
     wrappers: Wrappers = field(default_factory=list)
     frames: int = 1
     exploration_rate: float = 0.0
     name: str = "The model"
+    vector_wrappers: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, path: Path, device: torch.device) -> "Checkpoint":
-        """From an archive or a Zoo folder. The policy's class and settings are unpickled. A state dict's are not."""
+        """From an archive, a Zoo folder or a state dict."""
         if is_state_dict(path):
             return cls(impala_policy(path, device), name=str(path))
         files = CheckpointFiles.at(path)
@@ -59,8 +63,8 @@ class Checkpoint:
             return cls.of(policy)
         statistics, lacks = statistics_of(files, archive)
         with reading(files.archive):
-            frames, rate = int(files.config.get("frame_stack") or 1), float(archive.value("exploration_rate") or 0)
-            return cls(policy, statistics, lacks, files.wrappers, frames, rate, str(files.archive))
+            rate, name = float(archive.value("exploration_rate") or 0), str(files.archive)
+            return cls(policy, statistics, lacks, files.wrappers, files.frames, rate, name, files.vector_wrappers)
 
     @classmethod
     def of(cls, model: BasePolicy | BaseAlgorithm) -> "Checkpoint":
@@ -69,6 +73,13 @@ class Checkpoint:
             return cls(model, frames=preprocessing.history)
         normaliser = model.get_vec_normalize_env() if isinstance(model, BaseAlgorithm) else None
         return cls(model, normaliser if normaliser and normaliser.norm_obs else None)
+
+    @property
+    def fits_an_algorithm(self) -> bool:
+        """Whether Stable-Baselines3's own object can hold all that this knows of how it was trained."""
+        return not (self.lacks_statistics or self.wrappers or self.vector_wrappers) and (
+            self.frames == 1 or actor_in(self.model) is not None
+        )
 
     @property
     def policy(self) -> BasePolicy:
@@ -96,13 +107,7 @@ class Checkpoint:
         if normalised:
             return None
         if self.lacks_statistics:
-            raise InputError(f"{self.name} was trained on observations from VecNormalize; {WITHOUT_STATISTICS}.")
-        if self.lacks_statistics is None:
-            warnings.warn(
-                f"{self.name} was trained behind VecNormalize. Unless that had norm_obs=False it will play badly; "
-                f"{WITHOUT_STATISTICS}.",
-                stacklevel=1,
-            )
+            raise InputError(f"{self.name} was trained behind VecNormalize; {WITHOUT_STATISTICS}.")
         return self.statistics
 
     def in_env(self, env: Any) -> Demonstrator:
@@ -119,7 +124,7 @@ class CheckpointDemonstrator(Demonstrator):
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> "CheckpointDemonstrator":
         spaces = checkpoint.observation_space, checkpoint.action_space
-        playing = cache(lambda: Playing(replace(checkpoint, wrappers=[]), [Spaces(*spaces)]))
+        playing = cache(lambda: Playing(replace(checkpoint, wrappers=[], vector_wrappers=()), [Spaces(*spaces)]))
         return cls(
             lambda observations, infos: playing().preferences(observations, infos), *spaces, checkpoint=checkpoint
         )
@@ -128,7 +133,7 @@ class CheckpointDemonstrator(Demonstrator):
         return self.checkpoint.in_env(env)
 
 
-def statistics_of(files: CheckpointFiles, archive: Archive) -> tuple[VecNormalize | None, bool | None]:
+def statistics_of(files: CheckpointFiles, archive: Archive) -> tuple[VecNormalize | None, bool]:
     """Those that belong to this archive, and `Checkpoint.lacks_statistics`."""
     with reading(archive.path):
         space = archive.space("observation_space")
@@ -146,9 +151,7 @@ def statistics_of(files: CheckpointFiles, archive: Archive) -> tuple[VecNormaliz
     # Normalised images are no longer bytes.
     if original is None or space.dtype == np.uint8:
         return None, False
-    if _within(original, space) and not _within(seen, space):
-        return None, None
-    return None, False if replays else None
+    return None, not replays or (_within(original, space) and not _within(seen, space))
 
 
 def _within(batch: Any, space: spaces.Space) -> bool:

@@ -1,5 +1,6 @@
 """Finding a checkpoint, and what the RL Zoo or a training script left beside it. Nothing here imports torch."""
 
+import math
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,10 +9,13 @@ from typing import Any
 import yaml
 
 from latent_actions.errors import InputError
-from latent_actions.storage.files import reading
+from latent_actions.storage.files import is_ours, reading
 
 STATISTICS = ("vecnormalize.pkl", "vec_normalize.pkl")
 ARGUMENTS, CONFIG = "args.yml", "config.yml"
+STACK = "VecFrameStack"
+PASSIVE = ("VecMonitor", "VecCheckNan", "VecVideoRecorder", "VecTransposeImage")
+"""Vector wrappers that change nothing that a policy would notice."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +45,30 @@ class CheckpointFiles:
     @property
     def wrappers(self) -> list[tuple[str, dict[str, Any]]]:
         """The import path and settings of each, from the innermost."""
-        listed = self.config.get("env_wrapper") or []
+        return self._listed("env_wrapper")
+
+    @property
+    def frames(self) -> int:
+        """How many are stacked."""
+        stacks = [settings["n_stack"] for name, settings in self._listed("vec_env_wrapper") if name.endswith(STACK)]
+        return int(self.config.get("frame_stack") or 1) * math.prod(map(int, stacks))
+
+    @property
+    def vector_wrappers(self) -> tuple[str, ...]:
+        """The others that change what the policy sees or does."""
+        return tuple(name for name, _ in self._listed("vec_env_wrapper") if not name.endswith((STACK, *PASSIVE)))
+
+    @property
+    def environment(self) -> dict[str, Any]:
+        """`env` and `env_kwargs`, as in a run's settings. The config's are those that it trained with."""
+        settings = self.config.get("env_kwargs") or self.arguments.get("env_kwargs")
+        return {"env": self.arguments.get("env"), "env_kwargs": settings}
+
+    def _listed(self, key: str) -> list[tuple[str, dict[str, Any]]]:
+        listed = self.config.get(key) or []
         entries = listed if isinstance(listed, list) else [listed]
-        return [next(iter(entry.items())) if isinstance(entry, dict) else (entry, {}) for entry in entries]
+        pairs = (next(iter(entry.items())) if isinstance(entry, dict) else (entry, {}) for entry in entries)
+        return [(str(name), settings or {}) for name, settings in pairs]
 
     @property
     def normalises_observations(self) -> bool:
@@ -70,6 +95,8 @@ def is_run_folder(path: Path) -> bool:
 
 def _record_folders(folder: Path) -> list[Path]:
     """The Zoo keeps its records in a folder named for the environment, and on Hugging Face beside the archive."""
+    if is_ours(folder):
+        return []
     found = [*sorted(folder.glob(f"*/{ARGUMENTS}")), *folder.glob(ARGUMENTS)]
     return [file.parent for file in found if file.with_name(CONFIG).is_file()]
 

@@ -6,15 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
+from latent_actions.agents.checkpoints.known import model_part, plain_builders, restored
 from latent_actions.errors import InputError
 from latent_actions.storage.files import reading
-
-NUMPY_BUILDERS = ("dtype", "ndarray", "_reconstruct", "scalar", "_frombuffer")
 
 
 class Record:
@@ -31,11 +29,7 @@ class _RecordUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("collections", "OrderedDict"):
             return dict
-        if module.split(".")[0] == "numpy" and name in NUMPY_BUILDERS:
-            # NumPy 2 renamed the package, and old files must not warn of that.
-            core = "numpy.core" if np.__version__.startswith("1.") else "numpy._core"
-            return super().find_class(module.replace("numpy._core", "numpy.core").replace("numpy.core", core), name)
-        return type(name, (Record,), {})
+        return plain_builders().get((module, name)) or type(name, (Record,), {"__module__": module})
 
 
 def unpickled(content: bytes) -> Any:
@@ -66,9 +60,13 @@ class Spaces(gym.Env):
 
 
 def read_statistics(path: Path) -> VecNormalize:
-    """What `VecNormalize.save` wrote, frozen."""
+    """What `VecNormalize.save` wrote, frozen. A subclass may normalise otherwise, so it has to be trusted."""
     with reading(path):
-        saved = unpickled(path.read_bytes())
+        saved = unpickled(content := path.read_bytes())
+        if model_part(type(saved).__module__, type(saved).__name__, str(path)) is not VecNormalize:
+            statistics = restored(content, str(path))
+            statistics.class_attributes, statistics.training = {}, False
+            return statistics
         env = Spaces(as_space(saved.observation_space), as_space(saved.action_space))
         statistics = VecNormalize(DummyVecEnv([lambda: env]), training=False, norm_obs=False, norm_reward=False)
         if saved.norm_obs:

@@ -1,14 +1,13 @@
 """A checkpoint at play in the copies of one environment, with their views, masks and recurrent state."""
 
 import inspect
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from gymnasium.vector import VectorEnv
-from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, unwrap_vec_normalize
 
 from latent_actions.agents.checkpoints.views import Echo, View, Wrappers
 from latent_actions.envs.demonstrators import EPISODE_START, Infos, require_fitting_spaces, same_shapes
@@ -61,6 +60,8 @@ class Playing:
             else np.stack(seen)
         )
         self.masks = self._masks(infos, shown)
+        if not deterministic:
+            _draw_noise(self.checkpoint.policy, len(shown))
         options: dict[str, Any] = {} if self.masks is None else {"action_masks": self.masks}
         actions, self.state = self.checkpoint.model.predict(
             self.batch, state=self.state, episode_start=starts[shown], deterministic=deterministic, **options
@@ -107,13 +108,10 @@ class Playing:
         if masks is None and infos and all("action_mask" in infos[copy] for copy in shown):
             masks = [info.get("action_mask") for info in infos]
         if masks is None:
-            warnings.warn(
-                f"{self.checkpoint.name} takes action masks, and the environment has neither an `action_masks` method "
-                "nor an `action_mask` in its info; it plays without them.",
-                stacklevel=1,
+            raise InputError(
+                f"{self.checkpoint.name} was trained with action masks; give an environment with an `action_masks` "
+                "method, as sb3-contrib's ActionMasker adds, or with an `action_mask` in its info."
             )
-            self.takes_masks = False
-            return None
         allowed = np.array([np.ravel(masks[copy]) for copy in shown], bool)
         # After its last step an episode may allow nothing. That action is never taken.
         return allowed | ~allowed.any(1, keepdims=True)
@@ -139,19 +137,19 @@ class Playing:
         )
 
     def _missing_wrappers(self) -> Wrappers:
-        """Those to apply. Where the observations fit without them, others may be doing their work."""
-        if not self.checkpoint.wrappers:
+        """Those to apply: all that the environment lacks, unless it has changed the observations as they would."""
+        checkpoint = self.checkpoint
+        if lacking := [name for name in checkpoint.vector_wrappers if name.rpartition(".")[2] not in _layers(self.env)]:
+            raise InputError(
+                f"{checkpoint.name} was trained behind {', '.join(lacking)}, which cannot be added here; in Python, "
+                "give `evaluate` a VecEnv that is wrapped so."
+            )
+        if not checkpoint.wrappers:
             return []
         present = (self._of_each("__str__") or [""])[0]
-        missing = [entry for entry in self.checkpoint.wrappers if f"<{entry[0].rpartition('.')[2]}<" not in present]
-        if missing and same_shapes(self._view([]).space, self.checkpoint.observation_space):
-            warnings.warn(
-                f"{self.checkpoint.name} was trained behind {', '.join(name for name, _ in missing)}, which this "
-                "environment lacks; unless it does the same by other means, give a module:factory that applies them.",
-                stacklevel=1,
-            )
-            return []
-        return missing
+        missing = [entry for entry in checkpoint.wrappers if f"<{entry[0].rpartition('.')[2]}<" not in present]
+        bare, wrapped = (same_shapes(self._view(each).space, checkpoint.observation_space) for each in ([], missing))
+        return [] if bare and not wrapped else missing
 
     def _require_fitting_statistics(self, view: View) -> None:
         held = self.statistics.observation_space if self.statistics else None
@@ -160,3 +158,14 @@ class Playing:
                 f"The VecNormalize statistics beside {self.checkpoint.name} are for other observations than this "
                 "environment's; put its own there, and leave the stacking of frames to the checkpoint."
             )
+
+
+def _layers(env: Any) -> list[str]:
+    """The names of the wrappers around a `VecEnv`."""
+    return [type(env).__name__, *_layers(env.venv)] if isinstance(env, VecEnvWrapper) else []
+
+
+def _draw_noise(policy: Any, copies: int) -> None:
+    """With gSDE a policy samples by noise that it keeps, so all its episodes would share one draw."""
+    if getattr(getattr(policy, "actor", policy), "use_sde", False):
+        policy.reset_noise(copies)

@@ -5,7 +5,6 @@ They are applied here and not to the environment, so recordings and returns stay
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from pkgutil import resolve_name
 from typing import Any
 
 import gymnasium as gym
@@ -16,6 +15,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from stable_baselines3.common.vec_env import VecNormalize
 from stable_baselines3.common.vec_env.stacked_observations import StackedObservations
 
+from latent_actions.agents.checkpoints.known import wrapper_class
 from latent_actions.envs.demonstrators import same_shapes
 from latent_actions.errors import InputError
 
@@ -94,8 +94,9 @@ def _wrapped(echo: Echo, wrappers: Wrappers) -> gym.Env:
             f"The checkpoint was trained behind {name}, which cannot be added here ({{}}); give the environment as a "
             "module:factory that applies it."
         )
+        wrapper = wrapper_class(name, "The checkpoint")
         try:
-            env = resolve_name(name)(env, **settings)
+            env = wrapper(env, **settings)
             env.reset()
             env.step(action)
         except Exception as error:

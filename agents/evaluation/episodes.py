@@ -9,12 +9,25 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from latent_actions.agents.evaluation.players import player
 from latent_actions.envs.time_limit import require_end
+from latent_actions.errors import InputError
 
 
 class Played(NamedTuple):
     total_reward: float
     length: int
     level: int
+
+
+def require_finite(value: Any, what: str) -> None:
+    """Of an observation or a reward, or a batch of them. Entries that are not numbers pass."""
+    if isinstance(value, dict | tuple):
+        for part in value.values() if isinstance(value, dict) else value:
+            require_finite(part, what)
+    elif (array := np.asarray(value)).dtype.kind == "f" and not np.isfinite(array).all():
+        raise InputError(
+            f"The environment gave {what} that is NaN or infinite, so there is no return to report; mend it, or wrap "
+            "it so that it gives finite numbers."
+        )
 
 
 def play_seeds(
@@ -29,6 +42,10 @@ def play_seeds(
     limit = (envs[0].spec and envs[0].spec.max_episode_steps) or 0
     while len(running := np.flatnonzero(~ended)):
         require_end(lengths[running], limit)
+        for copy in running.tolist():
+            # Of a Dict, random play and scripts are given even the entries that a run leaves out.
+            if hasattr(agent, "predict") or not isinstance(observations[copy], dict):
+                require_finite(observations[copy], "an observation")
         watch()
         for copy, action in zip(running.tolist(), choose(observations, infos, lengths == 0, running), strict=True):
             step = envs[copy].step(int(action) if isinstance(action, np.integer) else action)
@@ -36,6 +53,7 @@ def play_seeds(
             returns[copy] += float(reward)
             lengths[copy] += 1
             ended[copy] = terminated or truncated
+        require_finite(returns, "a reward")
     return list(zip(returns.tolist(), lengths.tolist(), strict=True))
 
 

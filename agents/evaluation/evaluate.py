@@ -1,6 +1,5 @@
 """Returns on seeds that no recording or training used."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -17,7 +16,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 
 from latent_actions.agents.actors import actor_in, actor_of, preprocessing_of
 from latent_actions.agents.checkpoints.checkpoint import Checkpoint, CheckpointDemonstrator
-from latent_actions.agents.evaluation.episodes import play_quotas, play_seeds
+from latent_actions.agents.evaluation.episodes import play_quotas, play_seeds, require_finite
 from latent_actions.agents.evaluation.players import (
     Predicting,
     RepeatingActions,
@@ -26,11 +25,12 @@ from latent_actions.agents.evaluation.players import (
     prepared_for,
 )
 from latent_actions.agents.evaluation.returns import Evaluation, ProcgenEvaluation
-from latent_actions.agents.evaluation.video import MOST_VIDEO_FRAMES, picture, write_video
+from latent_actions.agents.evaluation.video import MOST_VIDEO_FRAMES, picture, require_replaceable, write_video
 from latent_actions.agents.sb3.normalising import own_rewards
 from latent_actions.agents.wrappers.adapters import require_observations, require_same_actions, wrap_env
 from latent_actions.agents.wrappers.capturing import MARK, make_env_for
 from latent_actions.agents.wrappers.procgen import ProcgenVecEnv, batched_game
+from latent_actions.data import Preprocessing
 from latent_actions.envs.collection import FIRST_EVALUATION_SEED
 from latent_actions.envs.demonstrators import require_fitting_spaces
 from latent_actions.envs.procgen.backends import backend_name
@@ -56,6 +56,7 @@ def evaluate(
     seed: int = 0,
     env_kwargs: Mapping[str, Any] | None = None,
     video: PathLike | None = None,
+    force: bool = False,
 ) -> Evaluation:
     """Play whole episodes. For one `seed`, every agent meets the same ones, and `collect` never records them.
 
@@ -68,13 +69,16 @@ def evaluate(
         deterministic: Take the most likely action, where the agent has a choice. By default, as in `train`, our
             own agents sample on images, and all else is greedy.
         video: A GIF file for the first episode. An environment of your own needs `render_mode="rgb_array"`.
+        force: Replace `video` even if it is not a GIF that we wrote.
     """
     require_at_least(1, episodes=episodes)
     require_at_least(0, seed=seed)
     if video is not None and Path(video).suffix.lower() != ".gif":
         raise InputError(f"The video {video} would be a GIF; give a name that ends in .gif.")
+    if video is not None and not force:
+        require_replaceable(Path(video))
     if env_kwargs and not isinstance(env, str):
-        warnings.warn("`env_kwargs` is ignored, as the environment is already made; give its id.", stacklevel=2)
+        raise InputError("`env_kwargs` cannot change an environment that is already made; give its id, or omit them.")
     seeds = FIRST_EVALUATION_SEED + (seed * SEEDS_APART + np.arange(episodes)) % FIRST_EVALUATION_SEED
     if isinstance(agent, CheckpointDemonstrator):
         agent, deterministic = agent.checkpoint, True
@@ -83,7 +87,7 @@ def evaluate(
     device = getattr(agent, "device", torch.device("cpu"))
     preprocessing = preprocessing_of(agent)
     if deterministic is None:
-        deterministic = preprocessing is None or preprocessing.image_size is None
+        deterministic = not samples_by_default(preprocessing)
     with ExitStack() as stack, Trainer(seed, torch.device(device)).seeded("evaluation"):
         if preprocessing:
             stack.enter_context(threads_for(preprocessing))
@@ -114,6 +118,11 @@ def evaluate(
     return Evaluation(*zip(*results, strict=True))
 
 
+def samples_by_default(preprocessing: Preprocessing | None) -> bool:
+    """Whether an agent that comes without its run is evaluated by sampling, as our own are on images."""
+    return preprocessing is not None and preprocessing.image_size is not None
+
+
 def _evaluate_vectorised(
     agent: Any, env: VecEnv, seeds: np.ndarray, deterministic: bool, video: PathLike | None
 ) -> Evaluation:
@@ -130,10 +139,16 @@ def _evaluate_vectorised(
         repeat = agent.repeat
     if isinstance(agent, Checkpoint):
         agent = Predicting(agent, env)
+
+    def check(variables: dict[str, Any], others: dict[str, Any]) -> None:
+        require_ends(variables, others)
+        require_finite(variables["rewards"], "a reward")
+        require_finite(variables["new_observations"], "an observation")
+
     env.seed(int(seeds[0]))
     with own_rewards(env):
         returns, lengths = evaluate_policy(
-            agent, env, len(seeds), deterministic, callback=require_ends, return_episode_rewards=True, warn=False
+            agent, env, len(seeds), deterministic, callback=check, return_episode_rewards=True, warn=False
         )
     return Evaluation(tuple(np.ravel(returns).tolist()), tuple((-(-np.ravel(lengths) // repeat)).tolist()))
 

@@ -1,6 +1,7 @@
 """Tracing an agent to an ONNX file, and checking that the file does what the agent does."""
 
 import io
+import math
 import warnings
 from collections.abc import Sequence
 from contextlib import closing
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from latent_actions import __version__
 from latent_actions.agents.actors import actor_of
 from latent_actions.agents.checkpoints.files import is_run_folder
+from latent_actions.agents.evaluation.evaluate import samples_by_default
 from latent_actions.agents.exporting.acting import Acting
 from latent_actions.agents.exporting.observing import Observing
 from latent_actions.agents.exporting.operators import PlainOperators
@@ -22,11 +24,14 @@ from latent_actions.agents.runs.loading import load_player
 from latent_actions.agents.wrappers.capturing import make_env_for, needs_rendering
 from latent_actions.data import Preprocessing
 from latent_actions.data.extras import optional
+from latent_actions.envs.factory import require_allowed
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.storage.files import PathLike, replacing
 
 OPSET, TRIALS, TOLERANCE = 17, 2, 1e-3
-PRODUCER = "latent-actions"
+PRODUCER, MASKS = "latent-actions", "action_masks"
+LARGEST_BATCH, MOST_INPUT_NUMBERS, MOST_FRAME_NUMBERS = 2**16, 2**27, 2**22
+"""A whole batch is traced and tried in memory."""
 
 
 class _Graph(nn.Module):
@@ -36,14 +41,22 @@ class _Graph(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         with PlainOperators():
-            return self.acting(self.observing(inputs))
+            count = len(self.observing.parts)
+            return self.acting(self.observing(inputs[:count]), *inputs[count:])
 
 
-def export_onnx(agent: Any, out: PathLike, *, batch_size: int = 1, image_shape: Sequence[int] | None = None) -> Path:
+def export_onnx(
+    agent: Any,
+    out: PathLike,
+    *,
+    batch_size: int = 1,
+    image_shape: Sequence[int] | None = None,
+    deterministic: bool | None = None,
+) -> Path:
     """Write an agent, with its preprocessing and any encoder, as an ONNX file that runs without this package.
 
-    The graph takes `observation`, or an input for each entry of a Dict or Tuple, and gives the greedy `action`. Unless
-    the actions are continuous it also gives their `probabilities`. It is tried on random inputs before it is written.
+    The graph takes `observation`, or an input for each entry of a Dict or Tuple, and MaskablePPO's `action_masks`. It
+    gives the `action` and, unless that is continuous, the `probabilities`. It is tried on random inputs first.
 
     Args:
         agent: A run folder, a decoded `LAPO` or its folder, or a Stable-Baselines3 agent that started from one.
@@ -51,6 +64,7 @@ def export_onnx(agent: Any, out: PathLike, *, batch_size: int = 1, image_shape: 
         batch_size: How many observations the graph takes at once.
         image_shape: The height, width and channels of the images that it will be given, for an agent that learned
             from videos. By default those of the run's environment, or else of the videos.
+        deterministic: Give the most likely action, or else draw one. By default it acts as it is evaluated.
 
     Returns:
         The file's path.
@@ -60,31 +74,58 @@ def export_onnx(agent: Any, out: PathLike, *, batch_size: int = 1, image_shape: 
     acting, run = _opened(agent)
     preprocessing = acting.config.preprocessing
     observing = Observing(preprocessing, image_shape or _drawn_shape(run, preprocessing))
+    _require_room(observing, batch_size)
+    if deterministic is None:
+        deterministic = not (run.samples(preprocessing) if run else samples_by_default(preprocessing))
     rng, device = np.random.default_rng(0), next(acting.parameters()).device
-    model = onnx.load_from_string(_traced(observing, acting, observing.examples(batch_size, rng), device))
-    # Listing the weights as inputs kept torch from merging equal ones, over which ONNX Runtime's optimiser trips.
-    del model.graph.input[len(observing.parts) :]
+
+    def examples() -> dict[str, np.ndarray]:
+        masks = {MASKS: rng.random((batch_size, acting.spec.size)) < 0.8} if acting.masked else {}
+        return observing.examples(batch_size, rng) | masks
+
+    def traced(sampled: bool) -> Any:
+        acting.sampled, inputs = sampled, examples()
+        with torch.random.fork_rng([]):
+            model = onnx.load_from_string(_traced(observing, acting, inputs, device))
+        # Listing the weights as inputs kept torch from merging equal ones, over which ONNX Runtime's optimiser trips.
+        del model.graph.input[len(inputs) :]
+        return model
+
+    # A continuous action that is drawn leaves nothing to compare, so its greedy twin is tried.
+    model = traced(sampled=not (deterministic or acting.spec.continuous))
+    _require_alike(model, _Graph(observing, acting), [examples() for _ in range(TRIALS)], device)
+    if not (deterministic or acting.sampled):
+        model = traced(sampled=True)
     model.producer_name, model.producer_version = PRODUCER, __version__
-    sampled = run.samples(preprocessing) if run else preprocessing.image_size is not None
     facts = {
-        "acting": "sampled" if sampled else "greedy",
+        "acting": "greedy" if deterministic else "sampled",
         "history": preprocessing.history,
         "action_repeat": preprocessing.capture.action_repeat,
     }
     onnx.helper.set_model_props(model, {name: str(value) for name, value in facts.items()})
+    with replacing(out) as file:
+        file.write(model.SerializeToString())
+    return out
+
+
+def _require_room(observing: Observing, batch_size: int) -> None:
+    history, frame = observing.preprocessing.history, observing.preprocessing.frame_shape
+    given, seen = history * sum(math.prod(part.shape) for part in observing.parts.values()), history * math.prod(frame)
+    if batch_size > (most := max(1, min(LARGEST_BATCH, MOST_INPUT_NUMBERS // given, MOST_FRAME_NUMBERS // seen))):
+        raise InputError(f"batch_size is {batch_size:,}, which is too many to trace in memory; give at most {most:,}.")
+
+
+def _require_alike(model: Any, graph: _Graph, trials: list[dict[str, np.ndarray]], device: torch.device) -> None:
     reference = _evaluator(model)
-    for _ in range(TRIALS):
-        inputs = observing.examples(batch_size, rng)
-        with torch.no_grad():
-            expected = acting(observing.as_in_training(inputs, device))[-1].cpu().numpy()
+    for inputs in trials:
+        masks = [torch.as_tensor(inputs[MASKS], device=device)] if graph.acting.masked else []
+        with torch.no_grad(), torch.random.fork_rng([]):
+            expected = graph.acting(graph.observing.as_in_training(inputs, device), *masks)[-1].cpu().numpy()
         if not np.allclose(reference.run(None, inputs)[-1], expected, TOLERANCE, TOLERANCE):
             raise InputError(
                 "The ONNX graph acts otherwise than the agent, so it was not written; a network of your own must not "
                 "branch on its input's values, or compute outside torch."
             )
-    with replacing(out) as file:
-        file.write(model.SerializeToString())
-    return out
 
 
 def _evaluator(model: Any) -> Any:
@@ -122,6 +163,7 @@ def _drawn_shape(run: RunFolder | None, preprocessing: Preprocessing) -> tuple[i
     """Of the environment's frames, if those are what the agent acts on. They may differ from the videos'."""
     if run is None or preprocessing.capture.source != "frames" or not run.settings["env"]:
         return None
+    require_allowed(run.settings["env"], run.settings["env_kwargs"], run.path, "give its frames' --image-shape")
     with closing(make_env_for(preprocessing, run.settings["env"], run.settings["env_kwargs"])) as env:
         if not needs_rendering(preprocessing, env.observation_space, env.metadata):
             return None
@@ -131,7 +173,8 @@ def _drawn_shape(run: RunFolder | None, preprocessing: Preprocessing) -> tuple[i
 
 def _traced(observing: Observing, acting: Acting, examples: dict[str, np.ndarray], device: torch.device) -> bytes:
     file: Any = io.BytesIO()
-    open_axes = {name: {part.ndim - 1: f"{name} size"} for name, part in examples.items() if observing.loose}
+    loose = observing.parts if observing.loose else {}
+    open_axes = {name: {part.ndim - 1: f"{name} size"} for name, part in examples.items() if name in loose}
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # They say that the graph may differ from the agent, which is then tried.
         try:

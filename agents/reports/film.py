@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from latent_actions.agents.checkpoints.files import is_run_folder
+from latent_actions.agents.checkpoints.files import is_factory
 from latent_actions.agents.reports.charts import colour, legend
 from latent_actions.agents.reports.markup import Html, counted, figure, joined, note, number, tag
 from latent_actions.agents.reports.parts import or_why_not
@@ -16,14 +16,15 @@ from latent_actions.agents.reports.pictures import picture
 from latent_actions.agents.reports.rollout import Rollout, replay, roll_out
 from latent_actions.agents.reports.subject import Missing, Subject
 from latent_actions.agents.runs.loading import load_demonstrator
-from latent_actions.envs.factory import make_env
+from latent_actions.envs.factory import make_env, require_allowed
 from latent_actions.envs.scripted import scripted_demonstrator
+from latent_actions.runtime.trust import trusted_object
 
 MOST_PARTS = 6
 
 
 def playing(subject: Subject) -> Html:
-    agent = figure("The agent", film(subject))
+    agent = figure("The agent", film(subject))  # It refuses an environment that neither may play in.
     return tag("div.panels.films", agent, figure("Its demonstrator", or_why_not(_demonstration, subject)))
 
 
@@ -32,6 +33,8 @@ def film(subject: Subject) -> Html:
         raise Missing("There is no agent to play yet.")
     if not subject.run.settings["env"]:
         raise Missing("The run has no environment to play in.")
+    if not subject.trusted:
+        require_allowed(subject.run.settings["env"], subject.run.settings["env_kwargs"], subject.name)
     played = roll_out(subject.run, subject.seed)
     return _shown(subject, played, _account(played, "an unseen episode"))
 
@@ -54,8 +57,12 @@ def _demonstrator(subject: Subject) -> Any:
     if settings["data"]:
         raise Missing("The recordings were brought in, so whoever made them cannot play here.")
     if policy := settings["policy"]:
-        if not (subject.trusted or is_run_folder(Path(policy))):
-            raise Missing("`report` does not unpickle or import a demonstrator; the same `train` again shows it.")
+        if is_factory(policy):
+            if not subject.trusted:
+                module, _, name = policy.partition(":")
+                trusted_object(module, name, f"{subject.name} names the demonstrator {policy}, which would run code")
+        elif not (Path(policy).exists() or Path(f"{policy}.zip").exists()):
+            raise Missing(f"The demonstrator is no longer at {policy}.")
         demonstrator = load_demonstrator(policy)
         return getattr(demonstrator, "checkpoint", demonstrator)
     with closing(make_env(settings["env"], settings["env_kwargs"])) as env:

@@ -19,6 +19,7 @@ from latent_actions.agents.reports.encoder import codes_by_environment, traversa
 from latent_actions.agents.reports.film import playing
 from latent_actions.agents.reports.markup import Html, joined, tag
 from latent_actions.agents.reports.parts import Undrawn, or_why_not
+from latent_actions.agents.reports.paths import with_relative_paths
 from latent_actions.agents.reports.returns import returns
 from latent_actions.agents.reports.subject import Subject
 from latent_actions.agents.reports.verdict import verdict
@@ -95,7 +96,8 @@ def write_report(subjects: Sequence[Subject] | sweep.Sweep, path: Path, *, force
             title, body = subjects[0].name, _body(verdict, _parts(subjects[0]), subjects[0])
         else:
             title, body = _of_several(subjects)
-    write_document(path, title, body)
+    folders = [subjects.path] if isinstance(subjects, sweep.Sweep) else [subject.path for subject in subjects]
+    write_document(path, title, with_relative_paths(body, folders))
 
 
 def _body(lead: Callable[[Any], Html], parts: Parts, about: Any) -> Html:

@@ -7,6 +7,7 @@ from typing import Any
 from latent_actions.agents.reports.markup import Html, tag
 from latent_actions.agents.reports.subject import Missing
 from latent_actions.errors import InputError
+from latent_actions.runtime.trust import UntrustedError
 
 
 class Undrawn(UserWarning):
@@ -18,6 +19,9 @@ def or_why_not(draw: Callable[..., Html], *arguments: Any) -> Html:
         return draw(*arguments)
     except Missing as absence:
         return tag("p.missing", str(absence))
+    except UntrustedError as refusal:
+        warnings.warn(f"A part of the report is left out: {refusal}", Undrawn, stacklevel=1)
+        return tag("p.missing", str(refusal))
     except Exception as error:  # A user's environment, or a damaged file, can raise anything.
         warnings.warn(f"A part of the report could not be drawn: {cause(error)}", Undrawn, stacklevel=1)
         return tag("p.missing.failed", f"This could not be drawn: {cause(error)}")

@@ -13,11 +13,13 @@ import numpy as np
 import torch
 from PIL import Image
 
-from latent_actions.agents.actors import actor_of, preprocessing_of
+from latent_actions.agents.actors import preprocessing_of
+from latent_actions.agents.checkpoints.checkpoint import Checkpoint
 from latent_actions.agents.evaluation.evaluate import SEEDS_APART
 from latent_actions.agents.evaluation.players import player, prepared_for
 from latent_actions.agents.reports.parts import cause
 from latent_actions.agents.runs.folder import RunFolder
+from latent_actions.agents.runs.loading import load_agent
 from latent_actions.agents.runs.settings import unseen_settings
 from latent_actions.agents.wrappers.capturing import make_env_for
 from latent_actions.data.capture import Capture
@@ -68,8 +70,8 @@ def _headless() -> Iterator[None]:
 @_headless()
 def roll_out(run: RunFolder, episode: int, demonstrator: Any = None) -> Rollout:
     """The latest agent, or else the `demonstrator`, on the seed of their evaluation's `episode`."""
-    agent, name = demonstrator or actor_of(run.path), run.settings["env"]
-    preprocessing = None if demonstrator else agent.config.preprocessing
+    agent, name = demonstrator or Checkpoint.of(load_agent(run.path, device="cpu")), run.settings["env"]
+    preprocessing = None if demonstrator else preprocessing_of(agent)
     settings = unseen_settings(name, run.settings["env_kwargs"], run.settings.get("test_levels"))
     seed = FIRST_EVALUATION_SEED + (run.settings["seed"] * SEEDS_APART + episode) % FIRST_EVALUATION_SEED
     greedy = preprocessing is None or not run.samples(preprocessing)

@@ -13,9 +13,9 @@ from latent_actions.agents.methods import METHODS
 from latent_actions.agents.methods.base import Method
 from latent_actions.agents.reports.origin import read_origin
 from latent_actions.agents.reports.transitions import Transitions, held_out_transitions
-from latent_actions.agents.runs.folder import CONFIG, DATA, ENCODER, RunFolder
+from latent_actions.agents.runs.encoded import RecordingsGone, own_recordings
+from latent_actions.agents.runs.folder import CONFIG, ENCODER, RunFolder
 from latent_actions.agents.runs.results import Result, diagnosis_of, results_of
-from latent_actions.agents.runs.staleness import has_changed
 from latent_actions.data import Trajectories
 from latent_actions.ebvae import model as encoders
 from latent_actions.envs.procgen.games import game_of
@@ -42,7 +42,7 @@ class Subject:
         config: The manifest of an encoder or a model.
         seed: Picks the examples and the episode that are shown.
         data: Recordings to show in place of the folder's own.
-        trusted: Whether the checkpoint that the run recorded may be unpickled, as `train` has just done.
+        trusted: Whether the user has just named the run's environment and demonstrator, as in `train`.
         colour: The index of its colour on a page of several.
     """
 
@@ -136,15 +136,11 @@ class Subject:
             return Trajectories.load(self.data, like=self.encoder if self.has_encoder else self.model, **reading)
         if not given and self.kind != "run":
             raise Missing(f"The {self.kind} does not say which recordings it learned from; give them with --data.")
-        if not (path := Path(given or self.path / DATA)).exists():
-            raise Missing(f"The recordings are no longer at {path}; give them with --data.")
         learned = self.encoder if self.has_encoder else self.model if self.has_codes else None
-        data = Trajectories.load(
-            path, like=learned if learned and learned.preprocessing.capture.parts else None, **reading
-        )
-        if given and has_changed(self.run, data, self.origin["seed"]):
-            raise Missing(f"{path} has changed since the run learned from it; to use it anyway, give it as --data.")
-        return data
+        try:
+            return own_recordings(self.run, learned, self.origin)
+        except RecordingsGone as error:
+            raise Missing(str(error)) from error
 
     @cached_property
     def transitions(self) -> Transitions:

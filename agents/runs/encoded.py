@@ -10,6 +10,7 @@ import numpy as np
 
 from latent_actions.agents.actors import actor_in, with_encoder
 from latent_actions.agents.runs.folder import DATA, EXPORT, RunFolder, encoder_of
+from latent_actions.agents.runs.staleness import has_changed
 from latent_actions.agents.sb3.algorithms import name_of
 from latent_actions.agents.sb3.checkpoints import build_agent
 from latent_actions.agents.wrappers.capturing import captured, make_env_for
@@ -81,6 +82,22 @@ def _agreement_in(env: str, env_kwargs: Mapping[str, Any], old: EBVAE, new: EBVA
     return float(1 - (((codes[0] - codes[1]) ** 2).mean(0) / variances).mean())
 
 
+class RecordingsGone(InputError):
+    """The recordings that were learned from have moved or changed."""
+
+
+def own_recordings(run: RunFolder, learned: LAPO | EBVAE | None, origin: dict[str, Any] | None = None) -> Trajectories:
+    """The very recordings that the run `learned` from. `origin` has the settings of a folder that is not a run."""
+    settings = origin or run.settings
+    if not (path := Path(settings.get("data") or run.path / DATA)).exists():
+        raise RecordingsGone(f"The recordings are no longer at {path}; give them with --data.")
+    like = learned if learned and learned.preprocessing.capture.parts else None
+    recordings = Trajectories.load(path, like=like, **settings.get("reading", {}))
+    if settings.get("data") and has_changed(run, recordings, settings["seed"]):
+        raise RecordingsGone(f"{path} has changed since the run learned from it; to use it anyway, give it as --data.")
+    return recordings
+
+
 def read_for(run: Path, model: LAPO, data: Path | None, **options: Any) -> Trajectories:
     """Recordings, by default the run's own, as its `model` takes them: captured alike, and through any encoder."""
     return recorded_and_seen(run, model, data, **options)[1]
@@ -90,9 +107,7 @@ def recorded_and_seen(run: Path, model: LAPO, data: Path | None, **options: Any)
     """What `read_for` gives, before and after any encoder."""
     encoder = EBVAE.load(stored, device=model.device) if (stored := encoder_of(run)) else None
     if data is None:
-        settings = RunFolder.open(run).settings
-        like = learned if (learned := encoder or model).preprocessing.capture.parts else None
-        recordings = Trajectories.load(settings["data"] or run / DATA, like=like, **settings.get("reading", {}))
+        recordings = own_recordings(RunFolder.open(run), encoder or model)
     else:
         recordings = Trajectories.load(data, like=encoder or model, **options)
     return recordings, encoder.encode_episodes(recordings) if encoder else recordings

@@ -1,6 +1,7 @@
 """Opening a run's agent, or a Stable-Baselines3 checkpoint."""
 
 import inspect
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from latent_actions.envs.demonstrators import Demonstrator
 from latent_actions.envs.factory import make_env
 from latent_actions.errors import InputError
 from latent_actions.registry import import_module
+from latent_actions.runtime.trust import UntrustedError
 from latent_actions.storage.files import PathLike
 from latent_actions.training import agent_device, resolve_device
 
@@ -30,29 +32,31 @@ from latent_actions.training import agent_device, resolve_device
 def load_agent(run: PathLike, env: GymEnv | str | None = None, *, device: str = "auto") -> Any:
     """The latest agent of a run folder, fine-tuned or else decoded, without unpickling anything.
 
-    Given a Stable-Baselines3 checkpoint or an RL Zoo folder instead, load that. It is unpickled, so it must be one
-    that you trust. PPO, A2C, DQN and our own agents come whole, and take `env` to go on training. Of any other
-    algorithm, a file from the time of Gym, or a Zoo folder without `env`, only the policy is loaded, which has
-    `predict` and which `evaluate` and `collect` take.
+    Given a Stable-Baselines3 checkpoint or an RL Zoo folder instead, load that, unpickling only known classes and those
+    of modules that you `trust`. PPO, A2C, DQN and our own agents come whole, and take `env` to go on training. Of any
+    other algorithm, a file from the time of Gym, or without `env` one that needs wrappers or holds code for its
+    training, only the policy is loaded, which has `predict` and which `evaluate` and `collect` take.
     """
     path, target = Path(run), agent_device(resolve_device(device))
     if is_run_folder(path):
         folder = RunFolder.open(path)
         return read_agent(folder.latest_agent(), env, device=target, **agent_options_of(folder))
-    files = CheckpointFiles.at(path)
-    algorithm = None if is_state_dict(path) else algorithm_of(Archive(files.archive))
+    checkpoint = Checkpoint.read(path, target)
+    archive = None if is_state_dict(path) else Archive(CheckpointFiles.at(path).archive)
+    algorithm = archive and algorithm_of(archive)
     if env is None:
-        if algorithm is None or path.is_dir():
-            return Checkpoint.read(path, target)
-        return load_algorithm(algorithm, files, None, target)
-    if algorithm is None:
+        if archive and algorithm and checkpoint.fits_an_algorithm and not path.is_dir():
+            with suppress(UntrustedError):  # Playing needs none of what only training uses, such as a schedule.
+                return load_algorithm(algorithm, archive, checkpoint, None)
+        return checkpoint
+    if archive is None or algorithm is None:
         raise InputError(
             f"{run} does not say which algorithm made it; to train it further, load it with that algorithm's own "
             "class, as in SAC.load(path, env). To play it, leave out `env`."
         )
-    if actor_in(checkpoint := Checkpoint.read(path, target)):
+    if actor_in(checkpoint):
         env = training_env(checkpoint, env)
-    return load_algorithm(algorithm, files, make_env(env) if isinstance(env, str) else env, target)
+    return load_algorithm(algorithm, archive, checkpoint, make_env(env) if isinstance(env, str) else env)
 
 
 def load_player(source: PathLike, device: str = "auto") -> Any:

@@ -1,12 +1,14 @@
 """Progress bars on standard error."""
 
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from latent_actions.runtime.ranks import rank
+from latent_actions.runtime.terminal import as_text, text_only, unescaped
 
 
 @contextmanager
@@ -24,10 +26,12 @@ def progress_bar(title: str, total: int, shown: bool, *, lasting: bool = True) -
         MofNCompleteColumn(),
         TimeRemainingColumn(elapsed_when_finished=True),
     )
-    progress = Progress(*columns, console=Console(stderr=True), refresh_per_second=4, redirect_stdout=False)
-    task = progress.add_task(title, total=total)
+    console, escaping = Console(file=unescaped(sys.stderr)), unescaped(sys.stderr) is not sys.stderr
+    progress = Progress(*columns, console=console, refresh_per_second=4, redirect_stdout=False)
+    task = progress.add_task(as_text(title), total=total)
     # `Progress` itself would leave an empty line in a file for each bar that is cleared.
-    with progress.live as live:
+    # While it is live, it takes the place of standard error, so what is printed there has to be escaped anew.
+    with progress.live as live, text_only() if escaping else nullcontext():
         try:
             yield lambda amount: progress.advance(task, amount)
         finally:

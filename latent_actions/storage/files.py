@@ -157,6 +157,12 @@ def read_manifest(path: Path, kind: str, version: int) -> dict[str, Any]:
     return content
 
 
+def is_ours(folder: Path) -> bool:
+    """Whether `folder` has the manifest of a run, a model, an agent or an encoder, even a damaged one."""
+    config = folder / "config.json"
+    return config.is_file() and b'"latent-actions/' in config.read_bytes()
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turn whatever a damaged stored file makes its parser raise into one sentence that names it."""

@@ -1,5 +1,6 @@
 """An exported agent acts as the original does, in a process that has neither this package nor torch."""
 
+import json
 import os
 import shutil
 from dataclasses import replace
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from onnx.reference import ReferenceEvaluator
 from torch.optim.swa_utils import update_bn
 
 from latent_actions import EBVAE, InputError, Trajectories
@@ -133,7 +135,12 @@ def test_every_kind_of_agent_acts_the_same_without_the_package(command, python, 
     agents = cases(np.random.default_rng(0))
     for name, (agent, observations) in agents.items():
         shape = observations.shape[2:] if name in ("video", "cnn") else None
-        export_onnx(agent, f"{name}.onnx", batch_size=1 if name == "depth" else 2, image_shape=shape)
+        export_onnx(
+            agent, f"{name}.onnx", batch_size=1 if name == "depth" else 2, image_shape=shape, deterministic=True
+        )
+    for name in ("ppo", "ppo continuous", "sac", "keys"):  # These show only that the runtime can draw.
+        export_onnx(agents[name][0], f"{name} drawn.onnx", deterministic=False)
+        np.savez(f"{name} drawn.npz", **agents[name][1] if name == "keys" else {"observation": agents[name][1]})
     shutil.copytree(FIXTURES / "format-1" / "run", "run")
     assert "input observation[FLOAT, 1x4]" in command("export run --out run.onnx").out
     agents["run"] = load_agent("run"), agents["ppo"][1] / 10
@@ -151,6 +158,43 @@ def test_every_kind_of_agent_acts_the_same_without_the_package(command, python, 
         if name in ("player", "encoder"):
             frames = to_tensor(observations[:, None], agent.config.preprocessing, torch.device("cpu"))
             np.testing.assert_allclose(probabilities[0], agent(frames).softmax(1).detach(), atol=1e-4)
+
+
+def outputs(path, **inputs):
+    return ReferenceEvaluator(str(path)).run(None, inputs)
+
+
+@pytest.mark.parametrize(("algorithm", "space"), [(None, THREE), ("ppo", BOX), ("sac", BOX), (None, BOX)])
+def test_a_sampling_graph_draws_as_the_agent_does(algorithm, space, tmp_path):
+    torch.manual_seed(0)
+    np.random.seed(0)  # noqa: NPY002 (ONNX draws from it)
+    agent = fine_tuned(algorithm, space) if algorithm else untrained(space=space)
+    same = np.ones((4000, 4), np.float32)
+    drawn = outputs(export_onnx(agent, tmp_path / "a.onnx", batch_size=4000, deterministic=False), observation=same)[0]
+    expected = agent.predict(same, deterministic=False)[0]
+    assert expected.std(0).max() > 0.01
+    np.testing.assert_allclose(drawn.mean(0), expected.mean(0), atol=0.1 * expected.std(0).max())
+    np.testing.assert_allclose(drawn.std(0), expected.std(0), atol=0.1 * expected.std(0).max())
+
+
+def test_a_run_is_exported_as_it_is_evaluated(command):
+    config = shutil.copytree(FIXTURES / "format-1" / "run", Path("run")) / "config.json"
+    content = json.loads(config.read_text())
+    content["settings"]["acting"] = "sampled"
+    config.write_text(json.dumps(content))
+    np.random.seed(0)  # noqa: NPY002 (ONNX draws from it)
+    for flag, kinds in (("", 2), ("--greedy", 1)):
+        command(f"export run --out a.onnx --batch-size 500 --force {flag}")
+        assert len(set(outputs("a.onnx", observation=np.zeros((500, 4), np.float32))[0])) == kinds
+
+
+def test_a_maskable_agent_takes_its_masks(tmp_path):
+    torch.manual_seed(0)
+    agent, rng = fine_tuned("maskable-ppo", spaces.Discrete(3)), np.random.default_rng(0)
+    states, masks = rng.normal(size=(30, 4)).astype(np.float32), ~np.eye(3, dtype=bool)[np.arange(30) % 3]
+    actions, _ = outputs(export_onnx(agent, tmp_path / "a.onnx", batch_size=30), observation=states, action_masks=masks)
+    np.testing.assert_array_equal(actions, agent.predict(states, deterministic=True, action_masks=masks)[0])
+    assert (actions != agent.predict(states, deterministic=True)[0]).any()
 
 
 @pytest.mark.parametrize(("source", "size"), [((108, 192, 3), (18, 32)), ((21, 17, 3), (30, 40)), ((99, 130, 3), None)])
@@ -180,6 +224,7 @@ def test_a_network_that_the_graph_would_not_match_is_refused(monkeypatch, tmp_pa
         ("--out mine.onnx", "add --force"),
         ("--out run/agent.zip --force", "ends in .onnx"),
         ("--out new.onnx --batch-size 0", "batch_size"),
+        ("--out new.onnx --batch-size 100000000", "at most 65,536"),
         ("--out new.onnx --image-shape 64 64 3", "shape (64, 64, 3)"),
     ],
 )

@@ -22,6 +22,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNorm
 
 from latent_actions import InputError, Trajectories
 from latent_actions.agents import evaluate, load_agent, load_demonstrator
+from latent_actions.agents.checkpoints.checkpoint import Checkpoint
+from latent_actions.agents.checkpoints.playing import Playing
 from latent_actions.envs import collect
 
 CHOOSING, PUSHING = "LatentActions/PointMass-v0", "LatentActions/PointMassContinuous-v0"
@@ -108,7 +110,7 @@ def test_masks_hold_even_under_noise(by_method, tmp_path):
     for noise in ({"epsilon": 0.5}, {"temperature": 100}):
         assert len(set(collect(Masked(by_method), 40, policy=load_demonstrator(path), **noise).actions)) == 5
     assert evaluate(load_agent(path), Masked(by_method), 2, deterministic=False).lengths == (16, 16)
-    with pytest.warns(UserWarning, match="plays without them"):
+    with pytest.raises(InputError, match="trained with action masks"):
         evaluate(load_agent(path), CHOOSING, 1)
 
 
@@ -167,12 +169,16 @@ def test_statistics_beside_a_checkpoint_are_used_or_missed(tmp_path):
     model = expert(A2C, env, learning_rate=0).learn(5)
     model.save(path := tmp_path / "expert.zip")
     expected = evaluate(model, env, 1).mean
-    with pytest.warns(UserWarning, match="save its statistics beside it"):
-        assert evaluate(load_demonstrator(path), CHOOSING, 1).mean != pytest.approx(expected, abs=0.1)
+    for agent in (load_agent(path), load_demonstrator(path)):
+        with pytest.raises(InputError, match="save its statistics beside it"):
+            evaluate(agent, CHOOSING, 1)
     env.save(tmp_path / "vecnormalize.pkl")
     for agent in (model, load_agent(path), load_demonstrator(path)):
         for played in (CHOOSING, env):
             assert evaluate(agent, played, 1).mean == pytest.approx(expected, abs=1e-4)
+    with pytest.raises(InputError, match=r"VecNormalize\.load"):
+        load_agent(path, CHOOSING)
+    assert load_agent(path, env).learn(5).num_timesteps == 5
 
 
 def zoo_folder(folder, model, **config):
@@ -194,9 +200,8 @@ def test_a_zoo_folder_plays_behind_its_wrappers_statistics_and_stack(command, tm
     expected = evaluate(model, env, 1).mean
     assert f"return {expected:.1f}" in command("evaluate zoo --episodes 1").out
     settings = {"sensor_seed": 3}
-    assert evaluate(load_agent("zoo"), CHOOSING, 1, env_kwargs=settings).mean == pytest.approx(expected, abs=1e-4)
-    with pytest.warns(UserWarning, match="load its folder"):
-        load_agent("zoo/best_model.zip")
+    for source in ("zoo", "zoo/best_model.zip"):
+        assert evaluate(load_agent(source), CHOOSING, 1, env_kwargs=settings).mean == pytest.approx(expected, abs=1e-4)
 
     command(
         f"collect --env {CHOOSING} --env-kwargs '{json.dumps(settings)}' --policy zoo --epsilon 0 --steps 32 --out d"
@@ -222,6 +227,49 @@ def test_a_wrapper_that_changes_the_steps_belongs_in_the_environment(tmp_path):
         evaluate(load_agent(tmp_path), CHOOSING, 1)
     for env in (make(), skip()):
         assert evaluate(load_agent(tmp_path), env, 2) == evaluate(model, make(), 2)
+
+
+def test_a_wrapper_that_keeps_the_shape_is_applied_too(tmp_path):
+    def make():
+        return gym.wrappers.DelayObservation(gym.make(CHOOSING), delay=3)
+
+    model = expert(PPO, make())
+    zoo_folder(tmp_path, model, env_wrapper={"gymnasium.wrappers.DelayObservation": {"delay": 3}})
+    assert evaluate(load_agent(tmp_path), CHOOSING, 2) == evaluate(model, make(), 2) != evaluate(model, CHOOSING, 2)
+    with pytest.raises(InputError, match=r"DelayObservation; to train it further"):
+        load_agent(tmp_path, CHOOSING)
+    assert type(load_agent(tmp_path, make())) is PPO
+
+
+def test_the_zoos_vector_wrappers_are_applied_or_refused(tmp_path):
+    model = expert(PPO, env := VecFrameStack(DummyVecEnv([lambda: gym.make(CHOOSING)]), 2))
+    stack = {"stable_baselines3.common.vec_env.VecFrameStack": {"n_stack": 2}}
+    zoo_folder(tmp_path / "known", model, vec_env_wrapper=[stack, "stable_baselines3.common.vec_env.VecMonitor"])
+    assert evaluate(load_agent(tmp_path / "known"), CHOOSING, 1).mean == pytest.approx(evaluate(model, env, 1).mean)
+    zoo_folder(tmp_path / "other", model, vec_env_wrapper=[stack, "theirs.VecBlur"])
+    with pytest.raises(InputError, match=r"theirs\.VecBlur"):
+        evaluate(load_agent(tmp_path / "other"), CHOOSING, 1)
+
+
+def test_the_settings_in_a_zoo_folders_config_come_first(command, tmp_path):
+    zoo_folder(tmp_path / "zoo", expert(PPO, CHOOSING), env_kwargs={"max_episode_steps": 3})
+    for options in ("", "--env LatentActions/PointMass-v0"):
+        command(f"evaluate zoo --episodes 1 --csv out.csv {options}")
+        assert (tmp_path / "out.csv").read_text().endswith(",3\n")
+
+
+def test_state_dependent_noise_is_the_trained_policys_and_drawn_anew(tmp_path):
+    model = expert(PPO, PUSHING, use_sde=True)
+    torch.nn.init.constant_(model.policy.log_std, -12)
+    model.save(path := tmp_path / "quiet.zip")
+    quiet, state = load_demonstrator(path).checkpoint, np.full(12, 0.01, np.float32)
+    np.testing.assert_allclose(quiet.predict(state)[0], model.predict(state, deterministic=True)[0], atol=1e-3)
+    torch.nn.init.constant_(model.policy.log_std, 0)
+    model.policy.reset_noise()
+    assert evaluate(model, PUSHING, 2, deterministic=False) == evaluate(model, PUSHING, 2, deterministic=False)
+    playing, copies = Playing(Checkpoint.of(model), [gym.make(PUSHING)]), np.arange(1)
+    first, second = (playing.act([state], [], np.ones(1, bool), copies, False) for _ in range(2))
+    assert (first != second).any()
 
 
 def test_a_download_that_broke_off_is_called_incomplete(tmp_path):

@@ -16,6 +16,7 @@ from latent_actions.envs.demonstrators import Demonstrator
 from latent_actions.errors import InputError
 from latent_actions.scripts.shell import execute
 
+FLAGS = ("--import errands", "--env errands:filtered")
 PACKAGE = """
 import gymnasium as gym
 import numpy as np
@@ -84,13 +85,17 @@ def test_a_refusal_names_the_cure(options, cure, command, brief):
 
 
 @pytest.mark.usefixtures("errands")
-def test_a_factory_makes_the_demonstrator_and_a_report_does_not_import_it(command, brief, tmp_path):
+def test_a_factory_makes_the_demonstrator_and_one_flag_opens_the_run_again(command, brief, tmp_path):
     command(f"train --env errands:filtered --policy errands:pilot --steps 96 --epsilon 0 --labels 32 {brief} --out run")
     for episode in Trajectories.load(tmp_path / "run" / "data").episodes:
         assert (episode.actions == (episode.observations[:-1, 0] > 0.5)).all()
     assert "without added noise" in (tmp_path / "run" / "report.html").read_text()
-    command("report run")
-    assert "does not unpickle or import" in (tmp_path / "run" / "report.html").read_text()
+    assert "--import errands" in command("report run").err
+    assert "without added noise" not in (tmp_path / "run" / "report.html").read_text()
+    command("report run --import errands")
+    assert "without added noise" in (tmp_path / "run" / "report.html").read_text()
+    assert "--env errands:filtered" in command("evaluate run", status=1).err
+    assert len({command(f"evaluate run --episodes 1 {flag}").out for flag in FLAGS}) == 1
 
 
 def test_a_grid_takes_a_factory_for_no_path(tmp_path):
@@ -123,8 +128,8 @@ def test_a_policy_for_other_observations_is_shown_a_dicts_entries():
         evaluate(policy, "errands:Errand-v0", 1)
 
 
-def test_settings_for_an_environment_that_is_already_made_are_not_dropped_in_silence():
-    with pytest.warns(UserWarning, match="ignored"):
+def test_settings_for_an_environment_that_is_already_made_are_refused():
+    with pytest.raises(InputError, match="already made"):
         evaluate("random", gym.make("CartPole-v1"), 1, env_kwargs={"max_episode_steps": 3})
 
 

@@ -20,9 +20,12 @@ from stable_baselines3 import PPO
 from latent_actions import EBVAE, LAPO, Trajectories, agents
 from latent_actions.agents.reports import charts, decoding, film
 from latent_actions.agents.reports.logs import scalars
+from latent_actions.agents.reports.markup import tag
+from latent_actions.agents.reports.paths import with_relative_paths
 from latent_actions.agents.reports.pictures import differences
 from latent_actions.agents.reports.subject import Subject
 from latent_actions.agents.runs.stages import Stages
+from latent_actions.agents.sb3.checkpoints import save_agent
 from latent_actions.envs import collect
 from latent_actions.envs.scripted import scripted_demonstrator
 from latent_actions.envs.world import WorldEnv
@@ -119,6 +122,10 @@ def test_train_leaves_a_page_of_what_it_measured(finished_run):
 
 
 def test_the_film_is_the_first_episode_of_the_evaluation(command, run, report):
+    tuned = agents.load_agent(run, device="cpu")
+    with torch.no_grad():
+        tuned.policy.mlp_extractor.adjustment.bias[1] = 100  # What fine-tuning learned has to be in it.
+    save_agent(tuned, run / "finetuned")
     measured = command("evaluate run --episodes 1").out.split("return ")[1].split()[0]
     agent, demonstrator = report(run)["The agent playing"].replace("−", "-").split("Its demonstrator")
     assert f"16 steps, with a return of {measured}." in agent
@@ -126,8 +133,12 @@ def test_the_film_is_the_first_episode_of_the_evaluation(command, run, report):
     assert f"with a return of {agents.evaluate(script, POINT_MASS, 1).mean:.2f}." in demonstrator
 
 
-@pytest.mark.parametrize(("policy", "words"), [("agent.zip", "does not unpickle"), (".", "All of the same episode")])
-def test_a_demonstrator_that_is_an_agent_plays_unless_it_is_pickled(policy, words, run):
+@pytest.mark.parametrize(
+    ("policy", "words"),
+    [("agent.zip", "All of the same episode"), (".", "All of the same episode"), ("gone", "no longer at")],
+)
+def test_a_demonstrator_that_is_an_agent_plays(policy, words, run, monkeypatch):
+    monkeypatch.undo()  # A checkpoint's weights are read by torch.load.
     subject = Subject.open(run)
     subject.run.settings["policy"] = str(run / policy)
     assert words in film.playing(subject)
@@ -265,10 +276,23 @@ def test_recordings_that_moved_or_changed_are_not_passed_off_as_the_runs(command
     assert "no true actions" in page["Codes and actions"]
     assert report("run").html == page.html
     Path("data").rename("moved")
-    assert "no longer at" in report("run")["What each code does"]
+    assert "no longer at data;" in report("run")["What each code does"]
+    assert "--data data " in page.command and str(Path.cwd()) not in page.html + report("run").html
+    for line in ("diagnose run", "play run --out a.gif"):
+        assert "--data" in command(line, status=1).err
     assert "Example transitions" in report("run", "--data", "moved")["What each code does"]
     Trajectories(point_mass.episodes[20:40]).save("data")
     assert "has changed" in report("run")["What each code does"]
+    for line in ("diagnose run", "play run --out a.gif"):
+        assert "has changed" in command(line, status=1).err
+
+
+def test_absolute_paths_become_relative_and_other_text_stays(tmp_path):
+    base = tmp_path / "my work"
+    words = f"'{base}/a b/x.npz' {tmp_path}/my work 2/y ({base}/-z) /elsewhere/deep/w and/or 3/4 /slash"
+    far = os.path.relpath("/elsewhere/deep/w", base)
+    expected = f"'a b/x.npz' ../my work 2/y (./-z) {far} and/or 3/4 /slash"
+    assert text(with_relative_paths(tag("p", words), [base / "run"])) == expected
 
 
 def test_damage_costs_only_the_parts_that_it_touches(command, run, monkeypatch):

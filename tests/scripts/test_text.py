@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from latent_actions.runtime.progress import progress_bar
+from latent_actions.runtime.terminal import text_only
 from latent_actions.scripts.main import main
 from latent_actions.storage.tables import write_csv
 
@@ -43,6 +45,26 @@ def test_nothing_splits_an_sbatch_line(out, option, cause, command, tmp_path):
     Path("grid.toml").write_text('env = "CartPole-v1"')
     assert cause in command(shlex.join(["sweep", "grid.toml", "--out", out, "--slurm", option]), status=1).err
     assert [file.name for file in tmp_path.iterdir()] == ["grid.toml"]
+
+
+def test_control_characters_in_a_name_are_spelled_out(command):
+    name = "a\x1b]0;b\x07\x9b\r"
+    np.save("states.npy", np.arange(6.0).reshape(3, 2))
+    lines = {f"convert states.npy --out '{name}'": 0, f"evaluate '{name}'": 1, f"evaluate a '--{name}'": 2}
+    for line, status in lines.items():
+        outcome = command(line, status)
+        assert not re.search("[\x1b\x07\x9b\r]", printed := outcome.out + outcome.err)
+        assert "a\\x1b]0;b" in printed
+
+
+def test_a_progress_bar_moves_the_cursor_and_a_name_printed_meanwhile_does_not(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", terminal := io.StringIO())
+    monkeypatch.setattr(terminal, "isatty", lambda: True, raising=False)
+    monkeypatch.setenv("TERM", "xterm")
+    with text_only(), progress_bar("work", 1, True) as advance:
+        print("a\x1b[31mb", file=sys.stderr)
+        advance(1)
+    assert "\x1b[?25l" in terminal.getvalue() and "a\\x1b[31mb" in terminal.getvalue()
 
 
 def test_a_terminal_in_a_windows_code_page_gets_every_line(tmp_path, monkeypatch):

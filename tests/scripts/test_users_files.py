@@ -1,5 +1,6 @@
 """A command deletes and replaces only what it wrote, and never one of its inputs."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -9,8 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from latent_actions import Trajectories
+from latent_actions import InputError, Trajectories
+from latent_actions.agents import evaluate
+from latent_actions.agents.evaluation.video import write_video
 
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
 RELEASED_PAGE = (
@@ -118,6 +122,48 @@ def test_an_output_is_never_an_input(line, command, stored_run, recording, conte
     complaint = command(line, 1).err
     assert "input" in complaint
     assert "--force" not in complaint
+    assert contents(tmp_path) == before
+
+
+def test_only_a_gif_of_ours_is_replaced(command, stored_run):
+    Image.new("RGB", (8, 8)).save("mine.gif")
+    mine, forage = Path("mine.gif").read_bytes(), ("random", "LatentActions/Forage-v0", 1)
+    for line in ("play run --steps 1 --out", "evaluate run --video"):
+        assert "--force" in command(f"{line} mine.gif", 1).err
+    with pytest.raises(InputError, match="force=True"):
+        evaluate(*forage, video="mine.gif")
+    assert Path("mine.gif").read_bytes() == mine
+    command("play run --steps 1 --out mine.gif --force")
+    evaluate(*forage, video="mine.gif", env_kwargs={"max_episode_steps": 2})
+    command("play run --steps 1 --out mine.gif")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "label run b.npz --out x.npz",
+        "label run/lapo b.npz --out known.csv",
+        "evaluate run --csv x.npz",
+        "evaluate run/agent.zip --env CartPole-v1 --json x.npz",
+        "evaluate run --csv expert.zip",
+        "play run --out gifs/ours.gif",
+        "evaluate run --video gifs/ours.gif",
+        "collect --env CartPole-v1 --steps 9 --policy run --out dataset",
+    ],
+)
+def test_what_a_run_learned_from_is_an_input_too(line, command, stored_run, recording, contents, tmp_path):
+    shutil.copy("b.npz", "x.npz")
+    shutil.copytree("run/data", "dataset")
+    Path("expert.zip").write_text("mine")
+    Path("known.csv").write_text("episode,step,action\n0,0,1\n")
+    write_video("gifs/ours.gif", [Image.new("RGB", (8, 8))], {})
+    config = json.loads(Path("run/config.json").read_text())
+    data = next((name for name in ("gifs", "dataset") if name in line), "x.npz")
+    inputs = {"data": data, "labelled": "known.csv", "policy": "expert"}
+    config["settings"] |= {name: str(tmp_path / path) for name, path in inputs.items()}
+    Path("run/config.json").write_text(json.dumps(config))
+    before = contents(tmp_path)
+    assert "inputs" in command(f"{line} --force", 1).err
     assert contents(tmp_path) == before
 
 
