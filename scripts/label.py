@@ -58,7 +58,7 @@ class Command:
             print(f"Watch the clips in {page}, put their actions in {self.out}, and give that to `train --labelled`.")
             return
         codes, actions = (model.label(seen), None) if model.action_space is None else model.codes_and_actions(seen)
-        write_labels(self.out, data, codes, actions)
+        write_labels(self.out, data, codes, actions, model.action_space)
         print(f"{len(data):,} transitions → {self.out}")
 
     def _page(self) -> Path:

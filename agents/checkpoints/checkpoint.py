@@ -40,6 +40,7 @@ class Checkpoint:
         wrappers, frames: The Zoo's `env_wrapper` and `frame_stack`.
         vector_wrappers: Those of the Zoo's `vec_env_wrapper` that only the environment itself can apply.
         exploration_rate: A Q-learning policy's chance of a random action, unless it plays greedily.
+        temperature: Above 0, it draws its actions from the softmax of its logits or Q-values over this.
     """
 
     model: BasePolicy | BaseAlgorithm
@@ -50,6 +51,7 @@ class Checkpoint:
     exploration_rate: float = 0.0
     name: str = "The model"
     vector_wrappers: tuple[str, ...] = ()
+    temperature: float = 0.0
 
     @classmethod
     def read(cls, path: Path, device: torch.device) -> "Checkpoint":

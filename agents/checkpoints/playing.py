@@ -69,6 +69,9 @@ class Playing:
         if not deterministic and (rate := self.checkpoint.exploration_rate):
             random = torch.randint(self.spec.size, actions.shape).numpy()
             actions = np.where(torch.rand(len(actions)).numpy() < rate, random, actions)
+        if temperature := self.checkpoint.temperature:
+            scores = torch.as_tensor(self._preferred(actions.ravel()))
+            actions = torch.multinomial((scores / temperature).softmax(1), 1).numpy()[:, 0]
         actions = self.spec.to_env(actions) if self.shifts else actions.reshape(len(shown), *self.spec.space.shape)
         self.last_actions.update(zip(shown.tolist(), actions, strict=True))
         return actions[np.isin(shown, running)]
@@ -84,8 +87,10 @@ class Playing:
         starts = np.array([info.get(EPISODE_START, True) for info in infos] or [True] * len(copies))
         self.state = None if starts.all() else self.state
         actions = self.spec.from_env(self.act(observations, infos, starts, copies, deterministic=True))
-        if not self.spec.categorical:
-            return actions
+        return self._preferred(actions) if self.spec.categorical else actions
+
+    def _preferred(self, actions: np.ndarray) -> np.ndarray:
+        """A score for each action, after the `predict` that chose these."""
         own = self._scores()
         scores = np.eye(self.spec.size)[actions] if own is None else own.cpu().numpy()
         return scores if self.masks is None else np.where(self.masks, scores, -np.inf)

@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from stable_baselines3 import A2C, DQN, PPO
 
 from latent_actions import InputError
-from latent_actions.agents import load_agent, load_demonstrator
+from latent_actions.agents import evaluate, load_agent, load_demonstrator
 from latent_actions.agents.actors import actor_of
 from latent_actions.agents.sb3.checkpoints import build_agent, read_agent, save_agent
 from latent_actions.envs import collect
@@ -25,6 +27,12 @@ def test_a_checkpoint_is_a_demonstrator(algorithm, options, frames_of, tmp_path)
     assert agreement(demonstrator, temperature=100) < 0.7
     with pytest.raises(InputError, match="environment that it was trained in"):
         collect("Acrobot-v1", 10, policy=demonstrator)
+
+
+def test_a_checkpoint_with_a_temperature_draws_from_its_values():
+    checkpoint = load_demonstrator(DQN("MlpPolicy", "CartPole-v1", seed=0, device="cpu", buffer_size=10)).checkpoint
+    greedy, cold, hot = (evaluate(replace(checkpoint, temperature=t), "CartPole-v1", 5) for t in (0, 1e-9, 100))
+    assert greedy == cold != hot
 
 
 def test_a_stored_agent_makes_the_same_next_update(cart_pole_model, tmp_path):
