@@ -1,7 +1,6 @@
 """What a demonstrator is, and how noise is added to one."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -138,23 +137,10 @@ def as_demonstrator(policy: Any, action_space: spaces.Space) -> Demonstrator:
             f"{policy!r} is not a policy; give a function of the observation or a model with `predict` "
             "(latent_actions.agents.load_demonstrator opens a checkpoint)."
         )
-    normaliser = getattr(policy, "get_vec_normalize_env", lambda: None)()
-    if (normaliser and normaliser.norm_obs) or "action_masks" in _parameters(getattr(policy, "predict", None)):
-        warnings.warn(
-            "A bare model is given neither VecNormalize's observations nor action masks; pass "
-            "latent_actions.agents.load_demonstrator(model).",
-            stacklevel=1,
-        )
     spec = action_spec(action_space)
-    ask = (
-        _predictor(policy.predict) if hasattr(policy, "predict") else lambda observations, _: map(policy, observations)
-    )
+    ask = _predictor(policy) if hasattr(policy, "predict") else lambda observations, _: map(policy, observations)
     read = partial(_scores if spec.categorical else _action, spec)
     return Demonstrator(lambda observations, infos: np.stack([read(np.asarray(a)) for a in ask(observations, infos)]))
-
-
-def _parameters(predict: Callable[..., Any] | None) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(predict).parameters if predict else {}
 
 
 def _scores(spec: ActionSpec, answer: np.ndarray) -> np.ndarray:
@@ -177,16 +163,25 @@ def _action(spec: ActionSpec, answer: np.ndarray) -> np.ndarray:
     raise InputError(f"The policy returned {answer}; return an action in {spec.space}.")
 
 
-def _predictor(predict: Callable[..., Any]) -> Callable[[Sequence[Any], Infos], Iterator[Any]]:
-    """The greedy actions of Stable-Baselines3's `predict`, with one `state` for each copy of the environment."""
-    parameters = _parameters(predict)
+def _predictor(model: Any) -> Callable[[Sequence[Any], Infos], Iterator[Any]]:
+    """The greedy actions of Stable-Baselines3's `predict`, with one `state` for each copy of the environment.
+
+    A model that holds a `VecNormalize` sees through its statistics.
+    """
+    parameters = inspect.signature(predict := model.predict).parameters
+    if "action_masks" in parameters:
+        raise InputError(
+            "The model takes action masks, and would be recorded without them; pass "
+            "latent_actions.agents.load_demonstrator(model), which gives it the environment's."
+        )
+    normaliser = getattr(model, "get_vec_normalize_env", lambda: None)()
     stateful = {"state", "episode_start"} <= parameters.keys() or any(
         p.kind is p.VAR_KEYWORD for p in parameters.values()
     )
     states: dict[int, Any] = {}
 
     def ask(observations: Sequence[Any], infos: Infos) -> Iterator[Any]:
-        for copy, observation in enumerate(observations):
+        for copy, observation in enumerate(map(normaliser.normalize_obs, observations) if normaliser else observations):
             if stateful and infos and EPISODE_START in infos[copy]:
                 start = np.array([infos[copy][EPISODE_START]])
                 action, states[copy] = predict(

@@ -58,6 +58,17 @@ def test_the_wheel_holds_every_module_under_one_name(wheel, source):
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
 
 
+def test_a_checkout_whose_links_are_text_files_finds_its_own_folders(source, python, tmp_path):
+    """That is how Git for Windows writes them."""
+    clone = shutil.copytree(source, tmp_path / "clone", symlinks=True, ignore=shutil.ignore_patterns(".git"))
+    for folder in LINKED:
+        (clone / "latent_actions" / folder).unlink()
+        (clone / "latent_actions" / folder).write_text(f"../{folder}")
+    program = f"import importlib; [print(importlib.import_module('latent_actions.' + n).__file__) for n in {LINKED}]"
+    found = python("-c", program, cwd=clone).splitlines()
+    assert found == [str(clone / folder / "__init__.py") for folder in LINKED]
+
+
 def test_an_install_runs_beside_a_projects_own_envs_and_agents(wheel, python, tmp_path):
     site, project = tmp_path / "site", tmp_path / "project"
     python(*PIP, "install", *OFFLINE, "--no-compile", "--target", site, wheel)

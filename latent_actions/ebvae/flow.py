@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.distributions import Distribution
 
 from latent_actions.nn.layers import zeroed
+from latent_actions.nn.portable import log_abs_det
 
 WIDTH = 32
 
@@ -30,7 +31,7 @@ class Flow(nn.Module):
 
     def inverse(self, latent: Tensor) -> tuple[Tensor, Tensor]:
         """z = h⁻¹(x), and log |det ∂z/∂x|."""
-        volume = self.matrix.slogdet()[1]
+        volume = log_abs_det(self.matrix)
         for layer in self.layers:
             latent, change = layer().call_and_ladj(latent)
             volume = volume + change

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from scipy import stats
 from torch import Tensor
-from torch.nn import functional as F
 
 from latent_actions.ebvae.anchors import OVERRIDE, Anchors, Embedding, Label
 from latent_actions.ebvae.fitting import Fitting
@@ -20,6 +19,7 @@ from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.ebvae.tilted import TiltedFitting
 from latent_actions.ebvae.verdict import MOST, WEAK, Verdict, agreement_by_dimension
 from latent_actions.errors import InputError
+from latent_actions.nn.portable import average_pool_to
 from latent_actions.training import Trainer, in_batches, sample_rows
 
 MANY = 12
@@ -119,7 +119,7 @@ def _differ(samples: Samples, rng: np.random.Generator) -> bool:
 
     def entries(rows: np.ndarray) -> Tensor:
         values = samples[rows]
-        return (F.adaptive_avg_pool2d(values, 8) if values.ndim == 4 else values).flatten(1)
+        return (average_pool_to(values, (8, 8)) if values.ndim == 4 else values).flatten(1)
 
     groups, share = [], MOST_TESTED // len(samples.labels) + 2
     for index in range(len(samples.labels)):

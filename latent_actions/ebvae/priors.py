@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from latent_actions.nn.portable import eigh, log_abs_det
+
 COMPONENTS, BASE_COMPONENTS = 4, 32
 FIRST_BASE_SPREAD = 0.4
 
@@ -68,7 +70,7 @@ class FreePrior(nn.Module):
 
     def log_prob(self, codes: Tensor) -> Tensor:
         densities = standard_log_density((codes - self.means[:, None]) @ self.whiteners)
-        return (densities.T + self.whiteners.slogdet()[1] + self.logits.log_softmax(0)).logsumexp(1)
+        return (densities.T + log_abs_det(self.whiteners) + self.logits.log_softmax(0)).logsumexp(1)
 
     def sample(self, count: int) -> Tensor:
         chosen = self.logits.softmax(0).multinomial(count, replacement=True)
@@ -79,7 +81,7 @@ class FreePrior(nn.Module):
     def start_from(self, codes: Tensor) -> None:
         """Nearly the Gaussian that fits (N, d) codes, with the components drawn apart along its longest axis."""
         centre = codes.mean(0)
-        values, vectors = torch.linalg.eigh((codes - centre).T @ (codes - centre) / len(codes))
+        values, vectors = eigh((codes - centre).T @ (codes - centre) / len(codes))
         scales = values.clamp(min=1e-4).sqrt()
         offsets = torch.linspace(-0.75, 0.75, COMPONENTS, device=codes.device)
         self.means.copy_(centre + offsets[:, None] * scales[-1] * vectors[:, -1])

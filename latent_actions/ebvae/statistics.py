@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from latent_actions.ebvae.networks import ResidualMlp, statistic_network
 from latent_actions.ebvae.settings import EncoderSettings
+from latent_actions.nn.portable import eigh
 from latent_actions.training import Schedule, Trainer
 
 SCHEDULE = Schedule(800, 256, 1.5e-2, 0.3)
@@ -38,7 +39,7 @@ class Classifier(nn.Module):
         """A copy that keeps the `size` directions along which the log-odds vary most, as a white code."""
         codes, natural = self.statistic(features), self.odds.weight - self.odds.weight.mean(0)
         centre = codes.mean(0)
-        variances, axes = torch.linalg.eigh(natural @ (codes - centre).T @ (codes - centre) @ natural.T / len(codes))
+        variances, axes = eigh(natural @ (codes - centre).T @ (codes - centre) @ natural.T / len(codes))
         spreads, axes = variances.flip(0)[:size].clamp(min=1e-8).sqrt(), axes.flip(1)[:, :size]
         matrix, narrow = natural.T @ axes / spreads, copy.deepcopy(self)
         narrow.statistic.move(matrix, -centre @ matrix)

@@ -85,8 +85,9 @@ def _submit(works: list[Callable[[], Any]], logs: Path, resources: Resources) ->
         job_name="latent-actions",
         time=resources.minutes(),
         cpus_per_task=resources.threads(),
-        # Some releases of srun do not inherit this from sbatch.
-        srun_args=[f"--cpus-per-task={resources.threads()}"],
+        # Without --ntasks, srun starts as many copies as fit the allocation. Some releases of it do not inherit
+        # --cpus-per-task from sbatch.
+        srun_args=["--ntasks=1", f"--cpus-per-task={resources.threads()}"],
         array_parallelism=resources.jobs or LARGEST_ARRAY,
         setup=[f"export {name}={value}" for name, value in resources.thread_limits().items()],
         stderr_to_stdout=True,

@@ -16,6 +16,7 @@ from latent_actions.data.episode import as_observations, is_image
 from latent_actions.data.packing import channels_for, packed
 from latent_actions.data.windows import Windows
 from latent_actions.errors import InputError
+from latent_actions.nn.portable import average_pool_to
 from latent_actions.training import sample_rows, upload
 
 MOST_VALUES = 2**25
@@ -80,9 +81,9 @@ def as_stored(frames: Tensor, preprocessing: Preprocessing) -> np.ndarray:
 
 
 def resize(images: Tensor, preprocessing: Preprocessing) -> Tensor:
-    if images.shape[-2:] == preprocessing.image_size:
+    if preprocessing.image_size is None or images.shape[-2:] == preprocessing.image_size:
         return images
-    return F.interpolate(images.flatten(0, 1), preprocessing.image_size, mode="area").unflatten(0, images.shape[:2])
+    return average_pool_to(images.flatten(0, 1), preprocessing.image_size).unflatten(0, images.shape[:2])
 
 
 class Frames:

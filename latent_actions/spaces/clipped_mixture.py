@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution
 from torch.nn import functional as F
-from torch.special import log_ndtr
+
+from latent_actions.nn.portable import log_normal_cdf
 
 LEAST_SCALE = 0.02
 """A deterministic demonstrator's likelihood would otherwise have no maximum."""
@@ -78,7 +79,7 @@ class ClippedMixture(Distribution):
         u = ((value - self.centre) / self.half_range).unsqueeze(-2)
         z = (u - means) / scales
         inside = -z.square() / 2 - scales.log() - math.log(2 * math.pi) / 2
-        return torch.where(u.abs() < AT_BOUND, inside, log_ndtr(-z * u.sign())).sum(-1)
+        return torch.where(u.abs() < AT_BOUND, inside, log_normal_cdf(-z * u.sign())).sum(-1)
 
     def _in_bounds(self, u: Tensor) -> Tensor:
         return self.centre + self.half_range * u.clamp(-1, 1)

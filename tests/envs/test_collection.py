@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from latent_actions import InputError, Trajectories
 from latent_actions.agents import evaluate
@@ -158,6 +160,25 @@ def test_a_model_need_not_take_a_state():
             return 2, None
 
     assert collect(Clock(), 9, policy=Plain(), epsilon=0).actions.tolist() == [2] * 9
+
+
+def test_a_model_sees_through_its_own_vec_normalize(frames_of):
+    env = VecNormalize(DummyVecEnv([lambda: gym.make("CartPole-v1")]))
+    env.obs_rms.mean[:], env.obs_rms.var[:] = [0.1, -0.5, 0.02, 0.5], [1, 1, 1e-3, 1e-2]
+    model = PPO("MlpPolicy", env, seed=0, device="cpu")
+    data = collect("CartPole-v1", 60, policy=model, epsilon=0)
+    seen = frames_of(data)
+    np.testing.assert_array_equal(data.actions, model.predict(env.normalize_obs(seen), deterministic=True)[0])
+    assert (data.actions != model.predict(seen, deterministic=True)[0]).any()
+
+
+def test_a_model_is_not_recorded_without_its_action_masks():
+    class Masked:
+        def predict(self, observation, deterministic, action_masks=None):
+            return 0, None
+
+    with pytest.raises(InputError, match="load_demonstrator"):
+        collect(Clock(), 9, policy=Masked())
 
 
 class TwoButtons(DiscreteActions):

@@ -34,7 +34,10 @@ PROGRAMS = {
         echo "Submitted batch job $id"
     """,
     "srun": """
-        log=${3//%A_%a/$JOB}; log=${log//%j/$JOB}; shift 4
+        log=${3//%A_%a/$JOB}; log=${log//%j/$JOB}; shift 3
+        # As on a node that has room for two tasks, unless it is told how many to start.
+        tasks=2; while [[ $1 == --* ]]; do [[ $1 == --ntasks=* ]] && tasks=${1#*=}; shift; done
+        echo $tasks > "$STATE/$JOB.tasks"
         echo $$ > "$STATE/$JOB.pid"
         exec "$@" >> "${log//%t/0}" 2>&1
     """,
@@ -74,6 +77,7 @@ def test_an_array_has_its_options_and_survives_a_kill_and_a_time_limit(cluster, 
     lines = (cluster / "100.script").read_text().splitlines()
     options = "partition=gpu time=150 gpus=1 mem=16G exclusive cpus-per-task=4 array=0-2%2 requeue"
     assert {f"#SBATCH --{option}" for option in options.split()} <= set(lines)
+    assert [file.read_text() for file in cluster.glob("*.tasks")] == ["1\n"] * 3
 
 
 @pytest.mark.parametrize(("options", "cause"), [((), "too many times"), (("no-requeue",), "may not be requeued")])
