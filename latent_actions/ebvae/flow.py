@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.distributions import Distribution
 
 from latent_actions.nn.layers import zeroed
-from latent_actions.nn.portable import log_abs_det
+from latent_actions.runtime.portable import log_abs_det
 
 WIDTH = 32
 

@@ -19,7 +19,7 @@ from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.ebvae.tilted import TiltedFitting
 from latent_actions.ebvae.verdict import MOST, WEAK, Verdict, agreement_by_dimension
 from latent_actions.errors import InputError
-from latent_actions.nn.portable import average_pool_to
+from latent_actions.runtime.portable import average_pool_to
 from latent_actions.training import Trainer, in_batches, sample_rows
 
 MANY = 12

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from latent_actions.nn.portable import eigh, log_abs_det
+from latent_actions.runtime.portable import eigh, log_abs_det
 
 COMPONENTS, BASE_COMPONENTS = 4, 32
 FIRST_BASE_SPREAD = 0.4

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from latent_actions.ebvae.networks import ResidualMlp, statistic_network
 from latent_actions.ebvae.settings import EncoderSettings
-from latent_actions.nn.portable import eigh
+from latent_actions.runtime.portable import eigh
 from latent_actions.training import Schedule, Trainer
 
 SCHEDULE = Schedule(800, 256, 1.5e-2, 0.3)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.distributions import Categorical, Distribution
 from torch.nn import functional as F
 
-from latent_actions.nn.portable import log_normal_cdf
+from latent_actions.runtime.portable import log_normal_cdf
 
 LEAST_SCALE = 0.02
 """A deterministic demonstrator's likelihood would otherwise have no maximum."""

@@ -13,8 +13,8 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from latent_actions import EBVAE, Trajectories
 from latent_actions.envs import collect
-from latent_actions.nn import portable
 from latent_actions.nn.frames import to_tensor
+from latent_actions.runtime import portable
 from latent_actions.spaces import action_spec
 from tests.toy import toy_sizes  # noqa: F401
 
