@@ -1,8 +1,13 @@
 """Measuring a run's returns. They are reported and never acted on: no stage or checkpoint is chosen by them."""
 
+from collections.abc import Callable
 from contextlib import closing
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from latent_actions.agents.checkpoints.checkpoint import CheckpointDemonstrator
 from latent_actions.agents.evaluation.evaluate import evaluate
 from latent_actions.agents.evaluation.returns import Evaluation
 from latent_actions.agents.runs.folder import AGENTS, LOGS
@@ -11,8 +16,10 @@ from latent_actions.agents.runs.results import STAGE_OF
 from latent_actions.agents.runs.settings import RunSettings, unseen_settings
 from latent_actions.agents.runs.stages import Stages
 from latent_actions.agents.sb3.checkpoints import actor_config, read_agent
+from latent_actions.envs.demonstrators import Noise, as_demonstrator
 from latent_actions.envs.factory import make_env
 from latent_actions.envs.scripted import scripted_demonstrator
+from latent_actions.spaces import ActionSpec, action_spec
 from latent_actions.training import Trainer, agent_device
 
 
@@ -46,10 +53,32 @@ def measure_returns(stages: Stages, random_play: Evaluation) -> None:
 
 
 def _demonstrator(settings: RunSettings) -> Any:
-    """Whoever this run recorded. Of recordings that were brought in, nothing is known."""
+    """Whoever this run recorded, at any temperature but with no added noise. None for recordings that were given."""
     if settings.data is not None or settings.env is None:
         return None
-    if settings.policy is not None:
-        return load_demonstrator(settings.policy)
     with closing(make_env(settings.env, settings.env_kwargs)) as env:
-        return scripted_demonstrator(env)
+        policy = scripted_demonstrator(env) if settings.policy is None else load_demonstrator(settings.policy)
+        spec = action_spec(env.action_space)
+    if policy is None or not settings.temperature:
+        return policy
+    if isinstance(policy, CheckpointDemonstrator):
+        return replace(policy, checkpoint=replace(policy.checkpoint, temperature=settings.temperature))
+    rng, noise = np.random.default_rng(settings.seed), Noise(temperature=settings.temperature)
+    if hasattr(policy, "predict"):
+        return _SamplingModel(policy, spec, lambda scores: noise.choose(scores, rng)[0])
+    greedy = as_demonstrator(policy, spec.space)
+    return replace(greedy, preferences=lambda *seen: np.eye(spec.size)[noise.choose(greedy.preferences(*seen), rng)[0]])
+
+
+@dataclass(frozen=True)
+class _SamplingModel:
+    """A model that has only `predict`. As in `collect`, its greedy action scores 1 and the others 0."""
+
+    model: Any
+    spec: ActionSpec
+    draw: Callable[[np.ndarray], np.ndarray]
+
+    def predict(self, observations: Any, **options: Any) -> tuple[np.ndarray, Any]:
+        actions, state = self.model.predict(observations, **options)
+        scores = np.eye(self.spec.size)[self.spec.from_env(np.asarray(actions))]
+        return self.spec.to_env(self.draw(scores)), state
