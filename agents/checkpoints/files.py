@@ -67,7 +67,7 @@ class CheckpointFiles:
     def _listed(self, key: str) -> list[tuple[str, dict[str, Any]]]:
         listed = self.config.get(key) or []
         entries = listed if isinstance(listed, list) else [listed]
-        pairs = (next(iter(entry.items())) if isinstance(entry, dict) else (entry, {}) for entry in entries)
+        pairs: Any = (next(iter(entry.items())) if isinstance(entry, dict) else (entry, {}) for entry in entries)
         return [(str(name), settings or {}) for name, settings in pairs]
 
     @property

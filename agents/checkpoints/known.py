@@ -7,6 +7,7 @@ import pickle
 import re
 from enum import Enum
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -54,7 +55,7 @@ def plain_builders() -> dict[tuple[str, str], Any]:
         found = getattr(importlib.import_module(f"{core}.{module}"), name)
         builders |= {(f"{package}.{module}", name): found for package in ("numpy.core", "numpy._core")}
     kinds = (set, frozenset, bytearray, float, int, collections.OrderedDict, collections.deque, torch.device)
-    kinds += (np.float32, np.float64, np.int64, np.uint8)  # type: ignore[assignment]
+    kinds += (np.float32, np.float64, np.int64, np.uint8, type(Path()))  # type: ignore[assignment]
     return builders | {(kind.__module__, kind.__name__): kind for kind in kinds}
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from latent_actions.agents.evaluation.players import player
 from latent_actions.envs.time_limit import require_end
@@ -28,6 +28,20 @@ def require_finite(value: Any, what: str) -> None:
             f"The environment gave {what} that is NaN or infinite, so there is no return to report; mend it, or wrap "
             "it so that it gives finite numbers."
         )
+
+
+class FiniteVecEnv(VecEnvWrapper):
+    """`require_finite` for all that a `VecEnv` gives."""
+
+    def reset(self) -> Any:
+        require_finite(observations := self.venv.reset(), "an observation")
+        return observations
+
+    def step_wait(self) -> Any:
+        step = self.venv.step_wait()
+        require_finite(step[0], "an observation")
+        require_finite(step[1], "a reward")
+        return step
 
 
 def play_seeds(

@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 
 from latent_actions.agents.actors import actor_in, actor_of, preprocessing_of
 from latent_actions.agents.checkpoints.checkpoint import Checkpoint, CheckpointDemonstrator
-from latent_actions.agents.evaluation.episodes import play_quotas, play_seeds, require_finite
+from latent_actions.agents.evaluation.episodes import FiniteVecEnv, play_quotas, play_seeds
 from latent_actions.agents.evaluation.players import (
     Predicting,
     RepeatingActions,
@@ -139,16 +139,16 @@ def _evaluate_vectorised(
         repeat = agent.repeat
     if isinstance(agent, Checkpoint):
         agent = Predicting(agent, env)
-
-    def check(variables: dict[str, Any], others: dict[str, Any]) -> None:
-        require_ends(variables, others)
-        require_finite(variables["rewards"], "a reward")
-        require_finite(variables["new_observations"], "an observation")
-
     env.seed(int(seeds[0]))
     with own_rewards(env):
         returns, lengths = evaluate_policy(
-            agent, env, len(seeds), deterministic, callback=check, return_episode_rewards=True, warn=False
+            agent,
+            FiniteVecEnv(env),
+            len(seeds),
+            deterministic,
+            callback=require_ends,
+            return_episode_rewards=True,
+            warn=False,
         )
     return Evaluation(tuple(np.ravel(returns).tolist()), tuple((-(-np.ravel(lengths) // repeat)).tolist()))
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from latent_actions.agents.actors import actor_of
-from latent_actions.agents.sb3.distributions import MixtureDistribution
+from latent_actions.agents.sb3.distributions import distribution_for
 from latent_actions.agents.sb3.frozen_clone import FrozenClonePolicy
 from latent_actions.agents.sb3.policy import LatentPolicy
 from latent_actions.agents.sb3.q_policy import QPolicy
@@ -62,12 +62,13 @@ class Acting(nn.Module):
         networks = self.networks
         if isinstance(networks, FrozenClonePolicy):
             return self.spec.nearest(self._on_summary(partial(networks, deterministic=not self.sampled), frames))
-        mixture = self.spec.distribution(self._outputs(frames))
+        if self.sampled and isinstance(networks, LatentPolicy):  # Fine-tuning has narrowed its noise.
+            parameters = networks.mlp_extractor.forward_actor(frames)
+            mixture: Any = distribution_for(self.spec).proba_distribution(parameters).distribution
+        else:
+            mixture = self.spec.distribution(self._outputs(frames))
         if not self.sampled:
             return mixture.mode
-        if isinstance(networks, LatentPolicy):  # Fine-tuning has narrowed its noise.
-            parameters = networks.mlp_extractor.forward_actor(frames)
-            mixture = MixtureDistribution(self.spec).proba_distribution(parameters).distribution
         draws = mixture.means + mixture.scales * torch.randn_like(mixture.means)
         return self.spec.nearest(draws.take_along_dim(_drawn(mixture.log_weights.exp())[:, None, None], 1)[:, 0])
 

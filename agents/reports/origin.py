@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from latent_actions.data.trajectories import Trajectories, digest
+from latent_actions.ebvae.samples import environment_of
 from latent_actions.storage.files import file_digest, read_manifest, write_manifest
 from latent_actions.storage.weights import CONFIG
 
@@ -26,6 +28,11 @@ def read_origin(folder: Path) -> dict[str, Any]:
         return {}
     content = read_manifest(folder / ORIGIN, "origin", FORMAT_VERSION)
     return content["settings"] if content["encoder"] == file_digest(folder / CONFIG) else {}
+
+
+def summary_of(data: Trajectories, environments_from: Any) -> tuple[str, list[Any]]:
+    """All that an encoder sees of these recordings, in brief."""
+    return digest(data.without_actions()), [environment_of(episode, environments_from) for episode in data.episodes]
 
 
 def learned_from(folder: Path) -> str | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from latent_actions.agents.methods import METHODS
 from latent_actions.agents.methods.base import Method
-from latent_actions.agents.reports.origin import read_origin
+from latent_actions.agents.reports.origin import learned_from, read_origin, summary_of
 from latent_actions.agents.reports.transitions import Transitions, held_out_transitions
 from latent_actions.agents.runs.encoded import RecordingsGone, own_recordings
 from latent_actions.agents.runs.folder import CONFIG, ENCODER, RunFolder
@@ -23,7 +23,7 @@ from latent_actions.errors import InputError
 from latent_actions.identifiability.diagnosis import Diagnosis
 from latent_actions.lapo import model as models
 from latent_actions.storage.files import read_manifest
-from latent_actions.storage.resuming import Unfinished
+from latent_actions.storage.resuming import Unfinished, fingerprint
 
 Kind = Literal["run", "encoder", "model", "begun"]
 """A folder is "begun" if it holds checkpoints and nothing else."""
@@ -138,9 +138,13 @@ class Subject:
             raise Missing(f"The {self.kind} does not say which recordings it learned from; give them with --data.")
         learned = self.encoder if self.has_encoder else self.model if self.has_codes else None
         try:
-            return own_recordings(self.run, learned, self.origin)
+            data = own_recordings(self.run, learned, self.origin)
         except RecordingsGone as error:
             raise Missing(str(error)) from error
+        stored = self.kind == "encoder" and learned_from(self.path)
+        if stored and stored != fingerprint(summary_of(data, self.origin.get("environments_from", "environment"))):
+            raise Missing(f"{given} has changed since the encoder learned from it; give it as --data to use it anyway.")
+        return data
 
     @cached_property
     def transitions(self) -> Transitions:

@@ -43,7 +43,7 @@ def load_agent(run: PathLike, env: GymEnv | str | None = None, *, device: str = 
         return read_agent(folder.latest_agent(), env, device=target, **agent_options_of(folder))
     checkpoint = Checkpoint.read(path, target)
     archive = None if is_state_dict(path) else Archive(CheckpointFiles.at(path).archive)
-    algorithm = archive and algorithm_of(archive)
+    algorithm = None if archive is None else algorithm_of(archive)
     if env is None:
         if archive and algorithm and checkpoint.fits_an_algorithm and not path.is_dir():
             with suppress(UntrustedError):  # Playing needs none of what only training uses, such as a schedule.

@@ -361,6 +361,8 @@ def test_an_encoder_shows_its_own_data_and_command_until_it_is_replaced(command,
     assert "dimension 1, from" in page["Traversals"]
     command(f"{line} --seed 1 --force")
     assert not Path("e/report.html").exists()
+    collect(POINT_MASS, 60, environments=range(3), seed=1).save("data")
+    assert "has changed" in report("e")["Encoder codes by environment"]
     EBVAE.load(FIXTURES / "encoder_vectors_v1").save("e")
     page = report("e")
     assert "too alike to pin down 1 of 2" in page.verdict
