@@ -13,7 +13,7 @@ from latent_actions.ebvae.networks import Encoder
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor, ActorConfig
-from latent_actions.lapo.model import LAPO
+from latent_actions.lapo.model import LAPO, learned_by
 
 
 def new_actor(config: ActorConfig) -> Actor:
@@ -25,7 +25,7 @@ def new_actor(config: ActorConfig) -> Actor:
 def actor_in(agent: Any) -> Actor | None:
     """The decoded policy inside a `LAPO`, a `LatentPolicy` or an algorithm that has one. Other agents have none."""
     if isinstance(agent, LAPO):
-        return agent.require_actor("An agent")
+        return learned_by(agent).require_actor("An agent")
     policy = getattr(agent, "policy", agent)
     places = (agent, getattr(policy, "actor", None), getattr(policy, "clone", None))
     return next((actor for actor in places if isinstance(actor, Actor)), None)

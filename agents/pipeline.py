@@ -1,5 +1,15 @@
-"""From recordings to an agent: the order in which a command checks, discards, trains, measures and reports."""
+"""From recordings to an agent: the order in which a command checks, discards, trains, measures and reports.
 
+A run trains these models, in this order:
+
+1. `actions`: an inverse and a forward dynamics model, whose latent actions explain the recordings.
+2. `policy`: a policy over the latent actions. Only the paper's route has it, and a run with nothing to decode from.
+3. `decoder`: decoders, on the labels or on steps of the agent's own. By default the best of them label the recordings,
+   and a policy clones those. On the paper's route, the latent policy acts through the decoder.
+4. `finetune`: that agent, by reinforcement learning.
+"""
+
+import sys
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -11,10 +21,10 @@ from latent_actions.agents.reports.parts import cause
 from latent_actions.agents.reports.subject import Subject
 from latent_actions.agents.runs.budget import CHECKPOINT
 from latent_actions.agents.runs.checking import check_inputs
-from latent_actions.agents.runs.fingerprints import first_difference
-from latent_actions.agents.runs.folder import DATA, EXPORT, REPORT, RunFolder, planned
+from latent_actions.agents.runs.folder import DATA, EXPORT, REPORT, RunFolder
 from latent_actions.agents.runs.forecast import forecast
 from latent_actions.agents.runs.measuring import measure_returns, played
+from latent_actions.agents.runs.naming import require_codes_in_use, require_named_codes
 from latent_actions.agents.runs.settings import RunSettings, Stage
 from latent_actions.agents.runs.stages import Stages
 from latent_actions.agents.runs.staleness import furthest_agent, stale_stages, trim_model
@@ -25,6 +35,15 @@ from latent_actions.storage.files import PathLike
 from latent_actions.storage.locks import locked
 from latent_actions.training import Callback, Trainer, resolve_device
 from latent_actions.training.distributed.rank_zero import broadcast_tasks, rank_zero_only
+
+STEPS = {
+    "data": "Preparing the recordings",
+    "actions": "Learning latent actions",
+    "policy": "Cloning the latent actions",
+    "decoder": "Learning the real actions, and making the agent",
+    "finetune": "Fine-tuning",
+    "returns": "Evaluating",
+}
 
 
 def train(
@@ -55,64 +74,69 @@ def train(
         for stage in broadcast_tasks():
             if stages is None:  # Not before the first call, by which the first rank has saved its recordings.
                 stages = Stages(asked, out, trainer)
-                stages.set_recordings(stages.given or Trajectories.load(out / DATA))
+                stages.set_recordings(stages.request.given or Trajectories.load(out / DATA))
             stages.learn(stage)
         return RunFolder.open_or_new(out)
     with rank_zero_only():
         RunFolder.open_or_new(out)  # Not even a lock is put in a folder that is not ours.
         with locked(out):
             stages = Stages(asked, out, trainer)
-            _bring_up_to_date(stages, asked.steps, force)
-            _report(out, stages.given)
+            _bring_up_to_date(stages, force)
+            _report(out, stages.request.given)
             return stages.folder
 
 
-def _bring_up_to_date(stages: Stages, asked_steps: int | None, force: bool) -> None:
-    """`asked_steps` is stored in place of the number settled on, so that a sweep knows the run by its own settings."""
-    settings, folder = stages.settings, stages.folder
-    stale = stale_stages(folder, settings, stages.fingerprints)
+def _bring_up_to_date(stages: Stages, force: bool) -> None:
+    request, settings, folder = stages.request, stages.settings, stages.folder
+    stale, cause = stale_stages(folder, settings, request.dependencies, request.given)
+    if request.named:
+        require_named_codes(folder, stale)
     if stale and not force:
-        difference = first_difference(folder.resolved, stages.resolved)
-        if folder.budget != settings.budget and "decoder" in folder.stages:
-            difference = difference or f"budget: {folder.budget} then, {settings.budget} now"
         raise InputError(
             f"{folder.path} holds a different run, whose stages {', '.join(stale)} do not match these settings and "
-            f"data{f' ({difference})' if difference else ''}; choose another --out, or add --force to redo them."
+            f"data{f' ({cause})' if cause else ''}; choose another --out, or add --force to redo them."
         )
-    stored = folder.to_store(settings) | {"steps": asked_steps}
-    folder.require_writable(stored)
-    evaluated = not stale and folder.evaluated_as(stored) and not folder.due(stored)
-
-    if stages.trainer.progress and settings.budget > 1 and "decoder" in (*stale, *folder.due(stored)):
+    folder.require_writable(request.asked, request.plan)
+    due = [*stale, *folder.due(request.asked, request.plan)]
+    same_env = folder.inputs.get(code := "environment's code", request.inputs[code]) == request.inputs[code]
+    evaluated = not due and same_env and folder.evaluated_as(request.asked)
+    if stages.trainer.progress and settings.budget > 1 and "decoder" in due:
         print(forecast(stages, stale), flush=True)
 
-    # Before anything is replaced: these two find a wrong environment and wrong data.
+    # All that can be wrong with the environment and the inputs is found before anything is replaced.
     random_play = played("random", settings) if settings.env and not evaluated else None
-    if "data" in stages.method.stages:
+    if "data" in request.method.stages:
+        if "data" in due:
+            _announce(stages, "data")
         stages.set_recordings(stages.recordings(afresh="data" in stale))
-        if stale or folder.due(stored):
+        if due:
             check_inputs(stages.inputs, printed=stages.trainer.progress)
+        if request.named and "decoder" in due:
+            require_codes_in_use(folder, request.named, stages.inputs.recordings)
 
     if not evaluated:
         with suppress(OSError):
             remove_report(folder.path / REPORT)
         folder.forget_returns()
-    folder.settings = stored
-    folder.discard(stale, keep=settings.inputs, recording=stages.fingerprints["data"])
+    folder.settings, folder.inputs = request.asked, request.inputs
+    folder.discard(stale, keep=settings.inputs, recording=request.fingerprints["data"])
     trim_model(folder)
-    _run_due(stages)
+    _run_plan(stages)
 
     if random_play and "decoder" in folder.stages:
+        _announce(stages, "returns")
         stages.export()
         measure_returns(stages, random_play)
     elif evaluated and not (folder.path / EXPORT).exists():
         stages.export()
 
 
-def _run_due(stages: Stages) -> None:
+def _run_plan(stages: Stages) -> None:
     folder = stages.folder
-    for stage in planned(folder.settings):
-        if stage not in folder.stages or (stage == "finetune" and stage in folder.due(folder.settings)):
+    for stage in stages.request.plan:
+        if stage != "data" and (due := stage in folder.due(folder.settings, [stage])):
+            _announce(stages, stage)
+        if stage not in folder.stages or (stage == "finetune" and due):
             stages.run(stage)
         elif not _goes_further(stages, stage):
             # Checkpoints outlive their stage only if a kill came just as it finished.
@@ -122,10 +146,17 @@ def _run_due(stages: Stages) -> None:
             stages.spend_budget()
 
 
+def _announce(stages: Stages, step: str) -> None:
+    plan = stages.request.plan
+    steps = [*plan, *["returns"] * bool(stages.settings.env and (step == "returns" or "decoder" in plan))]
+    if stages.trainer.progress:
+        print(f"[{steps.index(step) + 1}/{len(steps)}] {STEPS[step]}", file=sys.stderr, flush=True)
+
+
 def _goes_further(stages: Stages, stage: Stage) -> bool:
     """Whether a finished stage has checkpoints from an extension of it."""
     if stage == "finetune":
-        return furthest_agent(stages.folder, stages.fingerprints) != stages.folder.latest_agent()
+        return furthest_agent(stages.folder, stages.request.fingerprints) != stages.folder.latest_agent()
     return stage == "decoder" and any(stages.checkpoints(stage).glob(f"{CHECKPOINT}-*"))
 
 

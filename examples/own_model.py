@@ -1,6 +1,7 @@
-"""A dynamics model and a policy network of your own. Copy this file anywhere, and in its folder:
+"""A dynamics model, a policy network and a decoder of your own. Copy this file anywhere, and in its folder:
 
-latent-actions train --env CartPole-v1 --dynamics own_model:Additive --network own_model:Tanh --out run
+latent-actions train --env CartPole-v1 --dynamics own_model:Additive --network own_model:Tanh \\
+    --decoder auto,own_model:NearestMean --out run
 latent-actions report run --import own_model
 python own_model.py
 """
@@ -11,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from latent_actions import LAPO, Backbone, Inference, LatentActionModel, Schedule, register
+from latent_actions import LAPO, Backbone, Decoder, Inference, LatentActionModel, Schedule, register
 from latent_actions.agents import evaluate, train
 
 
@@ -50,9 +51,33 @@ class Tanh(Backbone):
         return self.layers(frames)
 
 
+@register("nearest-mean")
+class NearestMean(Decoder):
+    """An action is the likelier, the nearer a transition's features are to the mean of those that it labels."""
+
+    title, conditions_on = "nearest mean", "transition"
+    means: Tensor
+
+    def __init__(self, latent_size: int, n_features: int, spec: Any) -> None:
+        super().__init__(latent_size, n_features, spec)
+        self.register_buffer("means", torch.zeros(spec.size, n_features))
+
+    def fit(self, trainer: Any, features: Tensor, latents: Tensor, actions: Tensor, power: float = 1) -> None:
+        members = self.spec.vectors(actions)
+        self.means.copy_(members.T @ features / members.sum(0).clamp(min=1)[:, None])
+
+    def forward(self, features: Tensor, latents: Tensor) -> Tensor:
+        """(B, F) and (B, M, codes) → (B, M, actions) log-probabilities."""
+        logits = -torch.cdist(features, self.means).square()
+        return logits.log_softmax(1)[:, None].expand(-1, latents.shape[1], -1)
+
+
 def main(out: Path = Path("runs/own_model"), **settings: Any) -> float:
     settings = {"steps": 5000, "labels": 64, "finetune_steps": 0, "episodes": 5} | settings
-    train(env="CartPole-v1", dynamics=Additive, network=Tanh, out=out, **settings)
+    # With "auto" beside it, this decoder is cross-validated against the built-in ones.
+    run = train(env="CartPole-v1", dynamics=Additive, network=Tanh, decoder=["auto", NearestMean], out=out, **settings)
+    for tried in run.metrics["decoder"]["fit"]["decoders"]:
+        print(f"{tried['title']}: {tried['score']:.0%} right, with a weight of {tried['weight']:.2f}")
     return evaluate(LAPO.load(out), "CartPole-v1", episodes=5).mean
 
 

@@ -37,10 +37,10 @@ class Command:
     reading: ReadOptions = field(default_factory=ReadOptions)
 
     def run(self) -> None:
-        from latent_actions import LAPO
         from latent_actions.agents.reports.suggestions import write_suggestions
         from latent_actions.agents.runs.encoded import recorded_and_seen
         from latent_actions.data.label_files import HEADING, write_blanks, write_labels
+        from latent_actions.lapo.model import LAPO, learned_by
         from latent_actions.scripts.outputs import is_foreign
 
         require_at_least(1, suggest=self.suggest)
@@ -57,8 +57,8 @@ class Command:
             write_blanks(self.out, data, rows, model.action_space or data.action_space)
             print(f"Watch the clips in {page}, put their actions in {self.out}, and give that to `train --labelled`.")
             return
-        codes, actions = (model.label(seen), None) if model.action_space is None else model.codes_and_actions(seen)
-        write_labels(self.out, data, codes, actions, model.action_space)
+        actions = None if model.action_space is None else learned_by(model).stored_actions(seen)
+        write_labels(self.out, data, model.label(seen), actions, model.action_space)
         print(f"{len(data):,} transitions → {self.out}")
 
     def _page(self) -> Path:

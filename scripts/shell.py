@@ -25,6 +25,7 @@ from latent_actions.runtime.memory import keep_freed_memory
 from latent_actions.runtime.ranks import RankLost, rank
 from latent_actions.runtime.terminal import as_text, text_only
 from latent_actions.runtime.trust import VARIABLE, trust
+from latent_actions.scripts.brief_help import EVERYTHING, brief_help
 
 IMPORTING = "--import MODULE first imports a module that you trust, and lets a stored run or checkpoint name its code."
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -116,8 +117,11 @@ def _after_imports(arguments: Sequence[str] | None) -> list[str]:
     return rest
 
 
-def _parse(command: type[Command], arguments: Sequence[str] | None, program: str | None) -> Command:
+def _parse(command: type[Command], arguments: Sequence[str], program: str | None) -> Command:
     """tyro catches a setting's `InputError` and boxes it as a parsing error, so it is taken back out."""
+    if (usual := getattr(command, "usual_flags", None)) and {"-h", "--help"} & set(arguments):
+        print(brief_help(program or sys.argv[0], command.__doc__ or "", usual))
+        sys.exit(0)
     registry = ConstructorRegistry()
     registry.primitive_rule(_json_rule)
     options = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
@@ -125,7 +129,7 @@ def _parse(command: type[Command], arguments: Sequence[str] | None, program: str
         with redirect_stderr(io.StringIO()) as complaint:
             return tyro.cli(
                 command,
-                args=arguments,
+                args=["--help"] if EVERYTHING in arguments else arguments,
                 prog=program,
                 description=_description(command),
                 config=options,

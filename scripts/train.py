@@ -4,18 +4,66 @@ import json
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.errors import InputError
 from latent_actions.runtime.ranks import rank, world_size
+from latent_actions.scripts.brief_help import Groups
 from latent_actions.scripts.shell import execute
+
+USUAL_FLAGS = {
+    "The run": {
+        "--out DIR": "The run folder. Required.",
+        "--env ID": "A Gymnasium id, package:id or module:factory. Without one, nothing is played.",
+        "--env-kwargs JSON": "Settings for the environment.",
+        "--seed N": "Fixes the recording, the labels and the training. 0 by default.",
+        "--force": "Redo the stages in --out that were made from other settings or data.",
+        "--device NAME": "By default a CUDA GPU where there is one.",
+        "--import MODULE": "First import a module that you trust.",
+    },
+    "Your own recordings": {
+        "--data PATH": "Videos, images, arrays, a state log or a dataset. Any actions in it are used as labels.",
+        "--keys NAME...": "The arrays, columns or entries that hold the observations.",
+        "--crop T L H W": "Keep this part of each frame: top, left, height and width.",
+        "--resize H W": "The size of the frames. By default videos shrink to at most 96 pixels a side.",
+        "--frame-skip N": "Keep one frame in this many.",
+    },
+    "Or record a demonstrator": {
+        "--policy PATH": "A Stable-Baselines3 checkpoint, Zoo folder, run or module:factory. By default a built-in script.",
+        "--steps N": "Transitions to record: 30,000, or up to 120,000 of small images.",
+        "--epsilon P": "Its chance of a random action. By default as much as its return bears, up to 0.3.",
+    },
+    "Labels": {
+        "--labels N": "Use the true actions of only this many transitions.",
+        "--labelled PATH": "A CSV file of labels for --data, or other recordings with known actions.",
+        "--no-actions": "Leave out the actions in --data.",
+        "--code-names FILE": "In place of labels, the action that each latent action stands for.",
+        "--explore-steps N": "With no labels, the agent learns what its actions do from this many steps of its own.",
+    },
+    "Models": {
+        "--method NAME": "lapo, or a baseline: bc, bc-all, idm or ppo.",
+        "--dynamics NAME": "The model of latent actions. By default one that suits the observations.",
+        "--decoder NAME": "auto labels the recordings and clones them. code takes the paper's route, by a latent policy.",
+        "--network NAME": "The policy's backbone. By default one that suits the observations.",
+        "--history N": "Frames in a state. By default the agent gets as many as it needs.",
+        "--encoder DIR": "Learn on the latent states of an encoder from train-encoder.",
+        "--budget N": "Buy a better agent with further rounds of recording and cloning.",
+    },
+    "Fine-tuning and evaluation": {
+        "--finetune-steps N": "Steps of reinforcement learning: 50,000 by default, and 0 for none.",
+        "--algorithm NAME": "ppo by default, or a2c, sac, td3, dqn, tqc, qrdqn or maskable-ppo.",
+        "--until STAGE": "Stop after data, actions, policy or decoder.",
+        "--episodes N": "Episodes in each evaluation: 100 by default.",
+    },
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Command(RunSettings):
     """Turn recordings into a Stable-Baselines3 agent. The same command again resumes; a later stage extends."""
 
+    usual_flags: ClassVar[Groups] = USUAL_FLAGS
     out: Path
     """The run folder."""
     encoder_from: Literal["shifts", "environment", "source", "folder", "level"] | None = None
@@ -42,7 +90,7 @@ class Command(RunSettings):
     def _learn_encoder(self) -> Path:
         """Where the run keeps its encoder. One that these settings have already made is used again."""
         from latent_actions import Trajectories
-        from latent_actions.agents.reports.origin import learned_from, read_origin
+        from latent_actions.agents.reports.origin import learned_from, read_origin, summary_of
         from latent_actions.agents.runs.folder import ENCODER, RunFolder
         from latent_actions.agents.runs.shifted import Shifted
         from latent_actions.scripts import train_encoder
@@ -73,7 +121,7 @@ class Command(RunSettings):
         same = all(made.get(name) == wanted[name] for name in compared)
         if same and command.data:
             data = Trajectories.load(command.data, **asdict(self.reading))
-            same = learned_from(out) == fingerprint(train_encoder.summary_of(data, self.encoder_from))
+            same = learned_from(out) == fingerprint(summary_of(data, self.encoder_from))
         if not same:
             if set(run.stages) - {"data"}:
                 raise InputError(f"{self.out} has an encoder from other settings or data; choose another --out.")

@@ -104,7 +104,7 @@ class Command(EncoderSettings):
         print(f"{encoder.latent_dim}-dimensional codes from {len(encoder.environments)} environments → {self.out}")
 
     def _learn_and_save(self, encoder: "EBVAE", data: "Trajectories | None", old: "EBVAE | None") -> None:
-        from latent_actions.agents.reports.origin import ORIGIN, write_origin
+        from latent_actions.agents.reports.origin import ORIGIN, summary_of, write_origin
         from latent_actions.agents.reports.page import remove_report
         from latent_actions.agents.runs.folder import REPORT
         from latent_actions.agents.runs.shifted import Shifted
@@ -152,14 +152,6 @@ class Command(EncoderSettings):
         if named or not values:
             raise InputError(f"--anchors {self.anchors} takes its anchors from --anchor-values; give that alone.")
         return Anchors.from_metadata(values) if self.anchors == "metadata" else Anchors.given(**{self.anchors: values})
-
-
-def summary_of(data: "Trajectories", environments_from: Any) -> tuple[str, list[Any]]:
-    """All that an encoder sees of these recordings, in brief."""
-    from latent_actions.data.trajectories import digest
-    from latent_actions.ebvae.samples import environment_of
-
-    return digest(data.without_actions()), [environment_of(episode, environments_from) for episode in data.episodes]
 
 
 if __name__ == "__main__":

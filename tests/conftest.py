@@ -1,5 +1,6 @@
 """Small recordings and trained models that the whole suite shares. Copy one before changing it."""
 
+import copy
 import gc
 import os
 import shlex
@@ -20,7 +21,7 @@ from latent_actions.training import Schedule
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
 SLOW_FIXTURES = {
-    "models": {"cart_pole_model", "point_mass_model", "forage_model"},
+    "models": {"cart_pole_model", "paper_model", "point_mass_model", "forage_model"},
     "run": {"finished_run"},
     "encoder": {"encoder"},
 }
@@ -85,13 +86,19 @@ def forage():
 @pytest.fixture(scope="session")
 def cart_pole_model(cart_pole, training_seed):
     model = LAPO(seed=training_seed, device="cpu", restarts=1, n_codes=6, action_steps=200, policy_steps=200)
-    return model.learn(cart_pole).learn_decoder(cart_pole.keep_labels(32), head="code")
+    return model.learn_actions(cart_pole).learn_decoder(cart_pole.keep_labels(64))
+
+
+@pytest.fixture(scope="session")
+def paper_model(cart_pole_model, cart_pole):
+    """On the paper's route, with the same latent actions."""
+    return copy.deepcopy(cart_pole_model).learn_decoder(cart_pole.keep_labels(32), head="code")
 
 
 @pytest.fixture(scope="session")
 def point_mass_model(point_mass, training_seed):
     model = LAPO(seed=training_seed, device="cpu", restarts=1, n_codes=8, action_steps=400, policy_steps=400)
-    return model.learn(point_mass).learn_decoder(point_mass.keep_labels(32), head="code")
+    return model.learn_actions(point_mass).learn_decoder(point_mass.keep_labels(128))
 
 
 @pytest.fixture(scope="session")
@@ -104,7 +111,7 @@ def forage_model(forage, forage_logs, training_seed):
     """Its codes are the actions, and its policy is barely trained."""
     settings = {"dynamics": "sprite", "restarts": 1, "action_steps": 20, "policy_steps": 5, "batch_size": 8}
     model = LAPO(seed=training_seed, device="cpu", tensorboard_log=forage_logs, **settings)
-    return model.learn(forage).learn_decoder(forage.keep_labels(64), head="code")
+    return model.learn_actions(forage).learn_decoder(forage.keep_labels(64))
 
 
 @pytest.fixture(scope="session")

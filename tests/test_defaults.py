@@ -1,4 +1,4 @@
-"""Python and the command line share one set of defaults, and a run knows which it was made with."""
+"""Python and the command line share one set of defaults, and a run records what was asked and what ran."""
 
 from dataclasses import replace
 
@@ -14,6 +14,7 @@ from latent_actions.agents import LatentPolicy, LatentPPO, evaluate, ground, loa
 from latent_actions.data.capture import Capture
 from latent_actions.envs import collect
 from latent_actions.lapo.dynamics.mixture.model import MixtureModel
+from latent_actions.lapo.model import learned_by
 from tests.toy import toy_sizes  # noqa: F401
 
 BRIEF = {"restarts": 1, "action_steps": 3, "policy_steps": 3, "device": "cpu"}
@@ -23,40 +24,93 @@ pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.use
 
 
 def assert_same_agent(first, second):
-    torch.testing.assert_close(first.actor.state_dict(), second.actor.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(*(learned_by(one).actor.state_dict() for one in (first, second)), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("labels", [None, 200])
 def test_the_stages_in_python_give_the_commands_agent(labels, command):
     command(f"train {FLAGS} --n-codes 2 --steps 400 --out run" + (f" --labels {labels}" if labels else ""))
     data = collect("CartPole-v1", 400)
-    model = LAPO(n_codes=2, **BRIEF).learn(data.without_actions())
-    model.learn_decoder(data.split()[0].keep_labels(labels)) if labels else ground(model, "CartPole-v1")
+    model = LAPO(n_codes=2, **BRIEF).learn_actions(data.without_actions())
+    model.learn_decoder(data.keep_labels(labels)) if labels else ground(model, "CartPole-v1")
     assert_same_agent(model, LAPO.load("run"))
 
 
 def test_train_resumes_and_extends_the_commands_run(command):
-    command(f"train {FLAGS} --steps 400 --until policy --out run")
+    command(f"train {FLAGS} --steps 400 --until actions --out run")
     phases = set()
     run = train(out="run", callback=lambda step: phases.add(step.phase.partition("/")[0]), **RUN)
-    assert list(run.stages) == ["data", "actions", "policy", "decoder"] and phases <= {"decoder"}
+    assert list(run.stages) == ["data", "actions", "decoder"] and phases <= {"decoder"}
     command(f"train {FLAGS} --steps 400 --out whole")
     assert_same_agent(LAPO.load("run"), LAPO.load("whole"))
     with pytest.raises(InputError, match="no setting 'learning_rat'; did you mean learning_rate"):
         train(out="run", learning_rat=0.1, **RUN)
 
 
-def test_a_changed_default_makes_a_run_stale_and_naming_a_default_does_not(tmp_path, monkeypatch):
-    settings = RUN | {"action_steps": None, "until": "actions", "out": tmp_path}
-    monkeypatch.setattr(MixtureModel, "vector_schedule", replace(MixtureModel.vector_schedule, steps=3))
-    train(**settings)
-    train(**settings | {"dynamics": "mixture", "action_steps": 3, "epsilon": 0.3}, callback=pytest.fail)
-    monkeypatch.setattr(MixtureModel, "vector_schedule", replace(MixtureModel.vector_schedule, steps=4))
-    with pytest.raises(InputError, match=r'stages actions do not .*"steps": 3} then, {"steps": 4} now'):
-        train(**settings)
-    monkeypatch.setattr("latent_actions.envs.demonstrators.DEFAULT_EPSILON", 0.2)
-    with pytest.raises(InputError, match=r"stages data, actions do not .*epsilon: 0.3 then, 0.2 now"):
-        train(**settings)
+def test_naming_what_a_run_chose_changes_nothing_and_neither_does_a_new_default(tmp_path, monkeypatch):
+    settings = RUN | {"labels": 32, "finetune_steps": 1, "out": tmp_path}
+    run = train(**settings)
+    assert run.settings["lapo"]["network"] == run.settings["ppo_preset"] == "auto"
+    monkeypatch.setattr(MixtureModel, "vector_schedule", replace(MixtureModel.vector_schedule, learning_rate=1))
+    with pytest.raises(InputError, match=r'stages finetune do not .*ppo_preset: "auto" then, "procgen" now'):
+        train(**settings, ppo_preset="procgen")
+    train(**settings, dynamics="mixture", network="mlp", ppo_preset="cautious", callback=pytest.fail)
+
+
+def test_a_run_trains_only_what_its_route_uses_and_can_change_its_route(tmp_path):
+    def trained(**settings):
+        phases = set()
+        run = train(**RUN, labels=32, out=tmp_path, callback=lambda step: phases.add(step.phase), **settings)
+        return list(run.stages)[2:], {"policy", "decoder/cloning"} & phases
+
+    assert trained() == (["decoder"], {"decoder/cloning"})
+    assert trained(decoder="code", force=True) == (["policy", "decoder"], {"policy"})
+    with pytest.raises(InputError, match='decoder: "code" then, "auto" now'):
+        trained()
+    assert trained(force=True) == (["policy", "decoder"], {"decoder/cloning"})
+
+
+def test_the_actions_in_the_data_are_used_unless_they_are_limited(cart_pole, tmp_path):
+    def used(name, **settings):
+        metrics = train(**RUN | {"steps": None}, data=tmp_path / "data", out=tmp_path / name, **settings).metrics
+        return metrics["decoder"]["labels"], metrics["decoder"]["environment_steps"] > 0
+
+    cart_pole.keep_labels(300).save(tmp_path / "data")
+    assert [used("all"), used("some", labels=32), used("none", no_actions=True)] == [(300, 0), (32, 0), (0, 1)]
+    with pytest.raises(InputError, match="would now be used; --no-actions leaves them out"):
+        used("none")
+    assert "decoder" in train(**BRIEF, data=tmp_path / "data", out=tmp_path / "no environment").stages
+
+
+@pytest.mark.full_size
+@pytest.mark.parametrize("settings", [{"decoder": "features"}, {"decoder": "code"}, {"method": "bc-all"}], ids=str)
+def test_the_agent_learns_from_every_one_of_a_few_episodes(settings, cart_pole, tmp_path):
+    episodes, cloned = [episode.cut(0, 12) for episode in cart_pole.episodes[:4]], set()
+    Trajectories(episodes, action_space=cart_pole.action_space).save(tmp_path / "data")
+
+    def note(step):
+        if step.phase in ("policy", "cloning", "decoder/cloning") and step.step == 0:
+            step.module.trunk.register_forward_pre_hook(lambda _, given: cloned.update(map(bytes, given[0].numpy())))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("latent_actions.lapo.dynamics.selection.FEWEST_TRANSITIONS", 8)
+        train(
+            **BRIEF,
+            **settings,
+            data=tmp_path / "data",
+            labels=8,
+            policy_batch_size=512,
+            out=tmp_path / "run",
+            callback=note,
+        )
+    assert cloned >= {bytes(state) for episode in episodes for state in episode.observations[:-1]}
+
+
+def test_a_stored_setting_that_is_not_known_gets_one_sentence(command, tmp_path):
+    config = train(**RUN, until="actions", out=tmp_path / "run").path / "config.json"
+    config.write_text(config.read_text().replace('"algorithm": "ppo"', '"algorithm": "muzero"'))
+    for line in ("evaluate run", "report run", "export run --out agent.onnx"):
+        assert "has 'muzero' for algorithm" in command(line, 1).err
 
 
 def test_a_labelled_decoder_is_stale_for_another_action_space(cart_pole, tmp_path):
@@ -73,10 +127,14 @@ def test_a_labelled_decoder_is_stale_for_another_action_space(cart_pole, tmp_pat
 def test_diagnose_measures_on_nothing_that_was_trained_on(cart_pole):
     trained = set()
     model = LAPO(dynamics="free-form", batch_size=4000, **BRIEF)
-    model.trainer.callback = lambda step: trained.update(map(bytes, step.values["window"].numpy()))
-    model.learn_actions(cart_pole).trainer.callback = None
-    measured, infer = set(), model.dynamics.outcomes
-    model.dynamics.outcomes = lambda window, tried: measured.update(map(bytes, window.numpy())) or infer(window, tried)
+    learned = learned_by(model)
+    learned.trainer.callback = lambda step: trained.update(map(bytes, step.values["window"].numpy()))
+    model.learn_actions(cart_pole)
+    learned.trainer.callback = None
+    measured, infer = set(), learned.dynamics.outcomes
+    learned.dynamics.outcomes = lambda window, tried: (
+        measured.update(map(bytes, window.numpy())) or infer(window, tried)
+    )
     diagnose(model, cart_pole.without_actions())
     assert len(trained) > len(cart_pole) / 2 and len(measured) > 100 and not trained & measured
 

@@ -7,10 +7,10 @@ import pytest
 
 from latent_actions.agents.methods import exploration
 from latent_actions.agents.sb3 import presets
+from latent_actions.lapo.decoders import cross_validation
 from latent_actions.lapo.dynamics import selection
 from latent_actions.lapo.dynamics.changes import patches
 from latent_actions.lapo.dynamics.mixture import search
-from latent_actions.lapo.labelling import contest
 from latent_actions.training import Trainer
 
 ROLLOUT, MOST_STEPS, LARGEST_BATCH = 256, 10, 16
@@ -21,7 +21,7 @@ def shrink(patch=setattr):
     """`patch` is `monkeypatch.setattr`, unless the process is the test's own."""
     patch(Trainer, "scheduled", _capped)
     patch(search, "ROUNDS", 2)
-    patch(contest, "ENOUGH_HELD_OUT", 1)
+    patch(cross_validation, "ENOUGH_HELD_OUT", 1)
     patch(exploration, "MOST_ON_VECTORS", exploration.DISCRETE_STEPS)
     patch(exploration, "MOST_ON_IMAGES", exploration.DISCRETE_STEPS)
     patch(patches, "DICTIONARY_ROWS", 32)

@@ -13,15 +13,15 @@ from torch import Tensor
 from latent_actions.agents.methods import METHODS
 from latent_actions.agents.methods.exploration import DISCRETE_STEPS, VECTOR_STEPS
 from latent_actions.data import Trajectories
-from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.demonstrations import Demonstrations, Labels
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.dynamics.selection import FEWEST_TRANSITIONS, learn_actions, model_class
-from latent_actions.lapo.model import LAPO
+from latent_actions.lapo.learned import Learned
+from latent_actions.lapo.model import LAPO, learned_by
 from latent_actions.lapo.policies import BACKBONES
-from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, network_for, states_of
-from latent_actions.lapo.policies.trials import by_trials
+from latent_actions.lapo.policies.behaviour_cloning import network_for, states_of
+from latent_actions.lapo.policies.trials import clone_by_trials
 from latent_actions.nn.frames import Frames
 from latent_actions.spaces import ActionSpec, action_spec
 
@@ -31,13 +31,12 @@ class Method(ABC):
     """Subclass it with `learn`. A run makes one for its `decoder` stage, and fine-tunes and evaluates the result.
 
     Attributes:
-        model: With the run's settings and `trainer`, and whichever of stages 1 and 2 are among `stages`.
-        videos: The training recordings, without actions.
+        model: With the run's settings, and whichever of stages 1 and 2 are among `stages`.
+        videos: The recordings, without actions.
         labelled: Recordings whose known actions are the only ones that may be trained on, if there are any.
         make_env: Makes the environment, which the caller closes. Given a number of steps, it may make a vector one.
         settings: The run's.
         metrics: Plain JSON that `learn` may add to the metrics of the run's decoder stage.
-        held_out: Recordings without actions that nothing is trained on.
     """
 
     registry: ClassVar = METHODS
@@ -46,7 +45,7 @@ class Method(ABC):
     """What the report calls the method, by default its name, and its agent before fine-tuning."""
     stages: ClassVar[tuple[str, ...]] = ("data", "decoder", "finetune")
     labels: ClassVar[Literal["needed", "optional", "all", "unused"]] = "needed"
-    """With "all", it is given every true action of the training recordings."""
+    """With "all", it is given every true action of the recordings."""
     from_scratch: ClassVar[bool] = False
     """Whether its policy knows nothing, so that PPO has nothing to protect."""
 
@@ -57,17 +56,15 @@ class Method(ABC):
     make_env: Callable[[int | None], Any]
     settings: Any
     metrics: dict[str, Any] = field(default_factory=dict)
-    held_out: Trajectories | None = None
     explored: int = 0
 
     @abstractmethod
     def learn(self) -> Actor: ...
 
     @classmethod
-    def require_reader(cls, settings: Any) -> None:
-        """Refuse the settings of a run in which `read` would not work."""
-        if cls.read is Method.read:
-            raise InputError(f"--budget buys more recordings, and {settings.method} cannot use them; leave it out.")
+    def why_no_budget(cls, settings: Any, labelled: bool) -> str | None:
+        """Why `read` would not work in a run with these settings, if it would not."""
+        return f"{settings.method} cannot use the recordings that it buys" if cls.read is Method.read else None
 
     def read(self, videos: Trajectories, states: Frames, spec: ActionSpec) -> Demonstrations:
         """The actions in more recordings, for a budget. They have their true ones only if `labels` is "all".
@@ -76,12 +73,16 @@ class Method(ABC):
         """
         raise NotImplementedError
 
+    @property
+    def learned(self) -> Learned:
+        return learned_by(self.model)
+
     def dynamics_for(self, network: str) -> LatentActionModel | None:
         """Stage 1's model that this backbone builds on, if it needs one."""
         if not (kind := BACKBONES[network]).needs_dynamics:
             return None
-        models = (self._dynamics(), *self.model.rivals)
-        return next(model for model in models if model and kind.builds_on(model.backbone))
+        self.learn_actions_for_backbone()
+        return next(model for model in self.learned.models if kind.builds_on(model.backbone))
 
     @property
     def own_steps(self) -> int:
@@ -103,19 +104,16 @@ class Method(ABC):
 
     def clone(self, data: Trajectories, rows: np.ndarray, actions: Tensor, spec: ActionSpec) -> Actor:
         """Behaviour cloning of `actions` in these `rows`, with the very network and training that LAPO gets."""
-        model, dynamics, seen = self.model, self._dynamics(), data.preprocessing
-        states, settings = states_of(data, model.settings, model.device), model.settings
-        if len(rows) == len(data):
-            suggested = network_for(seen, settings, type(dynamics) if dynamics else model_class(seen, settings))
-            states, settings = by_trials(model.trainer, "cloning", data, actions, spec, settings, seen, suggested)
-        shown = Demonstrations(states, rows, actions, spec)
-        return Actor.of(behaviour_cloning(model.trainer, "cloning", shown, settings, dynamics), spec)
+        self.learn_actions_for_backbone()
+        learned = self.learned
+        shown = Demonstrations(states_of(data, learned.settings, self.model.device), rows, actions, spec)
+        return Actor.of(
+            clone_by_trials(learned.trainer, "cloning", data, shown, learned.settings, learned.dynamics), spec
+        )
 
-    def _dynamics(self) -> LatentActionModel | None:
-        """Stage 1, where the backbone builds on it. It sees no action."""
-        model, preprocessing = self.model, self.videos.preprocessing
-        network = network_for(preprocessing, model.settings, model_class(preprocessing, model.settings))
-        if model.dynamics or not BACKBONES[network].needs_dynamics or len(self.videos) < FEWEST_TRANSITIONS:
-            return model.dynamics
-        model.dynamics = learn_actions(model.trainer, self.videos, model.settings)[0][0]
-        return model.dynamics
+    def learn_actions_for_backbone(self) -> None:
+        """Stage 1, if the backbone builds on it and the run has none. It sees no action."""
+        learned, seen = self.learned, self.videos.preprocessing
+        network = network_for(seen, learned.settings, model_class(seen, learned.settings))
+        if not learned.models and BACKBONES[network].needs_dynamics and len(self.videos) >= FEWEST_TRANSITIONS:
+            learned.models = learn_actions(learned.trainer, self.videos, learned.settings)[0]

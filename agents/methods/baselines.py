@@ -1,24 +1,22 @@
 """What LAPO has to beat, with the same networks and the same training code."""
 
-import copy
 from contextlib import closing
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 
 from latent_actions.agents.methods.base import Method
-from latent_actions.agents.methods.exploration import DRAFT_STEPS, Draft, explore, for_drafts
+from latent_actions.agents.methods.lapo import LapoMethod
 from latent_actions.data import Trajectories
 from latent_actions.envs import collect
-from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor
+from latent_actions.lapo.decoders.ensemble import Ensemble
+from latent_actions.lapo.decoders.selection import choices_for
+from latent_actions.lapo.decoding import features_of, fit_decoder, training_set
 from latent_actions.lapo.demonstrations import Demonstrations, Labels
 from latent_actions.lapo.policies.base import Policy
 from latent_actions.lapo.policies.behaviour_cloning import standalone_network, states_of
-from latent_actions.lapo.policies.inverse import fit_inverse, inverse_outputs
 from latent_actions.nn.frames import Frames
 from latent_actions.spaces import ActionSpec, action_spec
 
@@ -40,49 +38,26 @@ class BehaviourCloningOnAllLabels(BehaviourCloning):
         return Demonstrations(states, known.rows, known.actions, spec)
 
 
-class SupervisedInverseDynamics(Method):
-    """Train an inverse dynamics model on the labels or its own steps, label the recordings with it, and clone."""
+class SupervisedInverseDynamics(LapoMethod):
+    """Label and clone, with a supervised inverse dynamics model as the only decoder."""
 
-    title, labels = "behaviour cloning through an inverse dynamics model", "optional"
+    title, agent_name = "behaviour cloning through an inverse dynamics model", "cloned"
+    stages, head, measured = Method.stages, "inverse", False
 
     def learn(self) -> Actor:
-        if self.labelled is not None:
-            return self._relabel_and_clone(self.known).actor
-        model = self.model
-        self._dynamics()  # Once, for all the drafts.
-        draft = replace(self, model=copy.copy(model))
-        # Twice as long as LAPO's, as both networks start from nothing.
-        draft.model.settings = replace(
-            for_drafts(model.settings, 2 * DRAFT_STEPS), policy_history=model.settings.policy_frames
-        )
-        with closing(self.make_env(self.explore_steps)) as env:
-            steps, seen = self.settings.explore_steps, self.videos.preprocessing
-            own = explore(env, seen, self.videos, steps, draft._from_own_steps, model.seed)
-        self.explored = len(own)
-        return self._from_own_steps(own).actor
+        self.learn_actions_for_backbone()
+        return super().learn()
 
     @classmethod
-    def require_reader(cls, settings: Any) -> None:
-        if not settings.has_labels:
-            raise InputError("With --budget, the idm baseline needs labels; give --labels or --labelled.")
-
-    def read(self, videos: Trajectories, states: Frames, spec: ActionSpec) -> Demonstrations:
-        actions = spec.distribution(inverse_outputs(self._inverse_model, videos, states.rows)).mode
-        return Demonstrations(states, states.rows, actions, spec)
+    def why_no_budget(cls, settings: Any, labelled: bool) -> str | None:
+        return None if labelled else "the idm baseline then needs labels"
 
     @cached_property
-    def _inverse_model(self) -> Policy:
-        model = self.model
-        return fit_inverse(model.trainer, "inverse model", self.known, self.videos.preprocessing, model.settings)
-
-    def _from_own_steps(self, own: Trajectories) -> Draft:
-        return self._relabel_and_clone(Labels.of(own, self.action_space, self.model.device))
-
-    def _relabel_and_clone(self, labels: Labels) -> Draft:
-        model, spec, rows = self.model, labels.spec, np.arange(len(self.videos))
-        network = fit_inverse(model.trainer, "inverse model", labels, self.videos.preprocessing, model.settings)
-        actions = spec.distribution(inverse_outputs(network, self.videos, rows)).mode
-        return Draft(self.clone(self.videos, rows, actions, spec), actions if spec.categorical else None)
+    def decoder(self) -> Ensemble:
+        """A baseline stores only its agent, so this is fitted again."""
+        training = training_set(self.learned, self.known, features_of(self.learned, self.videos))
+        choices = choices_for(self.head, training.labelled.sources, self.known.spec, len(self.known.rows))
+        return fit_decoder(training, choices, measure=False)[0]
 
 
 class PPOFromScratch(Method):
@@ -94,7 +69,7 @@ class PPOFromScratch(Method):
     own_steps = 1024
 
     def learn(self) -> Actor:
-        trainer, settings = self.model.trainer, self.model.settings
+        trainer, settings = self.learned.trainer, self.learned.settings
         with closing(self.make_env(None)) as env:
             steps = collect(env, self.own_steps, epsilon=1, seed=trainer.seed, **self.settings.observing)
         frames, spec = states_of(steps, settings, trainer.device), action_spec(steps.action_space)

@@ -1,13 +1,11 @@
-"""Act, refit, relabel, clone: an agent's own steps are labels, since it knows which actions it took."""
+"""Exploration: an agent's own steps are labels, since it knows which actions it took."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import VectorEnv
-from torch import Tensor
 
 from latent_actions.agents.wrappers.adapters import require_observations
 from latent_actions.agents.wrappers.capturing import captured
@@ -15,40 +13,21 @@ from latent_actions.data import Episode, Preprocessing, Trajectories
 from latent_actions.envs.collection import training_seed
 from latent_actions.envs.demonstrators import Infos
 from latent_actions.envs.recorder import Choice, as_array, as_vector, record
-from latent_actions.lapo.actor import Actor
-from latent_actions.lapo.settings import Settings
+from latent_actions.lapo.decoding import Decoded
 from latent_actions.spaces import ActionSpec, action_spec
 
 DISCRETE_STEPS, VECTOR_STEPS = 256, 20_000
 MOST_ON_VECTORS, MOST_ON_IMAGES = 2000, 20_000
-"""Discrete actions take `DISCRETE_STEPS`, and up to these while the reading of the recordings still changes."""
+"""Discrete actions take `DISCRETE_STEPS`, and up to these while the recordings' pseudo-labels still change."""
 GROWTH_ON_VECTORS, GROWTH_ON_IMAGES, SETTLED = 2, 3, 0.02
 EPSILON, LATER_EPSILON, NOISE = 0.5, 0.25, 0.2
 """The share of random steps among Discrete actions, and the scale of `ActionSpec.perturbed` for all others."""
 LONGEST_HOLD = 30
 """On state vectors a random action may be held, as in Dabney et al.'s εz-greedy, since coming to rest takes a while.
-The readers of images and categories see the neighbouring steps, and would learn to copy those."""
+The decoders of images and categories see the neighbouring steps, and would learn to copy those."""
 STEPS_A_ROUND, MOST_ROUNDS = 1000, 8
 LONGEST_EPISODE = 250
 """An agent that is stuck teaches nothing. With Discrete actions, it is given as long as most recorded episodes last."""
-DRAFT_STEPS = 400
-"""Of cloning, for a policy that only has to collect the next round."""
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A policy to collect the next round with, and the `actions` that were read for it, always in the same rows.
-
-    `disputed` is the share of those that a reader which was as good on the agent's steps reads otherwise.
-    """
-
-    actor: Actor
-    actions: Tensor | None = None
-    disputed: float = 0
-
-
-def for_drafts(settings: Settings, steps: int = DRAFT_STEPS) -> Settings:
-    return replace(settings, policy_steps=min(steps, settings.policy_steps or steps))
 
 
 def explore(
@@ -56,18 +35,21 @@ def explore(
     seen: Preprocessing,
     videos: Trajectories | None,
     steps: int | None,
-    refit: Callable[[Trajectories], Draft],
+    refit: Callable[[Trajectories, Decoded | None], Decoded],
     seed: int,
 ) -> Trajectories:
     """Act in rounds: at random first, and then with the noisy policy that `refit` makes of the steps so far.
 
-    Without a number of `steps`, Discrete actions stop once a round has hardly changed the actions that are read.
+    `refit` is also given the draft that it made last.
+
+    Without a number of `steps`, Discrete actions stop once a round has hardly changed the pseudo-labels.
     """
     vector: VectorEnv = as_vector(captured(seen, env) if isinstance(env, gym.Env) else env)
     require_observations(seen, vector.single_observation_space)
     spec = action_spec(vector.single_action_space)
     rounds = _rounds(spec, seen, steps)
-    rng, draft, state, epsilon = np.random.default_rng([seed, sum(rounds)]), None, None, EPSILON
+    rng, state, epsilon = np.random.default_rng([seed, sum(rounds)]), None, EPSILON
+    draft: Decoded | None = None
     queue: list[Any] = []
     held, left = np.zeros((2, vector.num_envs), np.int64)
     states = seen.image_size is None and not seen.symbolic
@@ -100,7 +82,7 @@ def explore(
 
     episodes: list[Episode] = []
     for number, count in enumerate(filter(None, rounds)):
-        earlier, draft, state = draft, refit(taken()) if episodes else None, None
+        earlier, draft, state = draft, refit(taken(), draft) if episodes else None, None
         if steps is None and _settled(earlier, draft):
             break
         epsilon = EPSILON if number < 2 else LATER_EPSILON
@@ -116,10 +98,12 @@ def _usual_length(videos: Trajectories | None, otherwise: int) -> int:
     return max(LONGEST_EPISODE, int(np.quantile([len(episode) for episode in videos.episodes], 0.75)))
 
 
-def _settled(earlier: Draft | None, draft: Draft | None) -> bool:
-    if earlier is None or draft is None or earlier.actions is None or draft.actions is None:
+def _settled(earlier: Decoded | None, draft: Decoded | None) -> bool:
+    """Drafts label the same rows, and only Discrete actions can settle."""
+    if not (earlier and earlier.shown and draft and draft.shown and draft.actor.config.actions.categorical):
         return False
-    return max((earlier.actions != draft.actions).float().mean().item(), draft.disputed) < SETTLED
+    changed = (earlier.shown.actions != draft.shown.actions).float().mean().item()
+    return changed < SETTLED and not (draft.validation and draft.validation.disagreement >= SETTLED)
 
 
 def _rounds(spec: ActionSpec, seen: Preprocessing, steps: int | None) -> list[int]:

@@ -1,13 +1,12 @@
 """Learning what the latent actions mean by acting, with no labels."""
 
-import copy
 from collections.abc import Mapping
 from contextlib import closing, nullcontext
 from typing import Any
 
 import gymnasium as gym
 
-from latent_actions.agents.methods.exploration import DISCRETE_STEPS, Draft, explore, for_drafts
+from latent_actions.agents.methods.exploration import DISCRETE_STEPS, explore
 from latent_actions.agents.wrappers.adapters import require_name
 from latent_actions.agents.wrappers.capturing import make_env_for, needs_wrapper
 from latent_actions.agents.wrappers.layouts import takes_source
@@ -15,11 +14,12 @@ from latent_actions.agents.wrappers.procgen import ProcgenVecEnv, batched_game
 from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.envs.factory import make_vector_env
 from latent_actions.errors import InputError, require_at_least
-from latent_actions.lapo.decoders import DECODERS
-from latent_actions.lapo.decoders.base import Decoder
-from latent_actions.lapo.decoders.selection import decoder_class
+from latent_actions.lapo.decoders import Head, head_name
+from latent_actions.lapo.decoders.selection import sigma_for
+from latent_actions.lapo.decoding import Decoded, decode, decode_latent_policy, features_of, label_and_clone
 from latent_actions.lapo.demonstrations import Labels
-from latent_actions.lapo.model import LAPO
+from latent_actions.lapo.learned import Learned
+from latent_actions.lapo.model import LAPO, learned_by
 from latent_actions.spaces import action_spec
 
 STEPS_PER_PROCGEN_COPY, MOST_PROCGEN_COPIES = 32, 32
@@ -30,30 +30,29 @@ def ground(
     env: str | gym.Env | gym.vector.VectorEnv | ProcgenVecEnv,
     steps: int | None = None,
     *,
-    head: str | type[Decoder] = "auto",
+    head: Head = "auto",
     videos: Trajectories | None = None,
     seed: int | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
 ) -> LAPO:
     """Fit `model`'s decoder on steps of its own in `env`, and return the model.
 
-    It acts at random first, and then by turns decodes the policy and follows it with noise, which reaches the states
-    that the recordings were made in. Rewards are not used. After a frame skip, each of the `steps` repeats its action
-    for as long as a recorded transition lasted.
+    It acts at random first, and then by turns makes a draft of the agent and follows it with noise, which reaches the
+    states that the recordings were made in. Rewards are not used. After a frame skip, each of the `steps` repeats its
+    action for as long as a recorded transition lasted.
 
     Args:
         steps: Exactly how many. By default 20,000 for actions that are not Discrete. Discrete ones take 256, and more
-            while that changes what is read in the recordings: up to 2,000 on vectors and 20,000 on images.
+            while that changes what is decoded in the recordings: up to 2,000 on vectors and 20,000 on images.
         head, videos: As in `LAPO.learn_decoder`.
         seed: By default the model's.
         env_kwargs: Settings for an environment given by name.
     """
     require_at_least(1, steps=steps)
     require_name(env, env_kwargs=env_kwargs)
-    head = DECODERS.name_of(head)
-    clones = head == "auto" and videos is not None
-    preprocessing = (model.require_dynamics if clones else model.require_policy)("ground").preprocessing
-    DECODERS.load(head)
+    learned, head = learned_by(model), head_name(head)
+    preprocessing = learned.require_dynamics("ground").preprocessing
+    learned.recordings = learned.recordings if videos is None else videos.without_actions()
     env = env.vector if isinstance(env, ProcgenVecEnv) else env
     if not isinstance(env, str | gym.Env | gym.vector.VectorEnv):
         raise InputError(f"ground cannot act in a {type(env).__name__}; give a Gymnasium environment or its id.")
@@ -70,38 +69,38 @@ def ground(
         if isinstance(env, str)
         else nullcontext(env) as opened
     ):
-        decode_by_acting(model, opened, steps, head, videos, model.seed if seed is None else seed)
+        decode_by_acting(learned, opened, steps, head, model.seed if seed is None else seed)
     return model
 
 
 def decode_by_acting(
-    model: LAPO, env: Any, steps: int | None, head: str, videos: Trajectories | None, seed: int
-) -> Trajectories:
-    """The work of `ground` in an open environment. It returns the steps that were taken."""
-    dynamics = model.require_dynamics("ground")
+    learned: Learned, env: Any, steps: int | None, head: str, seed: int, *, measure: bool = False
+) -> tuple[Decoded, int]:
+    """The work of `ground` in an open environment. It also says how many steps it took."""
     spec = action_spec(env.action_space if isinstance(env, gym.Env) else env.single_action_space)
-    relabels = decoder_class(head, dynamics.categorical, spec).conditions_on == "transition"
-    if (videos := model.recordings if videos is None else videos) is None and relabels:
-        raise InputError(f"The head {head!r} labels the recordings and clones them; give them as `videos`.")
-    reader = model.reader(videos) if model.reads_by_evidence(head, spec) else None
-    draft = copy.copy(model)
-    draft.settings = for_drafts(model.settings)
-    # Where a table of the codes is good enough to act on, cloning waits for the last of the steps.
-    meanwhile = "code" if spec.categorical and relabels else head
+    videos, device = learned.recordings, learned.trainer.device
+    if videos is None and head == "auto" and spec.categorical:
+        head = "code"  # There is nothing to label and clone.
+    sigma = sigma_for(head, learned.has_codes, spec, steps)
+    if videos is None and not (sigma and learned.latent_policy):
+        raise InputError("A model that was loaded has no recordings to clone; give them as `videos`.")
+    if sigma and videos and not learned.latent_policy:
+        learned.latent_policy = learned.clone_latent_actions(videos)
+    recordings = features_of(learned, videos) if videos and not sigma else None
 
-    def refit(own: Trajectories) -> Draft:
-        labels = Labels.of(own, None, model.device)
-        if reader is None:
-            return Draft(draft.fit_actor(labels, meanwhile, videos).require_actor("ground"))
-        with model.trainer as trainer:
-            reading = reader.read(trainer, draft.settings, labels, draft=True)
-        return Draft(reading.actor, reading.actions, reading.contest.disputed if reading.contest else 0)
+    def draft(own: Trajectories, last: Decoded | None) -> Decoded:
+        labels = Labels.of(own, None, device)
+        with learned.trainer:
+            if sigma:
+                return decode_latent_policy(learned, sigma, labels)
+            assert recordings is not None
+            return label_and_clone(learned, head, labels, recordings, draft=True, start=last and last.actor)
 
-    if spec.categorical and (reader is None or videos is None):  # Nothing would show when to stop.
+    if sigma and spec.categorical:  # No pseudo-labels would show when to stop.
         steps = steps or DISCRETE_STEPS
-    own = explore(env, dynamics.preprocessing, videos, steps, refit, seed)
-    model.fit_actor(Labels.of(own, None, model.device), head, videos, reader=reader)
-    return own
+    seen = learned.dynamics.preprocessing if learned.dynamics else videos.preprocessing  # type: ignore[union-attr]
+    own = explore(env, seen, videos, steps, draft, seed)
+    return decode(learned, head, Labels.of(own, None, device), recordings, measure=measure), len(own)
 
 
 def grounding_env(

@@ -1,64 +1,70 @@
 """LAPO as a run's method."""
 
-import warnings
 from contextlib import closing
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any, ClassVar
 
 from latent_actions.agents.methods.base import Method
 from latent_actions.agents.methods.grounding import decode_by_acting
 from latent_actions.data import Trajectories
-from latent_actions.errors import InputError
-from latent_actions.identifiability.measuring import measured_fit
+from latent_actions.identifiability.alignment import require_aligned
+from latent_actions.identifiability.measuring import cloning_score, measure_fit
 from latent_actions.lapo.actor import Actor
-from latent_actions.lapo.decoders.selection import decoder_class
-from latent_actions.lapo.demonstrations import Demonstrations, Labels
-from latent_actions.lapo.labelling.blend import Blend
-from latent_actions.lapo.reading import demonstrations
+from latent_actions.lapo.decoders.ensemble import Ensemble
+from latent_actions.lapo.decoders.features import Features
+from latent_actions.lapo.decoders.selection import sigma_for
+from latent_actions.lapo.decoding import Decoded, decode, features_of, pseudo_labels, training_set
+from latent_actions.lapo.demonstrations import Demonstrations
 from latent_actions.nn.frames import Frames
 from latent_actions.spaces import ActionSpec
 
 
 class LapoMethod(Method):
-    """Decodes the latent policy from the labels or, with none, from steps of its own."""
+    """Fits a decoder on the labels or, with none, on steps of its own, and makes the agent with it."""
 
     title, agent_name = "latent actions", "decoded"
-    stages = ("data", "actions", "policy", "decoder", "finetune")
+    stages: ClassVar[tuple[str, ...]] = ("data", "actions", "policy", "decoder", "finetune")
     labels = "optional"
+    head: ClassVar[str] = ""
+    """In place of the run's `decoder`."""
+    measured: ClassVar[bool] = True
 
     def learn(self) -> Actor:
-        model, settings = self.model, self.settings
-        if self.labelled is None:
-            with closing(self.make_env(self.explore_steps)) as env:
-                own = decode_by_acting(model, env, settings.explore_steps, settings.decoder, self.videos, model.seed)
-            labels, self.explored = Labels.of(own, self.action_space, model.device), len(own)
-        else:
-            labels = self.known
-            model.learn_decoder(
-                self.labelled,
-                action_space=self.action_space,
-                head=settings.decoder,
-                finetune_policy=settings.finetune_policy,
-                videos=self.videos,
+        learned, head = self.learned, self.head or self.settings.decoder
+        learned.recordings = self.videos
+        decoded = self._from_own_steps(head) if self.labelled is None else self._from_labels(head)
+        if decoded.validation:
+            cloning = decoded.shown and cloning_score(decoded.actor, decoded.shown, learned.trainer.rng("fit"))
+            fit = replace(measure_fit(decoded.validation, own_steps=self.labelled is None), cloning=cloning)
+            self.metrics["fit"] = asdict(fit)
+        return decoded.actor
+
+    def _from_labels(self, head: str) -> Decoded:
+        learned, settings, recordings = self.learned, self.settings, features_of(self.learned, self.videos)
+        if (settings.data or settings.labelled) and settings.reading.action_shift is None:
+            require_aligned(training_set(learned, self.known, recordings))
+        tuned = settings.finetune_policy
+        return decode(learned, head, self.known, recordings, measure=self.measured, finetune_policy=tuned)
+
+    def _from_own_steps(self, head: str) -> Decoded:
+        with closing(self.make_env(self.explore_steps)) as env:
+            decoded, self.explored = decode_by_acting(
+                self.learned, env, self.settings.explore_steps, head, self.model.seed, measure=self.measured
             )
-        fit = measured_fit(model, labels, settings.decoder, self.held_out, own_steps=self.labelled is None)
-        self.metrics["fit"] = fit and asdict(fit)
-        if fit and fit.warning:
-            warnings.warn(fit.warning, stacklevel=1)
-        return model.require_actor("A run")
+        return decoded
 
     @classmethod
-    def require_reader(cls, settings: Any) -> None:
-        if decoder_class(settings.decoder, categorical=True).conditions_on == "state":
-            raise InputError(
-                f"The {settings.decoder} decoder reads the features of the policy that --budget would replace; leave "
-                "out one or the other."
-            )
+    def why_no_budget(cls, settings: Any, labelled: bool) -> str | None:
+        if (sigma := sigma_for(settings.decoder, True, None, None)) and sigma.conditions_on == "state":
+            return f"the {settings.decoder} decoder reads the features of the policy that it would replace"
+        return None
+
+    @cached_property
+    def decoder(self) -> Ensemble:
+        return self.learned.require_decoder("A budget")
 
     def read(self, videos: Trajectories, states: Frames, spec: ActionSpec) -> Demonstrations:
-        model, actor = self.model, self.model.require_actor("A budget")
-        labeller, reader = model.labeller or actor.decoder, model.require_dynamics("A budget")
-        assert labeller is not None
-        if isinstance(labeller, Blend):
-            reader = self.dynamics_for(actor.config.network) or reader
-        return demonstrations(labeller, reader, videos, states, spec)
+        actor = self.learned.actor
+        dynamics = actor and self.dynamics_for(actor.config.network)
+        return pseudo_labels(self.decoder, Features(videos, self.decoder.sources), states, dynamics)

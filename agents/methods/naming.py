@@ -19,4 +19,4 @@ class NamedCodes(Method):
     def learn(self) -> Actor:
         self.model.name_codes(self.names.actions, videos=self.videos, action_space=self.names.space)
         self.metrics |= {"named_codes": len(self.names.actions), "action_names": list(self.names.invented)}
-        return self.model.require_actor("A run")
+        return self.learned.require_actor("A run")

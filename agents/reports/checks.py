@@ -14,10 +14,7 @@ def checks(subject: Subject) -> Html:
         data = " --data RECORDINGS" * (subject.kind == "model")
         raise Missing(f"No diagnosis is stored here. To print one, run: {command}{data}")
     if diagnosis.measurements is None:
-        return joined(
-            tag("p", diagnosis.verdict),
-            note("Both were fitted on four fifths of the known actions, and scored on the rest. The interval is 95%."),
-        )
+        return tag("p", diagnosis.without_labels)
     return joined(
         tag("p", diagnosis.without_labels),
         tag("ul.checks", map(_finding, sorted(diagnosis.findings, key=lambda finding: not finding.warning))),

@@ -8,10 +8,9 @@ from typing import Any
 
 from latent_actions.agents.reports.markup import Html, joined, note, tag
 from latent_actions.agents.reports.subject import Missing, Subject
-from latent_actions.agents.runs.settings import STAGES, RunSettings, ungrouped
+from latent_actions.agents.runs.settings import STAGES, default_settings, ungrouped
 from latent_actions.data.options import ReadOptions
 from latent_actions.ebvae.settings import EncoderSettings
-from latent_actions.lapo.settings import Settings
 
 
 def command(subject: Subject) -> Html:
@@ -63,12 +62,13 @@ def words(value: Any) -> list[str]:
 
 
 def _defaults(subject: Subject) -> dict[str, Any]:
-    encoder = subject.kind == "encoder"
-    kinds = (EncoderSettings, ReadOptions) if encoder else (RunSettings, ReadOptions, Settings)
+    if subject.kind != "encoder":
+        return default_settings() | {"mixed_precision": False}
+    kinds = (EncoderSettings, ReadOptions)
     found = {f.name: f.default for kind in kinds for f in fields(kind) if f.default is not MISSING}
     anchors = {"anchors": "estimated", "anchor_environments": (), "anchor_values": {}, "seed": 0}
     anchors |= {"shift": "auto", "render": False}
-    return json.loads(json.dumps(found | {"mixed_precision": False, "env_kwargs": {}} | (anchors if encoder else {})))
+    return json.loads(json.dumps(found | {"mixed_precision": False, "env_kwargs": {}} | anchors))
 
 
 def _flag(name: str, value: Any) -> str:

@@ -12,6 +12,7 @@ from latent_actions.agents.reports.parts import or_why_not
 from latent_actions.agents.reports.subject import Missing, Subject
 from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor
+from latent_actions.lapo.model import learned_by
 from latent_actions.spaces import action_spec
 from latent_actions.training import in_batches
 
@@ -34,7 +35,7 @@ def decoding(subject: Subject) -> Html:
 
 @torch.no_grad()
 def _decoded(subject: Subject) -> Html:
-    actor = subject.model.actor
+    actor = learned_by(subject.model).actor
     if actor is None or (subject.kind == "run" and "decoder" not in subject.run.stages):
         raise Missing("The codes have not been decoded yet. That takes labels, or steps in an environment.")
     tuned = " It is shown as it was before fine-tuning." * ("finetune" in subject.run.stages)

@@ -9,9 +9,9 @@ from typing import Any
 
 from latent_actions.agents.reports import comparison, sweep
 from latent_actions.agents.reports.checks import checks
+from latent_actions.agents.reports.choices import choices, had_choices
 from latent_actions.agents.reports.codes import codes
 from latent_actions.agents.reports.command import command
-from latent_actions.agents.reports.contest import contest, had_contest
 from latent_actions.agents.reports.curves import curves
 from latent_actions.agents.reports.decoding import decoding
 from latent_actions.agents.reports.document import write_document
@@ -133,7 +133,7 @@ def _parts(subject: Subject) -> Parts:
         return {**OF_CODES, "Reproduce it": command}
     # A baseline says once that it has no codes.
     of_codes = OF_CODES if subject.has_codes else {"Latent actions": codes}
-    of_codes = {"The contest": contest, **of_codes} if had_contest(subject) else of_codes
+    of_codes = {"Choosing the decoder": choices, **of_codes} if had_choices(subject) else of_codes
     of_run = {**OF_AGENT, **of_codes} if subject.kind == "run" else {}
     return {**of_run, "Learning curves": curves, **(OF_ENCODER if subject.has_encoder else {}), "Reproduce it": command}
 

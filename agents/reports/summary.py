@@ -1,6 +1,5 @@
 """What `train` prints when it ends, and a sweep's job leaves in its log."""
 
-import textwrap
 from typing import Any
 
 from rich import box
@@ -11,15 +10,12 @@ from latent_actions.agents.reports.hints import command_line
 from latent_actions.agents.reports.markup import counted
 from latent_actions.agents.runs.folder import EXPORT, REPORT, RunFolder
 from latent_actions.agents.runs.results import caveats, diagnosis_of, results_of
-from latent_actions.identifiability.diagnosis import WIDTH
 
 
 def print_summary(run: RunFolder) -> None:
     out, env = run.path, run.settings["env"]
     if (diagnosis := diagnosis_of(run.metrics)) and diagnosis.fit:
-        print(textwrap.fill(diagnosis.verdict, WIDTH))
-        if diagnosis.measurements:
-            print(f"See `{command_line('diagnose', out)}`.")
+        print(f"\n{diagnosis.verdict}")
     elif verdict := run.metrics.get("actions", {}).get("verdict"):
         print(f"{verdict} See `{command_line('diagnose', out)}`.")
     if "returns" in run.metrics:

@@ -11,7 +11,7 @@ from latent_actions.data.windows import Windows
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.identifiability.scores import IN_USE
 from latent_actions.lapo.dynamics.base import LatentActionModel
-from latent_actions.lapo.model import LAPO
+from latent_actions.lapo.model import LAPO, learned_by
 from latent_actions.nn.frames import Frames
 
 MOST_VECTORS, MOST_IMAGES = 2000, 384
@@ -22,6 +22,7 @@ MOST_CODES = 16
 class Transitions:
     """
     Attributes:
+        data: The held-out recordings, as the model sees them.
         rows: (N,) into `frames`. Methods take indices in this array.
         recorded, source: The same rows before any encoder, and what those hold.
         codes: (N,).
@@ -31,6 +32,7 @@ class Transitions:
     """
 
     model: LatentActionModel
+    data: Trajectories
     frames: Frames
     rows: np.ndarray
     recorded: Windows
@@ -70,7 +72,7 @@ def held_out_transitions(
     if encoder is not None:
         held_out = _some_episodes(held_out, 2 * count, rng)
         unencoded, held_out = Windows(held_out), encoder.encode_episodes(held_out)
-    actions = model.require_dynamics("report")
+    actions = learned_by(model).require_dynamics("report")
     frames = actions.windows(held_out)
     rows = rng.permutation(frames.sample(count, rng))
     found, latents = actions.codes_and_latents(frames, rows)
@@ -81,7 +83,9 @@ def held_out_transitions(
     shown = distinct[order[counts[order] >= min(IN_USE * len(codes), counts.max())]]
     labels = held_out.actions[rows], held_out.labelled[rows]
     recorded = unencoded or frames.windows
-    return Transitions(actions, frames, rows, recorded, data.preprocessing, codes, latents, *labels, shown.tolist())
+    return Transitions(
+        actions, held_out, frames, rows, recorded, data.preprocessing, codes, latents, *labels, shown.tolist()
+    )
 
 
 def _some_episodes(data: Trajectories, transitions: int, rng: np.random.Generator) -> Trajectories:

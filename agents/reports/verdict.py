@@ -13,9 +13,11 @@ def verdict(subject: Subject) -> Html:
     remarks, results = [], subject.results
     if results and results["decoded"].exceeds(latest(results)):
         remarks.append(tag("p.warning", f"Fine-tuning lowered the return, from {number(results['decoded'].mean)}."))
-    if diagnosis := subject.diagnosis:
-        warns = diagnosis.fit.warning if diagnosis.fit else diagnosis.warnings
-        remarks.append(tag("p.warning" if warns else "p", diagnosis.verdict))
+    if (diagnosis := subject.diagnosis) and diagnosis.fit:
+        for label, text in diagnosis.fit.lines.items():
+            remarks.append(tag("p.warning" if label == "Warning" else "p", tag("b", f"{label}: "), text))
+    elif diagnosis:
+        remarks.append(tag("p.warning" if diagnosis.warnings else "p", diagnosis.verdict))
     listed = (tag("div", tag("dt", name), tag("dd", value)) for name, value in facts(subject).items())
     return joined(tag("p.verdict", sentence(subject)), remarks, tag("dl", listed))
 

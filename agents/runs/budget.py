@@ -1,4 +1,4 @@
-"""Spending a run's budget: rounds of recording, reading the actions and cloning them."""
+"""Spending a run's budget: rounds of recording, labelling and cloning."""
 
 import time
 import warnings
@@ -27,7 +27,7 @@ CHECKPOINT = "budget"
 
 def spend(method: Method, inputs: RunInputs, actor: Actor, spent: int) -> Actor:
     """An actor that has had the run's budget, from one that has had `spent` of it."""
-    trainer, settings, spec = method.model.trainer, method.model.settings, actor.config.actions
+    trainer, settings, spec = method.learned.trainer, method.learned.settings, actor.config.actions
     budget, checkpoints = inputs.settings.budget, current_checkpoints()
     policy, kept = grown(trainer, actor, budget, settings)
     rounds = remaining = range(spent if kept else 0, budget)
@@ -75,7 +75,7 @@ def minutes(seconds: float) -> str:
 
 def _recordings(inputs: RunInputs, trainer: Trainer) -> Callable[[int], Trajectories]:
     """Those of each round, by its number. New ones follow from the seed, so they are not kept."""
-    settings, training = inputs.settings, inputs.training
+    settings, training = inputs.settings, inputs.recordings
 
     def recorded(number: int) -> Trajectories:
         assert settings.env and settings.steps

@@ -1,18 +1,17 @@
 """A run on disk: its files, and the record of which stages are finished."""
 
 import json
-import os
 import platform
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from latent_actions import __version__
-from latent_actions.agents.checkpoints.files import is_factory
 from latent_actions.agents.methods import METHODS
+from latent_actions.agents.runs.migration import upgraded_run
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.data import Preprocessing, store
 from latent_actions.envs.procgen.backends import installed_backend
@@ -52,9 +51,10 @@ class RunFolder:
     """A stage is finished once the config says so. Its files and metrics are written before that, and deleted after.
 
     Attributes:
-        settings: As JSON.
+        settings: What was asked for, as JSON.
+        inputs: The digests of the recordings, labels and code that it was asked for with.
         stages: For each finished stage, the fingerprint of its settings and inputs.
-        resolved: For each finished stage, the settings behind its fingerprint, with the defaults filled in.
+        ran: For each finished stage, what it chose where the settings left a choice.
         metrics: What has been measured so far.
         discarding: Stages that are forgotten and whose files may still be there.
         outputs: Those of `OUTPUTS` that are the run's own. Any other is the user's, whatever it holds.
@@ -68,19 +68,22 @@ class RunFolder:
     discarding: list[Stage] = field(default_factory=list)
     outputs: set[str] = field(default_factory=set)
     versions: dict[str, str] = field(default_factory=dict)
-    resolved: dict[Stage, dict[str, Any]] = field(default_factory=dict)
+    inputs: dict[str, Any] = field(default_factory=dict)
+    ran: dict[Stage, dict[str, Any]] = field(default_factory=dict)
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
         config = read_manifest(path / CONFIG, "run", FORMAT_VERSION)
         with reading(path / CONFIG):
+            config = config if "inputs" in config else upgraded_run(config)
+            _require_choices(config["settings"], path / CONFIG)
             run = cls(path, config["settings"], config["stages"], versions=config.get("versions", {}))
-            run.resolved = config.get("resolved", {})
+            run.inputs, run.ran = config["inputs"], config.get("ran", {})
             run.discarding = [stage for stage in STAGES if stage in config.get("discarding", ())]
             if "outputs" in config:
                 run.outputs = set(config["outputs"])
             else:
-                run.outputs = _outputs(run.settings, [*run.stages, *run.discarding, *planned(run.settings)])
+                run.outputs = _outputs(run.settings, [*run.stages, *run.discarding, *run.planned(run.settings)])
         if (path / METRICS).exists():
             with reading(path / METRICS):
                 run.metrics = json.loads((path / METRICS).read_bytes())
@@ -107,7 +110,7 @@ class RunFolder:
 
     @property
     def acting(self) -> str:
-        """A run that does not say was evaluated greedily."""
+        """A run of the first release does not say, and was evaluated greedily."""
         return self.settings.get("acting", "greedy")
 
     @property
@@ -124,29 +127,26 @@ class RunFolder:
         """How much of one the decoded agent has had."""
         return self.metrics.get("decoder", {}).get("budget", 1)
 
-    def to_store(self, settings: RunSettings) -> dict[str, Any]:
-        """`settings` as JSON, but that a run which does not say how it acts is left so unless it is told."""
-        stored = json.loads(json.dumps(asdict(settings), default=os.path.abspath))
-        if is_factory(settings.policy):
-            stored["policy"] = str(settings.policy)
-        if self.settings and "acting" not in self.settings and settings.acting == "auto":
-            del stored["acting"]
-        return stored
-
     def samples(self, preprocessing: Preprocessing) -> bool:
         """Whether the run's agents sample their actions when they are evaluated."""
         return preprocessing.image_size is not None if self.acting == "auto" else self.acting == "sampled"
 
-    def due(self, settings: dict[str, Any]) -> list[Stage]:
-        """The stages that these settings ask for and the run lacks, or has too few steps of."""
+    def planned(self, settings: dict[str, Any]) -> list[Stage]:
+        return planned(settings, self.inputs.get("labelled", False))
+
+    def due(self, settings: dict[str, Any], plan: list[Stage] | None = None) -> list[Stage]:
+        """The stages of the `plan` that the run lacks, or has too few steps of for these settings."""
+        if plan is None:  # Only the decoder's route says whether it needs a latent policy.
+            plan = self.planned(settings)
+            plan = [stage for stage in plan if stage != "policy" or "decoder" not in plan]
         short = {"decoder": self.budget < settings.get("budget", 1)}
         short["finetune"] = short["decoder"] or self.finetuned_steps < settings["finetune_steps"]
-        return [stage for stage in planned(settings) if stage not in self.stages or short.get(stage)]
+        return [stage for stage in plan if stage not in self.stages or short.get(stage)]
 
     def evaluated_as(self, settings: dict[str, Any]) -> bool:
         """Whether there are returns, and these settings and today's packages would measure them in the same way."""
         same = all(self.settings.get(name) == settings[name] for name in EVALUATED_WITH)
-        same = same and self.acting == settings.get("acting", "greedy") and self.algorithm == settings["algorithm"]
+        same = same and self.acting == settings["acting"] and self.algorithm == settings["algorithm"]
         return "returns" in self.metrics and same and self.versions == _versions(settings)
 
     def forget_returns(self) -> None:
@@ -154,12 +154,12 @@ class RunFolder:
         if self.metrics.pop("returns", None):
             write_json(self.path / METRICS, self.metrics)
 
-    def require_writable(self, settings: dict[str, Any]) -> None:
+    def require_writable(self, settings: dict[str, Any], plan: list[Stage]) -> None:
         """Refuse settings under which the run would replace one of its inputs, or something that it did not write."""
         read = [Path(settings[name]).resolve() for name in ("data", "labelled", "policy") if settings[name]]
         if self.path.resolve() in read:
             raise InputError(f"{self.path} is both an input and the run to write; choose another --out.")
-        for name in sorted(self._wanted(settings)):
+        for name in sorted(self._wanted(settings, plan)):
             path = self.path / name
             if {path.resolve(), path.with_suffix("").resolve()} & {*read}:  # A checkpoint's .zip may be left out.
                 raise InputError(f"{path} is an input, and the run would replace it; move it, or choose another --out.")
@@ -167,10 +167,10 @@ class RunFolder:
             if taken and name not in self.outputs:
                 raise InputError(f"{path} was not written by this run, which would replace it; move it elsewhere.")
 
-    def _wanted(self, settings: dict[str, Any]) -> set[str]:
+    def _wanted(self, settings: dict[str, Any], plan: list[Stage]) -> set[str]:
         """What these settings write. An encoder that is given where the run keeps its copy needs no copying."""
         in_place = settings["encoder"] and Path(settings["encoder"]).resolve() == (self.path / ENCODER).resolve()
-        return _outputs(settings, planned(settings)) - ({ENCODER} if in_place else set())
+        return _outputs(settings, plan) - ({ENCODER} if in_place else set())
 
     def discard(self, stages: list[Stage], keep: list[Path], recording: str) -> None:
         """Forget `stages`, and delete what the run wrote for them and whatever a killed process left lying.
@@ -193,7 +193,7 @@ class RunFolder:
         self.unfinished.tidy()
         (self.path / (EXPORT + PARTIAL)).unlink(missing_ok=True)
         self.discarding = []
-        self.outputs |= self._wanted(self.settings)
+        self.outputs |= self._wanted(self.settings, self.planned(self.settings))
         self._write_config()
 
     def _delete(self, name: str, keep: list[Path]) -> None:
@@ -208,8 +208,8 @@ class RunFolder:
         if name != EXPORT or "decoder" not in self.stages:
             self.outputs.remove(name)
 
-    def finish(self, stage: Stage, stage_fingerprint: str, resolved: dict[str, Any]) -> None:
-        self.stages[stage], self.resolved[stage] = stage_fingerprint, resolved
+    def finish(self, stage: Stage, stage_fingerprint: str, ran: dict[str, Any]) -> None:
+        self.stages[stage], self.ran[stage] = stage_fingerprint, ran
         self.save()
         self.unfinished.discard(stage)
 
@@ -220,8 +220,8 @@ class RunFolder:
     def _write_config(self) -> None:
         self.versions = _versions(self.settings)
         config: dict[str, Any] = {"settings": self.settings, "stages": self.stages, "versions": self.versions}
-        config["outputs"] = sorted(self.outputs)
-        config["resolved"] = {stage: self.resolved[stage] for stage in self.stages if stage in self.resolved}
+        config |= {"inputs": self.inputs, "outputs": sorted(self.outputs)}
+        config["ran"] = {stage: self.ran[stage] for stage in self.stages if stage in self.ran}
         if self.discarding:
             config["discarding"] = self.discarding
         write_manifest(self.path / CONFIG, "run", FORMAT_VERSION, config)
@@ -238,11 +238,11 @@ class RunFolder:
         return self.path / AGENTS["finetune" if "finetune" in self.stages else "decoder"]
 
 
-def planned(settings: dict[str, Any]) -> list[Stage]:
+def planned(settings: dict[str, Any], labelled: bool) -> list[Stage]:
+    """The stages that these settings ask for and make possible, where the run is or is not `labelled`."""
     method, env = METHODS[settings["method"]], settings["env"]
-    told = settings["labels"] or settings["labelled"] or settings.get("code_names")
     possible = {
-        "decoder": env or told or method.labels == "all",
+        "decoder": env or labelled or settings.get("code_names"),
         "finetune": env and settings["finetune_steps"],
     }
     asked = STAGES[: STAGES.index(settings["until"]) + 1]
@@ -254,6 +254,16 @@ def encoder_of(path: Path) -> Path | None:
     if not (path / ENCODER).is_dir() or not (path / MODEL).is_dir():
         return None
     return path / ENCODER if RunFolder.open(path).settings["encoder"] else None
+
+
+def _require_choices(settings: dict[str, Any], config: Path) -> None:
+    for setting in fields(RunSettings):
+        choices = get_args(setting.type) if get_origin(setting.type) is Literal else None
+        if choices and settings.get(setting.name, setting.default) not in choices:
+            raise InputError(
+                f"{config} has {settings[setting.name]!r} for {setting.name}, which this release does not know; "
+                f"upgrade it, or set one of {', '.join(choices)}."
+            )
 
 
 def _outputs(settings: dict[str, Any], stages: Iterable[Stage]) -> set[str]:

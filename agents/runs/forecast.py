@@ -9,7 +9,9 @@ from latent_actions.agents.runs.budget import minutes
 from latent_actions.agents.runs.inputs import IMAGE_STEPS
 from latent_actions.agents.runs.settings import Stage
 from latent_actions.agents.runs.stages import Stages
+from latent_actions.agents.sb3.checkpoints import actor_config
 from latent_actions.lapo.policies.base import Policy
+from latent_actions.lapo.policies.behaviour_cloning import network_for
 from latent_actions.lapo.rounds import network_at, round_schedule
 from latent_actions.training import threads_for
 
@@ -19,15 +21,16 @@ ROUND, FIRST_UNIT = 1.3, 2.0
 
 
 def forecast(stages: Stages, stale: list[Stage]) -> str:
-    settings, folder, trainer = stages.settings, stages.folder, stages.trainer
+    request, settings, folder, trainer = stages.request, stages.settings, stages.folder, stages.trainer
     begun = "decoder" in folder.stages and "decoder" not in stale
-    spent, first = folder.budget if begun else 1, stages.resolved["policy"]["network"]
-    network, width = network_at(settings.budget, first, stages.lapo)
-    rounds = settings.budget - spent * (width == network_at(spent, first, stages.lapo)[1])
-    rows = settings.steps or min(len(stages.given or ()), IMAGE_STEPS)
+    spent, first = folder.budget if begun else 1, network_for(request.seen, request.lapo, request.dynamics)
+    first = actor_config(folder.latest_agent()).network if begun else first
+    network, width = network_at(settings.budget, first, request.lapo)
+    rounds = settings.budget - spent * (width == network_at(spent, first, request.lapo)[1])
+    rows = settings.steps or min(len(request.given or ()), IMAGE_STEPS)
     schedule, seen = (
-        round_schedule(trainer, network, rows, stages.lapo),
-        stages.seen.for_policy(stages.lapo.policy_frames),
+        round_schedule(trainer, network, rows, request.lapo),
+        request.seen.for_policy(request.lapo.policy_frames),
     )
     times = []
     with trainer.seeded("forecast"), threads_for(seen):

@@ -9,9 +9,6 @@ from pathlib import Path
 from gymnasium import spaces
 
 from latent_actions.agents.methods import METHODS
-from latent_actions.agents.runs.folder import RunFolder
-from latent_actions.agents.runs.migration import old_recording_fingerprint
-from latent_actions.agents.runs.recording import recording_fingerprint
 from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.wrappers.adapters import require_observations
 from latent_actions.agents.wrappers.capturing import captured, make_env_for
@@ -42,8 +39,7 @@ def read_inputs(settings: RunSettings) -> tuple[Trajectories | None, Trajectorie
             space, observed = env.action_space, env.observation_space
             if not names and env.has_wrapper_attr("get_action_meanings"):
                 names = tuple(env.get_wrapper_attr("get_action_meanings")())
-    # Indices speak for themselves, and those that the run does not train on need not fit the environment.
-    hint = None if space is None or action_spec(space).categorical else space
+    hint = None if settings.reading.no_actions else space
     load = partial(Trajectories.load, action_space=hint, observation_space=observed)
     given = load(settings.data, **asdict(settings.reading)) if settings.data else None
     if settings.labelled is None:
@@ -63,18 +59,10 @@ def _is_state_log(path: Path, given: Trajectories, settings: RunSettings) -> boo
     return bool(keys or is_table) and tables.has_observations(path, keys)
 
 
-def settled(settings: RunSettings, folder: RunFolder) -> RunSettings:
-    """`settings` with a number of steps to record. What is left to us accepts what the run already has."""
-    if settings.decoder == "auto" and folder.settings.get("decoder") == "code":
-        settings = replace(settings, decoder="code")
+def with_steps(settings: RunSettings) -> RunSettings:
+    """`settings` with a number of steps to record, if the run records."""
     if settings.steps or settings.data or settings.env is None:
         return settings
-    begun = {folder.stages.get("data"), *folder.unfinished.fingerprints("data")}
-    if begun & {
-        recording_fingerprint(settings.env, STEPS, settings, settings.seed),
-        old_recording_fingerprint(settings, STEPS),
-    }:
-        return replace(settings, steps=STEPS)
     with closing(make_env(settings.env, settings.env_kwargs)) as env:
         shape = env.observation_space.shape or ()
     fitting = IMAGE_BYTES // math.prod(shape) if is_image(shape) else 0
@@ -94,7 +82,7 @@ def spaces_of(
     assert sample is not None
     if encoder and not given and "data" in METHODS[settings.method].stages:
         _require_observations_for(encoder, sample)
-    if space is None and (known := training_labels(settings, sample.split(seed=settings.seed)[0], labelled)):
+    if space is None and (known := training_labels(settings, sample, labelled)):
         space = labels_of(known, None)[2]
     seen = Preprocessing((encoder.latent_dim,)) if encoder else sample.preprocessing
     return seen, None if space is None else action_spec(space)
@@ -111,7 +99,12 @@ def _require_observations_for(encoder: EBVAE, sample: Trajectories) -> None:
 
 @dataclass
 class RunInputs:
-    """The recordings, split, and what the environment says about them."""
+    """The recordings, and what the environment says about them.
+
+    Attributes:
+        recordings: `data` as the stages take it. The agent learns from all of them.
+        labelled: The only true actions that the run may train on.
+    """
 
     settings: RunSettings
     data: Trajectories
@@ -120,7 +113,7 @@ class RunInputs:
     encoder: EBVAE | None
 
     def __post_init__(self) -> None:
-        self.training, self.held_out = self.seen(self.data).split(seed=self.settings.seed)
+        self.recordings = self.seen(self.data)
         preprocessing = self.data.preprocessing
         if self.separately_labelled is not None:
             preprocessing.require_shape(self.separately_labelled.observation_shape, str(self.settings.labelled))
@@ -132,10 +125,10 @@ class RunInputs:
                 require_observations(preprocessing, seen.observation_space)
                 seen.reset(seed=self.settings.seed)  # Frames that cannot be drawn or cropped show only now.
         if "actions" in METHODS[self.settings.method].stages:
-            require_enough(self.training)
-            validation_split(self.training, self.settings.lapo, self.settings.seed)
+            require_enough(training := self.recordings.split(seed=self.settings.seed)[0])
+            validation_split(training, self.settings.lapo, self.settings.seed)
         separate = self.separately_labelled and self.seen(self.separately_labelled)
-        self.labelled = training_labels(self.settings, self.training, separate)
+        self.labelled = training_labels(self.settings, self.recordings, separate)
         if self.labelled is not None:
             labels_of(self.labelled, self.action_space)
 
@@ -145,12 +138,24 @@ class RunInputs:
 
 
 def training_labels(
-    settings: RunSettings, training: Trajectories, separate: Trajectories | None
+    settings: RunSettings, recordings: Trajectories, separate: Trajectories | None
 ) -> Trajectories | None:
-    """The only true actions that a run may train on."""
-    if METHODS[settings.method].labels == "all":
-        return training
-    return training.keep_labels(settings.labels, seed=settings.seed) if settings.labels else separate
+    """Recordings whose known actions are the run's labels. The run's own give only those that are asked for."""
+    if (use := METHODS[settings.method].labels) == "unused" or settings.code_names:
+        return None
+    if use == "all":
+        return recordings
+    if settings.labels:
+        return recordings.keep_labels(settings.labels, seed=settings.seed)
+    return separate or (recordings if settings.data and recordings.labelled.any() else None)
+
+
+def count_labels(settings: RunSettings, given: Trajectories | None, separate: Trajectories | None) -> int:
+    """How many the run has, which is known before anything is recorded."""
+    if given is None and (use := METHODS[settings.method].labels) != "unused" and not separate:
+        return (settings.steps if use == "all" else settings.labels) or 0
+    labelled = training_labels(settings, given, separate) if given else separate
+    return int(labelled.labelled.sum()) if labelled else 0
 
 
 def _refuse_test_levels(*recordings: Trajectories | None) -> None:

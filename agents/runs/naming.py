@@ -2,14 +2,16 @@
 
 import warnings
 from contextlib import closing
-from typing import Any
 
-from latent_actions.agents.runs.folder import RunFolder
-from latent_actions.agents.runs.settings import RunSettings
+from latent_actions.agents.runs.folder import MODEL, RunFolder
+from latent_actions.agents.runs.settings import RunSettings, Stage
+from latent_actions.data import Trajectories
 from latent_actions.data.readers.code_names import CodeNames
 from latent_actions.envs.factory import make_env
 from latent_actions.errors import InputError
-from latent_actions.spaces import ActionSpec, action_spec
+from latent_actions.lapo.codes.naming import labels_from_names
+from latent_actions.lapo.model import LAPO, learned_by
+from latent_actions.spaces import ActionSpec
 
 
 def read_code_names(settings: RunSettings, actions: ActionSpec | None) -> CodeNames | None:
@@ -27,20 +29,19 @@ def read_code_names(settings: RunSettings, actions: ActionSpec | None) -> CodeNa
     return named
 
 
-def resolved_names(named: CodeNames) -> dict[str, Any]:
-    """All that the decoder stage then depends on."""
-    return {
-        "code_names": {str(code): action for code, action in named.actions.items()},
-        "action_names": list(named.invented),
-        "action_space": action_spec(named.space).to_json(),
-    }
-
-
-def require_named_codes(folder: RunFolder, actions_fingerprint: str) -> None:
+def require_named_codes(folder: RunFolder, stale: list[Stage]) -> None:
     """Stage 1 numbers its codes anew each time that it is trained, so the names would go to the wrong ones."""
-    if folder.stages.get("actions") != actions_fingerprint:
+    if "actions" not in folder.stages or "actions" in stale:
         cause = "these settings would learn other codes than it has" if "actions" in folder.stages else "it has none"
         raise InputError(
             f"--code-names is for the codes that {folder.path} has learned, and {cause}; train without it first, "
             "name the codes in that run's report, and add it to the same command."
         )
+
+
+def require_codes_in_use(folder: RunFolder, named: CodeNames, recordings: Trajectories) -> None:
+    """Refuse a name for a code that the run's model does not have, as the decoder stage would."""
+    learned = learned_by(LAPO.load(folder.path / MODEL, device="cpu"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # That stage gives the same ones.
+        labels_from_names(learned.models[0], recordings, named.actions, learned.trainer.rng("names"))

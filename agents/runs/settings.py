@@ -1,14 +1,16 @@
 """Everything that decides a training run. The command line is built from these classes, so they import no NumPy."""
 
 import difflib
-from dataclasses import asdict, dataclass, field, fields, replace
+import json
+import os
+from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 from latent_actions.agents.methods import METHODS
 from latent_actions.data.options import ReadOptions, is_label_file
 from latent_actions.errors import InputError, require_at_least, require_choices
-from latent_actions.lapo.decoders import DECODERS
+from latent_actions.lapo.decoders import head_name
 from latent_actions.lapo.settings import Settings
 
 Stage = Literal["data", "actions", "policy", "decoder", "finetune"]
@@ -50,14 +52,15 @@ class Recording:
     train_levels: int | None = None
     """Procgen: play only this many levels; the benchmark takes 200. By default, all but the test levels."""
     policy: Path | None = None
-    """A Stable-Baselines3 checkpoint (it is unpickled), RL Zoo folder, run, IMPALA state dict or module:factory.
+    """A Stable-Baselines3 checkpoint, RL Zoo folder, run, IMPALA state dict or module:factory.
     By default a script, which exists for CartPole, MountainCar, Acrobot, PointMass, Forage and Procgen's games."""
     epsilon: float | None = None
-    """The demonstrator's chance of a random action: 0.3 by default, unless the actions are continuous."""
+    """The demonstrator's chance of a random action. By default as much as its return bears, up to 0.3."""
     temperature: float | None = None
     """Draw the demonstrator's actions from a softmax instead."""
     noise: float | None = None
-    """Continuous actions: the deviation of Gaussian noise on them, as a share of half their range. 0.1 by default."""
+    """Continuous actions: the deviation of Gaussian noise on them, as a share of half their range.
+    By default as much as the demonstrator's return bears, up to 0.1."""
     environments: tuple[int, ...] = ()
     """Values of the environment's `environment` setting, which share the recorded steps."""
 
@@ -84,16 +87,17 @@ class RunSettings(Recording):
     steps: int | None = None
     """How many transitions to record when there is no --data: 30,000, or up to 120,000 of small images."""
     budget: int = 1
-    """Buys a better agent with more time. Each unit after the first records --steps again, reads their actions and
+    """Buys a better agent with more time. Each unit after the first records --steps again, labels them and
     clones them. A larger budget extends a finished run."""
     method: str = "lapo"
     """lapo, a baseline, or your own as module:Class.
     bc: behaviour cloning on the labels.
     bc-all: the same on every true action.
-    idm: the same on what a supervised inverse dynamics model reads.
+    idm: the same on the labels of a supervised inverse dynamics model.
     ppo: PPO from scratch."""
     labels: int | None = None
-    """Use the true actions of this many training transitions, drawn uniformly."""
+    """Use the true actions of only this many transitions, drawn uniformly.
+    By default all that --data has are used, and none of a recording that the run makes."""
     labelled: Path | None = None
     """A CSV file of labels for --data, or separate recordings whose known actions are the labels."""
     code_names: Path | None = None
@@ -104,11 +108,10 @@ class RunSettings(Recording):
     """With no labels, learn what the actions do from this many steps in the environment.
     By default 20,000; for Discrete actions 256, and more while they help: up to 2,000, or 20,000 on images."""
     decoder: str = "auto"
-    """code: decode the latent action alone.
-    state: with the state.
-    features: clone labels that are read from the inverse dynamics model's features, which keep what the codes lose.
-    auto: the best of these, the plain inverse model and others, by cross-validation.
-    Or your own as module:Class."""
+    """auto: cross-validate several decoders, label the recordings with the best, and clone them.
+    code: the paper's route, on which a latent policy acts through a map from latent actions to real ones.
+    state: the same, with a map that also sees the state.
+    Or features, inverse or your own module:Class. Several with commas between them are cross-validated."""
     finetune_policy: bool = False
     """After decoding, also clone the labels with the whole policy."""
     finetune_steps: int = 50_000
@@ -140,9 +143,8 @@ class RunSettings(Recording):
 
         require_choices(self)
         object.__setattr__(self, "method", METHODS.name_of(self.method))
-        object.__setattr__(self, "decoder", DECODERS.name_of(self.decoder))
+        object.__setattr__(self, "decoder", head_name(self.decoder))
         METHODS.load(self.method)
-        DECODERS.load(self.decoder)
         self.lapo.import_parts()
         method = METHODS[self.method]
         require_at_least(0, finetune_steps=self.finetune_steps, seed=self.seed)
@@ -172,15 +174,21 @@ class RunSettings(Recording):
             raise InputError("--crop, --resize and the frame options say how to read --data; give --data too.")
         if self.data is None and self.labelled and is_label_file(self.labelled):
             raise InputError(f"{self.labelled} holds labels without their recordings; give those as --data.")
-        if method.labels == "needed" and not self.has_labels:
-            raise InputError(f"The {self.method} baseline learns from labels; give --labels or --labelled.")
         if self.algorithm != "ppo" and (method.from_scratch or self.ppo_preset != "auto"):
             flag = f"--method {self.method}" if method.from_scratch else "--ppo-preset"
             raise InputError(f"{flag} is for PPO, and --algorithm is {self.algorithm}; leave out one or the other.")
-        if self.finetune_policy and not self.has_labels:
+        if self.data is None:
+            self.require_labels(self.has_labels)
+
+    def require_labels(self, labelled: bool) -> None:
+        """Refuse what does not work unless the run is `labelled`. With --data, only reading it tells."""
+        method = METHODS[self.method]
+        if method.labels == "needed" and not labelled:
+            raise InputError(f"The {self.method} baseline learns from labels; give --labels or --labelled.")
+        if self.finetune_policy and not labelled:
             raise InputError("--finetune-policy clones the labels; give --labels or --labelled.")
-        if self.budget > 1:
-            method.require_reader(self)
+        if self.budget > 1 and (reason := method.why_no_budget(self, labelled)):
+            raise InputError(f"--budget cannot be spent, as {reason}; leave it out.")
 
     @classmethod
     def of(cls, flat: dict[str, Any]) -> "RunSettings":
@@ -190,10 +198,17 @@ class RunSettings(Recording):
         for name, value in flat.items():
             if name not in known:
                 close = "".join(f"did you mean {match}? " for match in difflib.get_close_matches(name, known, 1))
-                raise InputError(f"There is no setting {name!r}; {close}`latent-actions train --help` lists them.")
+                raise InputError(f"There is no setting {name!r}; {close}`latent-actions train --help-all` lists them.")
             kind, hint = known[name]
             groups[kind][name] = Path(value) if value is not None and hint == Path | None else value
         return cls(**groups[cls], reading=ReadOptions(**groups[ReadOptions]), lapo=Settings(**groups[Settings]))
+
+    def to_json(self) -> dict[str, Any]:
+        """As a run stores them, with absolute paths."""
+        from latent_actions.agents.checkpoints.files import is_factory
+
+        stored = json.loads(json.dumps(asdict(self), default=os.path.abspath))
+        return stored | ({"policy": str(self.policy)} if is_factory(self.policy) else {})
 
     def flat(self) -> dict[str, Any]:
         """The inverse of `of`."""
@@ -209,7 +224,15 @@ class RunSettings(Recording):
 
     @property
     def has_labels(self) -> bool:
+        """Whether any are asked for. --data may bring its own."""
         return bool(self.labels or self.labelled)
+
+
+def default_settings() -> dict[str, Any]:
+    """As JSON, and named as their flags are."""
+    kinds = (RunSettings, ReadOptions, Settings)
+    found = {f.name: f.default for kind in kinds for f in fields(kind) if f.default is not MISSING}
+    return json.loads(json.dumps(found | {"env_kwargs": {}}))
 
 
 def ungrouped(settings: dict[str, Any]) -> dict[str, Any]:

@@ -2,37 +2,47 @@
 
 from pathlib import Path
 
+from latent_actions.agents.runs.dependencies import Dependencies, dependencies, difference, fingerprints
 from latent_actions.agents.runs.finetuning import CHECKPOINT, rollout_size
-from latent_actions.agents.runs.fingerprints import resolved_given
 from latent_actions.agents.runs.folder import MODEL, RunFolder
-from latent_actions.agents.runs.migration import old_given_fingerprint
+from latent_actions.agents.runs.migration import FIRST_RELEASE, first_release_digest
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.agents.sb3.checkpoints import actor_config, steps_taken
 from latent_actions.data import Trajectories
-from latent_actions.lapo.model import LAPO
+from latent_actions.data.trajectories import digest
+from latent_actions.lapo.model import LAPO, learned_by
 
 
 def has_changed(folder: RunFolder, given: Trajectories, seed: int) -> bool:
     """Whether the run learned from other recordings than these."""
-    if "data" in folder.resolved:
-        return folder.resolved["data"] != resolved_given(given, seed)
-    return "data" in folder.stages and folder.stages["data"] != old_given_fingerprint(given, seed)
+    if FIRST_RELEASE in folder.inputs:
+        return folder.inputs[FIRST_RELEASE] != first_release_digest(given, seed)
+    return "data" in folder.stages and folder.inputs.get("observations") != digest(given.without_actions())
 
 
-def stale_stages(folder: RunFolder, settings: RunSettings, wanted: dict[Stage, str]) -> list[Stage]:
-    """The stages, finished or only begun, that were made from other settings or inputs, or after one that was."""
+def stale_stages(
+    folder: RunFolder, settings: RunSettings, wanted: Dependencies, given: Trajectories | None
+) -> tuple[list[Stage], str | None]:
+    """The stages, finished or only begun, that were made from other settings or inputs, and the first difference."""
+    hashes, stored = fingerprints(wanted), dependencies(folder.settings, folder.inputs) if folder.settings else wanted
+    ran = {name: value for stage in folder.stages for name, value in folder.ran.get(stage, {}).items()}
+    cause = None
+    if given and FIRST_RELEASE in folder.inputs and has_changed(folder, given, settings.seed):
+        cause = "the observations changed"
     stale: list[Stage] = []
-    outdated = False
     for stage in STAGES:
+        cause = cause or difference(stored[stage], wanted[stage], ran)
         if stage in folder.stages:
-            outdated = outdated or folder.stages[stage] != wanted[stage]
-            if outdated:
-                stale.append(stage)
-        elif stage not in folder.discarding and folder.unfinished.fingerprints(stage) - {wanted[stage]}:
+            stale += [stage] * bool(cause)
+        elif stage not in folder.discarding and folder.unfinished.fingerprints(stage) - {hashes[stage]}:
             stale.append(stage)
     if _overspent(folder, settings):
-        return [stage for stage in STAGES if stage in (*stale, "decoder", "finetune")]
-    return stale or (["finetune"] if _overshot(folder, settings, wanted) or _would_lose(folder, settings) else [])
+        stale = [stage for stage in STAGES if stage in (*stale, "decoder", "finetune")]
+    elif not stale and (_overshot(folder, settings, hashes) or _would_lose(folder, settings)):
+        stale = ["finetune"]
+    if not cause and folder.budget != settings.budget and "decoder" in folder.stages:
+        cause = f"budget: {folder.budget} then, {settings.budget} now"
+    return stale, cause
 
 
 def _overspent(folder: RunFolder, settings: RunSettings) -> bool:
@@ -51,9 +61,10 @@ def trim_model(folder: RunFolder) -> None:
     if "actions" not in folder.stages or "decoder" in folder.stages:
         return
     model = LAPO.load(folder.path / MODEL, device="cpu")
-    model.actor = model.labeller = None
+    learned = learned_by(model)
+    learned.actor = learned.decoder = None
     if "policy" not in folder.stages:
-        model.latent_policy = None
+        learned.latent_policy = None
     model.save(folder.path / MODEL)
 
 

@@ -24,6 +24,7 @@ from latent_actions.agents.sb3.refitting import own_steps
 from latent_actions.agents.sb3.validation import KeepBest
 from latent_actions.errors import require_at_least
 from latent_actions.lapo.dynamics.base import LatentActionModel
+from latent_actions.lapo.model import learned_by
 from latent_actions.storage.resuming import checkpointing
 from latent_actions.training import Trainer
 
@@ -31,12 +32,8 @@ CRITIC_RATE, SHARPENING_RATE = 3.0, 20.0
 """As multiples of the learning rate."""
 LEAST_LR_SCALE = 0.02
 CONFIRMED, DOUBTED = 1.75, 0.75
-OLD_NAMES = {"pull": "kl_coef", "pull_steps": "kl_decay_steps", "_boldness": "_lr_scale"}
-"""Programs and checkpoints may still use these."""
-
-
-def _alias(name: str) -> property:
-    return property(lambda self: getattr(self, name), lambda self, value: setattr(self, name, value))
+STORED_AS = {"pull": "kl_coef", "pull_steps": "kl_decay_steps", "_boldness": "_lr_scale"}
+"""What a checkpoint of the first release calls these attributes."""
 
 
 class LatentPPO(OnPolicyWarmStart, PPO):
@@ -60,7 +57,6 @@ class LatentPPO(OnPolicyWarmStart, PPO):
     stored_counters = OnPolicyWarmStart.stored_counters | {"boldness": "_lr_scale"}
     stored_counters |= {"best_return": "best_return", "validation_steps": "validation_steps"}
     stored_networks = OnPolicyWarmStart.stored_networks | {"before_update": "_before_update", "best": "best_networks"}
-    pull, pull_steps = _alias("kl_coef"), _alias("kl_decay_steps")
 
     def __init__(
         self,
@@ -74,7 +70,6 @@ class LatentPPO(OnPolicyWarmStart, PPO):
         validate_every: int = 0,
         **kwargs: Any,
     ) -> None:
-        kl_coef, kl_decay_steps = kwargs.pop("pull", kl_coef), kwargs.pop("pull_steps", kl_decay_steps)
         require_at_least(0, refit_steps=refit_steps, validate_every=validate_every)
         self.validate_every, self.validation_steps, self.best_return = validate_every, 0, 0.0
         self.best_networks: ActorCritic | None = None
@@ -119,7 +114,7 @@ class LatentPPO(OnPolicyWarmStart, PPO):
     def refit_with(self, source: Any) -> None:
         """Take the inverse dynamics model that `refit_steps` needs from `source`, if that holds one."""
         if self.refit_steps and self.policy.actor.decoder is not None and (model := model_of(source)):
-            self._inverse_model = copy.deepcopy(model.require_dynamics("refit_steps")).to(self.device)
+            self._inverse_model = copy.deepcopy(learned_by(model).require_dynamics("refit_steps")).to(self.device)
 
     @property
     def past_warmup(self) -> bool:
@@ -138,8 +133,8 @@ class LatentPPO(OnPolicyWarmStart, PPO):
             setattr(self._returns_seen, name, np.float64(value))
 
     def _setup_model(self) -> None:
-        for old in OLD_NAMES.keys() & vars(self).keys():  # `load` has just put a checkpoint's attributes there.
-            setattr(self, OLD_NAMES[old], vars(self).pop(old))
+        for stored in STORED_AS.keys() & vars(self).keys():  # `load` has just put a checkpoint's attributes there.
+            setattr(self, STORED_AS[stored], vars(self).pop(stored))
         super()._setup_model()
 
     def _init_callback(self, callback: MaybeCallback, progress_bar: bool = False) -> BaseCallback:

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from latent_actions.agents.reports.sweep import MANIFEST, RUN_ROWS, TABLE
-from latent_actions.agents.runs.folder import CONFIG, RunFolder, planned
-from latent_actions.agents.runs.migration import FIRST_DEFAULTS
-from latent_actions.agents.runs.settings import STAGES
+from latent_actions.agents.runs.folder import CONFIG, RunFolder
+from latent_actions.agents.runs.settings import STAGES, default_settings
+from latent_actions.agents.runs.user_code import code_digests
 from latent_actions.agents.sweeps.grid import VARIANT, Cell, text
 from latent_actions.agents.sweeps.schema import flattened, schema, short_name
 from latent_actions.errors import InputError
+from latent_actions.lapo.settings import upgraded_settings
 from latent_actions.storage.files import read_manifest, reading, write_manifest
 from latent_actions.storage.resuming import fingerprint
 
@@ -21,6 +22,7 @@ FORMAT_VERSION = 1
 RUNS, LOGS = "runs", "logs"
 EXTENDING = ("finetune_steps", "until", "episodes", "test_levels", "acting")
 """The settings that `train` can change in a folder without redoing a stage."""
+NAMING_CODE = ("env", "env_kwargs", "policy", "method", "decoder", "lapo.dynamics", "lapo.network", "lapo.extra_loss")
 LONGEST_NAME = 160
 """In bytes. File systems allow 255."""
 
@@ -37,8 +39,7 @@ class SweepFolder:
     runs: dict[str, dict[str, Any]] = field(default_factory=dict)
     _stamps: dict[Path, str] = field(default_factory=dict)
     _numbers: dict[str, int] = field(default_factory=dict)
-    _asked: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Each stored run's settings, as a grid would come to them today."""
+    _code: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
     def open_or_new(cls, path: Path) -> "SweepFolder":
@@ -50,10 +51,9 @@ class SweepFolder:
         content = read_manifest(path / MANIFEST, "sweep", FORMAT_VERSION)
         with reading(path / MANIFEST):
             runs = content["runs"]
-            asked = {name: _as_asked(run["settings"], name) for name, run in runs.items()}
             for run in runs.values():
                 run["settings"] = _completed(run["settings"])
-        return cls(path, runs, _asked=asked)
+        return cls(path, runs)
 
     def save(self) -> None:
         write_manifest(self.path / MANIFEST, "sweep", FORMAT_VERSION, {"runs": self.runs})
@@ -63,7 +63,7 @@ class SweepFolder:
         known = {fingerprint(run["settings"]): name for name, run in self.runs.items()}
         wanted = {fingerprint(cell.identity) for cell in cells}
         unwanted = (name for key, name in known.items() if key not in wanted)
-        spare = _SpareRuns({name: self._asked.get(name, self.runs[name]["settings"]) for name in unwanted})
+        spare = _SpareRuns({name: self.runs[name]["settings"] for name in unwanted})
         taken = {name.lower(): name for name in self.runs}  # Some file systems ignore case.
         for cell in cells:
             if (key := fingerprint(cell.identity)) in known:
@@ -85,11 +85,9 @@ class SweepFolder:
             run = RunFolder.open(self.run_path(name))
         except InputError:
             return None
-        settings = run.to_store(cell.settings)
-        stored = flattened(run.settings)
-        found, asked = _completed(stored), _as_asked(stored)
-        same = all(value in (found[key], asked[key]) for key, value in cell.identity.items() if key not in cell.inputs)
-        measured = not (cell.settings.env and "decoder" in planned(settings)) or run.evaluated_as(settings)
+        settings, found = cell.settings.to_json(), _completed(flattened(run.settings))
+        same = all(value == found[key] for key, value in cell.identity.items() if key not in cell.inputs)
+        measured = not (cell.settings.env and "decoder" in run.planned(settings)) or run.evaluated_as(settings)
         current = self.runs[name].get("inputs") == self._stamp(cell)
         return run if same and current and measured and not run.due(settings) and not run.discarding else None
 
@@ -100,12 +98,15 @@ class SweepFolder:
             self.save()
 
     def _stamp(self, cell: Cell) -> str:
-        """Sizes and times stand in for contents, which only a job has the time to read."""
+        """Of the input files and the user's own code. Sizes and times stand in for contents, as those are large."""
         for path in set(cell.inputs.values()).difference(self._stamps):
             files = sorted(path.rglob("*")) if path.is_dir() else [path, path.with_name(path.name + ".zip")]
             found = [(file.name, file.stat()) for file in files if file.is_file()]
             self._stamps[path] = fingerprint([(name, status.st_size, status.st_mtime_ns) for name, status in found])
-        return fingerprint({name: self._stamps[path] for name, path in cell.inputs.items()})
+        named = fingerprint([cell.identity[name] for name in NAMING_CODE])
+        if named not in self._code:
+            self._code[named] = list(filter(None, code_digests(cell.settings).values()))
+        return fingerprint({name: self._stamps[path] for name, path in cell.inputs.items()}, *self._code[named])
 
     def _new_name(self, cell: Cell, taken: dict[str, str]) -> str:
         name = _name(cell.labels)
@@ -146,22 +147,9 @@ class _SpareRuns:
 
 
 def _completed(stored: dict[str, Any]) -> dict[str, Any]:
-    return {name: stored.get(name, FIRST_DEFAULTS.get(short_name(name))) for name in schema()}
-
-
-def _as_asked(stored: dict[str, Any], name: str = "") -> dict[str, Any]:
-    """A value that was once the default stands for today's, which is left to the run, unless the `name` shows it.
-
-    How old the settings are is told by those that they lack.
-    """
-    settings, known = _completed(stored), {short_name(key) for key in stored}
-    first = settings["explore_steps"] == FIRST_DEFAULTS["explore_steps"]
-    if first and "action_size" not in known and "explore_steps=" not in name:
-        settings["explore_steps"] = None
-    one_frame = settings["lapo.history"] == 1 and settings["lapo.policy_history"] is None
-    if one_frame and "symbols" not in known and "history=" not in name:
-        settings["lapo.policy_history"] = "auto"
-    return settings
+    """Stored settings by today's full names. One that a run is too old to have is at its default."""
+    settings = default_settings() | upgraded_settings({name.rpartition(".")[2]: stored[name] for name in stored})
+    return {name: settings[short_name(name)] for name in schema()}
 
 
 def _lineage(settings: dict[str, Any], kept: tuple[str, ...]) -> str:

@@ -8,11 +8,10 @@ from scipy import sparse
 from torch import Tensor
 
 from latent_actions.identifiability.scores import codes_in_use
+from latent_actions.identifiability.state_only import state_only_outputs
 from latent_actions.lapo.demonstrations import Demonstrations, one_of
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.objectives import overlap
-from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning
-from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.inputs import VectorInputs, without_flags
 from latent_actions.training import Trainer
@@ -70,12 +69,10 @@ def measure(model: LatentActionModel, trainer: Trainer, training: Frames, held_o
     compared = distinct[counts.argsort(descending=True, stable=True)][: min(len(in_use) or MOST_CODES, MOST_CODES)]
     prototypes = torch.stack([latents[codes == code].mean(0) for code in compared])
     ranks = _ranks(codes, compared)
-    steps = min(1200, len(rows) // 10) if vectors else len(rows) // 20
     shown = Demonstrations(training, rows, ranks, one_of(len(compared) + 1))
-    prior_model = behaviour_cloning(trainer, "diagnosis/state only", shown, Settings(policy_steps=max(1, steps)))
 
     test = held_out.sample(3000 if vectors else 256, rng)
-    window, logits = held_out[test], prior_model.outputs(held_out, test)
+    window, logits = held_out[test], state_only_outputs(trainer, "diagnosis/state only", shown, held_out, test)
     prior = logits[:, :-1].softmax(1)
     with torch.no_grad():
         inference = model.infer(window)

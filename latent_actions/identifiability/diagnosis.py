@@ -12,9 +12,15 @@ from latent_actions.identifiability.checks import Measurements, measure
 from latent_actions.identifiability.findings import DECISIVE, Finding, findings_of
 from latent_actions.identifiability.fit import Fit
 from latent_actions.identifiability.labelled import Comparison, compare
-from latent_actions.identifiability.measuring import held_out_fit
+from latent_actions.identifiability.measuring import measure_fit
+from latent_actions.lapo.decoders.cross_validation import cross_validate
+from latent_actions.lapo.decoders.ensemble import Choice
+from latent_actions.lapo.decoders.features import Features
+from latent_actions.lapo.decoders.selection import FEWEST_LABELS, choices_for
+from latent_actions.lapo.decoding import features_of, training_set
 from latent_actions.lapo.demonstrations import Labels
-from latent_actions.lapo.model import LAPO
+from latent_actions.lapo.learned import Learned
+from latent_actions.lapo.model import LAPO, learned_by
 from latent_actions.training import threads_for
 
 UNKNOWABLE = (
@@ -25,7 +31,7 @@ UNCHECKED = (
     "Recordings alone do not pin down actions of several numbers (Example 2), so there is nothing to check without "
     "a few dozen known actions."
 )
-CURE = "Give 256 labels, or an environment to act in: then the reading of the actions is measured, and needs no codes."
+CURE = "Give 256 labels, or an environment to act in: then a decoder is measured, and needs no codes."
 WIDTH = 110
 SHOWN_CODES = 24
 
@@ -37,7 +43,7 @@ class Diagnosis:
     Attributes:
         measurements: The numbers that need no labels. They are about codes, so None for actions of several numbers.
         comparison: The scores, the code-to-action table and the entanglement map, where Discrete actions are known.
-        fit: Where other actions are known, how well they are read.
+        fit: Where other actions are known, how well they are decoded.
     """
 
     measurements: Measurements | None
@@ -54,9 +60,16 @@ class Diagnosis:
         return tuple(finding for finding in self.findings if finding.warning)
 
     @property
+    def cautions(self) -> list[str]:
+        """What a run warns of. A decoder's score tells more than the checks without labels can."""
+        if self.fit:
+            return list(filter(None, [self.fit.warning]))
+        return [f"{finding.statement} {finding.advice}" for finding in self.warnings]
+
+    @property
     def verdict(self) -> str:
         if self.fit:
-            return " ".join(filter(None, [self.fit.statement, self.fit.advice]))
+            return "\n".join(_labelled(label, text) for label, text in self.fit.lines.items())
         return self.without_labels
 
     @property
@@ -72,9 +85,9 @@ class Diagnosis:
         return f"No check speaks against these {self.measurements.codes_in_use} codes being the actions."
 
     def __str__(self) -> str:
+        lines = [self.verdict if self.fit else textwrap.fill(self.verdict, WIDTH), ""]
         if self.measurements is None:
-            return textwrap.fill(self.verdict, WIDTH)
-        lines = [textwrap.fill(self.verdict, WIDTH), ""]
+            return lines[0]
         for finding in self.findings:
             mark = "WARNING" if finding.warning else "-" if finding.value is None else "ok"
             lines.append(
@@ -95,16 +108,35 @@ def diagnose(model: LAPO | Trajectories, videos: Trajectories | None = None, **o
         videos, model = model, LAPO(**options).learn_actions(model)
     elif not isinstance(model, LAPO) or not isinstance(videos, Trajectories) or options:
         raise InputError("These arguments cannot be diagnosed; call diagnose(model, videos) or diagnose(videos).")
-    actions = model.require_dynamics("diagnose")
+    learned = learned_by(model)
+    actions = learned.require_dynamics("diagnose")
     training, held_out = (actions.windows(part) for part in videos.without_actions().split(seed=model.seed))
-    with model.trainer as trainer, threads_for(model.preprocessing):
+    with learned.trainer as trainer, threads_for(model.preprocessing):
         measurements = None if actions.settings.action_size else measure(actions, trainer, training, held_out)
         if not videos.labelled.any():
             return Diagnosis(measurements)
         if videos.actions.ndim == 1:
             return Diagnosis(measurements, compare(actions, trainer, videos))
         labels = Labels.of(videos, model.action_space, model.device)
-        return Diagnosis(measurements, fit=held_out_fit(trainer, actions, labels))
+        return Diagnosis(measurements, fit=_fit_of(learned, labels))
+
+
+def _fit_of(learned: Learned, labels: Labels) -> Fit | None:
+    """Of the kinds of decoder that the model has or, if it has none yet, of those that it would try."""
+    if len(labels.rows) < FEWEST_LABELS:
+        return None
+    if learned.actor:
+        decoder = learned.require_decoder("diagnose")
+        features = Features(labels.data, decoder.sources)
+        choices = [Choice(type(member.decoder), member.source) for member, _ in decoder.weighted]
+    else:
+        features = features_of(learned, labels.data)
+        choices = choices_for("auto", features.sources, labels.spec, len(labels.rows))
+    return measure_fit(cross_validate(training_set(learned, labels, features), choices))
+
+
+def _labelled(label: str, text: str) -> str:
+    return textwrap.fill(text, WIDTH, initial_indent=f"{label + ':':<13}", subsequent_indent=" " * 13)
 
 
 def _describe(comparison: Comparison) -> list[str]:

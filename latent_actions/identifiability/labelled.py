@@ -8,10 +8,9 @@ from torch.nn import functional as F
 
 from latent_actions.data import Trajectories
 from latent_actions.identifiability.scores import Scores, accuracies, codes_in_use, score
+from latent_actions.identifiability.state_only import state_only_outputs
 from latent_actions.lapo.demonstrations import Demonstrations, one_of
 from latent_actions.lapo.dynamics.base import LatentActionModel
-from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning
-from latent_actions.lapo.settings import Settings
 from latent_actions.nn.clustering import k_means
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.inputs import Standardise
@@ -88,9 +87,8 @@ def _guess_from_state(trainer: Trainer, training: Trajectories, frames: Frames, 
     targets = torch.as_tensor(training.actions[known], device=trainer.device)
     source = Frames(training, frames.preprocessing, trainer.device)
     shown = Demonstrations(source, known, targets, one_of(int(targets.max()) + 1))
-    settings = Settings(policy_steps=min(1500, len(known) // 5))
-    policy = behaviour_cloning(trainer, "diagnosis/state only, true actions", shown, settings)
-    return policy.outputs(frames, rows).argmax(1).cpu().numpy()
+    logits = state_only_outputs(trainer, "diagnosis/state only, true actions", shown, frames, rows)
+    return logits.argmax(1).cpu().numpy()
 
 
 def _regions(frames: Frames, rows: np.ndarray, trainer: Trainer) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Measuring a `Fit`. Nothing that is kept learns here."""
+"""Measuring a `Fit` from a decoder's cross-validation. Nothing that is kept learns here."""
 
 from collections import Counter
 from dataclasses import replace
@@ -6,163 +6,123 @@ from dataclasses import replace
 import numpy as np
 import torch
 from scipy.stats import binomtest
-from torch import Tensor
-from torch.nn import functional as F
 
-from latent_actions.data import Trajectories
-from latent_actions.data.windows import Windows
-from latent_actions.identifiability.fit import Fit, Missed
-from latent_actions.lapo.decoders.gaussian_process import SUPPORT, GroupedProcess
-from latent_actions.lapo.decoders.selection import decoder_class, fit_decoder
-from latent_actions.lapo.demonstrations import Demonstrations, Labels
-from latent_actions.lapo.dynamics.base import LatentActionModel
-from latent_actions.lapo.labelling.candidates import Inverse, Lesson
-from latent_actions.lapo.labelling.contest import Contest, folds_of, training_places
-from latent_actions.lapo.model import LAPO
-from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning
-from latent_actions.lapo.settings import Settings
+from latent_actions.identifiability.fit import Fit, Missed, Tried
+from latent_actions.identifiability.state_only import state_only_outputs
+from latent_actions.lapo.actor import Actor
+from latent_actions.lapo.decoders.cross_validation import CrossValidation
+from latent_actions.lapo.demonstrations import Demonstrations
 from latent_actions.nn.frames import Frames
+from latent_actions.spaces import ActionSpec
 from latent_actions.training import Trainer, in_batches, sample_rows, threads_for
 
-FEWEST_HELD_OUT, MOST_LABELS, MOST_STEPS, MOST_IMAGE_STEPS = 8, 10_000, 1000, 300
-DRAWS, CLONING_ROWS, SELDOM = 200, 2000, 0.1
-LEAST_SHIFT_GAIN, STANDARD_ERRORS = 0.1, 3.0
+FEWEST_HELD_OUT, SELDOM = 8, 0.1
+DRAWS, CLONING_ROWS, STATE_ONLY_FOLDS = 200, 2000, 2
 
 
-def measured_fit(
-    model: LAPO, labels: Labels, head: str, held_out: Trajectories | None, *, own_steps: bool
-) -> Fit | None:
-    """Of the decoder that `model` has just fitted on the `labels`. None where they are too few."""
-    trainer = replace(model.trainer, log_dir=None)
-    if model.contest:
-        fit: Fit | None = contest_fit(trainer, model.contest, own_steps)
-    else:
-        fit = held_out_fit(
-            trainer, model.require_dynamics("A verdict"), labels, head if labels.spec.categorical else "auto"
-        )
-    cloning = held_out_agreement(model, held_out) if fit and held_out and labels.spec.categorical else None
-    return fit and replace(fit, own_steps=own_steps, cloning=cloning)
-
-
-def held_out_fit(trainer: Trainer, model: LatentActionModel, labels: Labels, head: str = "auto") -> Fit | None:
-    """Of a decoder that is fitted on four fifths of the known actions, and scored on the rest."""
-    rng, spec = trainer.rng("fit"), labels.spec
-    fitted, held_out = (part[sample_rows(np.arange(len(part.rows)), MOST_LABELS, rng)] for part in labels.split())
-    kind = decoder_class(head, model.categorical, spec, len(labels.rows))
-    if len(held_out.rows) < FEWEST_HELD_OUT or kind.conditions_on == "state":
-        return None
-    with threads_for(model.preprocessing):
-        decoder = fit_decoder(trainer, kind, model, None, fitted)
-        read = model.inferred(
-            labels.data, lambda found: decoder.most_likely(found.features, found.latent), held_out.rows
-        )
-    inferred, actions = read.cpu().numpy(), held_out.actions.cpu().numpy()
-    state_only = spec.score(_from_state(trainer, model, fitted, held_out).cpu().numpy(), actions)
-    if spec.categorical:
-        return _of_accuracy(read, held_out.actions, state_only, labels)
-    draws = rng.integers(len(actions), size=(DRAWS, len(actions)))
-    low, high = np.percentile([spec.score(inferred[draw], actions[draw]) for draw in draws], [2.5, 97.5]).tolist()
-    return Fit(spec.score_name, spec.score(inferred, actions), (low, high), state_only, len(actions))
-
-
-def _of_accuracy(read: Tensor, truth: Tensor, state_only: float, labels: Labels) -> Fit:
-    right, count = int((read == truth).sum()), len(truth)
-    low, high = map(float, binomtest(right, count).proportion_ci(method="wilson"))
-    commonest = labels.actions.bincount().max().item() / len(labels.rows)
-    fit = Fit("accuracy", right / count, (low, high), state_only, count, labels=len(labels.rows), commonest=commonest)
-    return replace(fit, missed=missed_actions(*(labels.spec.to_env(part.cpu().numpy()) for part in (read, truth))))
-
-
-def missed_actions(read: np.ndarray, truth: np.ndarray) -> tuple[Missed, ...]:
-    """The commonest first. The accuracy hides them, as a rare action may be the one that scores."""
-    found = []
-    for action, count in Counter(truth.tolist()).most_common():
-        guesses = Counter(read[truth == action].tolist())
-        if count >= FEWEST_HELD_OUT and guesses[action] <= SELDOM * count:
-            found.append(Missed(action, count, guesses[action], guesses.most_common(1)[0][0]))
-    return tuple(found)
-
-
-def contest_fit(trainer: Trainer, contest: Contest, own_steps: bool) -> Fit:
-    lesson = replace(contest.lesson, trainer=replace(trainer, progress=False))
-    labels, model = lesson.labels, next(iter(lesson.labelled.sources.values()))
-    assert isinstance(model, LatentActionModel)
-    # Two folds, as each takes a network.
-    folds = folds_of(len(labels.rows))[:2]
-    guessed = [
-        _from_state(trainer, model, labels[training_places(len(labels.rows), number)], labels[fold])
-        for number, fold in enumerate(folds)
-    ]
-    state_only = (torch.cat(guessed) == labels.actions[np.concatenate(folds)]).float().mean().item()
-    with threads_for(model.preprocessing):
-        gain, shift = _gain(lesson, contest), None if own_steps else _better_shift(lesson)
-    fit = _of_accuracy(contest.blended.argmax(1), labels.actions[contest.held_out], state_only, labels)
-    # A network on few labels can do worse than a guess that needs no state at all.
-    fit = replace(fit, state_only=max(state_only, fit.commonest or 0), disputed=contest.disputed if own_steps else 0)
-    return replace(fit, gain=gain, shift=shift, contest=tuple(contest.standings))
-
-
-def _from_state(trainer: Trainer, model: LatentActionModel, fitted: Labels, held_out: Labels) -> Tensor:
-    spec, states = fitted.spec, Frames(fitted.data, model.preprocessing, trainer.device)
-    images = spec.categorical and model.preprocessing.image_size is not None
-    steps = min(MOST_IMAGE_STEPS if images else MOST_STEPS, len(fitted.rows) * (1 if spec.categorical else 2))
-    settings = Settings(policy_steps=steps, network="cnn" if images else "auto").for_actions(spec)
-    shown = Demonstrations(states, fitted.rows, fitted.actions, spec)
-    policy = behaviour_cloning(
-        trainer,
-        "decoder/verdict/state only" if spec.categorical else "diagnosis/state only, true actions",
-        shown,
-        settings,
+def measure_fit(validation: CrossValidation, *, own_steps: bool = False) -> Fit:
+    """Of the ensemble that `validation` chooses."""
+    training, estimates = validation.training, validation.ensemble_estimates
+    trainer, spec = replace(training.trainer, progress=False, log_dir=None), training.labels.spec
+    found, truth = (actions.cpu().numpy() for actions in (spec.nearest(estimates), validation.truth))
+    tried = (
+        Tried(choice.title, validation.score(own), len(own), validation.weights.get(choice, 0.0))
+        for choice, own in validation.estimates.items()
     )
-    return spec.distribution(policy.outputs(states, held_out.rows)).mode
+    with threads_for(training.labels.data.preprocessing):
+        state_only, gain = _state_only(trainer, validation), _gain(trainer, validation)
+    # A network on few labels can do worse than a guess that needs no state at all.
+    constant = _best_constant(spec, truth)
+    return Fit(
+        name=spec.score_name,
+        score=spec.score(found, truth),
+        interval=_interval(spec, found, truth, trainer.rng("fit")),
+        state_only=max(state_only, constant),
+        held_out=len(truth),
+        own_steps=own_steps,
+        labels=len(training.labels.rows),
+        commonest=None if spec.continuous else constant,
+        gain=gain,
+        decoders=tuple(sorted(tried, key=lambda one: (-one.weight, -one.held_out, -one.score))),
+        disputed=validation.disagreement if own_steps else 0,
+        missed=missed_actions(spec.to_env(found), spec.to_env(truth)) if spec.categorical else (),
+        parts=part_scores(spec, found, truth),
+    )
 
 
-def _gain(lesson: Lesson, contest: Contest) -> float:
-    """The best of the quick candidates is fitted again on half of its labels."""
-    labels, count = lesson.labels, len(lesson.labels.rows)
-    truth = F.one_hot(labels.actions[contest.held_out], labels.spec.size)
-
-    def error(guesses: Tensor) -> float:
-        return (guesses - truth).square().sum(1).mean().item() / 2
-
-    quick = {entry: one for entry, one in contest.guesses.items() if entry[0] is not Inverse and len(one) == len(truth)}
-    kind, source = entry = min(quick, key=lambda entry: error(quick[entry]))
-    halved = [
-        kind.fitted(source, lesson.on(training_places(count, number)[::2])).probabilities(
-            lesson.labelled, labels.rows[fold]
-        )
-        for number, fold in enumerate(folds_of(count))
-    ]
-    return error(torch.cat(halved)) - error(quick[entry])
+def missed_actions(found: np.ndarray, truth: np.ndarray) -> tuple[Missed, ...]:
+    """The commonest first. The accuracy hides them, as a rare action may be the one that scores."""
+    missed = []
+    for action, count in Counter(truth.tolist()).most_common():
+        guesses = Counter(found[truth == action].tolist())
+        if count >= FEWEST_HELD_OUT and guesses[action] <= SELDOM * count:
+            missed.append(Missed(action, count, guesses[action], guesses.most_common(1)[0][0]))
+    return tuple(missed)
 
 
-def _better_shift(lesson: Lesson) -> tuple[int, float, float] | None:
-    """The candidates see the steps around a label's own, so they would read shifted labels well. This sees one."""
-    labels, sources = lesson.labels, lesson.labelled.sources
-    name = next((name for name, source in sources.items() if source.layout), None)
-    rows = Windows(labels.data).neighbours(labels.rows, np.arange(-1, 2))
-    whole = np.flatnonzero((rows >= 0).all(1))[:SUPPORT]
-    if name is None or (layout := sources[name].layout) is None or len(whole) < 2 * FEWEST_HELD_OUT:
+def part_scores(spec: ActionSpec, found: np.ndarray, truth: np.ndarray) -> tuple[float | None, ...]:
+    """For an action of several parts, each one's R² or accuracy. A continuous part that never varies has none."""
+    if truth.ndim < 2 or truth.shape[1] < 2:
+        return ()
+    if not spec.continuous:
+        return tuple((found == truth).mean(0).tolist())
+    errors, varies = np.square(found - truth).mean(0), np.ptp(truth, axis=0) > 0
+    return tuple(
+        float(1 - errors[part] / truth[:, part].var()) if varies[part] else None for part in range(len(errors))
+    )
+
+
+def cloning_score(actor: Actor, shown: Demonstrations, rng: np.random.Generator) -> float:
+    """How closely the agent takes the actions that it has cloned."""
+    spec, places = actor.config.actions, sample_rows(np.arange(len(shown.rows)), CLONING_ROWS, rng)
+    offsets = np.arange(1 - actor.config.seen.history, 1)
+
+    def taken(rows: np.ndarray) -> torch.Tensor:
+        return spec.distribution(actor(shown.frames.around(rows, offsets))).mode
+
+    actions = in_batches(taken, shown.rows[places], shown.frames.batch_size)
+    return spec.score(actions.cpu().numpy(), shown.actions[places].cpu().numpy())
+
+
+def _interval(spec: ActionSpec, found: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> tuple[float, float]:
+    if spec.continuous:
+        draws = rng.integers(len(truth), size=(DRAWS, len(truth)))
+        low, high = np.percentile([spec.score(found[draw], truth[draw]) for draw in draws], [2.5, 97.5])
+    else:
+        low, high = binomtest(round(spec.score(found, truth) * len(truth)), len(truth)).proportion_ci(method="wilson")
+    return float(low), float(high)
+
+
+def _best_constant(spec: ActionSpec, truth: np.ndarray) -> float:
+    return 0.0 if spec.continuous else float(np.unique(truth, axis=0, return_counts=True)[1].max() / len(truth))
+
+
+def _state_only(trainer: Trainer, validation: CrossValidation) -> float:
+    labels, settings = validation.training.labels, validation.training.settings
+    states = Frames(labels.data, labels.data.preprocessing.for_policy(settings.policy_frames), trainer.device)
+    outputs = []
+    for fitted_on, held_out in validation.folds[:STATE_ONLY_FOLDS]:
+        shown = Demonstrations(states, labels.rows[fitted_on], labels.actions[fitted_on], labels.spec)
+        outputs.append(state_only_outputs(trainer, "decoder/state only", shown, states, labels.rows[held_out]))
+    return validation.score(labels.spec.vectors(labels.spec.distribution(torch.cat(outputs)).mode))
+
+
+def _gain(trainer: Trainer, validation: CrossValidation) -> float | None:
+    """The best of the quick decoders is fitted again on half of its labels."""
+    training, rows = replace(validation.training, trainer=trainer), validation.training.labels.rows
+    errors = {
+        choice: validation.errors(validation.estimates[choice]).mean().item()
+        for choice in validation.finishers
+        if not choice.kind.slow
+    }
+    if not errors:
         return None
-    actions, ends = labels.actions[whole], np.cumsum(layout.groups)
-    groups = np.array(layout.groups)[(ends > layout.context) & (ends <= layout.context + layout.outcome)].tolist()
-
-    def accuracy(column: int) -> float:
-        features = lesson.labelled(name, rows[whole, column])[0][:, layout.context : layout.context + layout.outcome]
-        process, latents = GroupedProcess(1, groups, labels.spec).to(features.device), torch.ones_like(features[:, :1])
-        process.fit(lesson.trainer, features, latents, actions)
-        return process.leave_one_out_accuracy(features, latents, actions)
-
-    earlier, own, later = map(accuracy, range(3))
-    best, shift = max((earlier, 1), (later, -1))
-    luck = STANDARD_ERRORS * ((best * (1 - best) + own * (1 - own)) / len(whole)) ** 0.5
-    return (shift, best, own) if best - own > max(LEAST_SHIFT_GAIN, luck) else None
-
-
-def held_out_agreement(model: LAPO, held_out: Trajectories) -> float:
-    count = 1 + np.searchsorted(np.cumsum([len(episode) for episode in held_out.episodes]), CLONING_ROWS)
-    some = Trajectories(held_out.episodes[:count], capture=held_out.capture)
-    actor = model.require_actor("A verdict")
-    states = Frames(some, actor.config.seen, model.device)
-    taken = in_batches(lambda rows: actor(states.past(rows)).argmax(1), states.rows, states.batch_size)
-    return float((taken.cpu().numpy() == model.codes_and_actions(some)[1]).mean())
+    best = min(errors, key=errors.__getitem__)
+    halved = [
+        best.fitted(training[fitted_on[::2]]).estimate(training.labelled, rows[held_out])
+        for fitted_on, held_out in validation.folds
+    ]
+    spec = training.labels.spec
+    # In the units of the score. A wrong choice adds 2 to the Brier score.
+    unit = spec.vectors(validation.truth).var(0).sum().item() if spec.continuous else 2
+    return (validation.errors(torch.cat(halved)).mean().item() - errors[best]) / max(unit, 1e-12)

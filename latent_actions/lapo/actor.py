@@ -137,7 +137,7 @@ class Actor(nn.Module):
             single = np.ndim(observation) == 4
         missing = preprocessing.history - stacks.shape[1]
         frames = stacks[:, [0] * missing + list(range(stacks.shape[1]))]
-        if state is not None and missing:
+        if state is not None and missing and state[0].shape == frames[:, :-1].shape:
             ongoing = np.ones(len(frames), bool) if episode_start is None else ~np.asarray(episode_start, bool).ravel()
             frames[ongoing, :-1] = state[0][ongoing]
         outputs = self(to_tensor(frames, preprocessing, self.policy.head.weight.device))

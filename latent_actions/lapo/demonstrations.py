@@ -37,12 +37,25 @@ class Labels:
 
     def split(self) -> tuple["Labels", "Labels"]:
         """Four fifths, and the fifth that stage 1 leaves out so that a score can be measured on it."""
-        held_out = np.arange(len(self.rows)) % VALIDATE_EVERY == VALIDATE_EVERY - 1
+        held_out = left_out_of_stage_1(len(self.rows))
         return self[~held_out], self[held_out]
+
+    def are_of(self, videos: Trajectories) -> bool:
+        """Whether they label these very recordings, so that their `rows` are the same there."""
+        pairs = zip(self.data.episodes, videos.episodes, strict=False)
+        return len(self.data) == len(videos) and all(
+            one.observations is other.observations or np.array_equal(one.observations, other.observations)
+            for one, other in pairs
+        )
 
     def warn_of_doubts(self) -> None:
         if doubt := self.spec.doubt(self.actions.cpu().numpy()):
             warnings.warn(doubt, stacklevel=3)
+
+
+def left_out_of_stage_1(count: int) -> np.ndarray:
+    """A mask over so many labels."""
+    return np.arange(count) % VALIDATE_EVERY == VALIDATE_EVERY - 1
 
 
 class Outputs(Protocol):

@@ -14,7 +14,7 @@ from latent_actions.data.episode import is_image
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.codes.rollouts import as_recorded, roll_out, typical_latents
 from latent_actions.lapo.dynamics.base import RARE
-from latent_actions.lapo.model import LAPO
+from latent_actions.lapo.model import LAPO, learned_by
 
 KEYS = string.digits + string.ascii_lowercase
 
@@ -53,7 +53,7 @@ class ImaginedEnv(gym.Env):
         if not isinstance(videos, Trajectories):
             raise InputError(f"The recordings are a {type(videos).__name__}; pass Trajectories.load(path).")
         self.render_mode, self._reward, self._horizon = render_mode, reward, horizon
-        self._model = model.require_dynamics("ImaginedEnv")
+        self._model = learned_by(model).require_dynamics("ImaginedEnv")
         self._frames, latents = self._model.windows(videos), typical_latents(self._model, videos, RARE)
         self.codes: list[int] = list(latents)
         self._latents = torch.stack(list(latents.values()))

@@ -43,7 +43,7 @@ def grown(trainer: Trainer, actor: Actor, budget: int, settings: Settings) -> tu
 
 def round_schedule(trainer: Trainer, network: str, rows: int, settings: Settings) -> Schedule:
     own = settings.for_policy()
-    first = schedule_for(own.applied_to(trainer), BACKBONES[network], rows, own)
+    first = schedule_for(own.applied_to(trainer).scheduled(BACKBONES[network].schedule), rows, own.policy_steps)
     return replace(first, steps=LONGER * first.steps)
 
 

@@ -1,7 +1,7 @@
 """Everything that can be chosen about a LAPO model."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from latent_actions.errors import InputError, require_at_least, require_positive
 from latent_actions.lapo.dynamics import DYNAMICS
@@ -17,12 +17,11 @@ if TYPE_CHECKING:
 class Settings(TrainingSettings):
     """How latent actions and the latent policy are learned. A setting that names a class also takes the class."""
 
-    latent: Literal["categorical", "vq", "continuous"] = "categorical"
-    """The kind of latent action: Problem (1)'s, the original LAPO's VQ-VAE, or an unquantised vector."""
     dynamics: str = "auto"
     """Stage 1's model: mixture, symbols, patches, sprite, layers, free-form, joint, keypoints, or your module:Class.
+    vq is the original LAPO's VQ-VAE, continuous has no quantiser, and published has that paper's sizes, for a GPU.
     auto: for Discrete actions mixture on vectors, symbols on categories, and on images the better of sprite and
-    patches. Other actions get joint, or on images keypoints if that reads the labels better."""
+    patches. Other actions get joint, or on images keypoints if that predicts the labels better."""
     n_codes: int = 16
     """The most codes to use; the number of actions need not be known. For vq, the size of each codebook."""
     beta: float = 0.01
@@ -45,12 +44,10 @@ class Settings(TrainingSettings):
     action_steps: int | None = None
     """Gradient steps for each restart of stage 1. By default, what suits the dynamics model."""
     policy_steps: int | None = None
-    """Gradient steps for stage 2. By default, what suits the observations."""
+    """Gradient steps of behaviour cloning. By default, what suits the observations."""
     network: str = "auto"
     """The policy's backbone: mlp, player, cnn, centred, impala, or your own as module:Class.
     auto: mlp on vectors. On images player after sprite, cnn after patches, and otherwise centred."""
-    preset: Literal["default", "published"] = "default"
-    """published: the original LAPO's networks, latent and schedules for images, which take hours on a GPU."""
     width: int | None = None
     """The width of the fully connected hidden layers of stages 1 and 2. By default 128, or 256 on images.
     The sprite and layers models have none."""
@@ -106,15 +103,20 @@ class Settings(TrainingSettings):
         require_at_least(2, n_codes=self.n_codes, policy_batch_size=self.policy_batch_size)
         require_at_least(0, beta=self.beta)
         require_positive(policy_learning_rate=self.policy_learning_rate)
-        fixed = ("latent", "dynamics", "n_codes", "latent_size", "codebooks", "restarts", "network")
+        fixed = ("n_codes", "latent_size", "codebooks", "restarts")
         changed = [name for name in fixed if getattr(self, name) != getattr(Settings, name)]
-        if self.preset == "published" and changed:
-            raise InputError(f"The published preset fixes {' and '.join(changed)}; leave out one or the other.")
-        if self.latent != "categorical" and self.dynamics not in ("auto", "free-form", self.latent):
-            raise InputError(
-                f"The {self.dynamics} dynamics model has a latent of its own; leave latent at 'categorical'."
-            )
-        if self.latent == "vq" and self.latent_size % self.codebooks:
+        if self.dynamics == "published" and changed:
+            raise InputError(f"The published model fixes {' and '.join(changed)}; leave out one or the other.")
+        if self.dynamics == "vq" and self.latent_size % self.codebooks:
             raise InputError(f"latent_size is {self.latent_size}; give a multiple of the {self.codebooks} codebooks.")
-        if self.latent == "vq" and self.n_codes**self.codebooks >= 2**63:
+        if self.dynamics == "vq" and self.n_codes**self.codebooks >= 2**63:
             raise InputError("The codebooks have more combinations than a 64-bit label can number; use fewer.")
+
+
+def upgraded_settings(stored: dict[str, Any]) -> dict[str, Any]:
+    """Stored `Settings` in today's form. Earlier releases chose stage 1's model by `latent` and `preset` too."""
+    settings = dict(stored)
+    latent, preset = settings.pop("latent", "categorical"), settings.pop("preset", "default")
+    if preset != "default" or latent != "categorical":
+        settings["dynamics"] = latent if preset == "default" else preset
+    return settings

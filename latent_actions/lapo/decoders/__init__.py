@@ -1,7 +1,9 @@
-"""Stage 3: from latent actions to real ones."""
+"""Decoders, which tell the real action behind a transition."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from latent_actions.errors import InputError
 from latent_actions.registry import Registry
 
 if TYPE_CHECKING:
@@ -14,9 +16,23 @@ DECODERS: Registry[type["Decoder"]] = Registry(
         "mlp": f"{__name__}.mlp:MlpDecoder",
         "state": f"{__name__}.mlp:StateDecoder",
         "features": f"{__name__}.gaussian_process:GaussianProcessDecoder",
-        "kernel": f"{__name__}.regression:KernelDecoder",
-        "network": f"{__name__}.regression:NetworkDecoder",
-        "classifier": f"{__name__}.classifier:ClassifierDecoder",
+        "classifier": f"{__name__}.perceptron:ClassifierDecoder",
+        "network": f"{__name__}.perceptron:RegressionDecoder",
+        "joint": f"{__name__}.joint:JointDecoder",
+        "inverse": f"{__name__}.inverse:InverseDecoder",
     },
     reserved=("auto", "code"),
 )
+Head = str | type["Decoder"] | Sequence[str | type["Decoder"]]
+"""One decoder, or several to cross-validate: in a list, or as names with commas between them."""
+
+
+def head_name(head: Head) -> str:
+    """The form that is stored. It imports the modules that are named, so it is only for what the user gave."""
+    parts = head.split(",") if isinstance(head, str) else head if isinstance(head, Sequence) else [head]
+    names = [DECODERS.name_of(part.strip() if isinstance(part, str) else part) for part in parts]
+    if not names:
+        raise InputError("The list of decoders is empty; give 'auto', or at least one decoder.")
+    for name in names:
+        DECODERS.load(name)
+    return ",".join(dict.fromkeys(names))

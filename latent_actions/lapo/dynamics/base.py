@@ -85,7 +85,7 @@ class LatentActionModel(nn.Module, ABC):
     registry: ClassVar = DYNAMICS
     categorical: ClassVar[bool] = True
     uses_labels: ClassVar[bool] = False
-    """Whether `fit` is to be given any labels that there are."""
+    """Whether `fit` is to be given four fifths of any labels that there are."""
     backbone: ClassVar[str | None] = None
     """The policy network that it suggests."""
     needs: ClassVar[str] = "other observations or settings"
@@ -107,9 +107,19 @@ class LatentActionModel(nn.Module, ABC):
         self.units = units_for(self._seen(preprocessing), settings.future)
 
     @property
-    def handicap(self) -> float:
-        """How many times a rival's error it must remove to be ranked before that."""
+    def margin(self) -> float:
+        """How many times as much error as another model it must remove to be ranked before that."""
         return 1.0
+
+    @property
+    def repeats_observations(self) -> bool:
+        """Whether its features are just the state vectors of the transition."""
+        return False
+
+    @property
+    def fits_features_to_labels(self) -> bool:
+        """If so, decoders are scored only on the fifth of the labels that it was not given."""
+        return self.uses_labels and not self.repeats_observations
 
     @abstractmethod
     def infer(self, window: Tensor) -> Inference:

@@ -20,33 +20,28 @@ FEWEST_TRANSITIONS = 32
 PICTURED = 6
 PREFERRED = ("joint", "symbols", "mixture", "sprite", "free-form")
 """What "auto" tries, in order: it takes the first that suits the observations."""
-RIVALS = {"sprite": ("patches",), "joint": ("keypoints",)}
+ALTERNATIVES = {"sprite": ("patches",), "joint": ("keypoints",)}
 """What "auto" then trains as well."""
 COMPARED_ROWS = 512
 
 
 def model_class(preprocessing: Preprocessing, settings: Settings) -> type[LatentActionModel]:
     """The model that these settings mean. Its name is stored, so that "auto" may come to mean something else."""
-    if settings.preset == "published":
-        name = "published"
-    elif settings.latent != "categorical":
-        name = settings.latent
-    elif settings.dynamics == "auto":
+    name = settings.dynamics
+    if name == "auto":
         name = next(name for name in PREFERRED if DYNAMICS[name].suits(preprocessing, settings))
-    else:
-        name = settings.dynamics
     if not (kind := DYNAMICS[name]).suits(preprocessing, settings):
         raise InputError(f"The {name} dynamics model needs {kind.needs}; leave the choice of a model to its default.")
     return kind
 
 
-def rivals_of(preprocessing: Preprocessing, settings: Settings, labelled: bool = False) -> tuple[str, ...]:
+def alternatives_to(preprocessing: Preprocessing, settings: Settings, labelled: bool = False) -> tuple[str, ...]:
     """A backbone that was asked for and builds on one model leaves no choice. Labels alone rank those that use any."""
     name = DYNAMICS.name_of(kind := model_class(preprocessing, settings))
     asked = kind.backbone and settings.network in (kind.backbone, BACKBONES[kind.backbone].larger)
     if settings.dynamics != "auto" or asked or (kind.uses_labels and not labelled):
         return ()
-    return tuple(rival for rival in RIVALS.get(name, ()) if DYNAMICS[rival].suits(preprocessing, settings))
+    return tuple(other for other in ALTERNATIVES.get(name, ()) if DYNAMICS[other].suits(preprocessing, settings))
 
 
 def require_enough(videos: Trajectories) -> None:
@@ -71,20 +66,21 @@ def learn_actions(
     """
     preprocessing = replace(videos.preprocessing, history=settings.history or 1)
     parts, first = validation_split(videos, settings, trainer.seed), model_class(preprocessing, settings)
-    rivals = rivals_of(preprocessing, settings, labels is not None)
-    kinds = {"actions": first} | {f"actions/{name}": DYNAMICS[name] for name in rivals}
+    others = alternatives_to(preprocessing, settings, labels is not None)
+    kinds = {"actions": first} | {f"actions/{name}": DYNAMICS[name] for name in others}
     with settings.applied_to(trainer) as trainer:
-        models = [_best_restart(trainer, name, kind, parts, settings, labels) for name, kind in kinds.items()]
+        given = labels and labels.split()[0]
+        models = [_best_restart(trainer, name, kind, parts, settings, given) for name, kind in kinds.items()]
         fits = {}
-        if labels and rivals:
+        if labels and others:
             held_out = labels.split()[1] if len(labels.rows) >= VALIDATE_EVERY else labels
             errors = [_decoding_error(model, held_out) for model in models]
             names = (f"decoding error, {DYNAMICS.name_of(type(model))}" for model in models)
             trainer.log("actions", dict(zip(names, errors, strict=True)))
             models = [models[int(np.argmin(errors))]]
-        elif rivals:
+        elif others:
             fits = {DYNAMICS.name_of(type(m)): error_removed(m, parts[1], trainer.rng("compared")) for m in models}
-            models.sort(key=lambda m: -fits[DYNAMICS.name_of(type(m))] / m.handicap)
+            models.sort(key=lambda m: -fits[DYNAMICS.name_of(type(m))] / m.margin)
             trainer.log("actions", {f"error removed, {name}": fit for name, fit in fits.items()})
         if trainer.log_dir is not None:
             validation = models[0].windows(parts[1])

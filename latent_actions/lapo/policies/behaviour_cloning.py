@@ -1,4 +1,4 @@
-"""Behaviour cloning. Stages 2 and 3, the baselines and the diagnosis all come through here."""
+"""Behaviour cloning. Both routes, the baselines and the diagnosis all come through here."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from latent_actions.lapo.demonstrations import Demonstrations, Outputs
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.dynamics.selection import model_class
 from latent_actions.lapo.policies import BACKBONES
-from latent_actions.lapo.policies.base import Backbone, Policy, plain_network
+from latent_actions.lapo.policies.base import Policy, plain_network
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.spaces import ActionSpec
@@ -52,42 +52,31 @@ def behaviour_cloning(
     dynamics: LatentActionModel | None = None,
     *,
     start: Policy | None = None,
-    inverse: bool = False,
 ) -> Policy:
     """A new policy that acts as `shown`, with the network and the training that `settings` give a policy.
 
     Args:
         dynamics: Stage 1's model, which suggests a backbone, and which that may build on.
-        start: A policy whose backbone's weights it starts from.
-        inverse: Let it see the next frames too, which makes it a supervised inverse dynamics model.
+        start: A policy whose backbone's weights it starts from, if it has the same backbone.
     """
-    preprocessing, own, future = (
-        shown.frames.preprocessing,
-        settings.for_policy(),
-        shown.frames.windows.future * inverse,
-    )
-    if start:
-        network = start.network
-    elif dynamics:
-        network = network_for(preprocessing, settings, type(dynamics))
-    else:
-        network = standalone_network(preprocessing, settings)
-    with own.applied_to(trainer) as trainer, threads_for(preprocessing):
+    seen, own = shown.frames.preprocessing, settings.for_policy()
+    network = network_for(seen, settings, type(dynamics)) if dynamics else standalone_network(seen, settings)
+    with own.applied_to(trainer) as trainer, threads_for(seen):
         with trainer.seeded(f"{name}/weights"):
-            policy = Policy(preprocessing, shown.outputs.size, network, own.width, future).to(trainer.device)
-        policy.trunk.fit(shown.frames.typical(trainer.rng(name))[:, : preprocessing.history + future])
-        if start:
+            policy = Policy(seen, shown.outputs.size, network, own.width).to(trainer.device)
+        if start and start.network == network:
             policy.trunk.load_state_dict(start.trunk.state_dict())
-        schedule = schedule_for(trainer, type(policy.trunk), len(shown.rows), own)
+        else:
+            policy.trunk.fit(shown.frames.typical(trainer.rng(name))[:, : seen.history])
+        schedule = schedule_for(trainer.scheduled(policy.trunk.schedule), len(shown.rows), own.policy_steps)
         policy.trunk.clone(policy, trainer, name, shown, schedule, dynamics)
     sharpen(policy, shown.outputs)
     return policy
 
 
-def schedule_for(trainer: Trainer, backbone: type[Backbone], rows: int, settings: Settings) -> Schedule:
-    usual = trainer.scheduled(backbone.schedule)
-    enough = min(usual.steps, max(FEWEST_STEPS, MOST_EPOCHS * rows // usual.batch_size))
-    return replace(usual, steps=settings.policy_steps or enough)
+def schedule_for(usual: Schedule, rows: int, steps: int | None = None) -> Schedule:
+    """`usual` with so many `steps`, or else with no more than suit the number of `rows`."""
+    return replace(usual, steps=steps or min(usual.steps, max(FEWEST_STEPS, MOST_EPOCHS * rows // usual.batch_size)))
 
 
 def sharpen(policy: Policy, outputs: Outputs, power: int = 1) -> None:

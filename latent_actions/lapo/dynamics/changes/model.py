@@ -146,7 +146,7 @@ class PatchesModel(DescribedModel):
         return preprocessing.image_size is not None and settings.future == 1
 
     @property
-    def handicap(self) -> float:
+    def margin(self) -> float:
         """It finds no player on whom a policy could centre, and just following a scrolling view removes much error."""
         return 2.0 if self.describer.moving else 1.25
 

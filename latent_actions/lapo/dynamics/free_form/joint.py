@@ -42,6 +42,10 @@ class JointModel(ContinuousModel):
     def latent_size_for(cls, settings: Settings) -> int:
         return settings.latent_size + (settings.action_size or 0)
 
+    @property
+    def repeats_observations(self) -> bool:
+        return self.inputs is not None
+
     def fit_statistics(self, window: Tensor) -> None:
         super().fit_statistics(window)
         if self.inputs:
@@ -49,19 +53,20 @@ class JointModel(ContinuousModel):
 
     def fit(self, trainer: Trainer, name: str, frames: Frames, restart: int, labels: Labels | None = None) -> None:
         self.fit_statistics(frames.typical(trainer.rng(name)))
-        known = labels.split()[0] if labels else None
-        labelled = self.windows(known.data) if known else None
+        labelled = self.windows(labels.data) if labels else None
 
         def loss(rows: np.ndarray) -> dict[str, Tensor]:
             window = frames[rows]
-            if known is None or labelled is None:
+            if labels is None or labelled is None:
                 return {"loss": self._forward_error(window, self.infer(window).latent), "window": window}
             # The rows are random already, so they pick the labels too, whichever rank they fall to.
-            chosen = rows % len(known.rows)
-            window = torch.cat([labelled[known.rows[chosen]], window])
+            chosen = rows % len(labels.rows)
+            window = torch.cat([labelled[labels.rows[chosen]], window])
             latent = self.infer(window).latent
             error = self._forward_error(window[len(rows) :], latent[len(rows) :])
-            decoding = known.spec.regression_loss(latent[: len(rows), : known.spec.vector_size], known.actions[chosen])
+            decoding = labels.spec.regression_loss(
+                latent[: len(rows), : labels.spec.vector_size], labels.actions[chosen]
+            )
             return {"loss": error + decoding, "error": error, "decoding": decoding, "window": window}
 
         with threads_for(self.preprocessing):

@@ -63,6 +63,10 @@ class KeypointModel(JointModel):
     def suits(cls, preprocessing: Preprocessing, settings: Settings) -> bool:
         return super().suits(preprocessing, settings) and preprocessing.image_size is not None
 
+    @property
+    def fits_features_to_labels(self) -> bool:
+        return False
+
     def fit(self, trainer: Trainer, name: str, frames: Frames, restart: int, labels: Labels | None = None) -> None:
         self.trunk.keypoints.fit(trainer, f"{name}/keypoints", frames, self.settings.action_steps)
         super().fit(trainer, name, frames, restart, labels)

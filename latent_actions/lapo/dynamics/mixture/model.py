@@ -49,7 +49,7 @@ class MixtureModel(LatentActionModel):
         # Squared error is at the mercy of collisions and resets, so the experts get a far lower rate than the rest.
         schedule = Schedule(max(1, self.schedule.steps // 8), BATCH, 2e-3)
         with threads_for(self.preprocessing):
-            polish(self.mixture, trainer, name, *self._standardised(window), self.schedule.steps)
+            polish(self.mixture, trainer, name, *self._standardised(window), max(1, self.schedule.steps // 2))
             self.minimise_objective(trainer, f"{name}/objective", frames, schedule, pretrained=self.mixture)
 
     def validation_loss(self, frames: Frames, rows: np.ndarray) -> float:

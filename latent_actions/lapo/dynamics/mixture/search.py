@@ -20,6 +20,8 @@ BATCH = 256
 RATE, RETRY_RATE_SCALE = 4e-3, 1 / 8
 NEIGHBOURS, GRAPH_NEIGHBOURS, STRETCH, DIFFUSION_STEPS = 32, 10, 2.0, 100
 DRIFT_SHARE, ROUNDS, SPLITTING_ROUNDS = 0.27, 7, 4
+STEADY_ROUNDS = 2
+"""The search ends once the number of codes has come through this many regroupings unchanged."""
 REGROUP_ROWS = 12_000
 # The least noise assumed, relative to what the drift leaves and to the whole change. Without it, codes are
 # spent on the fitting error of dimensions that no action touches.
@@ -38,26 +40,28 @@ def search(
     _fit_drift(mixture, trainer, f"{name}/drift", state, change, max(1, round(DRIFT_SHARE * steps)))
     sample = rng.permutation(len(state))[:REGROUP_ROWS]
     _seed_codes(mixture, state, change, LIKENESS[restart % len(LIKENESS)], rng)
-    rounds = []
+    rounds, counts, slowly = [], [], False
     for number in range(ROUNDS):
         if number:
             regroup(mixture, state[sample], change[sample], settled=number > 1, split=number <= SPLITTING_ROUNDS)
+        counts.append(int(mixture.count))
+        if number > 2 and len(set(counts[-STEADY_ROUNDS - 1 :])) == 1:
+            break
         round_steps = max(1, round((1 - DRIFT_SHARE) * steps / ROUNDS))
-        fit_experts(mixture, trainer, f"{name}/round {number + 1}", state, change, round_steps)
+        slowly = fit_experts(mixture, trainer, f"{name}/round {number + 1}", state, change, round_steps, slowly)
         rounds.append((cost(mixture, state[sample], change[sample]), copy.deepcopy(mixture.state_dict())))
-        trainer.log(name, {"codes": int(mixture.count)}, number)
+        trainer.log(name, {"codes": counts[-1]}, number)
     # Later rounds have trained for longer, so an earlier one wins only if two real actions have since been joined.
     mixture.load_state_dict(min(rounds[1:], key=lambda found: found[0])[1])
 
 
 def polish(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, change: Tensor, steps: int) -> None:
     """Fit the experts closely. A spare code may only then be recognised, and goes if that pays."""
-    # A phase's name seeds it, so these two keep an older word for the experts.
-    fit_experts(mixture, trainer, f"{name}/sheets", state, change, steps)
+    slowly = fit_experts(mixture, trainer, f"{name}/experts", state, change, steps)
     sample, merged = trainer.rng(f"{name}/polish").permutation(len(state))[:REGROUP_ROWS], copy.deepcopy(mixture)
     regroup(merged, state[sample], change[sample], settled=True, split=False, strict=True)
     if merged.count < mixture.count:
-        fit_experts(merged, trainer, f"{name}/fewer sheets", state, change, steps)
+        fit_experts(merged, trainer, f"{name}/fewer experts", state, change, steps, slowly)
         if cost(merged, state[sample], change[sample]) < cost(mixture, state[sample], change[sample]):
             mixture.load_state_dict(merged.state_dict())
 
@@ -68,8 +72,10 @@ def cost(mixture: Mixture, state: Tensor, change: Tensor) -> float:
     return PRICE_OF_A_CODE * int(mixture.count) - mixture(state, change).log_joint.logsumexp(1).mean().item()
 
 
-def fit_experts(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, change: Tensor, steps: int) -> None:
-    """Maximise the mixture's likelihood.
+def fit_experts(
+    mixture: Mixture, trainer: Trainer, name: str, state: Tensor, change: Tensor, steps: int, slowly: bool = False
+) -> bool:
+    """Maximise the mixture's likelihood, and say whether the next fit should go `slowly` from the start.
 
     Where experts lie close together, large steps can shake one onto its neighbour's transitions. A fit that ends worse
     than it began is therefore done again with smaller ones.
@@ -84,10 +90,13 @@ def fit_experts(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, ch
     judged = state[::every], change[::every]
     before, start = cost(mixture, *judged), copy.deepcopy(mixture.state_dict())
     rows, schedule = np.arange(len(state)), Schedule(steps, BATCH, RATE)
-    trainer.fit(name, mixture, loss, rows, schedule)
-    if cost(mixture, *judged) > before:
+    if not slowly:
+        trainer.fit(name, mixture, loss, rows, schedule)
+        if cost(mixture, *judged) <= before:
+            return False
         mixture.load_state_dict(start)
-        trainer.fit(f"{name}, slower", mixture, loss, rows, schedule, rate_scale=RETRY_RATE_SCALE)
+    trainer.fit(f"{name}, slower", mixture, loss, rows, schedule, rate_scale=RETRY_RATE_SCALE)
+    return True
 
 
 def nearest_neighbours(points: Tensor, count: int) -> np.ndarray:

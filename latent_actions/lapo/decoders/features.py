@@ -1,19 +1,22 @@
-"""What the candidates see of a transition."""
+"""What decoders see of a transition."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from latent_actions.data import Trajectories
+from latent_actions.data import Preprocessing, Trajectories
+from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.dynamics.base import FeatureLayout, LatentActionModel
+from latent_actions.lapo.policies.base import Policy
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.inputs import VectorInputs, squashed
 from latent_actions.training import in_batches
 
-TRANSITION, STILL = "transition", 1e-4
+TRANSITION, OBSERVATIONS = "transition", "observations"
+STILL = 1e-4
 
 
 class Transitions(nn.Module):
@@ -22,7 +25,7 @@ class Transitions(nn.Module):
     Last comes each change's order of magnitude, which tells being at rest from pushing in vain against something.
     """
 
-    latent_size = 1
+    latent_size, repeats_observations = 1, True
     usual_change: Tensor
 
     def __init__(self, model: LatentActionModel) -> None:
@@ -53,16 +56,37 @@ class Transitions(nn.Module):
         return Frames(data, self.preprocessing, self.inputs.standardise.mean.device, self.future)
 
 
-Source = LatentActionModel | Transitions
+@dataclass(frozen=True)
+class PolicyFeatures:
+    """For σ(x, â): the latent policy's features of the state, beside the latent action."""
+
+    model: LatentActionModel
+    policy: Policy
+
+    @property
+    def latent_size(self) -> int:
+        return self.model.latent_size
+
+    def features_and_latents(self, data: Trajectories, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        states = Frames(data, self.policy.preprocessing, self.model.device)
+        features = in_batches(lambda batch: self.policy.trunk(states.past(batch)), rows, states.batch_size)
+        return features, self.model.inferred(data, lambda found: found.latent, rows, features=False)
 
 
-def transitions_for(model: LatentActionModel) -> dict[str, Transitions]:
-    """None for images and categories, which have too many numbers to learn from as they are."""
-    plain = model.preprocessing.image_size is None and not model.preprocessing.symbolic and model.layout is None
-    return {TRANSITION: Transitions(model).to(model.device)} if plain else {}
+Source = LatentActionModel | Transitions | PolicyFeatures | Preprocessing
+"""Where a decoder's inputs come from. One that reads the observations themselves has only their preprocessing."""
 
 
-class Views:
+def sources_of(models: Sequence[LatentActionModel], seen: Preprocessing) -> dict[str, Source]:
+    """By their stored names. Images and categories have too many numbers to be `Transitions`."""
+    sources: dict[str, Source] = {DYNAMICS.name_of(type(model)): model for model in models}
+    plain = seen.image_size is None and not seen.symbolic
+    if models and plain and models[0].layout is None and not models[0].repeats_observations:
+        sources[TRANSITION] = Transitions(models[0]).to(models[0].device)
+    return sources | {OBSERVATIONS: seen}
+
+
+class Features:
     """Each source's features and latents for one dataset. A row is computed once, when it is first asked for."""
 
     def __init__(self, data: Trajectories, sources: Mapping[str, Source]) -> None:
@@ -70,13 +94,19 @@ class Views:
         self._done = {name: np.zeros(len(data), bool) for name in sources}
         self._found: dict[str, list[Tensor]] = {}
 
+    def is_empty(self, source: str) -> bool:
+        """Whether most of its rows are yet to be computed."""
+        return bool(self._done[source].mean() < 0.5)
+
     def keep(self, source: str, features: Tensor, latents: Tensor) -> None:
         """Those of every row, which were found in some other pass."""
         self._found[source], self._done[source][:] = [features, latents], True
 
     def __call__(self, source: str, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         if len(missing := np.unique(rows[~self._done[source][rows]])):
-            found = self.sources[source].features_and_latents(self.data, missing)
+            origin = self.sources[source]
+            assert not isinstance(origin, Preprocessing)
+            found = origin.features_and_latents(self.data, missing)
             if source not in self._found:
                 self._found[source] = [part.new_empty(len(self.data), part.shape[1]) for part in found]
             for kept, part in zip(self._found[source], found, strict=True):

@@ -1,0 +1,82 @@
+"""What one command asks of a run, with its inputs read and checked. Making it changes nothing on disk."""
+
+from typing import Any
+
+import torch
+
+from latent_actions.agents.methods import METHODS
+from latent_actions.agents.methods.lapo import LapoMethod
+from latent_actions.agents.runs.dependencies import dependencies, fingerprints
+from latent_actions.agents.runs.folder import planned
+from latent_actions.agents.runs.inputs import count_labels, read_inputs, spaces_of, with_steps
+from latent_actions.agents.runs.naming import read_code_names
+from latent_actions.agents.runs.recording import resolved_recording
+from latent_actions.agents.runs.settings import RunSettings
+from latent_actions.agents.runs.user_code import code_digests
+from latent_actions.agents.sb3.algorithms import ALGORITHMS
+from latent_actions.data.trajectories import digest
+from latent_actions.ebvae.model import EBVAE
+from latent_actions.lapo.decoders.selection import sigma_for
+from latent_actions.lapo.dynamics.selection import model_class
+from latent_actions.lapo.policies.behaviour_cloning import network_for
+from latent_actions.storage.files import file_digest
+from latent_actions.storage.resuming import fingerprint
+from latent_actions.storage.weights import CONFIG
+
+
+class Request:
+    """
+    Attributes:
+        asked: The settings as the run stores them.
+        settings: Those, with a number of steps to record.
+        given, labelled: What --data and --labelled hold.
+        seen, actions: What the stages will see, and how they will act.
+        dynamics: The first model that stage 1 trains.
+        plan: The stages to have finished, in order.
+        inputs: The digests that the run stores.
+    """
+
+    def __init__(self, asked: RunSettings, device: torch.device) -> None:
+        self.asked, self.method = asked.to_json(), METHODS[asked.method]
+        self.settings = settings = with_steps(asked)
+        self.given, self.labelled = read_inputs(settings)
+        self.encoder = EBVAE.load(settings.encoder, device=device) if settings.encoder else None
+        self.seen, self.actions = spaces_of(settings, self.given, self.labelled, self.encoder)
+        self.lapo = settings.lapo.for_actions(self.actions)
+        self.named = read_code_names(settings, self.actions)
+        self.dynamics = model_class(self.seen, self.lapo)
+        labels = count_labels(settings, self.given, self.labelled)
+        self._refuse_what_cannot_work(labels > 0)
+
+        self.plan = planned(self.asked, labels > 0)
+        if self.method is LapoMethod:
+            sigma = sigma_for(settings.decoder, self.dynamics.categorical, self.actions, labels or asked.explore_steps)
+            if "decoder" in self.plan and not (sigma or self.named):
+                self.plan.remove("policy")  # Only the paper's route acts through a latent policy.
+        self.inputs = self._digests(labels > 0)
+        self.dependencies = dependencies(self.asked, self.inputs)
+        self.fingerprints = fingerprints(self.dependencies)
+
+    def _refuse_what_cannot_work(self, labelled: bool) -> None:
+        self.settings.require_labels(labelled)
+        network_for(self.seen, self.lapo, self.dynamics)
+        algorithm = ALGORITHMS[self.settings.algorithm]
+        algorithm.algorithm()
+        if self.actions and self.settings.algorithm != "ppo":
+            algorithm.require_takes(self.actions.space)
+
+    def _digests(self, labelled: bool) -> dict[str, Any]:
+        """Actions count apart from observations, so that labels can be added to a run that had none."""
+        settings, given, named = self.settings, self.given, self.named
+        return code_digests(settings) | {
+            "observations": digest(given.without_actions()) if given else None,
+            "demonstrator": resolved_recording(settings.env, None, settings, 0)["policy"],
+            "encoder": settings.encoder and file_digest(settings.encoder / CONFIG),
+            "kind of actions": self.lapo.action_size,
+            "action_space": self.actions and self.actions.to_json(),
+            "labelled": labelled,
+            "labels in stage 1": labelled and self.dynamics.uses_labels and "actions" in self.method.stages,
+            "labelled recordings": digest(self.labelled) if self.labelled else None,
+            "actions in the data": fingerprint(given.actions.tolist()) if given and labelled else None,
+            "code_names": named and {str(code): action for code, action in named.actions.items()},
+        }
