@@ -30,7 +30,7 @@ USUAL_FLAGS = {
         "--frame-skip N": "Keep one frame in this many.",
     },
     "Or record a demonstrator": {
-        "--policy PATH": "A Stable-Baselines3 checkpoint, Zoo folder, run or module:factory. By default a built-in script.",
+        "--policy PATH": "A checkpoint, Zoo folder, run or module:factory. By default a built-in script.",
         "--steps N": "Transitions to record: 30,000, or up to 120,000 of small images.",
         "--epsilon P": "Its chance of a random action. By default as much as its return bears, up to 0.3.",
     },
@@ -44,7 +44,7 @@ USUAL_FLAGS = {
     "Models": {
         "--method NAME": "lapo, or a baseline: bc, bc-all, idm or ppo.",
         "--dynamics NAME": "The model of latent actions. By default one that suits the observations.",
-        "--decoder NAME": "auto labels the recordings and clones them. code takes the paper's route, by a latent policy.",
+        "--decoder NAME": "auto labels the recordings and clones them. code takes the paper's route.",
         "--network NAME": "The policy's backbone. By default one that suits the observations.",
         "--history N": "Frames in a state. By default the agent gets as many as it needs.",
         "--encoder DIR": "Learn on the latent states of an encoder from train-encoder.",

@@ -13,6 +13,7 @@ from stable_baselines3 import PPO
 from latent_actions import EBVAE, LAPO, InputError, register
 from latent_actions.agents import evaluate, load_agent, sweep, train
 from latent_actions.lapo.decoders import DECODERS
+from latent_actions.lapo.model import learned_by
 from latent_actions.registry import import_module
 from latent_actions.scripts.main import main
 from latent_actions.spaces.base import ACTION_SPACES
@@ -115,7 +116,7 @@ def test_a_sweep_takes_an_own_model(own_folder):
     (own_folder / "grid.toml").write_text(grid + 'decoder = "code"\n[axes]\ndynamics = ["own_model:Additive"]')
     (row,) = sweep("grid.toml", "out", device="cpu")
     (run,) = (own_folder / "out/runs").iterdir()
-    assert row["finished"] == 1 and type(LAPO.load(run).dynamics).__name__ == "Additive"
+    assert row["finished"] == 1 and type(learned_by(LAPO.load(run)).dynamics).__name__ == "Additive"
 
 
 def test_a_model_is_given_the_labels_only_if_it_uses_them(own_folder, cart_pole):
@@ -187,8 +188,8 @@ def test_the_settings_reach_each_stage_and_come_back_from_a_file(cart_pole, fram
     assert 0 < (steps["policy"][1] - steps["policy"][0]).abs().max() < 2e-6  # Adam's step is at most its rate.
     model.save(tmp_path)
     loaded, frames = LAPO.load(tmp_path), frames_of(cart_pole)[:9]
-    assert (loaded.dynamics.mixture.curved.in_features, loaded.dynamics.history) == (12, 1)
-    assert (loaded.actor.policy.head.in_features, loaded.predict(frames)[1][0].shape) == (20, (9, 2, 4))
+    assert (learned_by(loaded).dynamics.mixture.curved.in_features, learned_by(loaded).dynamics.history) == (12, 1)
+    assert (learned_by(loaded).actor.policy.head.in_features, loaded.predict(frames)[1][0].shape) == (20, (9, 2, 4))
     np.testing.assert_array_equal(loaded.infer_actions(cart_pole), model.infer_actions(cart_pole))
 
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from latent_actions import LAPO, Trajectories
+from latent_actions.lapo.model import learned_by
 from latent_actions.storage.weights import save_tensors
 
 STORED = Path(__file__).parent / "fixtures" / "format-1"
@@ -36,10 +37,10 @@ def restored(layout, folder):
 
 @torch.no_grad()
 def outputs(model):
-    actions = model.dynamics
+    actions = learned_by(model).dynamics
     window = actions.windows(recordings())[np.arange(1, 3)]
     found = actions.infer(window)
-    parts = found.features[:, :20], actions.error(window, found.latent), model.actor(window[:, 1:2])
+    parts = found.features[:, :20], actions.error(window, found.latent), learned_by(model).actor(window[:, 1:2])
     return [float(f"{value:.5g}") for part in parts for value in part.flatten().tolist()]
 
 

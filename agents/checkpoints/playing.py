@@ -9,6 +9,7 @@ import torch
 from gymnasium.vector import VectorEnv
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, unwrap_vec_normalize
 
+from latent_actions.agents.actors import actor_in
 from latent_actions.agents.checkpoints.views import Echo, View, Wrappers
 from latent_actions.envs.demonstrators import EPISODE_START, Infos, require_fitting_spaces, same_shapes
 from latent_actions.errors import InputError
@@ -33,11 +34,13 @@ class Playing:
         self.statistics = checkpoint.statistics_in_use(normalised=bool(normaliser and normaliser.norm_obs))
         self.wrappers = self._missing_wrappers()
         self.views = [self._view(self.wrappers)]
-        # One that was trained behind `wrap_env` counts its actions from zero.
+        # One that was trained behind a wrapper may count its actions from zero.
         self.shifts = checkpoint.action_space != self.spec.space
         require_fitting_spaces(
             checkpoint, self.views[0].space, self.spec.stored_space if self.shifts else self.spec.space
         )
+        self.first = actor.config.first_action if (actor := actor_in(checkpoint)) else 0
+        self.shifts |= bool(np.any(self.first))
         self._require_fitting_statistics(self.views[0])
         self.takes_masks = "action_masks" in inspect.signature(checkpoint.model.predict).parameters
         self.state: Any = None
@@ -66,6 +69,7 @@ class Playing:
         actions, self.state = self.checkpoint.model.predict(
             self.batch, state=self.state, episode_start=starts[shown], deterministic=deterministic, **options
         )
+        actions = actions - self.first if np.any(self.first) else actions
         if not deterministic and (rate := self.checkpoint.exploration_rate):
             random = torch.randint(self.spec.size, actions.shape).numpy()
             actions = np.where(torch.rand(len(actions)).numpy() < rate, random, actions)

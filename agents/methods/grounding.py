@@ -94,7 +94,8 @@ def decode_by_acting(
             if sigma:
                 return decode_latent_policy(learned, sigma, labels)
             assert recordings is not None
-            return label_and_clone(learned, head, labels, recordings, draft=True, start=last and last.actor)
+            start = last.actor.policy if last else None
+            return label_and_clone(learned, head, labels, recordings, draft=True, start=start)
 
     if sigma and spec.categorical:  # No pseudo-labels would show when to stop.
         steps = steps or DISCRETE_STEPS

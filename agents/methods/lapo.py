@@ -35,7 +35,7 @@ class LapoMethod(Method):
         learned.recordings = self.videos
         decoded = self._from_own_steps(head) if self.labelled is None else self._from_labels(head)
         if decoded.validation:
-            cloning = decoded.shown and cloning_score(decoded.actor, decoded.shown, learned.trainer.rng("fit"))
+            cloning = cloning_score(decoded.actor, decoded.shown, learned.trainer.rng("fit")) if decoded.shown else None
             fit = replace(measure_fit(decoded.validation, own_steps=self.labelled is None), cloning=cloning)
             self.metrics["fit"] = asdict(fit)
         return decoded.actor
@@ -66,5 +66,5 @@ class LapoMethod(Method):
 
     def read(self, videos: Trajectories, states: Frames, spec: ActionSpec) -> Demonstrations:
         actor = self.learned.actor
-        dynamics = actor and self.dynamics_for(actor.config.network)
+        dynamics = self.dynamics_for(actor.config.network) if actor else None
         return pseudo_labels(self.decoder, Features(videos, self.decoder.sources), states, dynamics)

@@ -25,7 +25,7 @@ def dependencies(settings: Mapping[str, Any], inputs: Mapping[str, Any]) -> Depe
     """
     model = [field.name for field in fields(Settings)]
     policy = [name for name in model if name.startswith(("policy_", "network"))]
-    teacher = ("code_names",) if settings.get("code_names") else LABELS
+    teacher: tuple[str, ...] = ("code_names",) if settings.get("code_names") else LABELS
     if not (settings.get("code_names") or inputs["labelled"]):
         teacher = (*teacher, *ENVIRONMENT, "explore_steps")
     names: dict[Stage, tuple[str, ...]] = {

@@ -25,7 +25,7 @@ class _Spaces(gym.Env):
 
     def __init__(self, config: ActorConfig) -> None:
         self.observation_space = native_space(config.preprocessing)
-        self.action_space = config.actions.stored_space
+        self.action_space = config.agent_space
 
 
 def build_agent(actor: Actor, env: GymEnv | str | None, algorithm: str = "ppo", **options: Any) -> WarmStart:

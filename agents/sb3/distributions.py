@@ -3,12 +3,14 @@
 import copy
 from typing import Any
 
+import numpy as np
 import torch
 from stable_baselines3.common.distributions import CategoricalDistribution, Distribution, MultiCategoricalDistribution
 from torch import Tensor, nn
 from torch.distributions import register_kl
 
 from latent_actions.errors import InputError
+from latent_actions.lapo.actor import ActorConfig
 from latent_actions.spaces import ActionSpec
 from latent_actions.spaces.box import BoxActions
 from latent_actions.spaces.clipped_mixture import ClippedMixture
@@ -62,15 +64,43 @@ def _matched_kl(p: ClippedMixture, q: ClippedMixture) -> Tensor:
     return (p.log_weights.exp() * (p.log_weights - q.log_weights + gaussians)).sum(-1)
 
 
-def distribution_for(actions: ActionSpec) -> Distribution:
-    """Its `proba_distribution` takes what `sharpened` gives."""
+class Numbered:
+    """Goes before a distribution over indices, so that it counts from `first`. Stable-Baselines3's count from zero."""
+
+    def __init__(self, size: Any, first: np.ndarray | int) -> None:
+        super().__init__(size)  # type: ignore[call-arg]
+        self.first = torch.tensor(first)
+
+    def sample(self) -> Tensor:
+        return self._shifted(super().sample(), 1)  # type: ignore[misc]
+
+    def mode(self) -> Tensor:
+        return self._shifted(super().mode(), 1)  # type: ignore[misc]
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        return super().log_prob(self._shifted(actions, -1))  # type: ignore[misc]
+
+    def _shifted(self, actions: Tensor, sign: int) -> Tensor:
+        return actions + sign * self.first.to(actions)
+
+
+class NumberedCategorical(Numbered, CategoricalDistribution):
+    pass
+
+
+class NumberedMultiCategorical(Numbered, MultiCategoricalDistribution):
+    pass
+
+
+def distribution_for(actions: ActionSpec, first: np.ndarray | int = 0) -> Distribution:
+    """Its `proba_distribution` takes what `sharpened` gives. Choices count from `first`."""
     if isinstance(actions, BoxActions):
         return MixtureDistribution(actions)
     if isinstance(actions, MultiDiscreteActions):
-        return MultiCategoricalDistribution(actions.counts)
+        return NumberedMultiCategorical(actions.counts, first)
     if not actions.categorical:
         raise InputError(f"Stable-Baselines3 has no distribution over {actions.space}; flatten it with a wrapper.")
-    return CategoricalDistribution(actions.size)
+    return NumberedCategorical(actions.size, first)
 
 
 def sharpened(actions: ActionSpec, outputs: Tensor, sharpening: Tensor, adjustment: Tensor) -> Tensor:
@@ -80,8 +110,7 @@ def sharpened(actions: ActionSpec, outputs: Tensor, sharpening: Tensor, adjustme
     return sharpening.exp() * outputs + adjustment
 
 
-def log_probabilities(actions: ActionSpec, parameters: Tensor, taken: Tensor) -> Tensor:
+def log_probabilities(config: ActorConfig, parameters: Tensor, taken: Tensor) -> Tensor:
     """Of (B, ...) actions as a rollout buffer holds them."""
-    if actions.categorical:
-        return parameters.log_softmax(1).gather(1, taken.long())[:, 0]
-    return distribution_for(actions).proba_distribution(parameters).log_prob(taken)
+    distribution = distribution_for(config.actions, config.first_action).proba_distribution(parameters)
+    return distribution.log_prob(taken.flatten() if config.actions.categorical else taken)

@@ -2,11 +2,25 @@
 
 from typing import Any
 
-from sb3_contrib.common.maskable.distributions import make_masked_proba_distribution
+from gymnasium import spaces
+from sb3_contrib.common.maskable.distributions import (
+    MaskableCategoricalDistribution,
+    MaskableMultiCategoricalDistribution,
+    make_masked_proba_distribution,
+)
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
 
+from latent_actions.agents.sb3.distributions import Numbered
 from latent_actions.agents.sb3.policy import LatentPolicy
+
+
+class NumberedCategorical(Numbered, MaskableCategoricalDistribution):
+    pass
+
+
+class NumberedMultiCategorical(Numbered, MaskableMultiCategoricalDistribution):
+    pass
 
 
 class MaskableLatentPolicy(MaskableActorCriticPolicy, LatentPolicy):  # type: ignore[misc]
@@ -19,4 +33,10 @@ class MaskableLatentPolicy(MaskableActorCriticPolicy, LatentPolicy):  # type: ig
 
     def _build(self, lr_schedule: Schedule) -> None:
         LatentPolicy._build(self, lr_schedule)
-        self.action_dist = make_masked_proba_distribution(self.action_space)
+        space, first = self.action_space, self.actor.config.first_action
+        if isinstance(space, spaces.Discrete):
+            self.action_dist = NumberedCategorical(int(space.n), first)
+        elif isinstance(space, spaces.MultiDiscrete):
+            self.action_dist = NumberedMultiCategorical(space.nvec.tolist(), first)
+        else:
+            self.action_dist = make_masked_proba_distribution(space)

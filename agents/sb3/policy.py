@@ -205,7 +205,7 @@ class LatentPolicy(ActorCriticPolicy):
     def _build(self, lr_schedule: Schedule) -> None:
         self.mlp_extractor = networks = ActorCritic(ActorConfig.from_json(self.config))
         self.action_net, self.value_net = nn.Identity(), nn.Identity()  # type: ignore[assignment]
-        self.action_dist = distribution_for(networks.actor.config.actions)
+        self.action_dist = distribution_for(networks.actor.config.actions, networks.actor.config.first_action)
         networks.actor.policy.trunk.requires_grad_(not self.freeze_trunk)
         groups = [
             {"params": [*networks.actor.parameters(), *networks.adjustment.parameters()]},

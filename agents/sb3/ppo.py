@@ -200,9 +200,7 @@ class LatentPPO(OnPolicyWarmStart, PPO):
         log_ratios = []
         for batch in batches:
             logits = before.forward_actor(self.policy.extract_features(batch.observations))
-            log_ratios.append(
-                log_probabilities(before.actor.config.actions, logits, batch.actions) - batch.old_log_prob
-            )
+            log_ratios.append(log_probabilities(before.actor.config, logits, batch.actions) - batch.old_log_prob)
         advantages = torch.cat([batch.advantages for batch in batches])
         gains = (advantages.mean() - advantages) * torch.cat(log_ratios).expm1()
         return (gains.sum() / (gains.norm() + 1e-12)).item()

@@ -69,4 +69,5 @@ class QPolicy(FrozenClonePolicy):
     @torch.no_grad()
     def _predict(self, observation: PyTorchObs, deterministic: bool = False) -> Tensor:
         logits = self.q_net.logits(observation)
-        return logits.argmax(1) if deterministic else Categorical(logits=logits, validate_args=False).sample()
+        chosen = logits.argmax(1) if deterministic else Categorical(logits=logits, validate_args=False).sample()
+        return chosen + int(self.clone.config.first_action)

@@ -62,4 +62,5 @@ def own_steps(
         features = in_batches(lambda rows: actor.policy.trunk(stacks(rows, now)), chosen, BATCH)
     spec = actor.config.actions
     actions = buffer.to_torch(buffer.actions[steps].reshape(-1, *spec.shape))
-    return OwnSteps(features, in_batches(latents, chosen, BATCH), actions if spec.continuous else actions.long())
+    indices = actions.long() - buffer.to_torch(actor.config.first_action)
+    return OwnSteps(features, in_batches(latents, chosen, BATCH), actions if spec.continuous else indices)

@@ -42,8 +42,8 @@ Env = TypeVar("Env", gym.Env, VecEnv)
 def wrap_env(run: Any, env: Env) -> Env:
     """Add what a `LatentPolicy` needs and `env` lacks; mostly nothing.
 
-    That is a history of frames, actions counted from zero, and flat observations where Stable-Baselines3 cannot
-    read the space. For a model that learned from videos it is also the rendered frames, cropped and resized as the
+    That is a history of frames, and flat observations and actions where Stable-Baselines3 cannot read the
+    space. For a model that learned from videos it is also the rendered frames, cropped and resized as the
     videos were, and after a frame skip it is the repeating of each action.
 
     Args:
@@ -52,7 +52,7 @@ def wrap_env(run: Any, env: Env) -> Env:
     """
     config = actor_of(run).config
     require_same_actions(config, env.action_space)
-    preprocessing, actions = config.preprocessing, config.actions.stored_space
+    preprocessing, actions = config.preprocessing, config.agent_space
     shape, history = preprocessing.observation_shape, preprocessing.history
     if isinstance(env, VecEnv):
         refuse_normalised_observations(env)

@@ -113,7 +113,7 @@ class Episode:
 def renumbered(episodes: list[Episode], space: Any) -> list[Episode]:
     """Episodes that were stored without their action space, now that it says what their numbers mean."""
     from_zero = FromZero()
-    from_zero(np.concatenate([e.actions for e in episodes if e.actions is not None] or [[]]), space)
+    from_zero(np.concatenate([e.actions for e in episodes if e.actions is not None] or [np.empty(0)]), space)
     return [e if e.actions is None else replace(e, actions=from_zero(e.actions, space), known=None) for e in episodes]
 
 

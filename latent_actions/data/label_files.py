@@ -30,7 +30,7 @@ def write_labels(
         codes: (N,), or None to leave that column empty.
         actions: (N,) or (N, D) as episodes hold them, or None likewise. They are written in `space`'s own numbers.
     """
-    if actions is not None and hasattr(space, "start"):
+    if actions is not None and isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         actions = actions + np.ravel(space.start)
     vectors = actions is not None and actions.ndim == 2
     parts = [np.full(len(data), None)] if actions is None else list(actions.reshape(len(data), -1).T)

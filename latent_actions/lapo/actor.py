@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor, nn
 
 from latent_actions.data import Preprocessing
@@ -32,6 +33,19 @@ class ActorConfig:
     width: int | None = None
     encoder: dict[str, Any] | None = None
     """The settings of a frozen encoder that each frame passes through first."""
+    from_zero: bool = False
+    """Whether its agents ignore the `start` of the action space, as those do that were stored without this field."""
+
+    @property
+    def first_action(self) -> np.ndarray:
+        """What a Stable-Baselines3 agent adds to an index. Actions that `wrap_env` has to flatten count from zero."""
+        start = np.asarray(getattr(self.actions.space, "start", 0))
+        return np.asarray(0) if self.from_zero or start.ndim > 1 else start
+
+    @property
+    def agent_space(self) -> spaces.Space:
+        """That in which a Stable-Baselines3 agent acts."""
+        return self.actions.space if self.first_action.any() else self.actions.stored_space
 
     @property
     def seen(self) -> Preprocessing:
@@ -51,7 +65,7 @@ class ActorConfig:
     def from_json(cls, content: dict[str, Any]) -> "ActorConfig":
         fields: dict[str, Any] = content | {"preprocessing": Preprocessing.from_json(content["preprocessing"])}
         actions = fields.pop("actions", None) or {"n": fields.pop("n_actions"), "start": fields.pop("first_action")}
-        config = cls(actions=stored_spec(actions), **fields)
+        config = cls(actions=stored_spec(actions), **{"from_zero": True} | fields)
         return replace(config, network=plain_network(config.seen)) if config.network == "auto" else config
 
 

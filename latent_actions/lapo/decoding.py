@@ -19,6 +19,7 @@ from latent_actions.lapo.demonstrations import Demonstrations, Labels
 from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.learned import Learned, sigma_sources
+from latent_actions.lapo.policies.base import Policy
 from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, states_of
 from latent_actions.lapo.policies.trials import clone_by_trials
 from latent_actions.nn.frames import Frames
@@ -118,23 +119,23 @@ def label_and_clone(
     *,
     measure: bool = False,
     draft: bool = False,
-    start: Actor | None = None,
+    start: Policy | None = None,
 ) -> Decoded:
     """Fit a decoder on the labels, let it label the recordings, and clone them.
 
     A `draft` only has to explore for a while. Its decoder is chosen on one fold, and it clones a part of the recordings
-    briefly, going on from the draft that is its `start`.
+    briefly, going on from the last draft's policy, its `start`.
     """
     trainer, settings, videos = learned.trainer, learned.settings, recordings.data
     choices = choices_for(head, recordings.sources, labels.spec, len(labels.rows))
     decoder, validation = fit_decoder(training_set(learned, labels, recordings), choices, measure=measure, draft=draft)
     dynamics = _suggesting_backbone(learned, validation)
-    states = states_of(videos, settings, trainer.device, like=dynamics and dynamics.preprocessing)
+    states = states_of(videos, settings, trainer.device, like=dynamics.preprocessing if dynamics else None)
     if draft:
         rows = _in_runs(len(videos), trainer.rng("draft"))
         shown = Demonstrations(states, rows, decoder.actions(recordings, rows), labels.spec)
         brief = replace(settings, policy_steps=min(DRAFT_STEPS, settings.policy_steps or DRAFT_STEPS))
-        policy = behaviour_cloning(trainer, "decoder/draft", shown, brief, dynamics, start=start and start.policy)
+        policy = behaviour_cloning(trainer, "decoder/draft", shown, brief, dynamics, start=start)
     else:
         shown = pseudo_labels(decoder, recordings, states, dynamics, labels, progress=trainer.progress)
         policy = clone_by_trials(trainer, "decoder/cloning", videos, shown, settings, dynamics)

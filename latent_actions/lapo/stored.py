@@ -33,7 +33,7 @@ def config_of(learned: Learned) -> dict[str, Any]:
 
 
 def networks_of(learned: Learned) -> nn.Module:
-    parts = {"actions": learned.dynamics, "policy": learned.latent_policy, "actor": learned.actor}
+    parts: dict[str, Any] = {"actions": learned.dynamics, "policy": learned.latent_policy, "actor": learned.actor}
     parts |= {"head": learned.decoder} | {f"rival {number}": other for number, other in enumerate(learned.models[1:])}
     return nn.ModuleDict({name: part for name, part in parts.items() if part is not None})
 

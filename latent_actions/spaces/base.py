@@ -81,7 +81,7 @@ class ActionSpec(ABC):
     @property
     @abstractmethod
     def stored_space(self) -> spaces.Space:
-        """The space of the stored form, in which Stable-Baselines3's agents act."""
+        """The space of the stored form, which is flat and counts from zero."""
 
     @abstractmethod
     def to_env(self, actions: np.ndarray) -> np.ndarray: ...

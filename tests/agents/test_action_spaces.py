@@ -13,6 +13,7 @@ from latent_actions.agents import evaluate, ground, report, train
 from latent_actions.agents.reports import rollout
 from latent_actions.envs import collect
 from latent_actions.errors import InputError
+from latent_actions.lapo.model import learned_by
 from latent_actions.scripts.main import main
 from tests.toy import toy_sizes  # noqa: F401
 
@@ -63,14 +64,14 @@ def test_a_few_labels_give_an_agent_and_a_score_beside_the_state_alone(kind, tra
     model = LAPO(seed=training_seed, action_steps=100, policy_steps=120, width=32, batch_size=128)
     model.learn_actions(data, labelled=labelled).learn_decoder(labelled, videos=data).save(tmp_path)
     model = LAPO.load(tmp_path)
-    spec = model.actor.config.actions
+    spec = learned_by(model).actor.config.actions
     assert spec.score(spec.from_env(model.infer_actions(data)), data.actions) > 0.97
     assert normalised_return(model, env) > 0.75
     if kind == "box":
         fit = diagnose(model, labelled).fit
         assert fit.held_out == 20 and fit.score > 0.97 and fit.state_only < fit.score - 0.05
         # The labels have held the latent's first numbers to the action.
-        latents = model.dynamics.inferred(data, lambda found: found.latent[:, :2])
+        latents = learned_by(model).dynamics.inferred(data, lambda found: found.latent[:, :2])
         assert spec.score(spec.nearest(latents).numpy(), data.actions) > 0.9
 
 

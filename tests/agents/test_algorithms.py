@@ -62,7 +62,7 @@ def greedy(agent):
 
 
 def assert_acts_as(agent, clone):
-    np.testing.assert_allclose(clone.config.actions.to_env(greedy(agent)), greedy(clone), atol=1e-5)
+    np.testing.assert_allclose(greedy(agent), greedy(clone), atol=1e-5)
 
 
 @pytest.mark.parametrize("space", [BOX, CHOICE, CHOICES, BUTTONS], ids=lambda space: type(space).__name__)

@@ -12,6 +12,7 @@ from latent_actions.agents.actors import actor_of
 from latent_actions.agents.runs import budget
 from latent_actions.envs import collect
 from latent_actions.errors import InputError
+from latent_actions.lapo.model import learned_by
 from latent_actions.lapo.rounds import grown
 from latent_actions.training.schedules import Round, Trapezoid
 
@@ -137,8 +138,8 @@ def test_a_budget_that_cannot_be_spent_is_refused(settings, message, tmp_path):
 
 def test_a_deeper_network_starts_with_the_same_features_and_a_wider_one_afresh(forage_model):
     actor, trainer, frames = (
-        forage_model.actor,
-        forage_model.trainer,
+        learned_by(forage_model).actor,
+        learned_by(forage_model).trainer,
         torch.rand(3, 1, *forage_model.preprocessing.frame_shape),
     )
     policy, kept = grown(trainer, actor, 2, forage_model.settings)

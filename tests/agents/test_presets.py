@@ -12,6 +12,7 @@ from latent_actions.agents.sb3.checkpoints import read_agent, save_agent
 from latent_actions.agents.sb3.kl_penalty import kl_penalty
 from latent_actions.agents.sb3.refitting import own_steps
 from latent_actions.envs import collect
+from latent_actions.lapo.model import learned_by
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
 BRIEF = {"preset": "procgen", "n_steps": 32, "batch_size": 32, "critic_warmup_steps": 0, "seed": 0, "device": "cpu"}
@@ -164,7 +165,7 @@ def test_a_checkpoint_keeps_the_cloned_policy_and_the_scale_of_the_rewards(point
 def test_a_history_of_images_is_refitted_on_and_cached(barely_trained, glimpses):
     model = barely_trained(glimpses, history=2, **TWO_STEPS).learn_decoder(glimpses, head="code")
     agent = LatentPPO.from_pretrained(model, FORAGE, **BRIEF | {"learning_rate": 0.0})
-    assert not torch.equal(agent.learn(64).policy.actor.decoder.logits, model.actor.decoder.logits)
+    assert not torch.equal(agent.learn(64).policy.actor.decoder.logits, learned_by(model).actor.decoder.logits)
 
 
 def test_the_bold_procgen_preset_keeps_the_backbone_frozen_and_drops_the_penalties(forage_model):

@@ -10,6 +10,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize, VecTrans
 
 from latent_actions import InputError
 from latent_actions.agents import LatentPPO, evaluate, load_demonstrator, wrap_env
+from latent_actions.agents.sb3.checkpoints import build_agent
+from latent_actions.agents.wrappers.adapters import taking_actions
 from latent_actions.data import Preprocessing
 from latent_actions.data.capture import Capture
 from latent_actions.envs import collect
@@ -87,7 +89,8 @@ def test_an_agent_takes_the_decoded_policys_actions_in_any_space(actions):
 
 @pytest.mark.parametrize("actions", ACTIONS.values(), ids=ACTIONS)
 def test_a_checkpoint_demonstrates_in_any_space(actions, frames_of, tmp_path):
-    model = PPO("MlpPolicy", wrap_env(untrained(actions), Tally(actions)), **BRIEF)
+    from_zero = taking_actions(Tally(actions), action_spec(actions).stored_space)
+    model = PPO("MlpPolicy", from_zero, **BRIEF)
     torch.nn.init.normal_(model.policy.action_net.weight)
     model.save(tmp_path / "expert")
     demonstrator = load_demonstrator(tmp_path / "expert.zip")
@@ -95,7 +98,23 @@ def test_a_checkpoint_demonstrates_in_any_space(actions, frames_of, tmp_path):
     np.testing.assert_allclose(data.actions, model.predict(frames_of(data), deterministic=True)[0], atol=1e-5)
     noisy = collect(Tally(actions), 24, policy=demonstrator)
     assert not np.allclose(noisy.actions, model.predict(frames_of(noisy), deterministic=True)[0], atol=1e-2)
-    assert evaluate(demonstrator, Tally(actions), 2) == evaluate(model, wrap_env(untrained(actions), Tally(actions)), 2)
+    assert evaluate(demonstrator, Tally(actions), 2) == evaluate(model, from_zero, 2)
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn", "maskable-ppo"])
+def test_a_saved_agent_answers_in_the_environments_own_numbers(algorithm, frames_of, tmp_path):
+    space = spaces.Discrete(3, start=-1)
+    actor, path = untrained(space), tmp_path / "agent.zip"
+    (agent := build_agent(actor, None, algorithm, device="cpu")).save(path)
+    data = collect(Tally(space), 24, policy=actor, epsilon=0)
+    answers = type(agent).load(path, device="cpu").predict(frames_of(data), deterministic=True)[0]
+    np.testing.assert_array_equal(answers, data.actions - 1)
+    if algorithm != "maskable-ppo":
+        assert evaluate(load_demonstrator(path), Tally(space), 2) == evaluate(actor, Tally(space), 2)
+    stored = ActorConfig.from_json(
+        {name: value for name, value in actor.config.to_json().items() if name != "from_zero"}
+    )
+    assert wrap_env(Actor(stored), Tally(space)).action_space == spaces.Discrete(3)
 
 
 def test_a_checkpoint_that_ignored_the_start_is_not_recorded_as_if_it_had_not():

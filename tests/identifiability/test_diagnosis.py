@@ -78,7 +78,7 @@ def test_a_few_labels_are_scored_without_a_state_only_figure(sound):
             {"overlap"},
         ),
         (walks(at_random, noise=1.0), {}, {"unclear", "unexplained"}),
-        (walks(at_random, noise=0.1), {"latent": "continuous"}, {"same_effect"}),
+        (walks(at_random, noise=0.1), {"dynamics": "continuous"}, {"same_effect"}),
     ],
     ids=["deterministic", "two islands", "actions that never meet", "random dynamics", "one action, many codes"],
 )

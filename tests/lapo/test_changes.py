@@ -5,6 +5,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from latent_actions import LAPO, Trajectories
+from latent_actions.lapo.model import learned_by
 
 pytestmark = pytest.mark.learning
 BRIEF = {"restarts": 2, "action_steps": 40, "batch_size": 4, "device": "cpu"}
@@ -46,8 +47,8 @@ def test_patches_find_the_actions_without_a_player(scene, training_seed):
 def test_held_out_fit_ranks_the_models_and_both_are_stored(training_seed, tmp_path):
     data = turning(0)
     model = LAPO(seed=training_seed, **BRIEF | {"action_steps": 10}).learn_actions(data)
-    assert set(model.held_out_fits) == {"sprite", "patches"}
+    assert set(learned_by(model).errors_removed) == {"sprite", "patches"}
     model.save(tmp_path)
     loaded = LAPO.load(tmp_path)
-    assert loaded.held_out_fits == model.held_out_fits and len(loaded.rivals) == 1
+    assert learned_by(loaded).errors_removed == learned_by(model).errors_removed and len(learned_by(loaded).models) == 2
     assert np.array_equal(loaded.label(data), model.label(data))

@@ -11,6 +11,7 @@ from stable_baselines3 import PPO
 
 from latent_actions import LAPO, ImaginedEnv, InputError, Trajectories
 from latent_actions.lapo.codes.suggestions import facility_location, similarities
+from latent_actions.lapo.model import learned_by
 
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
 
@@ -44,7 +45,7 @@ def test_a_rollout_follows_the_real_system_under_codes_that_were_never_recorded(
 
 
 def test_a_vector_latent_with_history_and_future_rolls_out_as_its_environment_steps(barely_trained, data):
-    model = barely_trained(data, latent="continuous", history=2, future=2, action_steps=2, policy_steps=1)
+    model = barely_trained(data, dynamics="continuous", history=2, future=2, action_steps=2, policy_steps=1)
     env, frames = ImaginedEnv(model, data), data.episodes[0].observations
     env.reset(options={"row": 3})
     stepped = [env.step(0)[0] for _ in range(3)]
@@ -59,7 +60,7 @@ def test_a_vector_latent_with_history_and_future_rolls_out_as_its_environment_st
 def test_images_come_back_as_they_are_recorded(monkeypatch):
     model, data = LAPO.load(STORED / "image-model", device="cpu"), Trajectories.load(STORED / "image-data")
     check_env(ImaginedEnv(model, data, render_mode="rgb_array"), skip_render_check=True)
-    monkeypatch.setattr(model.dynamics, "imagine", lambda past, latent: past[:, -1:].roll(1, 4))
+    monkeypatch.setattr(learned_by(model).dynamics, "imagine", lambda past, latent: past[:, -1:].roll(1, 4))
     frame = data.episodes[0].observations[0]
     np.testing.assert_array_equal(model.imagine(frame, [0, 0]), [np.roll(frame, shift, 1) for shift in (1, 2)])
 

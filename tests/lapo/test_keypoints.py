@@ -9,6 +9,7 @@ from latent_actions import LAPO, Trajectories
 from latent_actions.data import Episode
 from latent_actions.lapo.demonstrations import Demonstrations
 from latent_actions.lapo.dynamics.free_form.keypoints import KeypointModel
+from latent_actions.lapo.model import learned_by
 from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, states_of
 from latent_actions.lapo.settings import Settings
 from latent_actions.spaces import action_spec
@@ -33,7 +34,7 @@ def test_a_few_labels_choose_keypoints_and_tell_the_turn_in_every_pose(training_
     model = LAPO(seed=training_seed, device="cpu", action_steps=120, policy_steps=2, batch_size=16, network="cnn")
     model.learn_actions(data, labelled=labelled).learn_decoder(labelled, videos=data).save(tmp_path)
     loaded = LAPO.load(tmp_path, device="cpu")
-    assert isinstance(loaded.dynamics, KeypointModel)
+    assert isinstance(learned_by(loaded).dynamics, KeypointModel)
     assert action_spec(TURN).score(loaded.infer_actions(unseen), unseen.actions) > 0.85
 
 

@@ -13,6 +13,7 @@ from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.envs import collect
 from latent_actions.envs.scripted import scripted_demonstrator
 from latent_actions.lapo.dynamics.free_form.published import PublishedModel
+from latent_actions.lapo.model import learned_by
 from latent_actions.lapo.settings import Settings
 from latent_actions.training import Schedule
 from tests.toy import toy_sizes  # noqa: F401
@@ -22,8 +23,8 @@ KINDS = {
     "exact": {},
     "gumbel": {"estimator": "gumbel"},
     "free-form": {"dynamics": "free-form"},
-    "vq": {"latent": "vq"},
-    "continuous": {"latent": "continuous"},
+    "vq": {"dynamics": "vq"},
+    "continuous": {"dynamics": "continuous"},
     "windows": {"history": 2, "future": 2},
 }
 
@@ -114,7 +115,9 @@ def test_a_seed_alone_decides_the_model_and_global_randomness_is_left_alone(smal
     assert contents(tmp_path / "0") == contents(tmp_path / "1") != contents(tmp_path / "2")
 
 
-@pytest.mark.parametrize("settings", [{"dynamics": "layers"}, {"network": "impala"}, {"preset": "published"}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{"dynamics": "layers"}, {"network": "impala"}, {"dynamics": "published"}], ids=str
+)
 @pytest.mark.usefixtures("barely_decoded")
 def test_the_other_image_models_reach_an_agent_through_a_file(settings, frames_of, tmp_path):
     data = cropped(collect(FORAGE, 40, epsilon=1))
@@ -126,7 +129,7 @@ def test_the_other_image_models_reach_an_agent_through_a_file(settings, frames_o
 
 
 def test_the_published_preset_has_the_published_sizes():
-    model = PublishedModel(Preprocessing.for_observations((64, 64, 3)), Settings(preset="published"))
+    model = PublishedModel(Preprocessing.for_observations((64, 64, 3)), Settings(dynamics="published"))
     assert sum(parameter.numel() for parameter in model.parameters()) == pytest.approx(11.5e6, rel=0.03)
     assert (model.history, model.latent_size, model.quantiser.entries.shape) == (2, 128, (2, 64, 16))
     assert model.schedule == Schedule(50_000, 128, 3e-4)
@@ -138,7 +141,7 @@ def test_the_features_need_no_latent_policy_and_can_be_grounded(cart_pole_model,
     cart_pole_model.save(tmp_path)
     model = ground(LAPO.load(tmp_path), "CartPole-v1", 64, head="features", videos=cart_pole.without_actions())
     assert accuracy_on_random_steps(model, cart_pole) > 0.9
-    model.latent_policy = None
+    learned_by(model).latent_policy = None
     model.learn_decoder(cart_pole.keep_labels(150), head="features").save(tmp_path)
     assert evaluate(LAPO.load(tmp_path), "CartPole-v1", 2).mean > 200
 
@@ -156,10 +159,10 @@ def test_the_other_decoders_work_too(options, cart_pole_model, cart_pole, frames
 
 
 @pytest.mark.parametrize("finetune_policy", [False, True])
-def test_stage_3_changes_the_policy_only_when_asked(finetune_policy, cart_pole_model, cart_pole, tmp_path):
-    cart_pole_model.save(tmp_path)
+def test_stage_3_changes_the_policy_only_when_asked(finetune_policy, paper_model, cart_pole, tmp_path):
+    paper_model.save(tmp_path)
     model = LAPO.load(tmp_path).learn_decoder(cart_pole.keep_labels(16), finetune_policy=finetune_policy)
-    before, after = (LatentPPO.from_pretrained(m, "CartPole-v1", device="cpu") for m in (cart_pole_model, model))
+    before, after = (LatentPPO.from_pretrained(m, "CartPole-v1", device="cpu") for m in (paper_model, model))
     weights = [agent.policy.actor.policy.head.weight for agent in (before, after)]
     assert torch.equal(*weights) != finetune_policy
 
@@ -180,9 +183,6 @@ def test_stages_out_of_order_name_the_missing_one(cart_pole, tmp_path):
         with pytest.raises(InputError, match="call learn_actions first"):
             call(cart_pole)
     model.learn_actions(cart_pole)
-    for call in (model.learn_decoder, lambda data: ground(model, "CartPole-v1")):
-        with pytest.raises(InputError, match="call learn_policy first"):
-            call(cart_pole)
     model.learn_policy(cart_pole)
     for call in (model.infer_actions, model.predict, lambda data: LatentPPO.from_pretrained(model, "CartPole-v1")):
         with pytest.raises(InputError, match="call learn_decoder or ground first"):
@@ -200,8 +200,7 @@ def test_data_that_does_not_fit_is_refused(cart_pole_model, cart_pole, point_mas
         (lambda: cart_pole_model.learn_decoder(cart_pole, action_space=spaces.Box(0, 1)), "one whole number"),
         (lambda: LAPO().learn(collect("CartPole-v1", 5)), "record at least"),
         (lambda: LAPO(dynamics="layers").learn(cart_pole), "needs images"),
-        (lambda: LAPO(latent="vq", dynamics="mixture"), "categorical"),
-        (lambda: LAPO(preset="published", n_codes=4), "fixes n_codes"),
+        (lambda: LAPO(dynamics="published", n_codes=4), "fixes n_codes"),
         (lambda: LAPO(network="impala").learn(cart_pole), "needs images"),
         (lambda: ground(LAPO.load(tmp_path), "CartPole-v1", head="features"), "`videos`"),
     ):

@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import dijkstra
 from torch.nn import functional as F
 
 from latent_actions import LAPO, Trajectories
+from latent_actions.lapo.model import learned_by
 from latent_actions.lapo.policies.player.grid import Grid
 from latent_actions.lapo.policies.player.routes import distances
 
@@ -52,13 +53,13 @@ def test_the_policy_learns_where_to_go_and_sheds_the_demonstrators_noise(model, 
 def test_both_policies_come_back_from_a_file(model, frames_of, tmp_path):
     model.save(tmp_path)
     loaded, frames = LAPO.load(tmp_path, device="cpu"), frames_of(chase(10, 2, 0))
-    assert loaded.latent_policy.network == "player"
+    assert learned_by(loaded).latent_policy.network == "player"
     np.testing.assert_array_equal(*(one.predict(frames, deterministic=True)[0] for one in (loaded, model)))
 
 
 def test_the_centred_network_can_be_asked_for(barely_trained, tmp_path):
     barely_trained(chase(20, 0, 0.3), network="centred", action_steps=1, policy_steps=1, batch_size=2).save(tmp_path)
-    assert type(LAPO.load(tmp_path).latent_policy.trunk).__name__ == "CentredBackbone"
+    assert type(learned_by(LAPO.load(tmp_path)).latent_policy.trunk).__name__ == "CentredBackbone"
 
 
 def test_the_players_surroundings_meet_the_cells_alike_wherever_it_is():
@@ -87,6 +88,6 @@ def test_auto_decodes_the_features_where_the_codes_lose_much(model, tmp_path):
     model.save(tmp_path)
     model = LAPO.load(tmp_path, device="cpu")
     model.settings = replace(model.settings, policy_steps=2)
-    model.dynamics.networks.codes.count.fill_(1)
+    learned_by(model).dynamics.networks.codes.count.fill_(1)
     model.learn_decoder(data.keep_labels(128), head="auto")
     assert (model.infer_actions(data) == data.actions).mean() > 0.9

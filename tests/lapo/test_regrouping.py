@@ -7,6 +7,7 @@ from latent_actions.lapo.dynamics.free_form.vq_vae import Quantiser
 from latent_actions.lapo.dynamics.mixture.density import Mixture
 from latent_actions.lapo.dynamics.mixture.model import MixtureModel
 from latent_actions.lapo.dynamics.mixture.regrouping import regroup
+from latent_actions.lapo.model import learned_by
 from latent_actions.nn.layers import zeroed
 
 
@@ -88,7 +89,7 @@ def test_restarts_end_once_most_of_them_agree(found, runs, cart_pole_model, cart
             mixture.count.fill_(1)
         zeroed(model.correction[-1])
 
-    known = cart_pole_model.dynamics
+    known = learned_by(cart_pole_model).dynamics
     monkeypatch.setattr(MixtureModel, "fit", learn)
     monkeypatch.setattr(MixtureModel, "finish", lambda *_: None)
     LAPO(device="cpu", restarts=len(found), n_codes=6).learn_actions(cart_pole)

@@ -8,6 +8,7 @@ from latent_actions.lapo.dynamics.sprite.camera import scroll_between
 from latent_actions.lapo.dynamics.sprite.clips import once_each
 from latent_actions.lapo.dynamics.sprite.pixels import crop, paste, shift
 from latent_actions.lapo.dynamics.sprite.pushes import Pushes, modes
+from latent_actions.lapo.model import learned_by
 
 PUSHES = np.array([[0, 0], [0, 1.5], [0, -1.5], [1.5, 0], [-1.5, 0], [0, 0]])
 REST, FIRE = 0, 5
@@ -70,7 +71,7 @@ def test_the_features_decode_too_and_survive_a_file(model, games, tmp_path):
 
 @pytest.mark.learning
 def test_the_inferred_code_predicts_the_next_frame_best(model, games):
-    window, actions = model.dynamics.windows(games[1])[np.arange(64)], model.dynamics
+    window, actions = learned_by(model).dynamics.windows(games[1])[np.arange(64)], learned_by(model).dynamics
     with torch.no_grad():
         errors, codes = actions.errors(window)[:, : int(actions.networks.codes.count)], actions.infer(window).codes
     assert (errors.argmin(1) == codes).float().mean() > 0.8
@@ -114,7 +115,7 @@ def test_overlapping_clips_share_the_work():
 
 
 def test_sharing_frames_and_leaving_out_features_change_no_code(model, games):
-    frames, actions, rows = model.dynamics.windows(games[1]), model.dynamics, np.arange(100)
+    frames, actions, rows = learned_by(model).dynamics.windows(games[1]), learned_by(model).dynamics, np.arange(100)
     with torch.no_grad():
         plain, shared, brief = (
             actions.infer(frames[rows]),

@@ -104,7 +104,7 @@ def report(command):
 def test_train_leaves_a_page_of_what_it_measured(finished_run):
     page, metrics = Page(finished_run / "report.html"), read(finished_run, "metrics")
     assert list(page.parts) == [
-        *("The agent playing", "Returns", "The contest", "What each code does", "Codes and actions"),
+        *("The agent playing", "Returns", "Choosing the decoder", "What each code does", "Codes and actions"),
         *("Diagnosis", "Learning curves", "Reproduce it"),
     ]
     assert 'class="missing' not in page.html
@@ -229,7 +229,7 @@ def test_an_image_models_examples_are_recorded_transitions_of_their_code(report)
         ("--method bc --labels 32", "32 labels and no environment steps", "Latent actions", "cloning on the labels"),
         ("--method ppo", "no labels and 1,024 environment steps", "Returns", "untrained"),
         ("--decoder features --labels 32 --force", "32 labels", "Codes and actions", "no code-to-action table"),
-        ("--latent vq --history 2 --future 2", "the agent returns", "Codes and actions", "decoder is a network"),
+        ("--dynamics vq --history 2 --future 2", "the agent returns", "Codes and actions", "decoder is a network"),
     ],
 )
 def test_every_kind_of_run_says_what_it_lacks(options, verdict, part, words, command, training, request):

@@ -76,8 +76,8 @@ def test_a_kill_while_stages_are_discarded_leaves_none_of_them(command, training
     ("options", "moment", "numbers"),
     [
         ("--restarts 2 --action-steps 20", 24, [SIGINT]),
-        ("--latent vq --action-steps 8 --until policy", 4, [SIGTERM, SIGTERM]),
-        ("--decoder state --labels 64 --latent vq", -4, [SIGTERM]),
+        ("--dynamics vq --action-steps 8 --until policy", 4, [SIGTERM, SIGTERM]),
+        ("--decoder state --labels 64 --dynamics vq", -4, [SIGTERM]),
         ("--method idm --labels 64", 7, [SIGKILL]),
         (f"{FORAGE} --action-steps 1 --policy-steps 2 --until policy", 7, [SIGKILL]),
     ],
@@ -114,12 +114,12 @@ def test_an_encoder_resumes_exactly_and_only_from_its_own_data(command, contents
 
 
 def test_a_second_ctrl_c_does_not_wait_to_save(training):
-    assert victim.run(f"{training} --latent vq --out run", victim.at_update, 2, [SIGINT, SIGINT]) == 130
+    assert victim.run(f"{training} --dynamics vq --out run", victim.at_update, 2, [SIGINT, SIGINT]) == 130
     assert not Path("run/unfinished").exists()
 
 
 def test_checkpoints_from_other_settings_need_force(command, training, contents, updates):
-    line = f"{training} --until policy --latent vq"
+    line = f"{training} --until policy --dynamics vq"
     command(f"{line} --until actions --out run")
     victim.run(f"{line} --out run", victim.at_update, 2, [SIGTERM])
     before = contents(Path("run"))

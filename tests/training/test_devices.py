@@ -36,7 +36,9 @@ def learn(case, images, vectors, **options):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The environments are too alike")
             return EBVAE(2, steps=20, width=8, **options).learn(vectors)
-    settings = {"mixture": {"action_steps": 20}, "vq": {"latent": "vq"}, "layers": {"dynamics": "layers"}}.get(case, {})
+    settings = {"mixture": {"action_steps": 20}, "vq": {"dynamics": "vq"}, "layers": {"dynamics": "layers"}}.get(
+        case, {}
+    )
     return LAPO(**BRIEF | settings, **options).learn(vectors if case == "mixture" else images)
 
 

@@ -66,9 +66,9 @@ def test_learning_needs_neither_doubles_on_the_device_nor_wide_default_integers(
             codes = EBVAE(2, steps=20, width=8, device="cpu").learn(data).encode(data.episodes[0].observations)
             assert np.isfinite(codes).all()
             return
-        model = LAPO(**BRIEF, **{"latent": "vq"} if case == "vq" else {}).learn(data)
+        model = LAPO(**BRIEF, **{"dynamics": "vq"} if case == "vq" else {}).learn(data)
         model.learn_decoder(data.keep_labels(32), head="features" if case == "vq" else "mlp")
-        assert model.codes_and_actions(data)[1].shape == (len(data),)
+        assert model.infer_actions(data).shape == (len(data),)
         assert case == "sprite" or diagnose(model, data).verdict
 
 

@@ -15,6 +15,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from latent_actions import EBVAE, LAPO
 from latent_actions.envs import collect
+from latent_actions.lapo.model import learned_by
 from latent_actions.lapo.policies.player.grid import Grid
 from latent_actions.runtime.interrupts import Stopped, stopping_on_signals
 from latent_actions.runtime.ranks import RankLost
@@ -92,7 +93,7 @@ def learn_everything(rank, out):
     vectors, images = collect(POINT_MASS, 400, environments=range(4)), collect(FORAGE, 48)
     brief = {"device": "cpu", "restarts": 1, "n_codes": 4, "action_steps": 8, "policy_steps": 4}
     cases = {
-        "vq": (vectors, {"latent": "vq", "restarts": 2}),
+        "vq": (vectors, {"dynamics": "vq", "restarts": 2}),
         "gumbel": (vectors, {"dynamics": "free-form", "estimator": "gumbel"}),
         "sprite": (images, {"action_steps": 1, "policy_steps": 1, "batch_size": 4, "network": "centred"}),
     }
@@ -101,8 +102,8 @@ def learn_everything(rank, out):
         model = LAPO(**brief | settings, tensorboard_log=f"{out}/logs/{name}").learn(data)
         model.save(f"{out}/{name}")
         found[name] = torch.tensor(LAPO.load(f"{out}/{name}").embed(data))
-        frames = model.dynamics.windows(data).past(np.arange(32))[:, -1:]
-        found[f"{name} policy"] = model.latent_policy(frames).detach()
+        frames = learned_by(model).dynamics.windows(data).past(np.arange(32))[:, -1:]
+        found[f"{name} policy"] = learned_by(model).latent_policy(frames).detach()
     encoder = EBVAE(2, steps=24, width=16, device="cpu").learn(vectors)
     found["encoder"] = torch.tensor(encoder.encode(vectors.episodes[0].observations))
     if rank == 0:
@@ -165,7 +166,7 @@ def compare_each_phase(rank):
 def test_the_phases_of_the_mixture_and_the_sprite_have_one_process_s_gradients_and_statistics():
     """Their end results cannot be compared: Adam blows up the rounding in a gradient that is zero."""
     assert launch(compare_each_phase) == [0, 0], printed()
-    assert all(name in printed() for name in ("drift", "round 7", "sheets", "objective"))
+    assert all(name in printed() for name in ("drift", "round 7", "experts", "objective"))
     assert all(name in printed() for name in ("detector", "further", "layer 1", "pushes", "effects", "policy"))
     assert " 0-foregrounds" in printed()  # A rank's shard need have no row whose foreground is known.
     assert "strides" not in printed() and "find_unused_parameters" not in printed()
