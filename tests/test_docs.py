@@ -27,23 +27,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 STORED_RUN = ROOT / "tests" / "fixtures" / "format-1" / "run"
 PUBLIC_MODULES = ("latent_actions", "latent_actions.envs", "latent_actions.agents", "latent_actions.ebvae")
 INTERNAL = {
-    LAPO: {
-        "dynamics",
-        "latent_policy",
-        "actor",
-        "labeller",
-        "rivals",
-        "held_out_fits",
-        "contest",
-        "reader",
-        "reads_by_evidence",
-        "fit_actor",
-        "recordings",
-        "trainer",
-        "require_*",
-        "decode",
-        "codes_and_actions",
-    },
+    LAPO: set(),
     EBVAE: {"learned", "sample_codes"},
 }
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.DOTALL | re.MULTILINE)

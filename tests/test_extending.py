@@ -13,7 +13,9 @@ from stable_baselines3 import PPO
 from latent_actions import EBVAE, LAPO, InputError, register
 from latent_actions.agents import evaluate, load_agent, sweep, train
 from latent_actions.lapo.decoders import DECODERS
+from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.model import learned_by
+from latent_actions.lapo.policies import BACKBONES
 from latent_actions.registry import import_module
 from latent_actions.scripts.main import main
 from latent_actions.spaces.base import ACTION_SPACES
@@ -73,6 +75,8 @@ def own_folder(checkout, tmp_path, monkeypatch):
     (tmp_path / "other_parts.py").write_text(OTHER_PARTS)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    for registry in (DYNAMICS, BACKBONES, DECODERS):  # Each test imports the example anew.
+        monkeypatch.setattr(registry, "_known", {})
     yield tmp_path
     for name in ("own_model", "other_parts"):
         sys.modules.pop(name, None)
@@ -122,8 +126,8 @@ def test_a_sweep_takes_an_own_model(own_folder):
 def test_a_model_is_given_the_labels_only_if_it_uses_them(own_folder, cart_pole):
     settings = RUN | {"dynamics": "other_parts:Supervised", "out": "run"}
     train(**settings)
-    assert sys.modules["other_parts"].Supervised.given == [32]
-    with pytest.raises(InputError, match=r"stages actions, policy, decoder .*\(labels: 32 then, 33 now\)"):
+    assert sys.modules["other_parts"].Supervised.given == [26]  # The other fifth measures the decoder.
+    with pytest.raises(InputError, match=r"stages actions, decoder .*\(labels: 32 then, 33 now\)"):
         train(**settings | {"labels": 33})
     with pytest.raises(InputError, match="mixture dynamics model takes no labels"):
         LAPO(**BRIEF).learn_actions(cart_pole, labelled=cart_pole)
@@ -184,7 +188,7 @@ def test_the_settings_reach_each_stage_and_come_back_from_a_file(cart_pole, fram
 
     settings = {"batch_size": 7, "policy_batch_size": 9, "width": 12, "policy_width": 20, "policy_history": 3}
     model = LAPO(callback=note, learning_rate=1e-6, **settings, **BRIEF).learn(cart_pole).learn_decoder(cart_pole)
-    assert batches == {"actions/objective": 7, "policy": 9, "decoder/inverse model": 9}
+    assert batches == {"actions/objective": 7, "policy": 9, "decoder/cloning": 9}
     assert 0 < (steps["policy"][1] - steps["policy"][0]).abs().max() < 2e-6  # Adam's step is at most its rate.
     model.save(tmp_path)
     loaded, frames = LAPO.load(tmp_path), frames_of(cart_pole)[:9]
@@ -200,7 +204,7 @@ def test_each_model_keeps_its_own_extra_loss(cart_pole, frames_of):
 
     models = {code: LAPO(extra_loss=favouring(code), **BRIEF | {"policy_steps": 20}) for code in (3, 5)}
     for code, model in models.items():
-        logits = model.learn(cart_pole).latent_policy(torch.tensor(frames_of(cart_pole)[:20, None]))
+        logits = learned_by(model.learn(cart_pole)).latent_policy(torch.tensor(frames_of(cart_pole)[:20, None]))
         assert (logits.argmax(1) == code).all()
 
 

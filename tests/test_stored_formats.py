@@ -64,11 +64,13 @@ def test_the_agent_acts_as_it_did(data, load):
 def test_the_run_can_be_extended(command, monkeypatch):
     monkeypatch.setattr("latent_actions.agents.sb3.presets.ROLLOUT", toy.ROLLOUT)
     shutil.copytree(STORED / "run", "run")
-    command(f"{EXPECTED['command']} --finetune-steps 1 --out run")
+    command(f"{EXPECTED['command']} --history 1 --decoder code --finetune-steps 1 --out run")
     assert list(json.loads(Path("run/config.json").read_text())["stages"])[-1] == "finetune"
 
 
-def test_the_sweep_knows_its_runs():
+def test_the_sweep_knows_its_runs(tmp_path):
+    earlier = "history = 1\nexplore_steps = 256\n"
+    (grid := tmp_path / "grid.toml").write_text((STORED / "sweep" / "grid.toml").read_text() + earlier)
     folder = SweepFolder.open_or_new(STORED / "sweep")
     stored = list(folder.runs)
-    assert folder.place(read_grid(STORED / "sweep" / "grid.toml")) == stored
+    assert folder.place(read_grid(grid)) == stored

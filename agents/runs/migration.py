@@ -19,6 +19,8 @@ FIRST_CAPTURE = {
     "frame_skip": 1,
     "action_repeat": 1,
 }
+FIRST_STEPS = 30_000
+"""What the first release recorded, where its config gives no number."""
 FIRST_RELEASE = "observations and seed"
 """The input by which a run of the first release knows its recordings."""
 
@@ -29,6 +31,7 @@ def upgraded_run(config: dict[str, Any]) -> dict[str, Any]:
     resolved = config.get("resolved", {})
     labelled = bool(settings["labels"] or settings["labelled"] or settings["method"] == "bc-all")
     inputs: dict[str, Any] = {"labelled": labelled} | ({} if labelled else {"actions in the data": None})
+    inputs["steps"] = None if settings["data"] else settings["steps"] or FIRST_STEPS
     labels = {"labelled": "labelled recordings", "actions in the data": "actions in the data"}
     renamed = {
         "data": {"observations": "observations", "policy": "demonstrator"},

@@ -33,7 +33,7 @@ class Request:
         seen, actions: What the stages will see, and how they will act.
         dynamics: The first model that stage 1 trains.
         plan: The stages to have finished, in order.
-        inputs: The digests that the run stores.
+        inputs: The digests that the run stores, and the number of steps that it records.
     """
 
     def __init__(self, asked: RunSettings, device: torch.device) -> None:
@@ -69,6 +69,7 @@ class Request:
         """Actions count apart from observations, so that labels can be added to a run that had none."""
         settings, given, named = self.settings, self.given, self.named
         return code_digests(settings) | {
+            "steps": settings.steps,
             "observations": digest(given.without_actions()) if given else None,
             "demonstrator": resolved_recording(settings.env, None, settings, 0)["policy"],
             "encoder": settings.encoder and file_digest(settings.encoder / CONFIG),

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -105,7 +106,9 @@ class SweepFolder:
             self._stamps[path] = fingerprint([(name, status.st_size, status.st_mtime_ns) for name, status in found])
         named = fingerprint([cell.identity[name] for name in NAMING_CODE])
         if named not in self._code:
-            self._code[named] = list(filter(None, code_digests(cell.settings).values()))
+            self._code[named] = []
+            with suppress(InputError):  # The cell's own job will say what is wrong with its environment.
+                self._code[named] = list(filter(None, code_digests(cell.settings).values()))
         return fingerprint({name: self._stamps[path] for name, path in cell.inputs.items()}, *self._code[named])
 
     def _new_name(self, cell: Cell, taken: dict[str, str]) -> str:

@@ -14,6 +14,7 @@ from latent_actions.agents.reports import rollout
 from latent_actions.envs import collect
 from latent_actions.errors import InputError
 from latent_actions.lapo.model import learned_by
+from latent_actions.runtime import trust
 from latent_actions.scripts.main import main
 from tests.toy import toy_sizes  # noqa: F401
 
@@ -69,7 +70,7 @@ def test_a_few_labels_give_an_agent_and_a_score_beside_the_state_alone(kind, tra
     assert normalised_return(model, env) > 0.75
     if kind == "box":
         fit = diagnose(model, labelled).fit
-        assert fit.held_out == 20 and fit.score > 0.97 and fit.state_only < fit.score - 0.05
+        assert fit.held_out == 100 and fit.score > 0.97 and fit.state_only < fit.score - 0.05
         # The labels have held the latent's first numbers to the action.
         latents = learned_by(model).dynamics.inferred(data, lambda found: found.latent[:, :2])
         assert spec.score(spec.nearest(latents).numpy(), data.actions) > 0.9
@@ -128,13 +129,14 @@ def test_a_run_reports_on_them_and_labels_recordings(kind, options, tmp_path):
     recorded = collect(Homing(kind), 320, epsilon=1)
     recorded.save(data)
     env = {"env": f"{__name__}:Homing", "env_kwargs": {"kind": kind}}
-    decoder = train(data=data, out=out, episodes=2, finetune_steps=0, **env, **options).metrics["decoder"]
+    given = {"data": data, "no_actions": "explore_steps" in options}
+    decoder = train(out=out, episodes=2, finetune_steps=0, **given, **env, **options).metrics["decoder"]
     assert (decoder["labels"], decoder["environment_steps"]) == ((64, 0) if "labels" in options else (0, 64))
     page = (out / "report.html").read_text(encoding="utf-8")
     assert "could not be drawn" not in page and "part 1" in page
     if "method" not in options:
-        assert decoder["fit"]["held_out"] == 12 and "On 12 held-out" in page
-        assert ("recordings may be read better or worse" in page) == ("explore_steps" in options)
+        assert decoder["fit"]["held_out"] == 16 and "on 16 held-out" in page
+        assert ("Only labels can tell" in page) == ("explore_steps" in options)
         assert main(["label", str(out), str(data), "--out", str(labels)]) == 0
         rows = csv.DictReader(labels.read_text(encoding="utf-8-sig").splitlines())
         written = [[float(row["action_0"]), float(row["action_1"])] for row in rows]
@@ -156,6 +158,7 @@ class WithoutOpenGL(Homing):
 
 def test_mujoco_is_not_asked_to_draw_again_after_it_has_failed(tmp_path, monkeypatch):
     monkeypatch.setattr(rollout, "_mujoco_errors", [])
+    monkeypatch.setenv(trust.VARIABLE, __name__)
     train(env=f"{__name__}:WithoutOpenGL", method="ppo", out=tmp_path, episodes=1, finetune_steps=0)
     assert "no OpenGL. Without a display, set MUJOCO_GL" in report(tmp_path).read_text(encoding="utf-8")
     assert WithoutOpenGL.tries == 1

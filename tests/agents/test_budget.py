@@ -104,7 +104,7 @@ def test_fine_tuning_starts_again_and_nothing_is_lost_without_force(run, monkeyp
 
 
 def test_given_recordings_are_gone_over_again_with_a_warning(run, tmp_path):
-    with pytest.warns(UserWarning, match="the same 3.. transitions again"):
+    with pytest.warns(UserWarning, match="the same 400 transitions again"):
         found = train(
             **BRIEF | {"steps": None, "decoder": "auto"},
             data=run / "data",
@@ -125,8 +125,8 @@ def test_the_command_says_how_long_it_will_take(command):
     ("settings", "message"),
     [
         ({"budget": 0}, "at least 1"),
-        ({"method": "bc"}, "cannot use them"),
-        ({"method": "ppo"}, "cannot use them"),
+        ({"method": "bc"}, "cannot use the recordings"),
+        ({"method": "ppo"}, "cannot use the recordings"),
         ({"method": "idm", "labels": None}, "needs labels"),
         ({"decoder": "state"}, "would replace"),
     ],

@@ -141,7 +141,8 @@ def test_the_scale_of_the_rewards_does_not_matter(point_mass_model):
 @pytest.mark.learning
 def test_refitting_mends_a_wrong_decoder_without_any_reward(point_mass_model, point_mass, training_seed):
     options = BRIEF | {"n_steps": 256, "learning_rate": 0.0, "seed": training_seed}
-    agent = LatentPPO.from_pretrained(point_mass_model, paying(0.0), **options)
+    model = copy.deepcopy(point_mass_model).learn_decoder(point_mass.keep_labels(128), head="code")
+    agent = LatentPPO.from_pretrained(model, paying(0.0), **options)
     table = agent.policy.actor.decoder.logits.data
     codes = point_mass_model.label(point_mass)
     used = [np.bincount(codes[point_mass.actions == action]).argmax() for action in range(5)]

@@ -12,6 +12,7 @@ from latent_actions import InputError, Trajectories
 from latent_actions.agents import LatentPPO, ProcgenVecEnv, evaluate, ground
 from latent_actions.agents.evaluation.returns import ProcgenEvaluation
 from latent_actions.agents.evaluation.scorecard import Entry, aggregates, interquartile_mean
+from latent_actions.agents.methods import grounding
 from latent_actions.agents.wrappers.adapters import training_env
 from latent_actions.data.capture import Capture
 from latent_actions.envs import collect, make_procgen
@@ -79,7 +80,7 @@ def test_an_agent_trains_in_it_and_raw_returns_are_reported(model):
 @pytest.mark.parametrize("make", [lambda: MAZE, lambda: ProcgenVecEnv("maze", 4)], ids=["id", "VecEnv"])
 def test_grounding_spreads_its_steps_over_levels(make, model, monkeypatch):
     taught = []
-    monkeypatch.setattr(model, "fit_actor", lambda labels, *_, **__: taught.append(labels.data) or model)
+    monkeypatch.setattr(grounding, "decode", lambda learned, head, labels, *_, **__: taught.append(labels.data))
     ground(model, make(), 128, head="code")
     assert len(taught[-1]) == 128 and len({episode.level for episode in taught[-1].episodes}) >= 8
 

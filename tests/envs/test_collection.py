@@ -1,3 +1,4 @@
+import copy
 import gc
 
 import gymnasium as gym
@@ -144,13 +145,13 @@ def test_a_model_keeps_a_state_for_each_copy(mode):
 def test_a_model_with_a_history_acts_as_in_its_own_loop(barely_trained):
     labelled = collect(POINT_MASS, 200)
     model = barely_trained(labelled, history=3, policy_steps=30).learn_decoder(labelled, head="code")
-    forgetful = 0
+    forgetful, other = 0, copy.deepcopy(model)
     for episode in collect(gym.make_vec(POINT_MASS, 2), 64, policy=model, epsilon=0).episodes:
         state = None
         for observation, recorded in zip(episode.observations, episode.actions, strict=False):
             action, state = model.predict(observation, state, deterministic=True)
             assert action == recorded
-            forgetful += model.predict(observation, deterministic=True)[0] != recorded
+            forgetful += other.predict(observation, None, np.array([True]), deterministic=True)[0] != recorded
     assert forgetful
 
 

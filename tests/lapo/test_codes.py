@@ -52,7 +52,7 @@ def test_a_vector_latent_with_history_and_future_rolls_out_as_its_environment_st
     imagined = model.imagine(frames[:4], [env.codes[0]] * 3, videos=data)
     np.testing.assert_allclose(imagined[1::2], stepped, atol=1e-5)
     assert not np.allclose(imagined, model.imagine(frames[3], [env.codes[0]] * 3, videos=data))
-    model.recordings = None
+    learned_by(model).recordings = None
     with pytest.raises(InputError, match="as `videos`"):
         model.imagine(frames[0], [0])
 

@@ -20,7 +20,7 @@ def refusal(command, contents, tmp_path):
     def sentence(line):
         before = contents(tmp_path)
         lines = command(line, status=1).err.splitlines()
-        (message,) = (text for text in lines if not text.startswith("recording"))
+        (message,) = (text for text in lines if not text.startswith(("recording", "[")))
         assert message.startswith("error: ")
         assert "; " in message
         assert message.endswith(".")

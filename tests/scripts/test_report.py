@@ -114,7 +114,7 @@ def test_train_leaves_a_page_of_what_it_measured(finished_run):
         assert row["return"] == f"{result['mean']:.2f} ± {result['interval'][1] - result['mean']:.2f}"
     assert f"{metrics['finetune']['environment_steps']:,} environment steps" in page.verdict
     assert metrics["actions"]["verdict"] in page["Diagnosis"]
-    assert all(title in page["Learning curves"] for title in ("Latent actions", "policy: loss", "return in training"))
+    assert all(title in page["Learning curves"] for title in ("Latent actions", "cloning: loss", "return in training"))
     agent, demonstrator = page.pictures("The agent playing")
     side = agent.shape[1]
     assert len(agent) == len(demonstrator) == 17 * side
@@ -164,7 +164,7 @@ def test_the_verdict_claims_only_what_the_intervals_show(means, words, run, repo
 
 
 def test_its_command_makes_the_same_run_even_after_one_that_asked_for_less(command, training, run):
-    command(f"{training} --until policy --finetune-steps 0 --out run")
+    command(f"{training} --until actions --finetune-steps 0 --out run")
     command(Page(run / "report.html").command.removeprefix("latent-actions "))
     assert read("run-again", "config")["stages"] == read(run, "config")["stages"]
     assert read("run-again", "metrics") == read(run, "metrics")
@@ -175,8 +175,9 @@ def test_the_command_keeps_what_an_earlier_command_settled(command, brief, repor
     for name, steps in (("STEPS", 40), ("IMAGE_STEPS", 60)):
         monkeypatch.setattr(f"latent_actions.agents.runs.inputs.{name}", steps)
     line = f"train --env LatentActions/Forage-v0 {brief} --method bc-all --until data --out run"
-    command(f"{line} --steps 40")
     command(line)
+    command(f"{line} --steps 60")
+    monkeypatch.setattr("latent_actions.agents.runs.inputs.IMAGE_STEPS", 50)
     command(Page("run/report.html").command.removeprefix("latent-actions "))
     assert read("run-again", "config")["stages"] == read("run", "config")["stages"]
 
@@ -229,7 +230,12 @@ def test_an_image_models_examples_are_recorded_transitions_of_their_code(report)
         ("--method bc --labels 32", "32 labels and no environment steps", "Latent actions", "cloning on the labels"),
         ("--method ppo", "no labels and 1,024 environment steps", "Returns", "untrained"),
         ("--decoder features --labels 32 --force", "32 labels", "Codes and actions", "no code-to-action table"),
-        ("--dynamics vq --history 2 --future 2", "the agent returns", "Codes and actions", "decoder is a network"),
+        (
+            "--dynamics vq --decoder code --history 2 --future 2",
+            "the agent returns",
+            "Codes and actions",
+            "decoder is a network",
+        ),
     ],
 )
 def test_every_kind_of_run_says_what_it_lacks(options, verdict, part, words, command, training, request):
@@ -449,7 +455,7 @@ def test_in_a_browser_pages_fit_play_and_keep_names_as_text(run, report, tmp_pat
         pytest.skip("needs chromium")
     named, config = run.rename(HOSTILE), read(HOSTILE, "config")
     config["settings"]["reading"]["action_names"] = [HOSTILE] * 5
-    config["settings"]["labelled"] = f"/{'long' * 40}/</pre><script>alert(1)</script>"
+    config["settings"]["labelled"] = f"{'long' * 40}/</pre><script>alert(1)</script>"
     (named / "config.json").write_text(json.dumps(config))
     pages = [
         report(named),

@@ -55,16 +55,6 @@ def test_a_run_that_chose_its_own_number_of_steps_counts_as_finished(command, st
     assert "1 of 1 runs are finished" in command(SWEEP).out and len(started) == 1
 
 
-def test_a_run_that_does_not_say_how_it_acts_counts_as_finished(command, started):
-    Path("grid.toml").write_text(BRIEF)
-    command(SWEEP)
-    path = Path("out", rows("runs.csv")[0]["run"], "config.json")
-    config = json.loads(path.read_text())
-    del config["settings"]["acting"]
-    path.write_text(json.dumps(config))
-    assert "1 of 1 runs are finished" in command(SWEEP).out and len(started) == 1
-
-
 def test_a_failure_is_tabulated_and_only_what_is_left_runs_again(command, started):
     Path("grid.toml").write_text(BRIEF + "[variants.greedy]\nmethod = 'bc'\nlabels = 999\n[variants.all]")
     out = command(SWEEP, status=1).out

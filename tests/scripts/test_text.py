@@ -28,7 +28,9 @@ def test_no_cell_of_a_table_is_a_formula_and_numbers_stay_numbers(tmp_path):
 @pytest.mark.parametrize("name", ["my run; $x", "-run"])
 def test_a_suggested_command_names_the_run(name, run, training, command, no_report):
     run.rename(name)
-    hint = re.search("See `(.*)`", command(f"{training} --out={shlex.quote(name)}").out)[1]
+    hint = re.search(
+        "See `(.*)`", command(f"{training} --labels 8 --finetune-steps 0 --force --out={shlex.quote(name)}").out
+    )[1]
     program, action, path = shlex.split(hint)
     assert (program, action, Path(path)) == ("latent-actions", "diagnose", Path(name)) and not path.startswith("-")
 

@@ -36,7 +36,7 @@ def test_train_resumes_after_a_rank_is_killed_and_the_first_does_the_rest(traini
     assert list(Path("run/unfinished").glob("actions-*"))
     assert launch(run_command, line) == [0, 0], printed()
     assert not Path("printed-1").read_text()
-    assert "Finished stages in run: data, actions, policy, decoder." in printed()
+    assert "Finished stages in run: data, actions, decoder." in printed()
     assert Path("run/agent.zip").exists() and not Path("run/unfinished").exists()
 
     assert launch(run_command, f"{line} --seed 1") == [1, 1]

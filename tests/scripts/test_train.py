@@ -14,7 +14,7 @@ from latent_actions.agents.runs.stages import Stages
 from latent_actions.envs import collect
 
 POINT_MASS = "LatentActions/PointMass-v0"
-STAGES = ["data", "actions", "policy", "decoder", "finetune"]
+STAGES = ["data", "actions", "decoder", "finetune"]
 pytestmark = pytest.mark.usefixtures("no_report")
 
 
@@ -48,8 +48,7 @@ def test_a_run_holds_its_settings_agent_and_returns(finished_run):
     ("folder", "endings"),
     [
         ("actions", ["/loss", "/entropy", "/code usage by rank"]),
-        ("policy", ["policy/loss", "policy/accuracy"]),
-        ("decoder", ["decoder/accuracy"]),
+        ("decoder", ["cloning/loss", "cloning/accuracy"]),
         ("finetune", ["rollout/ep_rew_mean", "train/value_loss"]),
         (".", ["returns/decoded", "returns/fine-tuned"]),
     ],
@@ -126,7 +125,7 @@ def test_more_fine_tuning_steps_extend_a_run(command, training, run):
         ("--epsilon 0.5", "data"),
         ("--n-codes 5", "actions"),
         ("--method bc-all", "actions"),
-        ("--policy-steps 6", "policy"),
+        ("--policy-steps 6", "decoder"),
         ("--labels 64", "decoder"),
         ("--finetune-steps 0", "finetune"),
     ],
@@ -167,7 +166,7 @@ def test_a_run_whose_labels_gave_its_action_space_takes_an_environment_later(com
     train = "train --data data --method bc --labels 64 --policy-steps 1 --finetune-steps 0 --episodes 1 --out run"
     command(train)
     assert "decoded" in command(f"{train} --env {POINT_MASS}").out
-    assert "action_space" in command(f"{train} --env CartPole-v1", status=1).err
+    assert "only 2 actions" in command(f"{train} --env CartPole-v1", status=1).err
 
 
 def test_labels_can_come_from_another_dataset_and_missing_actions_warn(command, training, point_mass, run):
@@ -175,12 +174,12 @@ def test_labels_can_come_from_another_dataset_and_missing_actions_warn(command, 
     np.savez("few.npz", observations=episode.observations[:3], actions=episode.actions[:2])
     outcome = command(f"{training} --labelled few.npz --finetune-steps 0 --force --out run")
     assert "warning: The labels never show action" in outcome.err
-    assert read(run, "metrics")["decoder"] == {"labels": 2, "environment_steps": 0, "fit": None}
+    assert read(run, "metrics")["decoder"] == {"labels": 2, "environment_steps": 0}
 
 
 @pytest.mark.learning
 @pytest.mark.parametrize(
-    ("method", "labels", "least"), [("bc --labels 200", 200, 4), ("idm --labels 200", 200, 4), ("bc-all", 1440, 7)]
+    ("method", "labels", "least"), [("bc --labels 200", 200, 4), ("idm --labels 200", 200, 4), ("bc-all", 1600, 7)]
 )
 def test_the_supervised_baselines_learn(method, labels, least, command, brief, training_seed, tmp_path):
     collect(POINT_MASS, 1600).save("data")

@@ -12,7 +12,8 @@ from latent_actions import EBVAE, LAPO, InputError
 from latent_actions.ebvae.priors import FamilyPriors, Priors
 from latent_actions.envs import collect
 from latent_actions.lapo.dynamics.sprite.locator import SEEN, Locator
-from latent_actions.lapo.learned import stages_of
+from latent_actions.lapo.model import learned_by
+from latent_actions.lapo.stored import networks_of
 from latent_actions.training import Trainer, resolve_device, transfers
 from latent_actions.training.precision import MixedPrecision
 
@@ -36,9 +37,7 @@ def learn(case, images, vectors, **options):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The environments are too alike")
             return EBVAE(2, steps=20, width=8, **options).learn(vectors)
-    settings = {"mixture": {"action_steps": 20}, "vq": {"dynamics": "vq"}, "layers": {"dynamics": "layers"}}.get(
-        case, {}
-    )
+    settings = {"mixture": {"action_steps": 20}, "sprite": {}}.get(case, {"dynamics": case})
     return LAPO(**BRIEF | settings, **options).learn(vectors if case == "mixture" else images)
 
 
@@ -143,6 +142,6 @@ def test_mixed_precision_rounds_wide_convolutions_and_nothing_else():
 def test_mixed_precision_trains_nearly_the_same_model(device, images, vectors):
     """The quantised model on images, and the policy whose trunk takes Fourier transforms."""
     exact, mixed = (learn("vq", images, vectors, device=device, mixed_precision=mixed) for mixed in (False, True))
-    assert {weights.dtype for weights in stages_of(mixed).parameters()} == {torch.float32}
+    assert {weights.dtype for weights in networks_of(learned_by(mixed)).parameters()} == {torch.float32}
     difference = np.abs(mixed.embed(images) - exact.embed(images))
     assert 0 < difference.mean() < 0.2 * np.abs(exact.embed(images)).mean()

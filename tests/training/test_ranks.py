@@ -166,7 +166,7 @@ def compare_each_phase(rank):
 def test_the_phases_of_the_mixture_and_the_sprite_have_one_process_s_gradients_and_statistics():
     """Their end results cannot be compared: Adam blows up the rounding in a gradient that is zero."""
     assert launch(compare_each_phase) == [0, 0], printed()
-    assert all(name in printed() for name in ("drift", "round 7", "experts", "objective"))
+    assert all(name in printed() for name in ("drift", "round 3", "experts", "objective"))
     assert all(name in printed() for name in ("detector", "further", "layer 1", "pushes", "effects", "policy"))
     assert " 0-foregrounds" in printed()  # A rank's shard need have no row whose foreground is known.
     assert "strides" not in printed() and "find_unused_parameters" not in printed()

@@ -64,7 +64,7 @@ class RegressionDecoder(Decoder):
 
     @classmethod
     def suits(cls, source: Source, spec: ActionSpec) -> bool:
-        return isinstance(source, LatentActionModel | Transitions) and spec.continuous
+        return isinstance(source, LatentActionModel | Transitions) and not spec.categorical
 
     @classmethod
     def is_promising(cls, source: Source, labels: int) -> bool:
