@@ -49,11 +49,6 @@ def test_a_short_utf_8_file_is_not_taken_for_windows_1252(name, labelled, tmp_pa
     assert labelled(text, source=tmp_path / f"{name}.npy").actions.tolist() == [0, 1, 2, 0, 1]
 
 
-def test_other_encodings_are_not_guessed(labelled):
-    with pytest.raises(InputError, match="save it as CSV in UTF-8"):
-        labelled("file,step,action\n録画、1.mkv,0,1", "shift_jis")
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -96,9 +91,10 @@ def test_bad_labels_name_the_file_and_the_line(text, cause, labelled):
         labelled(text)
 
 
-def test_a_name_in_another_code_page_is_met_with_the_cure(labelled):
-    with pytest.raises(InputError, match="save the labels in UTF-8"):
-        labelled("file,step,action\nвидео.mkv,0,1", "cp1251")
+@pytest.mark.parametrize(("name", "encoding"), [("видео", "cp1251"), ("录像", "gbk"), ("録画、", "shift_jis")])
+def test_an_unknown_name_in_a_code_page_is_met_with_the_encoding(name, encoding, labelled):
+    with pytest.raises(InputError, match=r"read in the encoding \S+, so save the labels in UTF-8"):
+        labelled(f"file,step,action\n{name}.mkv,0,1", encoding)
 
 
 def test_every_name_stays_text_and_reads_back(tmp_path, write_images, noise):

@@ -62,7 +62,7 @@ def test_a_state_log_as_people_save_it(text, encoding, load_text):
         (LOG.replace("1.5", "1.5O"), "Row 1 has '1.5O' under `x`"),
         (LOG.replace("1.5", ""), "Row 1 has no finite number under `x`"),
         (LOG.replace("\n1,4.5", "\n,4.5"), "Row 4 has no `episode`"),
-        (LOG.replace("1.5,", ""), "rows do not fit its heading"),
+        (LOG.replace("1.5,", ""), "Line 3 has 3 cells under 4 names"),
         (LOG.replace("speed", "x"), "two columns named x"),
         (LOG.replace(",2\n", ",left\n"), "'left' under `action`.*`action_names`"),
         (LOG.split("\n", 1)[1], "no heading"),

@@ -7,8 +7,9 @@ from pathlib import Path
 from gymnasium import spaces
 
 from latent_actions.data.readers.context import naming
-from latent_actions.data.readers.label_cells import BLANKS, Indices, count, plain_name, whole_number
+from latent_actions.data.readers.label_cells import Indices, count, plain_name, whole_number
 from latent_actions.data.readers.label_rows import CODE_NAMES, LabelRows, Row
+from latent_actions.data.readers.text import BLANKS
 from latent_actions.errors import InputError
 from latent_actions.spaces import action_spec
 from latent_actions.spaces.columns import UNKNOWN_ACTION

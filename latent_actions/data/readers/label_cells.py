@@ -1,5 +1,6 @@
 """What the cells of a label file say: counts, and actions of every kind."""
 
+import io
 import re
 from collections.abc import Iterable, Sequence
 
@@ -8,15 +9,14 @@ from gymnasium import spaces
 
 from latent_actions.data.readers.folders import folded
 from latent_actions.data.readers.label_rows import LabelRows, Row
+from latent_actions.data.readers.text import BLANKS, NUMBER, require_decimal_commas
 from latent_actions.errors import InputError
 from latent_actions.spaces import action_spec
 from latent_actions.spaces.columns import UNKNOWN_ACTION
 from latent_actions.spaces.discrete import FromZero
 
-BLANKS = ("", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "unknown")
 TRUTHS = {"false": "0", "true": "1"}
 MOST_ACTIONS = 2**16
-NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?")
 
 
 def whole_number(cell: str, column: str, line: int, *, grouped: bool = False) -> int | None:
@@ -29,7 +29,7 @@ def whole_number(cell: str, column: str, line: int, *, grouped: bool = False) ->
         raise InputError(f"Line {line} has the {column} {cell!r}, which may be units or thousands; write it plainly.")
     if re.fullmatch(r"[1-9]\d{0,2}([ ,.'’_])\d{3}(\1\d{3})*", text):
         text = re.sub(r"\D", "", text)
-    if not NUMBER.fullmatch(text):
+    if not re.fullmatch(NUMBER, text):
         return None
     if not (value := float(text.replace(",", "."))).is_integer() or abs(value) > 2**53:
         cure = " For continuous actions, name the column action_0." * (column == "action")
@@ -93,8 +93,7 @@ class Vectors:
     def __init__(self, space: spaces.Space | None) -> None:
         self.spec = None if space is None else action_spec(space)
         self._fractions = False
-        self._marks: dict[str, tuple[int, str]] = {}
-        """For each decimal mark, a line and a cell that have it: one where it cannot group thousands, if any does."""
+        self._written = io.StringIO()
 
     def read(self, row: Row) -> list[float] | None:
         blanks = [cell.casefold() in BLANKS for cell in row.action]
@@ -103,12 +102,7 @@ class Vectors:
         return None if all(blanks) else [self._number(cell, row.line) for cell in row.action]
 
     def stored(self, values: np.ndarray, lines: np.ndarray) -> np.ndarray:
-        if "," in self._marks and ("." in self._marks or _may_be_thousands(self._marks[","][1])):
-            line, cell = self._marks[","]
-            raise InputError(
-                f"Line {line} has the action {cell!r}, whose comma may mark decimals or thousands; write all "
-                "numbers with a decimal point and nothing between the thousands."
-            )
+        require_decimal_commas(self._written.getvalue())
         continuous = self._fractions if self.spec is None else self.spec.continuous
         if not continuous:
             values = FromZero()(values, self.spec and self.spec.space)
@@ -130,11 +124,9 @@ class Vectors:
 
     def _number(self, cell: str, line: int) -> float:
         text = TRUTHS.get(cell.casefold()) or _unmarked(cell)
-        if not NUMBER.fullmatch(text) or abs(value := float(text.replace(",", "."))) > 2**53:
+        if not re.fullmatch(NUMBER, text) or abs(value := float(text.replace(",", "."))) > 2**53:
             raise InputError(f"Line {line} has the action {cell!r}; give a plain number, such as 2 or -0.25.")
-        for mark in ".,":
-            if mark in text and (mark not in self._marks or _may_be_thousands(self._marks[mark][1])):
-                self._marks[mark] = line, text
+        self._written.write(f"{text} ")
         self._fractions = self._fractions or not text.lstrip("+-").isdecimal()
         return value
 
@@ -145,10 +137,6 @@ class Vectors:
         except InputError:
             return False
         return True
-
-
-def _may_be_thousands(text: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text))
 
 
 def _unmarked(cell: str) -> str:

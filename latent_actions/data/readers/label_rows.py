@@ -1,16 +1,13 @@
 """The rows of a label file."""
 
-import csv
-import io
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from latent_actions.data.readers.text import read_text
+from latent_actions.data.readers.text import MOST_TITLE_LINES, Sheet, trimmed
 from latent_actions.errors import InputError
 
 HEADINGS = {
@@ -20,9 +17,6 @@ HEADINGS = {
     "action": ("action", "actionname", "actionid", "label"),
 }
 PART = re.compile(r"actions?(\d+)")
-DELIMITERS = ",;\t| "
-MOST_TITLE_LINES = 30
-MOST_BYTES = 2**30
 
 
 class Layout(NamedTuple):
@@ -30,25 +24,18 @@ class Layout(NamedTuple):
 
     Attributes:
         bare: The columns of a file that has no heading.
-        rows, wanted: What its rows hold and how it should begin, for an error.
+        wanted: How it should begin, for an error.
     """
 
     headings: dict[str, tuple[str, ...]]
     bare: int
-    rows: str
     wanted: str
 
 
-LABELS = Layout(
-    HEADINGS,
-    3,
-    "episode or file, step and action",
-    "step and action; begin it with `episode,step,action` or `file,step,action`",
-)
+LABELS = Layout(HEADINGS, 3, "step and action; begin it with `episode,step,action` or `file,step,action`")
 CODE_NAMES = Layout(
     {"step": ("code", "codes", "codeid", "codenumber"), "action": (*HEADINGS["action"], "name", "meaning")},
     2,
-    "code and action",
     "code and action; begin it with `code,action`",
 )
 
@@ -65,14 +52,13 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Heading:
-    """The first row that names a step and an action. Its delimiter is the file's.
+    """The first row that names a step and an action.
 
     Attributes:
         columns: The index of the step's column, and of any episode's and file's.
         actions: That of the action's, or those of its parts if it is a `vector`.
     """
 
-    delimiter: str
     line: int
     cells: list[str]
     columns: dict[str, int]
@@ -82,24 +68,19 @@ class Heading:
 
 class LabelRows:
     def __init__(self, path: Path, layout: Layout = LABELS) -> None:
-        if not path.is_file():
-            raise InputError("It does not exist; check the path.")
-        if not path.stat().st_size:
-            raise InputError(f"It is empty, with no heading or labels; give rows of {layout.rows}.")
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"It is above the limit of {MOST_BYTES // 2**30} GiB for a label file; give fewer labels.")
-        self._text, self._layout = read_text(path), layout
-        self.heading = _heading(self._text, layout)
+        self.sheet, self._layout = Sheet(path), layout
+        self.heading = _heading(self.sheet, layout)
 
     def __iter__(self) -> Iterator[Row]:
         heading = self.heading
         step, episode, file = (heading.columns.get(name) for name in ("step", "episode", "file"))
         width = len(heading.cells) or heading.actions[-1] + 1
-        for line, cells, written in _records(self._text, heading.delimiter):
+        for line, written in self.sheet:
+            cells = [trimmed(cell) for cell in written]
             if line <= heading.line or cells == heading.cells:
                 continue
             if (heading.cells or self._layout is CODE_NAMES) and any(cells[width:]):
-                cure = f"quote any that hold a {heading.delimiter!r}"
+                cure = f"quote any that hold a {self.sheet.delimiter!r}"
                 raise InputError(f"Line {line} has more cells than the heading; {cure}.")
             cells += [""] * (width - len(cells))
             yield Row(
@@ -111,30 +92,14 @@ class LabelRows:
             )
 
 
-def trimmed(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).strip().strip("\u200b")
-
-
-def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str], list[str]]]:
-    """Each row that is not blank: its line, its cells trimmed, and its cells as written."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    for record in reader:
-        if any(cells := [trimmed(cell) for cell in record]):
-            yield reader.line_num, cells, record
-
-
-def _heading(text: str, layout: Layout) -> Heading:
-    """`csv.Sniffer` counts characters and knows no column's name, so title rows and decimal commas mislead it."""
-    top = "".join(islice(io.StringIO(text[:100_000], newline=""), MOST_TITLE_LINES))
-    rows = [(delimiter, line, cells) for delimiter in DELIMITERS for line, cells, _ in _records(top, delimiter)]
-    for row in rows:
-        if heading := _named(*row, layout.headings):
+def _heading(sheet: Sheet, layout: Layout) -> Heading:
+    rows = [(line, [trimmed(cell) for cell in cells]) for line, cells in islice(sheet, MOST_TITLE_LINES)]
+    for line, cells in rows:
+        if heading := _named(sheet.delimiter, line, cells, layout.headings):
             return heading
-    for delimiter in DELIMITERS:
-        cells = next((cells for found, _, cells in rows if found == delimiter), [])
-        if len(cells) == layout.bare and cells[-2].isdecimal():
-            names = ["episode" if cells[0].isdecimal() else "file", "step"][1 - len(cells) :]
-            return Heading(delimiter, 0, [], {name: index for index, name in enumerate(names)}, [len(names)])
+    if rows and len(cells := rows[0][1]) == layout.bare and cells[-2].isdecimal():
+        names = ["episode" if cells[0].isdecimal() else "file", "step"][1 - len(cells) :]
+        return Heading(0, [], {name: index for index, name in enumerate(names)}, [len(names)])
     raise InputError(f"It has no heading with the columns {layout.wanted}.")
 
 
@@ -149,8 +114,8 @@ def _named(delimiter: str, line: int, cells: list[str], headings: dict[str, tupl
         raise InputError(f"Line {line} has two columns named {twice[0]}; keep one.")
     columns = {name: words.index(word) for name, word in names.items()}
     if "action" in columns:
-        return Heading(delimiter, line, cells, columns, [columns["action"]])
+        return Heading(line, cells, columns, [columns["action"]])
     if [number for number, _ in parts] != list(range(len(parts))):
         found_parts = ", ".join(cells[index] for _, index in parts)
         raise InputError(f"Line {line} has the columns {found_parts}; number them from action_0, and each once.")
-    return Heading(delimiter, line, cells, columns, [index for _, index in parts], vector=True)
+    return Heading(line, cells, columns, [index for _, index in parts], vector=True)

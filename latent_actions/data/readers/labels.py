@@ -16,7 +16,8 @@ from latent_actions.data.episode import Episode
 from latent_actions.data.readers.context import naming
 from latent_actions.data.readers.folders import folded
 from latent_actions.data.readers.label_cells import action_reader, count
-from latent_actions.data.readers.label_rows import LabelRows, Row, trimmed
+from latent_actions.data.readers.label_rows import LabelRows, Row
+from latent_actions.data.readers.text import trimmed
 from latent_actions.data.skipping import agreed, shifted
 from latent_actions.errors import InputError
 from latent_actions.storage.tables import text_cell
@@ -149,7 +150,8 @@ class Labels:
             if scope not in ends:
                 named = f"name a file such as {sources[0]}" if sources[0] else "label by `episode`"
                 cure = named if self._by_file else f"count episodes from 0 to {len(sources) - 1}"
-                cure += "" if name.isascii() else ", and save the labels in UTF-8 if that name is garbled"
+                if not name.isascii() and (encoding := self._rows.sheet.encoding) != "utf-8":
+                    cure = f"they were read in the encoding {encoding}, so save the labels in UTF-8, or {cure}"
                 raise InputError(f"Line {line} is for {name}, which the recordings do not have; {cure}.")
             for index in np.flatnonzero(steps >= ends[scope])[:1]:
                 raise InputError(

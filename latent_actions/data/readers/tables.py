@@ -1,25 +1,23 @@
-"""CSV, Parquet and Arrow files, through pyarrow. They hold a state log, or imitation's trajectories."""
+"""CSV, Parquet and Arrow files as pyarrow's tables. They hold a state log, or imitation's trajectories."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from statistics import median_high
 from typing import Any
 
 from latent_actions.data.episode import Episode
 from latent_actions.data.readers import imitation, state_logs
 from latent_actions.data.readers.arrow import parquet_file, pyarrow
 from latent_actions.data.readers.context import ReadContext
-from latent_actions.data.readers.label_cells import BLANKS
-from latent_actions.data.readers.label_rows import MOST_BYTES, MOST_TITLE_LINES, trimmed
 from latent_actions.data.readers.names import OBSERVATIONS
-from latent_actions.data.readers.text import read_text
+from latent_actions.data.readers.text import BLANKS, MOST_TITLE_LINES, NUMBER, Sheet, require_decimal_commas, trimmed
 from latent_actions.errors import InputError
 
-DELIMITERS = "\t;|, "
-"""A file's is the first of these that its lines share, since numbers and lists may hold the later ones."""
+BATCH = 4096
 
 
 def read(path: Path, context: ReadContext) -> Iterator[Episode]:
@@ -31,7 +29,7 @@ def read(path: Path, context: ReadContext) -> Iterator[Episode]:
 def has_observations(path: Path, keys: Sequence[str]) -> bool:
     """Whether this is a CSV file with the columns `keys`, or without any, with columns named as observations."""
     try:
-        names = _heading(read_text(path))[2]
+        names = _heading(Sheet(path))[1]
     except (InputError, OSError, csv.Error):
         return False
     return set(keys) <= set(names) if keys else bool(state_logs.parts_of(names, OBSERVATIONS))
@@ -48,55 +46,52 @@ def _arrow(path: Path) -> Any:
 
 
 def _csv(path: Path) -> Any:
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"It is above the limit of {MOST_BYTES // 2**30} GiB for a CSV file; save it as Parquet.")
-    text, module = read_text(path), pyarrow("csv")
-    delimiter, start, names = _heading(text)
-    body = re.sub(r"\n +", "\n", text[start:].lstrip(" ").rstrip(" ") + "\n")
-    while f"{delimiter} " in body:  # pyarrow has no `skipinitialspace`.
-        body = body.replace(f"{delimiter} ", delimiter)
-    blanks = [form for blank in (*BLANKS, "NaN", "None") for form in (blank, blank.upper())]
-    try:
-        return module.read_csv(
-            io.BytesIO(body.encode()),
-            module.ReadOptions(column_names=names, use_threads=False),
-            module.ParseOptions(delimiter=delimiter, newlines_in_values=True),
-            module.ConvertOptions(
-                decimal_point=_decimal_point(body, delimiter), null_values=blanks, strings_can_be_null=True
-            ),
-        )
-    except pyarrow().ArrowInvalid as error:
-        cause = " ".join(str(error).split())[:200]
-        raise InputError(f"Its rows do not fit its heading ({cause}); give each a cell for every column.") from None
+    arrow, sheet = pyarrow(), Sheet(path)
+    first, names = _heading(sheet)
+    rows, commas = _rows(sheet, first, names), list[str]()
+    batches = iter(lambda: list(islice(rows, BATCH)), [])
+    pieces = [[arrow.array(cells) for cells in zip(*batch, strict=True)] for batch in batches]
+    columns = [arrow.chunked_array([piece[index] for piece in pieces], arrow.string()) for index in range(len(names))]
+    table = arrow.table([_typed(column, commas) for column in columns], names)
+    require_decimal_commas(" ".join(commas))
+    return table
 
 
-def _heading(text: str) -> tuple[str, int, list[str]]:
-    """The delimiter, where the rows begin, and the names. Titles fill fewer cells than the rows below them."""
-    lines = list(islice(io.StringIO(text[:1_000_000], newline=""), 2 * MOST_TITLE_LINES))
-    filled = [line for line in lines if line.strip()]
-    delimiter = next((mark for mark in DELIMITERS if 2 * sum(mark in line for line in filled) > len(filled)), ",")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows = [([trimmed(cell) for cell in cells], reader.line_num) for cells in reader]
-    widest = max((sum(map(bool, cells)) for cells, _ in rows), default=0)
-    for cells, line in rows:
-        if 2 * sum(map(bool, cells)) > widest:
-            if all(re.fullmatch(r"[-+\d.,eE]*\d|", cell) for cell in cells[1:]) and not cells[0][:1].isalpha():
+def _heading(sheet: Sheet) -> tuple[int, list[str]]:
+    """Its line and its names. A title is narrower than most of the rows below it."""
+    rows = [(line, [trimmed(cell) for cell in cells]) for line, cells in islice(sheet, 2 * MOST_TITLE_LINES)]
+    widths = [max((place + 1 for place, cell in enumerate(cells) if cell), default=0) for _, cells in rows]
+    for index, (line, cells) in enumerate(rows):
+        if widths[index] >= median_high(widths[index:]) and 2 * sum(map(bool, cells)) >= widths[index]:
+            if all(re.fullmatch(f"{NUMBER}|", cell) for cell in cells):
                 break
-            # `numpy.savetxt` makes a comment of the heading.
-            names = cells[1:] if cells[0] == "#" and delimiter == " " else [cells[0].lstrip("# "), *cells[1:]]
-            return delimiter, sum(map(len, lines[:line])), names
+            names = [cells[0].lstrip("# "), *cells[1 : widths[index]]]  # `numpy.savetxt` makes a comment of it.
+            return line, names[cells[0] == "#" and sheet.delimiter == " " :]
     raise InputError("It has no heading; begin it with the columns' names, such as `episode,position,speed,action`.")
 
 
-def _decimal_point(body: str, delimiter: str) -> str:
-    if delimiter == "," or "[" in body or not (first := re.search(r"[-\d]*\d,\d+", body)):
-        return "."
-    if not re.search(r"(?<!\d)(0|\d{4,}),\d|\d,(\d\d?|\d{4,})(?!\d)", body):
-        raise InputError(
-            f"It has numbers such as {first[0]}, whose comma may mark decimals or thousands; write all numbers with "
-            "a decimal point and nothing between the thousands."
-        )
-    return ","
+def _rows(sheet: Sheet, first: int, names: list[str]) -> Iterator[list[str]]:
+    """Those below the heading, but for comments and the heading again."""
+    for line, cells in sheet:
+        if line > first and not cells[0].startswith("#") and cells != names:
+            if len(cells) < len(names) or "".join(cells[len(names) :]).strip():
+                raise InputError(f"Line {line} has {len(cells)} cells under {len(names)} names; give one for each.")
+            yield cells[: len(names)]
+
+
+def _typed(text: Any, commas: list[str]) -> Any:
+    """As whole numbers, numbers, truth values or times, if all its cells are. `commas` gains those with a comma."""
+    arrow, compute = pyarrow(), pyarrow("compute")
+    text = compute.utf8_trim_whitespace(text)
+    text = compute.if_else(compute.is_in(compute.utf8_lower(text), arrow.array([*BLANKS, "none"])), None, text)
+    pointed = compute.replace_substring(compute.replace_substring(text, ",", "."), "−", "-")
+    for kind in (arrow.int64(), arrow.float64(), arrow.bool_(), arrow.timestamp("ns"), arrow.timestamp("ns", "UTC")):
+        with suppress(arrow.ArrowInvalid):
+            typed = pointed.cast(kind)
+            if kind == arrow.float64() and compute.any(compute.match_substring(text, ",")).as_py():
+                commas += text.drop_null().to_pylist()
+            return typed
+    return text
 
 
 OPENERS = {".csv": _csv, ".tsv": _csv, ".parquet": _parquet, ".arrow": _arrow}
