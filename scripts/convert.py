@@ -19,7 +19,7 @@ class Command:
     """Read recordings once and store them as a dataset, which then opens at once."""
 
     source: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="SOURCE")]
-    """Videos, image folders, arrays, tables, LAPO chunks, or a dataset of Minari's, LeRobot's, imitation's or ours."""
+    """Videos, image folders, arrays, tables, Zarr stores, or a dataset of Minari's, LeRobot's, imitation's or ours."""
     out: Path
     """The dataset folder to write."""
     labelled: Path | None = None
@@ -72,7 +72,8 @@ class Command:
         with env_as_recorded(preprocessing, str(self.env), self.env_kwargs) as env:
             yield first
             yield from stream.episodes
-            compare(stream.survey, env, self.source)
+            if not self.reading.any_values:
+                compare(stream.survey, env, self.source)
 
     def _spare_inputs(self) -> None:
         from latent_actions.data import minari_export, store

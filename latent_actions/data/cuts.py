@@ -16,6 +16,8 @@ LONGEST_FLASH = 8
 """In steps."""
 FARTHEST_SCROLL = 1 / 3
 """Of a side, in one step."""
+WIDE, FAR = 0.1, 0.5
+"""The `_shares` above which a change is wide, and something has jumped."""
 UNEXPLAINED = 0.6
 """A scroll leaves at most this share of the difference between two frames."""
 
@@ -36,13 +38,16 @@ def changes(frames: np.ndarray) -> np.ndarray:
     return np.concatenate(found)
 
 
-def find_cuts(frames: np.ndarray, change: np.ndarray, threshold: float, skip: int = 1) -> np.ndarray:
+def find_cuts(
+    frames: np.ndarray, change: np.ndarray, threshold: float, skip: int = 1, *, wide: bool = False
+) -> np.ndarray:
     """The frames that follow a change `threshold` times as large as is usual among the moving frames near it.
 
     A reset in the midst of fast movement is no such outlier. It shows as a larger change than those before it,
     `threshold` times those after it, which leaves the picture much more like the video's first.
 
-    Neither a flash nor a burst of scrolling is a cut, however large.
+    Neither a flash nor a burst of scrolling is a cut, however large. A change to a small part of the picture is one
+    only if something jumps, or if it leads home as no ordinary move does. With `wide`, most of the picture must change.
 
     Only the largest of every `skip` changes counts, since the others may be a held picture's flicker.
     """
@@ -56,11 +61,31 @@ def find_cuts(frames: np.ndarray, change: np.ndarray, threshold: float, skip: in
     jumps = sizes > threshold * np.maximum(usual, np.median(sizes))
     before, after = around[:, :NEIGHBOURS], around[:, NEIGHBOURS + 1 :][:, :FEWEST_NEIGHBOURS]
     for index in np.flatnonzero(~jumps & (sizes > np.median(before, 1)) & (sizes > threshold * after.max(1))):
-        away, back = changes(frames[[moving[index], 0, moving[index] + 1]])
-        jumps[index] = back < HOMEWARD * away
+        jumps[index] = _leads_home(frames, moving[index])
     for first, last in _flashes(frames, moving, sizes, jumps, threshold, skip):
         jumps[first : last + 1] = False
-    return np.array([at + 1 for at in moving[jumps] if not _scrolled(frames[at], frames[at + 1])], np.int64)
+    found = np.array([at for at in moving[jumps] if not _scrolled(frames[at], frames[at + 1])], np.int64)
+    changed, moved = np.reshape([_shares(frames[at], frames[at + 1]) for at in found], (-1, 2)).T
+    sure = changed > 0.5 if wide else (changed > WIDE) | (moved > FAR)
+    home = np.array([not wide and _leads_home(frames, at) for at in found], bool)
+    ordinary = np.median(change[found[~sure & ~home]]) if (~sure & ~home).any() else 0
+    return found[sure | home & (change[found] > 1.5 * ordinary)] + 1
+
+
+def _leads_home(frames: np.ndarray, at: int) -> bool:
+    away, back = changes(frames[[at, 0, at + 1]])
+    return bool(back < HOMEWARD * away)
+
+
+def _shares(before: np.ndarray, after: np.ndarray) -> tuple[float, float]:
+    """The share of the pixels that change, and that of the change which cancels in the frame but not nearby."""
+    from scipy.ndimage import uniform_filter  # Slow to import.
+
+    difference, near = after.astype(np.float32) - before, min(before.shape[:2]) // 4 + 1
+    difference[np.abs(difference) <= 4 * NOISE] = 0
+    blurred = uniform_filter(difference, (near, near, 1))
+    far = np.abs(blurred).sum() - np.abs(blurred.sum((0, 1))).sum()
+    return difference.any(2).mean(), far / (np.abs(difference).sum() + 1)
 
 
 def _flashes(
@@ -97,11 +122,16 @@ def _scrolled(before: np.ndarray, after: np.ndarray) -> bool:
     return bool(moved < UNEXPLAINED * still)
 
 
-def frames_per_change(change: np.ndarray) -> int:
-    """How many frames each picture is held for, where nearly all are held for a multiple of that; else 1."""
-    runs = np.diff(np.flatnonzero(change))
-    usual = int(np.bincount(runs).argmax()) if len(runs) >= NEIGHBOURS else 1
-    return usual if usual > 1 and np.mean(runs % usual == 0) > 0.9 else 1
+def frames_per_change(change: np.ndarray) -> float:
+    """How many frames each picture is held for, if the changes keep too steady a beat for it to be chance; else 1."""
+    at = np.flatnonzero(change)
+    if len(runs := np.diff(at)) < FEWEST_NEIGHBOURS:
+        return 1
+    usual = int(np.bincount(runs).argmax())
+    if len(runs) * np.log10(usual) > 4 and np.mean(runs % usual == 0) > 0.9:
+        return usual
+    steady = (runs - 1).sum() > 2 * NEIGHBOURS < len(runs) and np.ptp(at - runs.mean() * np.arange(len(at))) < 1.5
+    return float(runs.mean()) if steady else 1
 
 
 def _cells(difference: np.ndarray, cells: int) -> np.ndarray:

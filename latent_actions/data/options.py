@@ -12,6 +12,10 @@ from latent_actions.data.limits import require_frame_size
 from latent_actions.errors import InputError, require_at_least
 
 LEAST_SIDE = 16
+ROLES = (
+    *("observations", "next_observations", "actions", "rewards", "known", "valid"),
+    *("starts", "dones", "terminated", "truncated", "episode", "step", "ends", "lengths"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,9 +33,11 @@ class ReadOptions:
     frames_per_step: float | None = None
     """How many frames the source has for each step of the environment: 1 unless given."""
     cut_threshold: float = 3.0
-    """A video's episode ends at a change this many times as large as those around it; 0 looks for none."""
+    """An episode ends at a change this many times as large as those around it. 0 takes the rows as they come."""
     keys: tuple[str, ...] = ()
     """The entries of Dict observations to keep, or the name of the array that holds the observations."""
+    roles: tuple[str, ...] = ()
+    """Which array or column is what, as in actions=steer,throttle ends=meta/splits. dones= leaves that one out."""
     symbols: bool | None = None
     """Whether whole numbers are symbols, and not magnitudes or pixels. By default, in a small grid of few values."""
     layout: str | None = None
@@ -48,11 +54,17 @@ class ReadOptions:
     """The actions in their order, for a label file that names them."""
     no_actions: bool = False
     """Leave out the source's actions and rewards."""
+    any_values: bool = False
+    """Accept observations that the environment does not seem to give."""
 
     def __post_init__(self) -> None:
-        for name in ("keys", "action_names"):
+        if isinstance(self.roles, Mapping):
+            object.__setattr__(self, "roles", [f"{role}={name or ''}" for role, name in self.roles.items()])
+        for name in ("keys", "roles", "action_names"):
             value = getattr(self, name)
             object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        for entry in (entry for entry in self.roles if "=" not in entry or entry.partition("=")[0] not in ROLES):
+            raise InputError(f"roles has {entry!r}; give ROLE=NAME, where the role is one of {', '.join(ROLES)}.")
         for name, parts in (("crop", ("top", "left", "height", "width")), ("resize", ("height", "width"))):
             if (value := getattr(self, name)) is not None:
                 if not hasattr(value, "__len__") or len(value) != len(parts) or not all(map(_whole, value)):
@@ -93,6 +105,12 @@ class ReadOptions:
         if unknown := sorted(set(options) - set(names)):
             raise InputError(f"There is no option {unknown[0]!r}; use any of {', '.join(names)}.")
         return cls(**options)
+
+    @property
+    def named(self) -> dict[str, tuple[str, ...]]:
+        """The names that `roles` gives for each role."""
+        pairs = (entry.split("=", 1) for entry in self.roles)
+        return {role: tuple(filter(None, names.split(","))) for role, names in pairs}
 
     def without_capture(self) -> "ReadOptions":
         """Without the options that a model keeps."""

@@ -6,16 +6,13 @@ import numpy as np
 from gymnasium import spaces
 
 from latent_actions.data.checks.sample import features
-from latent_actions.data.episode import Episode, blocks, is_image
+from latent_actions.data.episode import blocks, is_image
 
-MOST_STARTS, MOST_VALUES = 500, 4_000_000
-TOLERANCE, LEVELS, MOST = 0.01, 24, 0.5
+FEWEST_STARTS, MOST_STARTS, MOST_VALUES = 2, 500, 4_000_000
+TOLERANCE, LEVELS, MOST = 0.01, 24, 0.75
 CAUSES = "check its units, the order of the entries, and whether the recordings were normalised"
-BEYOND = "Entry {entry} of the observations runs from {found}, outside the environment's bounds of {given}; {causes}."
-ELSEWHERE = (
-    "Most episodes begin with {what} from {found}, and the environment's begin from {given}; unless they were cut out "
-    "of longer ones, {causes}."
-)
+BEYOND = "Entry {entry} of the observations runs from {found}, outside the environment's bounds of {given}; {causes}"
+ELSEWHERE = "Most episodes begin with {what} from {found}, and the environment's begin from {given}; {causes}"
 
 
 class Ranges:
@@ -26,10 +23,9 @@ class Ranges:
         self._extremes: list[np.ndarray] = []
         self._values = 0
 
-    def add(self, episode: Episode) -> None:
-        observations = episode.observations
+    def add(self, observations: np.ndarray, *, shifted: bool) -> None:
         # The environments of a shifted family differ on purpose.
-        if len(self._starts) < MOST_STARTS and episode.environment is None:
+        if len(self._starts) < MOST_STARTS and not shifted:
             self._starts.extend(_entries(observations[:1]))
         if self._values < MOST_VALUES and not is_image(observations.shape[1:]):
             block = next(blocks(observations))
@@ -48,7 +44,7 @@ class Ranges:
                 yield BEYOND.format(entry=entry, found=found, given=given, causes=CAUSES)
                 return
         recorded, own, images = np.array(self._starts), _entries(starts), is_image(starts.shape[1:])
-        if not len(recorded):
+        if len(recorded) < FEWEST_STARTS:
             return
         slack = np.ptp(own, axis=0) / 4 + LEVELS if images else np.ptp(own, axis=0) + TOLERANCE
         outside = ((recorded < own.min(0) - slack) | (recorded > own.max(0) + slack)).mean(0)

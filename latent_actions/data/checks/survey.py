@@ -1,15 +1,11 @@
-"""One pass over recordings, for their account and all the checks."""
+"""One pass over recordings, for their account and the range of their values."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from latent_actions.data.capture import Capture
-from latent_actions.data.checks.alignment import Alignment
-from latent_actions.data.checks.jumps import Jumps
 from latent_actions.data.checks.ranges import Ranges
 from latent_actions.data.episode import Episode, is_image
 from latent_actions.data.parts import described
@@ -21,10 +17,10 @@ MOST_LISTED = 18
 class Survey:
     """Takes episodes one at a time, and keeps a bounded sample of them."""
 
-    def __init__(self, capture: Capture, shift: int | None = None, remarks: Counter[str] | None = None) -> None:
-        """`shift` is the `action_shift` of the reading, and `remarks` are what the reader counts as it goes."""
+    def __init__(self, capture: Capture, remarks: Counter[str] | None = None) -> None:
+        """`remarks` are what the reader counts as it goes."""
         self.capture, self.remarks = capture, Counter() if remarks is None else remarks
-        self.alignment, self.jumps, self.ranges = Alignment(shift), Jumps(capture), Ranges()
+        self.ranges = Ranges()
         self.shape: tuple[int, ...] = ()
         self.lengths: list[int] = []
         self.labels = 0
@@ -39,13 +35,7 @@ class Survey:
         self.shape = episode.observations.shape[1:]
         self._tally = self._tally or Tally(self.capture, self.shape)
         self._tally.add(episode.observations)
-        shown = (
-            replace(episode, observations=self.capture.pictures(episode.observations))
-            if self.capture.packed_width
-            else episode
-        )
-        for check in (self.alignment, self.jumps, self.ranges):
-            check.add(shown)
+        self.ranges.add(self.capture.pictures(episode.observations), shifted=episode.environment is not None)
         self.lengths.append(len(episode))
         self._endings[episode.ending] += 1
         if episode.rewards is not None:
@@ -57,14 +47,12 @@ class Survey:
             else:
                 self._vectors += [actions.min(0), actions.max(0)]
 
-    def passing(self, episodes: Iterable[Episode], source: object) -> Iterator[Episode]:
-        """The same episodes, added as they go by. At their end, a warning gives whatever speaks against them."""
+    def passing(self, episodes: Iterable[Episode]) -> Iterator[Episode]:
+        """The same episodes, added as they go by."""
         for episode in episodes:
             self.add(episode)
             yield episode
         self.capture = self._tally.settled() if self._tally else self.capture
-        for finding in filter(None, (self.jumps.finding(), self.alignment.finding and self.alignment.finding[1])):
-            warnings.warn(f"{source}: {finding}", stacklevel=1)
 
     def headline(self) -> str:
         return (

@@ -1,5 +1,6 @@
 """One reader for each outside format. All of them yield episodes one at a time, in bounded memory."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -8,7 +9,9 @@ from pathlib import Path
 import numpy as np
 from gymnasium import spaces
 
+from latent_actions.data import store
 from latent_actions.data.capture import Capture
+from latent_actions.data.checks.continuity import equal_rows
 from latent_actions.data.checks.survey import Survey
 from latent_actions.data.declaring import Declared
 from latent_actions.data.episode import Episode
@@ -22,6 +25,11 @@ from latent_actions.errors import InputError
 from latent_actions.spaces import action_spec
 
 TOO_SHORT = "{count} recordings or episodes are too short for one transition, and were left out ({examples})."
+FROZEN = (
+    "{count} episodes were left out, as no step changes anything in them ({examples}); a recorder must copy each "
+    "observation, since an environment may overwrite it."
+)
+FEWEST_FROZEN = 8
 NO_REWARD = "{count} rewards are NaN or infinite ({examples}); they are kept, and no stage learns from them."
 
 
@@ -55,19 +63,29 @@ def read(
     if labels:
         space = next((found for found in (space, action_space) if found is not None), labels.action_space)
         episodes = labels.attach(episodes, context.capture, space, context.names)
-    survey = Survey(context.capture, options.action_shift, context.remarks) if surveyed else None
-    return Stream(survey.passing(episodes, path) if survey else episodes, space, context.capture, survey)
+    survey = Survey(context.capture, context.remarks) if surveyed else None
+    return Stream(survey.passing(episodes) if survey else episodes, space, context.capture, survey)
 
 
 def _episodes(path: Path, context: ReadContext) -> Iterator[Episode]:
     shape = declared = None
     found = sources(path, context)
+    context.alone, checked = len(found) == 1, context.options.cut_threshold and not store.is_dataset(path)
     context.names.update(context.name(file) for file, _ in found)
     for file, reader in found:
         empty = True
         with naming(file):
             for whole in reader():
                 empty = False
+                frames = whole.observations
+                if (
+                    checked
+                    and len(whole) >= FEWEST_FROZEN
+                    and np.array_equal(frames[0], frames[-1])
+                    and equal_rows(frames[1:], frames[:-1]).all()
+                ):
+                    context.note(FROZEN, 1, context.name(file))
+                    continue
                 _note_rewards(whole, context.name(file), context)
                 whole = shifted(whole, None if context.shifted else context.options.action_shift)
                 if (episode := skipped(whole, context.step.frame_skip)) is None:
@@ -81,10 +99,12 @@ def _episodes(path: Path, context: ReadContext) -> Iterator[Episode]:
                     context.capture = declared.capture.with_symbols(context.options.symbols)
                 episode = declared(episode)
                 yield episode.without_actions() if context.options.no_actions else episode
-        context.note(TOO_SHORT, empty, context.name(file))
+        context.note(TOO_SHORT, empty and not context.alone, context.name(file))
     if shape is None:
-        raise InputError(f"{path} is empty of transitions; give an episode of two or more observations after any skip.")
-    context.report()
+        causes = " ".join(context.report()) or "Give an episode of two or more observations after any skip."
+        raise InputError(f"{path} is empty of transitions; nothing is left to learn from. {causes}")
+    for note in context.report():
+        warnings.warn(f"{path}: {note}", stacklevel=1)
 
 
 def _note_rewards(episode: Episode, name: str, context: ReadContext) -> None:

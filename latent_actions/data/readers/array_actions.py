@@ -11,7 +11,8 @@ from latent_actions.spaces import action_spec
 from latent_actions.spaces.columns import UNKNOWN_ACTION, as_actions, as_rows, only
 
 ONE_HOT = "{count} one-hot actions were read as indices; if they are buttons, give the action space."
-LEAVE_OUT = "To read the observations alone, give `no_actions`."
+LEAVE_OUT = "Name another array with `roles`, as in `--roles actions=NAME`, or leave them out with `no_actions`."
+MOST_KEYS = 20
 
 
 def stored_actions(values: Any, used: np.ndarray, context: ReadContext) -> tuple[np.ndarray, np.ndarray] | None:
@@ -37,7 +38,22 @@ def _converted(rows: np.ndarray, used: np.ndarray, context: ReadContext) -> tupl
         context.action_space = space or spaces.Discrete(rows.shape[1])
         context.remark(ONE_HOT, int(used.sum()))
         return as_actions(np.where((rows == 1).any(1), rows.argmax(1), UNKNOWN_ACTION))
+    context.magnitudes = spec is None and (context.magnitudes or _are_magnitudes(rows[used]))
+    if context.magnitudes:
+        return as_actions(rows.astype(np.float32), np.ones(len(rows), bool))
     return as_actions(rows) if spec is None else spec.stored(context.from_zero(rows, space))
+
+
+def _are_magnitudes(rows: np.ndarray) -> bool:
+    """Indices count from zero and have no order. A servo's whole numbers are many, and mostly near the one before."""
+    for values in rows.T.astype(np.float64):
+        values = values[np.isfinite(values) & (values != UNKNOWN_ACTION)]
+        if len(np.unique(values)) > MOST_KEYS:
+            moves = np.abs(np.diff(values))
+            unused = values.min() < 0 or (values.min() > MOST_KEYS and rows.dtype.kind == "f")
+            if unused or moves[moves > 0].mean() < 0.6 * values.std():
+                return True
+    return False
 
 
 def _is_one_hot(rows: np.ndarray) -> bool:

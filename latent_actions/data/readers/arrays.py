@@ -10,19 +10,21 @@ from typing import Any
 import numpy as np
 
 from latent_actions.data.capture import Capture, join
-from latent_actions.data.checks.precision import LOST, lost_steps
+from latent_actions.data.checks.continuity import JUMP, Continuity, equal_rows
+from latent_actions.data.checks.precision import require_precise
 from latent_actions.data.episode import Episode, blocks, could_be_image, is_image
 from latent_actions.data.parts import Part, leaves
 from latent_actions.data.readers import autoreset
 from latent_actions.data.readers.array_actions import stored_actions
-from latent_actions.data.readers.boundaries import NO_ROW, Boundaries, boundaries
+from latent_actions.data.readers.boundaries import INSTEAD, NO_ROW, Boundaries, boundaries
 from latent_actions.data.readers.context import ReadContext
-from latent_actions.data.readers.frame_names import GAP
+from latent_actions.data.readers.frame_names import GAPS, gaps
 from latent_actions.data.readers.layouts import AxisSlice, leading_axes, observation_blocks, stack_of, step_shapes
 from latent_actions.data.readers.names import (
     COLUMNS,
     COUNTERS,
     EXTENTS,
+    FLAGS,
     NEXT_OBSERVATIONS,
     OBSERVATIONS,
     Table,
@@ -30,16 +32,22 @@ from latent_actions.data.readers.names import (
     named,
     observed,
 )
+from latent_actions.data.readers.padding import padding, without_empty_rows
 from latent_actions.data.spool import spooled
 from latent_actions.errors import InputError
 from latent_actions.spaces.columns import only
 
 STEP_COLUMNS = ("actions", "rewards", "known")
-UNUSED = "Not used: {examples}. `keys` chooses the observations, and the manual lists the names that are known."
+UNUSED = "Not used: {examples}. `keys` chooses the observations, and `roles` names any array, as in actions=NAME."
 ONE_ROW = "{count} episodes have one row, so no transition, and were left out ({examples})."
 NO_RESULT = "{count} steps end an episode and have no next observation, so were left out."
 RESETS = "{count} steps are a vector environment's resets ({examples}), and were left out; `autoreset` changes that."
-GAPS = "{count} gaps in the count of steps ({examples}); each is kept as one transition, though it may span several."
+PADDING = "{count} rows are padding or were never filled ({examples}), and were left out."
+UNMARKED = "{count} steps jump as a reset does ({examples}), and each ends an episode; `cut_threshold` 0 keeps them."
+SHUFFLED = (
+    "{count} rows were left out, as each is no nearer to the next than to any other ({examples}); put them in the "
+    "order of time or add `next_observations`, or if they are in order give `cut_threshold` as 0."
+)
 EITHER = (
     "The next observations run on over an episode's end ({examples}), so a step on one side of it is a reset. Both "
     "were left out, {count} in all; give `autoreset` to say which it is."
@@ -47,18 +55,29 @@ EITHER = (
 
 
 def episodes_from_arrays(
-    arrays: Table, source: str, context: ReadContext, dones: str | None = None, unused: Iterable[str] = ()
+    arrays: Table,
+    source: str,
+    context: ReadContext,
+    dones: str | None = None,
+    unused: Iterable[str] = (),
+    *,
+    whole: bool = False,
 ) -> Iterator[Episode]:
     """Row t holds an observation, the action taken from it, and whatever marks an episode's first or last row.
 
     Without `next_observations` the step out of an episode's last row has no known result, and is dropped.
+    A table is `whole` if its file says that it is one episode.
     """
     found, names = observed(arrays, context), named(arrays, COLUMNS)
     parts, following = ([arrays[name] for name in group] for group in (found.current, found.following))
     unwanted = STEP_COLUMNS if context.options.no_actions else ()
     columns = {role: arrays[name] for role, name in names.items() if role not in unwanted}
-    if any(not array.shape for array in (*parts, *following, *columns.values())):
-        raise InputError("One of its arrays is a single value; give one row for each step.")
+    for role, array in (*columns.items(), *(("observations", part) for part in (*parts, *following))):
+        if not array.shape and role not in FLAGS:
+            raise InputError(f"`{role}` is a single value; give one row for each step, or {INSTEAD.format(role)}")
+    endings = {
+        role: np.reshape(columns.pop(role)[()], 1) for role in FLAGS if role in columns and not columns[role].shape
+    }
     if [part.shape for part in following] not in ([], [part.shape for part in parts]):
         raise InputError(
             f"The observations have shape {parts[0].shape} and the next observations {following[0].shape}; "
@@ -78,9 +97,13 @@ def episodes_from_arrays(
     fit = partial(fitted_entries, origin=Capture(keys=found.keys), context=context)
     dones = context.options.dones or dones
     if leading == "T":
-        yield from _episodes(parts, following, columns, fit, source, context, dones)
+        yield from _episodes(parts, following, columns | endings, fit, source, context, dones, whole)
         return
     axis, count = leading.index("E"), widest.shape[leading.index("E")]
+    context.alone &= count == 1
+    if "lengths" in columns:
+        steps = np.arange(columns.get("actions", widest).shape[1 - axis])
+        columns["valid"] = np.moveaxis(steps < np.reshape(columns.pop("lengths")[:], (-1, 1)), 0, axis)
     for name, array in (*columns.items(), *(("observations", part) for part in parts)):
         if array.shape[axis : axis + 1] != (count,) and (count > 1 or name == "observations"):
             raise InputError(f"`{name}` of shape {array.shape} does not fit the layout {leading}; check `layout`.")
@@ -123,8 +146,8 @@ def fitted_entries(parts: Sequence[Any], origin: Capture, context: ReadContext) 
             shapes = zip(origin.keys, (part.shape[1:] for part in parts), entries, strict=True)
             found = (Part(key, s, flat=could_be_image(s) and not is_image(e.shape[1:])) for key, s, e in shapes)
             context.capture = replace(context.capture, parts=tuple(found))
-    for lost in filter(None, map(lost_steps, parts if fitted.dtype.kind == "f" else ())):
-        context.note(LOST, 1, lost)
+    for part in parts if fitted.dtype.kind == "f" else ():
+        require_precise(part)
     return fitted
 
 
@@ -147,8 +170,8 @@ def _fits(role: str, array: Any, others: list[Any], axes: int) -> bool:
     if not array.shape or np.prod(array.shape[axes:]) != 1 or not np.prod(array.shape):
         return False
     if role in EXTENTS:
-        return axes == 1 and array.dtype.kind in "biuf"
-    numbers = array.dtype.kind in ("biufSU" if role == "episode" else "iuf")
+        return (axes == 1 or (role == "lengths" and len(array.shape) == 1)) and array.dtype.kind in "biuf"
+    numbers = array.dtype.kind in {"episode": "biufSU", "valid": "biuf"}.get(role, "iuf")
     return numbers and any(array.shape[:axes] == other.shape[:axes] for other in others)
 
 
@@ -160,6 +183,7 @@ def _episodes(
     source: str,
     context: ReadContext,
     dones: str | None,
+    whole: bool = False,
 ) -> Iterator[Episode]:
     rows = parts[0].shape[0]
     if rows == 0:
@@ -167,19 +191,35 @@ def _episodes(
     table = {name: _column(name, column) for name, column in columns.items()}
     lengths = {name: len(table[name]) for name in STEP_COLUMNS if name in table}
     marks = boundaries(table, lengths, rows, bool(next_parts), dones)
+    empty, threshold = np.zeros(rows, bool), context.options.cut_threshold
+    parts, next_parts = ([without_empty_rows(part, empty) for part in group] for group in (parts, next_parts))
     observations, following = fit(parts), fit(next_parts) if next_parts else None
-    _note_gaps(table, marks, source, context)
+    empty |= padding(observations, following, marks) if threshold else False
+    if "valid" in table:
+        valid = (
+            (table["valid"][marks.steps] != 0) & (marks.steps != NO_ROW)
+            if len(table["valid"]) < rows
+            else table["valid"] != 0
+        )
+        empty |= ~(valid | np.append(False, valid[:-1]) & (len(table["valid"]) < rows))
+    context.note(PADDING, int(empty.sum()), f"{source} at row {empty.argmax()}")
+    order = Continuity(observations, np.flatnonzero(~(marks.last | empty)[:-1] & ~empty[1:]))
     if following is not None:
-        is_step = _steps_between(observations, following, marks, source, context)
+        marks.follow(empty, whole, lambda at: ~equal_rows(following[at], observations[at + 1]))
+        is_step = _steps_between(observations, following, marks, empty, source, context) & ~empty
     else:
+        marks.follow(empty, whole, lambda at: order.sizes(at) > JUMP)
         if not marks.final_rows and dones in (None, "last"):
-            _restore_final_observations(observations, marks, source, context)
-        is_step = ~np.append(marks.last[:-1], True)
+            _restore_final_observations(observations, marks, empty, source, context)
+        if threshold:
+            empty |= _cut(observations, table.get("step"), marks, empty, whole, source, context)
+        is_step = ~marks.last
         if lengths and not context.options.action_shift:
-            context.remark(NO_RESULT, int((~is_step & (marks.steps != NO_ROW)).sum()))
-    marks.last[-1] = context.shifted = True
+            context.remark(NO_RESULT, int((~is_step & ~empty & (marks.steps != NO_ROW)).sum()))
+    context.shifted = True
     steps = _steps(table, np.where(is_step, marks.shifted_steps(context.options.action_shift or 0), NO_ROW), context)
-    for first, stop in pairwise([0, *(np.flatnonzero(marks.last) + 1).tolist()]):
+    edges = np.append(0, np.flatnonzero(marks.last) + 1)
+    for first, stop in np.column_stack([edges[:-1], edges[1:]])[~empty[edges[:-1]]].tolist():
         # Only an episode's first and last rows can be other than steps.
         start, count = first + int(is_step[first:stop].argmax()), int(is_step[first:stop].sum())
         if not count:
@@ -192,19 +232,40 @@ def _episodes(
         yield Episode(frames, **own, ending=marks.ending(stop - 1), source=source, first_frame=start)  # type: ignore[arg-type]
 
 
-def _note_gaps(table: dict[str, np.ndarray], marks: Boundaries, source: str, context: ReadContext) -> None:
-    if (step := table.get("step")) is not None and len(step) == len(marks.last):
-        moves = np.diff(step.astype(np.float64)) * ~marks.last[:-1]
-        if (moves > 0).any() and len(rows := np.flatnonzero(moves > GAP * np.median(moves[moves > 0]))):
-            context.note(GAPS, len(rows), f"{source} at row {rows[0] + 1}")
+def _cut(
+    observations: np.ndarray,
+    times: np.ndarray | None,
+    marks: Boundaries,
+    empty: np.ndarray,
+    whole: bool,
+    source: str,
+    context: ReadContext,
+) -> bool:
+    """End episodes at gaps in time and at resets that nothing marks. True if the rows are in no order at all."""
+    marked = whole or (marks.last & ~empty).sum() > 1
+    order = Continuity(observations, np.flatnonzero(~marks.last))
+    if order.is_shuffled():
+        context.note(SHUFFLED, int((~empty).sum()), source)
+        return True
+    found = {GAPS: gaps(times, order.steps)} if times is not None and len(times) == len(empty) else {}
+    # In a game much can change at once, so marks are trusted where there are any.
+    if not (marked and is_image(observations.shape[1:])):
+        found[UNMARKED] = order.resets(context.options.cut_threshold, alone=context.alone and not marked)
+    for message, rows in found.items():
+        if len(rows := rows[~marks.last[rows]]):
+            marks.last[rows] = True
+            context.note(message, len(rows), f"{source} at row {rows[0] + 1}")
+    return False
 
 
 def _column(name: str, column: Any) -> np.ndarray:
     if name == "actions":
         return np.array(column[:])
     if name != "episode" and (np.prod(column.shape[1:]) != 1 or column.dtype.kind not in "biuf"):
-        raise InputError(f"`{COLUMNS[name][0]}` is {column.dtype} of shape {column.shape}; give one number a row.")
-    return np.array(column[:]).reshape(-1)
+        cure = f"give one number a row, or {INSTEAD.format(name)}"
+        raise InputError(f"`{name}` is {column.dtype} of shape {column.shape}; {cure}")
+    values = np.array(column[:]).reshape(-1)
+    return np.nan_to_num(values) if name in FLAGS else values
 
 
 def _steps(table: dict[str, np.ndarray], rows: np.ndarray, context: ReadContext) -> dict[str, np.ndarray]:
@@ -222,13 +283,19 @@ def _steps(table: dict[str, np.ndarray], rows: np.ndarray, context: ReadContext)
 
 
 def _steps_between(
-    observations: np.ndarray, following: np.ndarray, marks: Boundaries, source: str, context: ReadContext
+    observations: np.ndarray,
+    following: np.ndarray,
+    marks: Boundaries,
+    empty: np.ndarray,
+    source: str,
+    context: ReadContext,
 ) -> np.ndarray:
     """Which rows are steps and not resets. Also ends an episode wherever a next observation is not the next row's."""
     is_step, mode = np.ones(len(observations), bool), context.autoreset
-    pairs = zip(blocks(following[:-1]), blocks(observations[1:]), strict=True)
-    runs_on = np.concatenate([np.empty(0, bool), *((a == b).reshape(len(a), -1).all(1) for a, b in pairs)])
-    flagged = np.flatnonzero(marks.last[:-1])
+    runs_on, flagged = (
+        equal_rows(following[:-1], observations[1:]),
+        np.flatnonzero(marks.last[:-1] & ~(empty[1:] | empty[:-1])),
+    )
     marks.last[:-1] |= ~runs_on
     ends = flagged[runs_on[flagged]]
     # Where an environment has few states, an episode may begin in the last one's final state by chance.
@@ -238,18 +305,20 @@ def _steps_between(
     if mode != "next-step":
         is_step[ends] = False
     if mode == "same-step":
-        is_step[-1] &= not marks.last[-1]
+        is_step[-1] &= not marks.flagged[-1]
     else:
         is_step[ends + 1] = False
     context.note(RESETS if mode else EITHER, int((~is_step).sum()), f"{source} at row {is_step.argmin()}")
     return is_step
 
 
-def _restore_final_observations(observations: np.ndarray, marks: Boundaries, source: str, context: ReadContext) -> None:
+def _restore_final_observations(
+    observations: np.ndarray, marks: Boundaries, empty: np.ndarray, source: str, context: ReadContext
+) -> None:
     """In `next-step` mode, the row after an episode's last step holds the observation that the step led to."""
-    ends = np.flatnonzero(marks.last[:-1])
+    ends = np.flatnonzero(marks.last[:-1] & ~(empty[1:] | empty[:-1]))
     context.autoreset = context.autoreset or autoreset.implied_mode(observations, ends)
     if context.autoreset == "next-step" and len(ends):
-        marks.delay()
+        marks.delay(ends)
         marks.steps[ends + 1] = NO_ROW
         context.note(RESETS, len(ends), f"{source} at row {ends[0] + 1}")

@@ -1,15 +1,17 @@
 """Where the episodes of a table begin and end."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from latent_actions.data.episode import Ending
-from latent_actions.data.readers.names import COLUMNS, FLAGS
+from latent_actions.data.readers.names import FLAGS, ROLES
 from latent_actions.errors import InputError
 
 NO_ROW = -1
+OWN = ("episode", "step", "ends", "lengths")
+INSTEAD = "name another array or none, as in `--roles {}=`."
 
 
 @dataclass
@@ -17,12 +19,16 @@ class Boundaries:
     """Each attribute has an entry for each observation.
 
     Attributes:
-        last: True on an episode's last row.
+        last: True on an episode's last row, by all but the flags until those are `follow`ed.
+        own: The same by the file's own episodes alone, which are its groups, counters and extents.
+        flagged: True where a flag says that the episode has ended.
         steps: Which row of the actions and rewards goes with it, or `NO_ROW`.
-        final_rows: Whether the table has a row more for each episode's observations than for its steps.
+        final_rows: Whether each episode's last observation is known to be there, in a row more or as a next one.
     """
 
     last: np.ndarray
+    own: np.ndarray
+    flagged: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
     steps: np.ndarray
@@ -33,10 +39,38 @@ class Boundaries:
             return "terminated"
         return "truncated" if self.truncated[row] else "unknown"
 
-    def delay(self) -> None:
-        """End each episode one row later."""
+    def follow(self, padding: np.ndarray, whole: bool, jumps: Callable[[np.ndarray], np.ndarray]) -> None:
+        """End episodes before any `padding`, and at those flags that mark an end.
+
+        A flag that stays on, or that lies inside one of the file's own episodes, tells of success or of a time limit
+        while the demonstration goes on. It marks an end only where the observations jump.
+
+        Args:
+            whole: Whether the table is one of the file's own episodes.
+        """
+        flagged, rows = self.flagged & ~padding, len(padding)
+        self.last |= padding | np.append(padding[1:], True)
+        goes_on, ends = (
+            flagged & np.append(flagged[1:], False),
+            int((flagged[:-1] & ~flagged[1:] & ~self.last[:-1]).sum()),
+        )
+        stays_on = bool((goes_on[1:] & goes_on[:-1]).any())
+        outranked = (whole or self.own.sum() > 1) and (stays_on or ends <= 2 * self.own.sum())
+        doubtful = flagged & (outranked | goes_on & stays_on)
+        # One row between a run's only end and the padding is the observation that the last step led to.
+        final = np.flatnonzero(
+            flagged[:-1] & (self.own | np.append(padding[1:], True))[1:] & ~padding[1:] & (not self.final_rows)
+        )
+        doubtful[final] |= np.append(padding, [ends <= 1] * 2)[final + 2]
+        doubtful[doubtful] = ~jumps(np.flatnonzero(doubtful).clip(max=rows - 2))
+        self.delay(final[doubtful[final] & ~self.last[final]])
+        self.last |= flagged & ~doubtful
+
+    def delay(self, rows: np.ndarray) -> None:
+        """Move what is marked on these rows to the next."""
         for marks in (self.last, self.terminated, self.truncated):
-            marks[:] = np.append(False, marks[:-1])
+            moved, marks[rows] = marks[rows], False
+            marks[rows + 1] |= moved
 
     def shifted_steps(self, shift: int) -> np.ndarray:
         """`steps`, where each action is stored `shift` rows after the observation that it was taken from."""
@@ -50,6 +84,7 @@ def boundaries(
     table: Mapping[str, np.ndarray], lengths: Mapping[str, int], rows: int, has_next: bool, dones: str | None
 ) -> Boundaries:
     """From the flags, counters and extents in `table`, and the `lengths` of the columns that describe steps."""
+    table = {name: _as_flags(name, values, {rows, *lengths.values()}) for name, values in table.items()}
     marks = _marks(table, {rows, *lengths.values()})
     sizes = {**lengths, **{name: len(mark) for name, mark in marks.items()}}
     steps = np.arange(min(lengths.values(), default=rows))
@@ -60,26 +95,37 @@ def boundaries(
     for name, size in sizes.items() if final is None else ():
         if size != rows and (has_next or size != rows - 1):
             raise InputError(
-                f"There are {rows} observations and `{COLUMNS.get(name, [name])[0]}` has {size} entries; "
-                "give one entry for each observation."
+                f"There are {rows} observations and `{ROLES[name][0]}` has {size} entries; "
+                f"give one entry for each observation, or {INSTEAD.format(name)}"
             )
     for name in (name for name in (*FLAGS, "known") if name in table and not np.isin(table[name], (0, 1)).all()):
-        raise InputError(f"`{COLUMNS[name][0]}` holds values other than 0 and 1; give one true or false a row.")
+        raise InputError(
+            f"`{ROLES[name][0]}` holds values other than 0 and 1; give one flag a row, or {INSTEAD.format(name)}"
+        )
     flags = {name: np.pad(mark, (0, rows - len(mark))) for name, mark in marks.items()}
     done, terminated, truncated = (flags.pop(name, np.zeros(rows, bool)) for name in FLAGS[1:])
     if dones is None and not has_next and done[0] and not done[-1]:
         raise InputError(
             "`dones` is set on the first row, so it may mark where episodes begin; give `dones` as first or last."
         )
-    last = terminated | truncated
-    for starts in flags.values():
-        last |= np.roll(starts, -1)
-    if dones != "first":
-        last |= done
-    if dones in ("first", "unknown"):
-        last |= np.roll(done, -1)
+    own = np.any([np.arange(rows) == rows - 1, *(np.roll(flags[name], -1) for name in OWN if name in flags)], 0)
+    begun = flags.get("starts", False) | done & (dones in ("first", "unknown"))
+    last = own | np.roll(begun, -1) | done & (dones == "unknown")
+    flagged = terminated | truncated | done & (dones in (None, "last"))
     steps = np.pad(steps, (0, rows - len(steps)), constant_values=NO_ROW)
-    return Boundaries(last, terminated, truncated, steps, final is not None)
+    return Boundaries(last, own, flagged, terminated, truncated, steps, has_next or final is not None)
+
+
+def _as_flags(name: str, values: np.ndarray, sizes: set[int]) -> np.ndarray:
+    """Flags may be given as the numbers of their rows, or as one value for the episode's end."""
+    rows = min(sizes)
+    if name not in FLAGS or not 0 < len(values) < rows - 1 or max(sizes) > rows + 1:
+        return values
+    if len(values) == 1 and values[0] in (0, 1) and name != "starts":
+        return (np.arange(rows) == rows - 1) & bool(values[0])
+    if (np.diff(values) > 0).all() and 0 <= values[0] <= values[-1] <= rows and values[-1] != 1:
+        return np.isin(np.arange(rows), values - (name != "starts" and values[-1] == rows))
+    return values
 
 
 def _marks(table: Mapping[str, np.ndarray], sizes: set[int]) -> dict[str, np.ndarray]:
@@ -100,7 +146,7 @@ def _marks(table: Mapping[str, np.ndarray], sizes: set[int]) -> dict[str, np.nda
             ends += 1
         if ends[-1] not in sizes or (np.diff(ends, prepend=0) < 1).any():
             raise InputError(
-                f"`episode_{name}` does not divide the {max(sizes)} rows into episodes; correct it or leave it out."
+                f"`episode_{name}` does not divide the {max(sizes)} rows into episodes; {INSTEAD.format(name)}"
             )
         marks[name] = np.isin(np.arange(ends[-1]), [0, *ends])
     return marks
@@ -115,10 +161,12 @@ def _with_final_rows(
         return None
     per_frame = all(len(mark) == rows for mark in marks.values())
     size, begins = rows if per_frame else steps, {name for name in marks if name not in FLAGS[1:]}
-    last = np.any([np.roll(mark, -(name in begins)) for name, mark in marks.items() if len(mark) == size], 0)
-    last[-1] = True
-    ends = np.flatnonzero(last) + 1
-    if steps + len(ends) != rows:
+    lasts = {name: np.roll(mark, -(name in begins)) for name, mark in marks.items() if len(mark) == size}
+    own = np.any([np.arange(size) == size - 1, *(lasts[name] for name in begins & lasts.keys())], 0)
+    flagged = np.any([own, *lasts.values()], 0)
+    # The flags may be outranked, or stay on for several rows.
+    choices = (flagged, own, own | flagged & ~np.roll(flagged, -1))
+    if (ends := next((np.flatnonzero(c) + 1 for c in choices if steps + c.sum() == rows), None)) is None:
         return None
     if per_frame:
         return marks, ends - np.arange(1, len(ends) + 1)

@@ -1,7 +1,6 @@
 """What all readers share while one source is read: its `Capture`, and what there is to report."""
 
 import os
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -32,10 +31,12 @@ class ReadContext:
         capture: All that has been done to the observations, by this reading and by any earlier conversion.
         step: The part of that which this reading does.
         grey: Whether every picture in the source is greyscale.
+        alone: Whether the source is a single table or video.
         names: What the recordings are called.
         frame_rate: That of the first video.
         default_keys: Those that a reader chose in the first file, and that hold for the rest.
         autoreset: The mode of the vector environment behind the logs, once it is known.
+        magnitudes: Whether whole-numbered actions have been found to be continuous.
         shifted: Whether the reader has followed `action_shift` itself, which saves each episode's last action.
     """
 
@@ -44,7 +45,8 @@ class ReadContext:
         self.capture = self.step = Capture()
         self.action_space: spaces.Space | None = None
         self.observation_space: spaces.Space | None = None
-        self.grey = False
+        self.grey = self.alone = False
+        self.magnitudes = False
         self.names: set[str] = set()
         self.frame_rate: float | None = None
         self.autoreset: str | None = options.autoreset
@@ -99,12 +101,11 @@ class ReadContext:
         """As `note`, for what is no cause for a warning and belongs only in the account."""
         self.remarks += Counter({message: count})
 
-    def report(self) -> None:
+    def report(self) -> Iterator[str]:
         for message, found in self._notes.items():
             examples = list(dict.fromkeys(example for _, example in found))
             shown = ", ".join(examples[:MOST_EXAMPLES]) + ", …" * (len(examples) > MOST_EXAMPLES)
-            text = message.format(count=f"{sum(count for count, _ in found):,}", examples=shown)
-            warnings.warn(f"{self.root}: {text}", stacklevel=1)
+            yield message.format(count=f"{sum(count for count, _ in found):,}", examples=shown)
 
     def _geometry(self, shape: tuple[int, ...], origin: Capture) -> Capture:
         crop, size, like = self.options.crop, self.options.resize, self.like

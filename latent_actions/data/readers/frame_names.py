@@ -3,12 +3,17 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 
 GAP = 1.6
 """A step in time this many times the usual one is a gap."""
+GAPS = "{count} gaps in time each end an episode ({examples}); `cut_threshold` 0 keeps them as steps."
+CLOCK = re.compile(
+    r"(?<!\d)((?:19|20)\d\d\D?[01]\d\D?[0-3]\d)\D{0,4}([0-2]\d)\D?([0-5]\d)\D?([0-5]\d)(?:\D?(\d+))?\D*$"
+)
+"""A date, a time of day and any fraction of a second, as in 2020_01_01_12_00_02_400."""
 NUMBER = r"\d+(?:\.\d+)?"
 TIME_FIRST = re.compile(r"^\D*\d+\.\d+[^\d.]+\d+\D*$")
 """As in 12.25_camera0."""
@@ -35,6 +40,8 @@ class Numbering:
 
 def numbering(names: Sequence[str]) -> Numbering:
     """`names` have no extension, and are in natural order."""
+    if times := _clocked(names):
+        return Numbering(sorted(range(len(names)), key=times.__getitem__), [*sorted(times)], [])
     numbers: list[list[float]] = [[int(number) for number in re.findall(r"\d+", name)] for name in names]
     order, doubtful, timed = list(range(len(names))), False, _timed(names)
     if all(TIME_FIRST.search(name) for name in names):
@@ -52,6 +59,21 @@ def numbering(names: Sequence[str]) -> Numbering:
         if len(numbers[i]) == len(numbers[i - 1]) == 2 and numbers[i][1] <= numbers[i - 1][1]
     ]
     return Numbering(order, [found[-1] if found else None for found in numbers], starts, doubtful)
+
+
+def gaps(times: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Those of `steps` that take much longer than is usual. Step t leads from `times[t]` to the next."""
+    spans = np.diff(times.astype(np.float64))[steps]
+    return steps[spans > GAP * np.median(spans[spans > 0])] if (spans > 0).any() else steps[:0]
+
+
+def _clocked(names: Sequence[str]) -> list[float] | None:
+    """The seconds at which the names were taken from a clock, unless what follows the second is a count."""
+    found = [match.groups("0") for name in names if (match := CLOCK.search(name))]
+    if len(set(found)) < len(names) or sum(int(b[4]) == int(a[4]) + 1 for a, b in pairwise(found)) > len(found) / 2:
+        return None
+    width, days = max(len(own[4]) for own in found), {day: n for n, day in enumerate(sorted({own[0] for own in found}))}
+    return [((days[d] * 24 + int(h)) * 60 + int(m)) * 60 + int(s) + int(f) / 10**width for d, h, m, s, f in found]
 
 
 def _timed(names: Sequence[str]) -> tuple[list[list[float]], bool] | None:

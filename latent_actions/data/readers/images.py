@@ -23,7 +23,7 @@ FORMATS = ("PNG", "JPEG", "BMP", "WEBP", "TIFF", "PPM")
 GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "F")
 STRAYS = "{count} images are not named like the frames beside them, and were left out ({examples})."
 UPPER_BITS = (
-    "{count} images have several channels of 16 bits, of which the upper 8 were read ({examples}); if they hold a "
+    "{count} images have several channels of 16 bits, of which the upper 8 were read; if they hold a "
     "measurement such as depth, save them with one channel."
 )
 SECONDS = (
@@ -84,7 +84,7 @@ def pixels(path: Path, context: ReadContext, content: IO[bytes] | None = None) -
     """(H, W, C) of an image file, or of the `content` of one that lies within `path`."""
     with _opened(path, content) as stored:
         if any(re.search("(RGB.?|LA);16[BLN]", str(tile[3])) for tile in stored.tile):
-            context.note(UPPER_BITS, 1, context.name(path))
+            context.remark(UPPER_BITS, 1)
         image = ImageOps.exif_transpose(stored)
         if image.mode.startswith(("I", "F")):
             return np.asarray(image)[..., None]

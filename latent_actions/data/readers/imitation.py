@@ -34,11 +34,11 @@ def endings(terminal: np.ndarray, lengths: np.ndarray) -> list[Any]:
     return np.where(terminal, np.where(lengths < lengths.max(initial=0), "terminated", "unknown"), "truncated").tolist()
 
 
-def with_flags(arrays: dict[str, np.ndarray], indices: np.ndarray) -> dict[str, np.ndarray]:
+def with_flags(arrays: dict[str, Any]) -> dict[str, Any]:
     """The `.npz` splits the steps at `indices`, and has one `terminal` for each episode."""
-    steps, terminal = len(arrays["acts"]), arrays["terminal"]
-    if terminal.shape != (len(indices) + 1,):
+    if not arrays.keys() >= NPZ_KEYS or arrays["terminal"].shape != (arrays["indices"].shape[0] + 1,):
         return arrays
+    steps, terminal, indices = arrays["acts"].shape[0], arrays["terminal"][:], arrays["indices"][:]
     last = np.append(indices, steps).astype(np.int64) - 1
     ended = np.array(endings(terminal, np.diff(last, prepend=-1)))
     flags = {"terminal": last[ended == "terminated"], "timeout": last[ended == "truncated"], "done": last}

@@ -97,7 +97,7 @@ def stack_of(array: Any, given: str | None) -> int | None:
 def observation_blocks(array: Any, given: str | None, value_range: ValueRange | None) -> Iterator[np.ndarray]:
     """(T, ...) observations in their stored form, a few megabytes at a time. Of a stack, the newest image."""
     if array.dtype.kind not in "biuf":
-        raise InputError(f"Observations of type {array.dtype} cannot be read; give numbers.")
+        raise InputError(f"Observations of type {array[:1].dtype} cannot be read; give numbers.")
     require_observation_size(array.shape[1:])
     if stack_of(array, given):
         require_overlap(_within_limits(array))

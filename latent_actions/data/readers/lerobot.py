@@ -51,12 +51,18 @@ class _Dataset:
         self.root, self.context, self.info = root, context, json.loads((root / INFO).read_bytes())
         if not (version := self.info["codebase_version"]).startswith(("v2.", "v3.")):
             raise InputError(f"It is of LeRobot's version {version}; convert it to version 2 or 3.")
+        given = {name: role for role, names in context.options.named.items() for name in names[:1]}
+        self.roles = {name: role for name, role in COLUMNS.items() if role not in context.options.named} | given
         self.kinds = {name: feature["dtype"] for name, feature in self.info["features"].items()}
         offered = [
-            name for name, kind in self.kinds.items() if name not in {*COLUMNS, *BOOKKEEPING} and kind != "string"
+            name
+            for name, kind in self.kinds.items()
+            if name not in {*COLUMNS, *given, *BOOKKEEPING} and kind != "string"
         ]
         cameras = [name for name in offered if self.kinds[name] in ("video", "image")]
         states = [name for name in offered if name.startswith(("observation", "state"))]
+        if unknown := given.keys() - self.kinds.keys() or context.options.named.keys() & {"observations"}:
+            raise InputError(f"`roles` cannot take {min(unknown)}; choose among {', '.join(offered)}, or use `keys`.")
         context.autoreset = context.autoreset or "disabled"
         context.default_keys = tuple(cameras[:1] or states)
         keys = context.keys
@@ -68,15 +74,16 @@ class _Dataset:
     def read(self, path: Path) -> Iterator[Episode]:
         context, source = self.context, self.context.name(path)
         with parquet_file(path) as file:
-            names = [name for name in file.schema_arrow.names if name in (*COLUMNS, "timestamp", *context.keys)]
+            names = [name for name in file.schema_arrow.names if name in (*self.roles, "timestamp", *context.keys)]
             table = file.read([name for name in names if name != self.camera], use_threads=False)
-            arrays = {COLUMNS.get(name, name): as_array(table[name], name) for name in table.column_names}
+            arrays = {self.roles.get(name, name): as_array(table[name], name) for name in table.column_names}
             times = arrays.pop("timestamp")
             if self.camera is None:
                 return episodes_from_arrays(arrays, source, context)
             filmed = self.kinds[self.camera] == "video"
             pictures = self._filmed(arrays["episode"].ravel(), times.ravel()) if filmed else self._embedded(path, file)
             frames = fitted_pictures(pictures, source, context, Capture("frames", context.keys))
+        context.alone = False
         return episodes_from_frames(frames, arrays, source, context)
 
     def _embedded(self, path: Path, file: Any) -> Iterator[np.ndarray]:

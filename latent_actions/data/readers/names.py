@@ -1,10 +1,11 @@
 """What each array of a table holds, by its name. The entries of Dict observations are named like `obs/camera`."""
 
+import math
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
 from typing import Any
 
 from latent_actions.data.parts import LEFT_OUT
@@ -17,7 +18,7 @@ COLUMNS = {
     "actions": ("actions", "acts", "action", "act"),
     "rewards": ("rewards", "rews", "reward", "rew"),
     "known": ("action_known", "actions_known"),
-    "starts": ("episode_starts", "is_first", "episode_start", "first", "firsts"),
+    "starts": ("episode_starts", "is_first", "episode_start", "first", "firsts", "start_indices", "traj_starts"),
     "dones": ("dones", "done", "is_last"),
     "terminated": ("terminals", "terminated", "terminations", "terminal", "is_terminal", "termination"),
     "truncated": ("timeouts", "truncated", "truncations", "timeout", "is_truncated", "truncation"),
@@ -26,14 +27,19 @@ FLAGS = ("starts", "dones", "terminated", "truncated")
 COUNTERS = {
     "episode": (
         *("episode", "episode_id", "episode_index", "episode_idx", "episode_number", "episode_ids", "episodes"),
-        *("ep", "eps_id", "trajectory", "trajectory_id", "traj_id"),
+        *("ep", "eps_id", "trajectory", "trajectory_id", "traj_id", "traj_ids"),
     ),
-    "step": ("step", "steps", "step_index", "timestep", "timesteps", "frame_index", "t"),
+    "step": ("step", "steps", "step_index", "timestep", "timesteps", "frame_index", "step_count", "t"),
+    "valid": ("valid", "is_valid", "attention_mask"),
 }
 """They count through the rows. Other things go by these names too, so one of another shape is only passed over."""
-EXTENTS = {"ends": ("episode_ends",), "lengths": ("episode_lengths", "ep_lengths", "traj_lengths")}
+EXTENTS = {
+    "ends": ("episode_ends", "ends", "end_indices", "traj_ends"),
+    "lengths": ("episode_lengths", "lengths", "ep_lengths", "traj_lengths", "seq_lens"),
+}
 """They have an entry for each episode."""
-UNNAMED = "arr_0"
+ROLES = {"observations": OBSERVATIONS, "next_observations": NEXT_OBSERVATIONS} | COLUMNS | COUNTERS | EXTENTS
+UNNAMED, MOST_LISTED = "arr_0", 20
 Table = Mapping[str, Any]
 """An array is anything with `shape`, `dtype` and slicing, so that it can stay on disk."""
 
@@ -58,15 +64,31 @@ def is_among(name: str, names: Sequence[str]) -> bool:
     return name in names or plain(re.split("[/.]", name)[0]) in map(plain, names)
 
 
-def is_needed(name: str, context: ReadContext) -> bool:
-    following = [f"next_{key}" for key in context.keys]
-    known = (*OBSERVATIONS, *NEXT_OBSERVATIONS, *chain(*COLUMNS.values()), *context.keys, *following, UNNAMED)
-    return is_among(name, known)
+def with_roles(arrays: Table, context: ReadContext, usual: Mapping[str, Sequence[str]] = ROLES) -> dict[str, Any]:
+    """Under each role's usual name, what `roles` names for it and nothing else. Several arrays become its entries."""
+    given, chosen = context.options.named, {}
+    for role, names in given.items():
+        for name in names:
+            if not (found := [own for own in arrays if f"{own}/".startswith(f"{name}/")]):
+                raise InputError(f"It has no array {name!r} among {listed(arrays)}; {filled_in(arrays, role)}.")
+            start = len(name) + 1 if len(names) == 1 else 0
+            chosen |= {own: f"{ROLES[role][0]}/{own[start:]}".rstrip("/") for own in found}
+    displaced = [name for role in given for name in usual.get(role, ())]
+    kept = {name: array for name, array in arrays.items() if name not in chosen and not is_among(name, displaced)}
+    return kept | {new: arrays[old] for old, new in chosen.items()}
 
 
-def is_known(name: str, context: ReadContext) -> bool:
-    """Whether an array of this name may have a part in a table."""
-    return is_needed(name, context) or is_among(name, [*chain(*COUNTERS.values(), *EXTENTS.values())])
+def listed(arrays: Table) -> str:
+    return ", ".join(sorted(arrays)[:MOST_LISTED]) + ", …" * (len(arrays) > MOST_LISTED)
+
+
+def filled_in(arrays: Table, *roles: str) -> str:
+    """The option that names an array for each role, with the likeliest: by its name, or else the largest."""
+    names = sorted(arrays, key=lambda name: -math.prod(getattr(arrays[name], "shape", ())))
+    alike = {n: role for n in names for role in roles if any(word in n.casefold() for word in ROLES[role])}
+    guesses = {roles[0]: next((name for name in names if name not in alike), "NAME")}
+    guesses |= {role: name for name, role in reversed(alike.items())}
+    return f"name the right ones with `roles`, as in `--roles {shlex.join(map('='.join, guesses.items()))}`"
 
 
 def named(arrays: Sequence[str] | Table, roles: Mapping[str, Sequence[str]]) -> dict[str, str]:
@@ -85,9 +107,8 @@ def observed(arrays: Table, context: ReadContext) -> Observed:
     elif list(arrays) == [UNNAMED]:
         return Observed((), [UNNAMED], [])
     if not entries:
-        raise InputError(
-            f"There is no array named `observations` or `obs` among {sorted(arrays)}; name the one to use with `keys`."
-        )
+        cure = filled_in(arrays, "observations", "actions", "rewards")
+        raise InputError(f"There is no array named `observations` or `obs` among {listed(arrays)}; {cure}.")
     if not keys and context.like and context.like.capture.entries.keys() == entries.keys():
         keys = tuple(context.like.capture.entries)
     elif not keys:

@@ -1,5 +1,6 @@
 """Which reader takes which files."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,7 +13,7 @@ from latent_actions.data import store
 from latent_actions.data.capture import Capture
 from latent_actions.data.episode import Episode, blocks, renumbered
 from latent_actions.data.minari_export import METADATA, data_folder
-from latent_actions.data.readers import hdf5, images, lerobot, minari, tables, video
+from latent_actions.data.readers import hdf5, images, lerobot, minari, tables, video, zarr_stores
 from latent_actions.data.readers.context import ReadContext, naming
 from latent_actions.data.readers.folders import listing
 from latent_actions.data.readers.names import OBSERVATIONS, is_among
@@ -28,7 +29,9 @@ READERS: dict[str, Callable[..., Iterator[Episode]]] = {
     ".hdf5": hdf5.read,
     **dict.fromkeys(tables.OPENERS, tables.read),
 }
-FORMATS = f"a dataset, a Minari or LeRobot dataset, a folder of images, or files of type {', '.join(READERS)}"
+FORMATS = (
+    f"a dataset, a Minari or LeRobot dataset, a Zarr store, a folder of images, or files of type {', '.join(READERS)}"
+)
 STRAYS = "{count} images beside the recordings were left out ({examples})."
 UNREAD = (
     *(".asf", ".dv", ".f4v", ".h264", ".h265", ".hevc", ".m2v", ".mjpeg", ".mxf", ".qt", ".rm", ".vob", ".y4m"),
@@ -42,6 +45,8 @@ Source = tuple[Path, Callable[[], Iterator[Episode]]]
 def sources(path: Path, context: ReadContext) -> list[Source]:
     if not path.exists():
         raise InputError(f"{path} does not exist; check the path.")
+    if zarr_stores.is_store(path):
+        return [(path, partial(zarr_stores.read, path, context))]
     if not path.is_dir():
         if path.suffix.lower() in (".pkl", ".pickle"):
             raise InputError(f"{path} is a pickle, which could run any code; load it yourself and save it as an .npz.")
@@ -112,6 +117,10 @@ def _folder(root: Path, context: ReadContext) -> list[Source]:
     logs = [file for file in found if file.suffix.lower() in tables.OPENERS and not file.match("cache-*.arrow")]
     if logs and not kinds:
         return _files(logs, context)
+    zipped = [file for file in found if file.name.lower().endswith(".zarr.zip")]
+    stores = dict.fromkeys([*zipped, *(up for file in found for up in file.parents if up.suffix == ".zarr")])
+    if stores and not kinds:
+        return [(one, partial(zarr_stores.read, one, context)) for one in stores]
     if not kinds:
         matching = f" that match {context.options.pattern!r}" if context.options.pattern else ""
         raise InputError(f"{root} holds no recordings{matching}; give {FORMATS}.")
@@ -128,13 +137,9 @@ def _folder(root: Path, context: ReadContext) -> list[Source]:
 
 def _arrays(folder: Path, files: list[Path], context: ReadContext) -> list[Source]:
     """A folder's `.npy` files are the columns of one table if they are named so, and otherwise one run each."""
-    if any(is_among(file.stem, (*OBSERVATIONS, *context.keys)) for file in files):
+    named = (*OBSERVATIONS, *context.keys, *context.options.named.get("observations", ()))
+    if any(is_among(file.stem, named) or re.search("(?i)action|reward|done", file.stem) for file in files):
         return [(folder, partial(read_npy_table, files, context))]
-    if columns := [file for file in files if any(word in file.stem.lower() for word in ("action", "reward", "done"))]:
-        raise InputError(
-            f"{columns[0]} does not seem to hold observations; name the folder's arrays obs.npy, actions.npy and "
-            "so on, or choose the observations with `pattern`."
-        )
     return _files(files, context)
 
 

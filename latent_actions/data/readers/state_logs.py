@@ -12,14 +12,26 @@ from latent_actions.data.episode import Episode
 from latent_actions.data.readers.arrays import episodes_from_arrays
 from latent_actions.data.readers.arrow import as_array, is_numeric, is_text, pyarrow
 from latent_actions.data.readers.context import ReadContext
-from latent_actions.data.readers.names import COLUMNS, COUNTERS, FLAGS, NEXT_OBSERVATIONS, OBSERVATIONS, named, plain
+from latent_actions.data.readers.names import (
+    COLUMNS,
+    COUNTERS,
+    FLAGS,
+    NEXT_OBSERVATIONS,
+    OBSERVATIONS,
+    named,
+    plain,
+    with_roles,
+)
 from latent_actions.errors import InputError
 
-ROLES = COLUMNS | {
-    "episode": COUNTERS["episode"],
-    "step": (*COUNTERS["step"], "frame", "time", "timestamp"),
-    "copy": ("env", "env_id", "env_index", "env_idx", "worker"),
-}
+ROLES = (
+    COLUMNS
+    | COUNTERS
+    | {
+        "step": (*COUNTERS["step"], "frame", "time", "timestamp"),
+        "copy": ("env", "env_id", "env_index", "env_idx", "worker"),
+    }
+)
 BOOKKEEPING = {*chain(*ROLES.values()), "", "index", "unnamed", "id", "seed", "date", "prev", "info", "infos"}
 """A column whose name begins with one of these words is no observation, unless `keys` says so."""
 GIVEAWAYS = {"action", "actions", "reward", "rewards", "return", "next"}
@@ -31,6 +43,7 @@ NUMBER = r"^\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*$"
 def episodes(table: Any, source: str, context: ReadContext) -> Iterator[Episode]:
     if not (columns := _columns(table)):
         return
+    columns = with_roles(columns, context, ROLES)
     roles = named(columns, ROLES)
     free = [name for name, column in columns.items() if name not in roles.values() and _may_be_numbers(column)]
     groups = _observed(free, list(columns), context)
@@ -42,9 +55,12 @@ def episodes(table: Any, source: str, context: ReadContext) -> Iterator[Episode]
     if (actions := arrays.get("actions")) is not None and actions.dtype.kind == "f":
         blank = np.isnan(actions).reshape(len(actions), -1).all(1)
         arrays["action_known"] = np.where(blank, 0, arrays.get("action_known", 1))
-    for role in (role for role in FLAGS if role in roles):
-        arrays[COLUMNS[role][0]] = np.nan_to_num(_numbers(columns[roles[role]], roles[role]))
+    for role in (role for role in (*FLAGS, "valid") if role in roles):
+        arrays[ROLES[role][0]] = np.nan_to_num(_numbers(columns[roles[role]], roles[role]))
     arrays |= _counters(columns, roles)
+    if "copy" in roles and "episode" not in roles:  # The flags still say where each copy's episodes end.
+        begins = np.diff(arrays.pop("episode"), prepend=0) > 0
+        arrays["episode_starts"] = begins | (arrays.get("episode_starts", 0) != 0)
     unused = columns.keys() - {*roles.values(), *chain(*groups.values())} - {""}
     yield from episodes_from_arrays(arrays, source, context, unused=unused)
 
@@ -168,8 +184,9 @@ def _counters(columns: dict[str, Any], roles: dict[str, str]) -> dict[str, np.nd
         begins[1:] |= np.diff(ids[-1]) != 0
         found["episode"] = begins.cumsum()
     unsorted = bool(ids) and begins.sum() > rows / 2 and begins.sum() > np.unique(ids, axis=1).shape[1]
-    if "step" in roles and is_numeric(step := columns[roles["step"]]):
-        found["step"] = as_array(step, roles["step"])
+    step = columns.get(roles.get("step"))
+    if step is not None and (is_numeric(step) or hasattr(step.type, "tz")):
+        found["step"] = as_array(step if is_numeric(step) else step.cast("int64"), roles["step"])
         moves = np.diff(found["step"].astype(np.float64), axis=0)[~begins[1:]]
         unsorted |= (moves > 0).sum() < 1.5 * (moves < 0).sum()
     if unsorted:

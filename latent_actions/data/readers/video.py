@@ -29,7 +29,9 @@ MISSING_FRAMES = 3
 
 
 def read(path: Path, context: ReadContext) -> Iterator[Episode]:
-    return episodes_from_pictures(frames(path, context), context.name(path), context, filmed=True)
+    return episodes_from_pictures(
+        frames(path, context), context.name(path), context, filmed=True, paused=path.suffix.lower() == ".gif"
+    )
 
 
 def is_grey(path: Path) -> bool:

@@ -1,0 +1,94 @@
+"""From all the arrays of a file, by their paths, to the tables that they form."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from latent_actions.data.episode import Episode
+from latent_actions.data.readers.arrays import episodes_from_arrays
+from latent_actions.data.readers.context import ReadContext
+from latent_actions.data.readers.encoded import decoded
+from latent_actions.data.readers.folders import natural
+from latent_actions.data.readers.names import FLAGS, OBSERVATIONS, ROLES, Table, is_among, named, with_roles
+
+NUMBERED = (
+    re.compile(r"(?P<number>[a-zA-Z]*[_-]?\d+)[_-](?P<name>.+)"),
+    re.compile(r"(?P<name>.+?)[_/-]?(?P<number>\d+)"),
+)
+EPISODE = re.compile(r"(?i)(demo(nstration)?|traj(ectory)?|ep(isode)?)[_-]?\d+/")
+ASIDE = ("info", "infos", "metadata", "next", "prev", *OBSERVATIONS)
+"""Nothing in a group of such a name has a role."""
+
+
+def episodes(arrays: Table, path: Path, context: ReadContext) -> Iterator[Episode]:
+    wanted = (*context.options.named.get("observations", OBSERVATIONS), *context.keys)
+    tables = _tables(_by_number(arrays, wanted, context), wanted)
+    context.alone &= len(tables) == 1
+    for group in sorted(tables, key=natural):
+        table = _plainly_named(with_roles(tables[group], context), context)
+        table |= {
+            name: decoded(table[name], path, context)
+            for name in table
+            if is_among(name, (*wanted, "observations", "next_observations", "next_obs"))
+        }
+        if "actions" in context.options.named and (parts := [n for n in table if n.startswith("actions/")]):
+            table["actions"] = np.column_stack([table.pop(name)[:] for name in parts])
+        for episode in episodes_from_arrays(table, context.name(path), context, whole=bool(EPISODE.search(group))):
+            yield replace(episode, first_frame=None) if len(tables) > 1 else episode
+
+
+def _by_number(arrays: Table, wanted: tuple[str, ...], context: ReadContext) -> Table:
+    """`obs_3` as `3/obs`, and `ep3_obs` as `ep3/obs`, if the numbers are those of episodes and not of columns."""
+    for pattern in () if any(name in arrays for name in wanted) else NUMBERED:
+        found = {name: match for name in arrays if (match := pattern.fullmatch(name))}
+        kinds = {name: (found[name]["name"] if name in found else name).rpartition("/")[2] for name in arrays}
+        seen = [name for name in found if is_among(kinds[name], wanted)]
+        actions = {
+            name for name in arrays if is_among(kinds[name], context.options.named.get("actions", ROLES["actions"]))
+        }
+        shapes = {arrays[name].shape for name in seen}
+        are_columns = len(shapes) == 1 and len(min(shapes)) == 1
+        are_entries = not actions and any("/" in name for name in seen)
+        if seen and actions <= found.keys() and not are_columns and not are_entries:
+            return {found[n].expand(r"\g<number>/\g<name>") if n in found else n: array for n, array in arrays.items()}
+    return arrays
+
+
+def _tables(arrays: Table, wanted: tuple[str, ...]) -> dict[str, dict[str, Any]]:
+    """The outermost groups that hold observations, each with its arrays. A single one gets the rest of the file too."""
+    names = "|".join(map(re.escape, wanted))
+    groups = {found[1] for name in arrays if (found := re.match(f"((?:[^/]+/)*?)(?i:{names})(?:/|$)", name))}
+    depth = min((group.count("/") for group in groups), default=0)
+    tables: dict[str, dict[str, Any]] = defaultdict(dict)
+    others = {}
+    for name, array in arrays.items():
+        *parents, rest = name.split("/", depth)
+        if (group := "".join(f"{parent}/" for parent in parents)) in groups and len(parents) == depth:
+            tables[group][rest] = array
+        else:
+            others[name] = array
+    return tables if len(tables) > 1 else {min(tables, default=""): others | tables[min(tables, default="")]}
+
+
+def _plainly_named(table: dict[str, Any], context: ReadContext) -> dict[str, Any]:
+    """Gives a role's usual name to the one array that has it in another group, or behind the observations' prefix."""
+    for name in [name for name in table if name.startswith("next/")]:  # TorchRL keeps a step's results there.
+        is_result = named([name[5:]], {role: ROLES[role] for role in ("rewards", *FLAGS)})
+        table[name[5:] if is_result else f"next_{name[5:]}"] = table.pop(name)
+    ending = re.compile(f"(?i)(.+?[_ -])(?:{'|'.join(OBSERVATIONS)})")
+    prefixes = [found[1] for name in context.keys or table if (found := ending.fullmatch(name))]
+    prefixes = [own for own in prefixes if any(own + name in table for name in ROLES["actions"]) or len(table) == 1]
+    taken, candidates = named(table, ROLES).keys() | context.options.named.keys(), defaultdict(list)
+    for name in (name for name in table if name not in context.keys and not is_among(name, ASIDE)):
+        short = name.removeprefix(prefixes[0] if len(prefixes) == 1 else "").rpartition("/")[2]
+        for role in named([short], ROLES).keys() - taken:
+            candidates[role].append(name)
+    for role, (name, *others) in candidates.items():
+        if not others and not (role.endswith("observations") and context.keys):
+            table[ROLES[role][0]] = table.pop(name)
+    return table
