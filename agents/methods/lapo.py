@@ -8,13 +8,12 @@ from typing import Any, ClassVar
 from latent_actions.agents.methods.base import Method
 from latent_actions.agents.methods.grounding import decode_by_acting
 from latent_actions.data import Trajectories
-from latent_actions.identifiability.alignment import require_aligned
 from latent_actions.identifiability.measuring import cloning_score, measure_fit
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.decoders.ensemble import Ensemble
 from latent_actions.lapo.decoders.features import Features
 from latent_actions.lapo.decoders.selection import sigma_for
-from latent_actions.lapo.decoding import Decoded, decode, features_of, pseudo_labels, training_set
+from latent_actions.lapo.decoding import Decoded, decode, features_of, pseudo_labels
 from latent_actions.lapo.demonstrations import Demonstrations
 from latent_actions.nn.frames import Frames
 from latent_actions.spaces import ActionSpec
@@ -42,8 +41,6 @@ class LapoMethod(Method):
 
     def _from_labels(self, head: str) -> Decoded:
         learned, settings, recordings = self.learned, self.settings, features_of(self.learned, self.videos)
-        if (settings.data or settings.labelled) and settings.reading.action_shift is None:
-            require_aligned(training_set(learned, self.known, recordings))
         tuned = settings.finetune_policy
         return decode(learned, head, self.known, recordings, measure=self.measured, finetune_policy=tuned)
 

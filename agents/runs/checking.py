@@ -17,12 +17,13 @@ from latent_actions.data.checks.survey import Survey
 from latent_actions.data.parts import described
 from latent_actions.envs import collect
 from latent_actions.errors import InputError
+from latent_actions.identifiability.alignment import misalignment
 
-RESETS = 16
+RESETS, RANDOM_STEPS = 16, 400
 
 
 def check_inputs(inputs: RunInputs, *, printed: bool) -> None:
-    """Say what --data and --labelled hold, and refuse values that the environment never gives."""
+    """Say what --data and --labelled hold, and refuse values that the environment never gives and shifted labels."""
     settings = inputs.settings
     given = ((settings.data, inputs.data), (settings.labelled, inputs.separately_labelled))
     if printed and not settings.data and (reading := described(inputs.data.capture.parts)):
@@ -34,6 +35,10 @@ def check_inputs(inputs: RunInputs, *, printed: bool) -> None:
         if settings.env is not None and not settings.reading.any_values:
             with env_as_recorded(data.preprocessing, settings.env, settings.env_kwargs) as env:
                 compare(survey, env, path)
+    if inputs.labelled and (settings.data or settings.labelled) and settings.reading.action_shift is None:
+        found = misalignment(inputs.labelled, inputs.action_space)
+        if found and not (found[0] < 0 and _acts_late(inputs)):
+            raise InputError(f"{settings.labelled or settings.data}: {found[1]}")
 
 
 @contextmanager
@@ -49,6 +54,14 @@ def compare(survey: Survey, env: gym.Env, path: Path) -> None:
     starts = [collect(env, 1, epsilon=1, seed=seed).episodes[0].observations for seed in range(RESETS)]
     for finding in survey.ranges.findings(env.observation_space, survey.capture.pictures(np.concatenate(starts))):
         raise InputError(f"{path}: {finding}, or give --any-values if they are right.")
+
+
+def _acts_late(inputs: RunInputs) -> bool:
+    """Where actions take effect a step late, the environment's own labels look shifted too."""
+    if inputs.settings.env is None:
+        return False
+    with env_as_recorded(inputs.data.preprocessing, inputs.settings.env, inputs.settings.env_kwargs) as env:
+        return misalignment(collect(env, RANDOM_STEPS, epsilon=1), None) is not None
 
 
 def _surveyed(data: Trajectories) -> Survey:

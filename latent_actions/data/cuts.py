@@ -33,7 +33,7 @@ def changes(frames: np.ndarray) -> np.ndarray:
     for before, after in zip(blocks(frames[:-1]), blocks(frames[1:]), strict=True):
         difference = after.astype(np.int16) - before
         difference[np.abs(difference) <= NOISE] = 0
-        coarse, fine = (np.abs(_cells(difference, cells)).sum((1, 2, 3), np.float64) for cells in GRIDS)
+        coarse, fine = (np.abs(cell_sums(difference, cells)).sum((1, 2, 3), np.float64) for cells in GRIDS)
         found.append(np.sqrt(coarse * fine) + difference.any((1, 2, 3)))
     return np.concatenate(found)
 
@@ -107,7 +107,7 @@ def _flashes(
 def _scrolled(before: np.ndarray, after: np.ndarray) -> bool:
     """Whether most of the picture has changed, by moving as one. A lone thing that jumps has only moved as one."""
     before, after = (frame.astype(np.float32) for frame in (before, after))
-    if np.mean(_cells(np.abs(after - before)[None] > NOISE, GRIDS[0]).any(3)) <= 0.5:
+    if np.mean(cell_sums(np.abs(after - before)[None] > NOISE, GRIDS[0]).any(3)) <= 0.5:
         return False
     size = before.shape[:2]
     cross = (np.fft.rfft2(after, axes=(0, 1)) * np.fft.rfft2(before, axes=(0, 1)).conj()).sum(2)
@@ -134,7 +134,7 @@ def frames_per_change(change: np.ndarray) -> float:
     return float(runs.mean()) if steady else 1
 
 
-def _cells(difference: np.ndarray, cells: int) -> np.ndarray:
+def cell_sums(difference: np.ndarray, cells: int) -> np.ndarray:
     for axis in (1, 2):
         edges = np.unique(np.arange(cells) * difference.shape[axis] // cells)
         difference = np.add.reduceat(difference, edges, axis, np.int32)

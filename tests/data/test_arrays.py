@@ -108,8 +108,10 @@ def test_hdf5_groups_are_episodes_in_natural_order(tmp_path):
 def test_npy_files_of_actions_are_not_taken_for_observations(tmp_path):
     for name in ("run1_frames", "run1_actions"):
         np.save(tmp_path / name, ROWS)
-    with pytest.raises(InputError, match=r"run1_actions.npy.*`pattern`"):
+    with pytest.raises(InputError, match="`--roles observations=run1_frames actions=run1_actions`"):
         Trajectories.load(tmp_path)
+    data = Trajectories.load(tmp_path, roles=["observations=run1_frames", "actions=run1_actions"])
+    assert contents(data) == [(ROWS.tolist(), ROWS[:-1].tolist())]
 
 
 def test_lapo_chunks_lose_both_sides_of_done_and_are_never_joined(tmp_path, noise, assert_frames):

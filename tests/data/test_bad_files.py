@@ -3,6 +3,7 @@
 import errno
 import io
 import json
+import pickle
 import struct
 import sys
 import tempfile
@@ -89,6 +90,20 @@ def test_objects_are_never_unpickled(tmp_path, small):
     small.save(tmp_path / "data")
     np.save(shard := next((tmp_path / "data").glob("*observations.npy")), objects)
     refusal(tmp_path / "data", shard)
+    assert not (tmp_path / "unpickled").exists()
+
+
+def test_a_zarr_store_cannot_name_pickle_as_its_filter(tmp_path):
+    class Marker:
+        def __reduce__(self):
+            return (tmp_path / "unpickled").touch, ()
+
+    (folder := tmp_path / "replay.zarr" / "obs").mkdir(parents=True)
+    (folder.parent / ".zgroup").write_text('{"zarr_format": 2}')
+    header = {"zarr_format": 2, "shape": [3], "chunks": [3], "dtype": "<f4", "order": "C", "fill_value": 0}
+    (folder / ".zarray").write_text(json.dumps(header | {"compressor": None, "filters": [{"id": "pickle"}]}))
+    (folder / "0").write_bytes(pickle.dumps(Marker()))
+    assert "pickle" in refusal(folder.parent)
     assert not (tmp_path / "unpickled").exists()
 
 
@@ -180,6 +195,8 @@ def test_a_missing_package_gives_the_install_command(module, name, extra, tmp_pa
         ({"crop": (4, 0, 16, 16)}, "outside frames of 16×20"),
         ({"frame_skip": 3, "frames_per_step": 2}, "whole number of steps"),
         ({"frame_skip": 5}, "empty of transitions"),
+        ({"roles": ["action=a"]}, "one of observations"),
+        ({"roles": ["actions=a"]}, "no array 'a' among obs"),
         ({"layout": "THW"}, "does not fit"),
         ({"layout": "NHWC"}, "as in 'THWC'"),
     ],

@@ -26,6 +26,13 @@ def frames(data):
         {"episode_ends": [2, 6]},
         {"episode_ends": [0, 0, 1, 0, 0, 0, 1]},
         {"episode_lengths": [3, 4]},
+        {"episode_starts": [0, 3]},
+        {"terminals": [2, 6]},
+        {"dones": [3, 7]},
+        {"meta/episode_ends": [3, 7]},
+        {"next/done": [0, 0, 1, 0, 0, 0, 0], "done": np.zeros(7)},
+        {"episode": [0, 0, 0, 1, 1, 1, 1], "terminated": [0, 1, 1, 0, 1, 0, 1]},
+        {"dones": [0, 1, 1, 0, 1, 1, 1]},
         {"first": [1, 0, 0, 1, 0, 0, 0]},
         {"is_terminal": [0, 0, 1, 0, 0, 0, 0]},
         {"DONES": [0, 0, 1, 0, 0, 0, 0]},
@@ -42,7 +49,7 @@ def test_what_is_not_used_is_named(load_arrays):
 
 
 def test_extents_that_do_not_add_up_are_refused(load_arrays):
-    with pytest.raises(InputError, match="`episode_lengths` does not divide the 7 rows"):
+    with pytest.raises(InputError, match=r"`episode_lengths` does not divide the 7 rows.*`--roles lengths=`"):
         load_arrays({"obs": ROWS, "episode_lengths": [3, 3]})
 
 
@@ -51,8 +58,8 @@ def test_episodes_of_one_row_are_named(load_arrays):
         assert frames(load_arrays({"obs": ROWS, "episode": [0, 0, 0, 1, 2, 2, 2]})) == [[0, 1, 2], [4, 5, 6]]
 
 
-def test_steps_that_float32_loses_are_named(load_arrays):
-    with pytest.warns(UserWarning, match="entry 1 is near 5,400,000 and moves by 0.05"):
+def test_steps_that_float32_loses_are_refused(load_arrays):
+    with pytest.raises(InputError, match=r"Entry 1 of the observations is near 5,400,000 and moves by 0\.05"):
         load_arrays({"obs": np.c_[ROWS, 5_400_000 + 0.05 * ROWS]})
 
 

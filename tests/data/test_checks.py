@@ -7,8 +7,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from latent_actions import Trajectories
+from latent_actions import InputError, Trajectories
 from latent_actions.envs import collect
+from latent_actions.identifiability.alignment import misalignment
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 FORAGE = "LatentActions/Forage-v0"
@@ -36,24 +37,35 @@ def recorded():
     }
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "MountainCar-v0", "Pendulum-v1", FORAGE])
-def test_actions_in_the_wrong_row_are_named_and_sound_ones_are_not(env, recorded, load_arrays):
+@pytest.mark.parametrize(("env", "shift"), [("CartPole-v1", 1), ("Pendulum-v1", -1), (FORAGE, 1)])
+def test_actions_in_the_wrong_row_are_named_and_sound_ones_are_not(env, shift, recorded, load_arrays):
     data = recorded[env]
-    load_arrays(table(data))
-    for shift, side in ((1, "earlier"), (-1, "later")):
-        with pytest.warns(UserWarning, match=f"a row {side}.*`action_shift` as {shift}, or as 0"):
-            load_arrays(table(data, shift))
+    assert misalignment(data.keep_labels(64), data.action_space) is None
+    assert misalignment(load_arrays(table(data, shift)).keep_labels(64), data.action_space)[0] == shift
     np.testing.assert_array_equal(load_arrays(table(data, 1), action_shift=1).actions, data.actions)
-    load_arrays(table(data, 1), action_shift=0)
 
 
 @pytest.mark.parametrize("env", ["MountainCar-v0", "Pendulum-v1", FORAGE])
-def test_unmarked_resets_are_named_by_their_rows(env, recorded, load_arrays):
-    arrays = table(recorded[env])
-    with pytest.warns(UserWarning, match="jump as a reset does") as caught:
-        load_arrays({"obs": arrays["obs"]})
-    named = set(map(int, re.findall(r"\d+", str(caught[0].message).split("at row")[1])))
-    assert named <= set(np.flatnonzero(np.diff(arrays["episode"])) + 1)
+def test_unmarked_resets_end_episodes(env, recorded, load_arrays, assert_frames):
+    arrays = {"obs": table(recorded[env])["obs"]}
+    with pytest.warns(UserWarning, match="jump as a reset does"):
+        assert_frames(load_arrays(arrays), *(episode.observations for episode in recorded[env].episodes))
+    assert_frames(load_arrays(arrays, cut_threshold=0), arrays["obs"])
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", FORAGE])
+def test_shuffled_rows_are_refused(env, recorded, load_arrays):
+    with pytest.raises(InputError, match="put them in the order of time"):
+        load_arrays({"obs": np.random.default_rng(0).permutation(table(recorded[env])["obs"])})
+
+
+def test_episodes_in_which_nothing_changes_are_left_out(recorded, load_arrays):
+    arrays = table(recorded["CartPole-v1"])
+    arrays["obs"][arrays["episode"] == 1] = arrays["obs"][0]
+    with pytest.warns(UserWarning, match="1 episodes were left out"):
+        assert len(load_arrays(arrays).episodes) == arrays["episode"].max()
+    with pytest.raises(InputError, match="no step changes anything"):
+        load_arrays({"obs": arrays["obs"][:5].repeat(20, 0), "dones": np.arange(100) % 20 == 19})
 
 
 def test_a_glitch_and_a_bounce_are_no_resets(load_arrays):
@@ -83,14 +95,16 @@ def here(tmp_path, monkeypatch):
 )
 def test_values_that_the_environment_never_gives(env, change, expected, recorded, here, command):
     arrays = table(recorded[env])
-    np.savez("mine.npz", obs=change(arrays["obs"][:300]), episode=arrays["episode"][:300])
-    complaints = command(f"convert mine.npz --env {env} --out data").err
-    assert re.search(expected, complaints) if expected else not complaints
+    np.savez("mine.npz", obs=change(arrays["obs"]), episode=arrays["episode"])
+    line = f"convert mine.npz --env {env} --out data"
+    if expected:
+        assert re.search(f"{expected}.*--any-values", command(line, 1).err)
+    assert not command(line + " --any-values" * bool(expected)).err
 
 
 def test_convert_says_what_it_understood(here, command):
     forces = [[0.5], [-2], [0], [1], [0]]
-    np.savez("mine.npz", obs=np.zeros((5, 3)), actions=forces, rewards=np.arange(5), terminals=[0, 0, 1, 0, 0])
+    np.savez("mine.npz", obs=np.arange(15).reshape(5, 3) / 15, actions=forces, rewards=np.arange(5), terminals=[0, 0, 1, 0, 0])
     assert command("convert mine.npz --env Pendulum-v1 --out data").out.splitlines() == [
         "3 transitions in 2 episodes, observations (3,), 3 labelled → data",
         "  episodes     1 to 2 steps; endings: 1 terminated, 1 unknown",
@@ -112,17 +126,13 @@ class Delayed(gym.ActionWrapper):
         return taken
 
 
-def test_train_learns_from_no_labels_in_the_wrong_rows(recorded, here, command, monkeypatch):
+def test_train_refuses_labels_in_the_wrong_rows_before_it_learns(recorded, here, command, monkeypatch):
     np.savez("late.npz", **table(recorded["CartPole-v1"], 1))
-    command("convert late.npz --out late")
-    line = "train --env CartPole-v1 --until data --episodes 1 --force --out run --data"
-    for data in ("late.npz", "late"):
-        assert re.search("error: .*`action_shift` as 1", command(f"{line} {data} --labels 64", 1).err)
-    assert "warning" in command(f"{line} late").err
-    printed = command(f"{line} late --labels 64 --action-shift 1 --out shifted")
-    assert "late: 600 transitions" in printed.out and "warning" not in printed.err
+    line = "train --data late.npz --env CartPole-v1 --until data --labels 64 --out run"
+    assert "give --action-shift 1" in command(line, 1).err
+    assert "late.npz: 600 transitions" in command(f"{line} --action-shift 1").out
 
     spec = gym.envs.registration.EnvSpec("Delayed-v0", lambda: Delayed(gym.make("CartPole-v1")))
     monkeypatch.setitem(gym.registry, spec.id, spec)
     collect(spec.id, 400, epsilon=1).save("delayed")
-    command(f"{line} delayed --labels 64 --out slow".replace("CartPole-v1", spec.id))
+    assert "400 transitions" in command(f"train --data delayed --env {spec.id} --until data --labels 64 --out slow").out

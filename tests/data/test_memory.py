@@ -120,7 +120,7 @@ def test_a_dataset_keeps_one_file_open_for_each_large_shard(values, files, shrin
 
 def test_a_label_costs_a_few_numbers(tmp_path):
     count = 10_000
-    np.save(tmp_path / "run.npy", np.zeros((count + 1, 1), np.float32))
+    np.save(tmp_path / "run.npy", np.arange(count + 1, dtype=np.float32))
     (tmp_path / "labels.csv").write_text("step,action\n" + "".join(f"{step},1\n" for step in range(count)))
     Trajectories.load(tmp_path / "run.npy", labelled=tmp_path / "labels.csv")  # The first reading fills caches.
     with at_most(200 * count):

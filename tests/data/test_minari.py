@@ -63,11 +63,10 @@ def test_minari_itself_reads_the_exact_pixels_that_we_write(forage, tmp_path, mo
 def test_dict_observations_with_jpeg_images(theirs):
     space = spaces.Dict(camera=spaces.Box(0, 255, (32, 32, 3), np.uint8), x=spaces.Box(0, 9, (1,)))
     path = theirs(space, {"camera": np.full((4, 32, 32, 3), 90, np.uint8), "x": np.arange(4.0)[:, None]})
-    with pytest.warns(UserWarning, match="JPEG"):
-        assert Trajectories.load(path, resize=(16, 16)).preprocessing.frame_shape == (4, 16, 16)
+    assert Trajectories.load(path, resize=(16, 16)).preprocessing.frame_shape == (4, 16, 16)
     assert Trajectories.load(path, keys="x").episodes[0].observations[:, 0].tolist() == [0, 1, 2, 3]
-    with pytest.warns(UserWarning, match="4 frames were stored as JPEG"):
-        data = Trajectories.load(path, keys="camera", resize=(16, 16))
+    data = Trajectories.load(path, keys="camera", resize=(16, 16))
+    assert "4 frames were stored as JPEG" in data.survey.account()
     np.testing.assert_allclose(data.episodes[0].observations, np.full((4, 16, 16, 3), 90), atol=2)
     assert (data.actions.tolist(), data.action_space.start, data.episodes[0].ending) == ([0, 1, 0], 1, "terminated")
 
@@ -80,8 +79,8 @@ def test_images_from_before_minari_used_jpeg_are_exact(version, theirs, noise, a
 
 def test_minari_0_5_3_used_jpeg_without_saying_so(theirs):
     frames = np.full((4, 32, 32, 3), 90, np.uint8)
-    with pytest.warns(UserWarning, match="stored as JPEG"):
-        data = Trajectories.load(theirs(spaces.Box(0, 255, (32, 32, 3), np.uint8), frames, version="0.5.3"))
+    data = Trajectories.load(theirs(spaces.Box(0, 255, (32, 32, 3), np.uint8), frames, version="0.5.3"))
+    assert "stored as JPEG" in data.survey.account()
     np.testing.assert_allclose(data.episodes[0].observations, frames, atol=2)
 
 

@@ -52,7 +52,7 @@ def test_next_observations_keep_the_last_step_and_show_the_resets(load):
         ({"frames": ROWS}, "no array named `observations`"),
         ({"observations": np.zeros((0, 4))}, "empty"),
         ({"observations": ROWS, "episode_starts": np.ones(6)}, "empty"),
-        ({"observations": ROWS, "episode_starts": [0, 4]}, "one entry for each observation"),
+        ({"observations": ROWS, "episode_starts": [1, 0]}, "one entry for each observation"),
         ({"observations": ROWS, "episode_starts": ROWS}, "other than 0 and 1"),
         ({"observations": np.array([ROWS, ROWS[:2]], object)}, "never unpickled"),
     ],

@@ -1,7 +1,6 @@
 """Videos and folders of images."""
 
 import tracemalloc
-import warnings
 from fractions import Fraction
 
 import numpy as np
@@ -86,17 +85,14 @@ def test_older_containers_are_read_and_unknown_ones_named(tmp_path, write_video)
 
 
 @pytest.mark.parametrize(
-    ("shape", "rate", "warning"),
-    [
-        ((16, 32, 3), 30, "3 frames were stretched.*16×32 in b.mp4, against 16×20"),
-        ((32, 40, 3), 60, "60 a second in b"),
-    ],
+    ("shape", "rate", "option"), [((16, 32, 3), 30, {"resize": (16, 20)}), ((32, 40, 3), 60, {"frames_per_step": 1})]
 )
-def test_videos_of_other_proportions_or_rates_are_named(shape, rate, warning, tmp_path, write_video, noise):
+def test_videos_of_other_proportions_or_rates_need_an_option(shape, rate, option, tmp_path, write_video, noise):
     write_video(tmp_path / "a.mkv", noise(3), rate=30)
     write_video(tmp_path / "b.mp4", noise(3, shape), rate=rate)
-    with pytest.warns(UserWarning, match=warning):
+    with pytest.raises(InputError, match=f"b.mp4: .*`{min(option)}`"):
         Trajectories.load(tmp_path)
+    assert len(Trajectories.load(tmp_path, **option)) == 4
 
 
 @pytest.mark.parametrize(
@@ -107,6 +103,7 @@ def test_videos_of_other_proportions_or_rates_are_named(shape, rate, warning, tm
         [f"{step / 10:.1f}" for step in range(25)],
         [f"{1700000000 + step // 4}_{step % 4 * 250_000_000 + 1234}" for step in range(25)],
         [f"{9.5 + step / 4}_camera0" for step in range(25)],
+        [f"center_2020_01_01_12_00_{step * 80 // 1000:02}_{step * 80 % 1000:03}" for step in range(25)],
         [f"frame{step}_action{step * 7 % 3}" for step in range(25)],
     ],
     ids=lambda names: names[1],
@@ -114,9 +111,7 @@ def test_videos_of_other_proportions_or_rates_are_named(shape, rate, warning, tm
 def test_frames_named_by_time_are_one_episode_in_order(names, tmp_path, noise, assert_frames):
     for name, frame in zip(names, noise(25), strict=True):
         Image.fromarray(frame).save(tmp_path / f"{name}.png")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*read as times in seconds")
-        assert_frames(Trajectories.load(tmp_path), noise(25))
+    assert_frames(Trajectories.load(tmp_path), noise(25))
 
 
 def test_episodes_and_frames_that_a_point_parts_are_not_times(tmp_path, write_images, noise, assert_frames):
@@ -141,8 +136,8 @@ def test_depth_keeps_its_range_or_is_refused(kind, tmp_path, write_images, write
 
 
 def test_depth_that_uses_little_of_its_range_is_named(tmp_path, write_images, noise):
-    with pytest.warns(UserWarning, match="from 40 to 10200.*`value_range`"):
-        Trajectories.load(write_images(tmp_path, 40 * noise(9, (16, 20, 1)).astype(np.uint16)))
+    data = Trajectories.load(write_images(tmp_path, 40 * noise(9, (16, 20, 1)).astype(np.uint16)))
+    assert "`value_range`" in data.survey.account()
 
 
 @pytest.mark.parametrize("lit", [[9], [9, 10, 11], [5, 7, 9, 11]])
@@ -150,7 +145,7 @@ def test_a_flash_is_no_cut(lit, tmp_path, write_images, forage):
     first, second = sorted(forage.episodes, key=len)[-2:]
     frames = np.concatenate([first.observations, second.observations])
     frames[lit] = 255
-    with pytest.warns(UserWarning, match="1 cuts|frames repeat"):
+    with pytest.warns(UserWarning, match="1 cuts"):
         data = Trajectories.load(write_images(tmp_path, frames))
     assert [len(episode) for episode in data.episodes] == [len(first), len(second)]
 
@@ -244,32 +239,43 @@ def test_a_reset_in_the_midst_of_fast_movement_ends_an_episode(tmp_path, write_i
         ]
 
 
-def test_repeats_are_reported_and_kept(tmp_path, write_video, noise, assert_frames):
+def test_a_step_among_turns_is_no_cut(tmp_path, write_images):
+    frames = np.full((90, 64, 64, 3), 60, np.uint8)
+    for index, left in enumerate(np.repeat([28, 32, 36, 32, 28, 24], 15)):
+        frames[index, 30:35, left : left + 5, 1] = 200
+        frames[index, 30 + 4 * (index % 2), left + 2] = 255
+    assert len(Trajectories.load(write_images(tmp_path, frames))) == 89
+
+
+def test_held_pictures_need_frames_per_step(tmp_path, write_video, noise, assert_frames):
     path = write_video(tmp_path / "held.mkv", noise(12).repeat(3, 0))
-    with pytest.warns(UserWarning) as caught:
-        assert_frames(Trajectories.load(path), noise(12).repeat(3, 0))
-    repeats, advice = (str(warning.message) for warning in caught)
-    assert "24 frames repeat" in repeats
-    assert "3 in held.mkv" in advice
+    with pytest.raises(InputError, match="`frames_per_step` as 3"):
+        Trajectories.load(path)
     assert_frames(Trajectories.load(path, frames_per_step=3), noise(12))
+    assert_frames(Trajectories.load(path, frames_per_step=1), noise(12).repeat(3, 0))
+    with pytest.raises(InputError, match=r"held for 2\.5"):
+        Trajectories.load(write_video(path, noise(20).repeat([2, 3] * 10, 0)))
 
 
-def test_the_frames_that_moviepy_replaces_are_reported_with_the_cure(tmp_path, write_video, noise):
+def test_the_frames_that_moviepy_loses_end_episodes(tmp_path, write_video, noise, assert_frames):
     frames = noise(37)
     frames[[24, 29, 34]] = frames[[23, 28, 33]]  # As in RecordVideo's files at 10 frames a second.
-    with pytest.warns(UserWarning) as caught:
-        Trajectories.load(write_video(tmp_path / "rl-video-episode-0.mp4", frames))
-    assert "3 frames (rl-video-episode-0.mp4 at frame 24)" in str(caught[0].message)
-    assert "fps=32" in str(caught[0].message)
+    with pytest.warns(UserWarning, match=r"3 frames were lost.*fps=32"):
+        data = Trajectories.load(write_video(tmp_path / "rl-video-episode-0.mp4", frames))
+    assert_frames(data, frames[:24], frames[25:29], frames[30:34], frames[35:])
+    assert [episode.first_frame for episode in data.episodes] == [0, 25, 30, 35]
 
 
-def test_gaps_are_reported_and_neither_filled_nor_dropped(tmp_path, write_video, write_images, noise, assert_frames):
+def test_gaps_in_time_end_episodes(tmp_path, write_video, write_images, noise, assert_frames):
     video = write_video(tmp_path / "lag.mp4", noise(6), times=[0, 1, 2, 9, 10, 11])
     folder = write_images(tmp_path / "frames", noise(7)[[0, 1, 2, 6, 3, 4, 5]])
     (folder / "frame3.png").unlink()
-    for path in (video, folder):
+    write_images(tmp_path / "clock", noise(6)[:3], "2020-01-01 12.00.0{}.png")
+    write_images(tmp_path / "clock", noise(6)[3:], "2020-01-01 12.10.0{}.png")
+    for path in (video, folder, tmp_path / "clock"):
         with pytest.warns(UserWarning, match=r"1 gaps in time.*at frame 3"):
-            assert_frames(Trajectories.load(path), noise(6))
+            assert_frames(Trajectories.load(path), *np.split(noise(6), 2))
+        assert_frames(Trajectories.load(path, cut_threshold=0), noise(6))
 
 
 @pytest.mark.parametrize("files", [1, 30])

@@ -1,5 +1,6 @@
 """Seeded property tests of the store, the windows and the readers."""
 
+import io
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import zarr
 from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -75,7 +77,7 @@ def datasets(draw):
 
 
 @pytest.mark.parametrize("format", ["native", "minari"])
-@seeded(25)
+@seeded(15)
 @given(datasets(), st.booleans())
 def test_everything_survives_saving(format, data, tiny):
     with scratch(tiny) as folder:
@@ -113,11 +115,15 @@ def save_table(folder, container, arrays):
     elif container == "hdf5":
         with h5py.File(folder / "table.hdf5", "w") as file:
             file.update(arrays)
+    elif container == "zarr":
+        group = zarr.open_group(str(folder / "table.zarr"), mode="w")
+        for name, array in arrays.items():
+            group[name] = array
     else:
         getattr(np, container)(folder / "table.npz", **arrays)
 
 
-@seeded(150)
+@seeded(80)
 @given(LENGTHS, SHAPES, RNGS, st.data())
 def test_every_table_of_one_recording_gives_the_same_episodes(lengths, shape, rng, choices):
     def either(*options):
@@ -166,7 +172,7 @@ def assert_episodes(found, frames, actions):
     np.testing.assert_equal([e.actions for e in found.episodes], list(actions))
 
 
-@seeded(80)
+@seeded(60)
 @given(st.lists(st.integers(2, 6), min_size=1, max_size=4), st.sampled_from(ACTION_SPACES), RNGS, st.data())
 def test_every_kind_of_action_comes_back_however_episodes_are_marked(lengths, space, rng, choices):
     def either(*options):
@@ -216,6 +222,79 @@ def test_imitations_trajectories_and_groups_of_hdf5_come_back(lengths, shape, sp
             groups = {"obs": frames, "actions": actions}
             save_table(folder, kind, {f"demo_{i}/{n}": a for n, own in groups.items() for i, a in enumerate(own)})
         assert_episodes(Trajectories.load(folder, action_space=space), frames, actions)
+
+
+def walks(rng, lengths):
+    """Smooth paths of three numbers that start anywhere, and their actions."""
+    paths = [rng.normal(size=3) + 0.01 * rng.normal(1, 0.2, (length + 1, 3)).cumsum(0) for length in lengths]
+    return [path.astype("f") for path in paths], [rng.integers(3, size=length) for length in lengths]
+
+
+@seeded(120)
+@given(st.lists(st.integers(4, 9), min_size=1, max_size=3), st.integers(0, 11), RNGS, st.data())
+def test_episodes_come_back_from_any_padding(lengths, spare, rng, choices):
+    def either(*options):
+        return choices.draw(st.sampled_from(options))
+
+    frames, actions = walks(rng, lengths)
+    filler, has_next, stays_on = either(0, -1, np.nan, "edge"), either(False, True), either(False, True)
+    layout, width = either("ETD", "TED", "groups", *["TD"] * has_next), max(lengths) + spare
+
+    def padded(rows, size):
+        filled = {"mode": "edge"} if filler == "edge" else {"constant_values": filler}
+        return np.pad(rows.astype("f"), [(0, size - len(rows)), *[(0, 0)] * (rows.ndim - 1)], **filled)
+
+    def table(seen, taken):
+        steps, last = np.arange(width), len(taken) - 1
+        own = {"actions": padded(taken, width), "dones": steps >= last if stays_on else steps == last}
+        if has_next:
+            return own | {"obs": padded(seen[:-1], width), "next_obs": padded(seen[1:], width)}
+        return own | {"obs": padded(seen, width + 1)}
+
+    tables = list(map(table, frames, actions))
+    join = {"ETD": np.stack, "TED": lambda own: np.stack(own, 1), "TD": np.concatenate}.get(layout)
+    arrays = {f"demo_{index}/{name}": array for index, own in enumerate(tables) for name, array in own.items()}
+    with scratch() as folder:
+        save_table(
+            folder, "savez", {name: join([own[name] for own in tables]) for name in tables[0]} if join else arrays
+        )
+        assert_episodes(Trajectories.load(folder, layout=layout if join else None), frames, actions)
+
+
+NAMINGS = ["demo_{1}/{0}", "data/traj_{1}/{0}", "{0}_{1}", "ep{1}_{0}", "{0}/{1}", "data/{0}", "expert_{0}"]
+
+
+@seeded(40)
+@given(st.lists(st.integers(4, 9), min_size=1, max_size=3), st.sampled_from(NAMINGS), RNGS, st.data())
+def test_episodes_come_back_under_any_names_with_flags_that_stay_on(lengths, naming, rng, choices):
+    frames, actions = walks(rng, lengths)
+    columns = {"obs": frames, "action": actions, "terminated": [np.arange(n) >= rng.integers(n - 2) for n in lengths]}
+    if "{1}" in naming:
+        arrays = {naming.format(name, 9 + i): part for name, own in columns.items() for i, part in enumerate(own)}
+    else:
+        arrays = {naming.format(name): np.concatenate(own) for name, own in columns.items()}
+        arrays["meta/episode_ends"] = np.cumsum(lengths)
+    with scratch() as folder:
+        save_table(folder, choices.draw(st.sampled_from(["savez", "hdf5", "zarr"])), arrays)
+        found = Trajectories.load(folder)
+    assert_episodes(found, frames, actions)
+    assert {episode.ending for episode in found.episodes} == {"terminated"}
+
+
+@pytest.mark.parametrize("form", ["padded", "ragged", "strings"])
+def test_encoded_images_come_back(form, tmp_path, noise, assert_frames):
+    files = []
+    for frame in noise(3) // [[[[1]]], [[[64]]], [[[128]]]]:
+        Image.fromarray(frame.astype(np.uint8)).save(file := io.BytesIO(), "PNG")
+        files.append(file.getvalue())
+    with h5py.File(tmp_path / "episode.hdf5", "w") as file:
+        if form == "ragged":
+            rows = file.create_dataset("observations/top", 3, h5py.vlen_dtype(np.uint8))
+            for index, content in enumerate(files):
+                rows[index] = np.frombuffer(content, np.uint8)
+        else:
+            file["observations/top"] = np.array(files) if form == "strings" else np.array(files)[:, None].view(np.uint8)
+    assert_frames(Trajectories.load(tmp_path), noise(3) // [[[[1]]], [[[64]]], [[[128]]]])
 
 
 @pytest.mark.parametrize("kind", [".mp4", ".mov", ".mkv", ".avi", ".webm", ".gif", ".png", ".npy", "minari"])

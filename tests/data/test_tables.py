@@ -39,6 +39,8 @@ def load_text(tmp_path):
         (LOG, "utf-8-sig"),
         (LOG.replace(",", "\t").replace("\n", "\r\n"), "utf-16"),
         (LOG.replace(",", ";").replace(".", ","), "cp1252"),
+        ("Cart log, by Ann\n" + LOG.upper().replace(",", ";").replace(".", ",").replace("\n", "\n;;;\n"), "ascii"),
+        (LOG.replace("0.5", '"0,5"').replace("1.5", '"1,50"'), "ascii"),
         ("# " + LOG.replace(",", "   "), "ascii"),
         (
             "done, x, speed, act\nFalse, .5, 1, 1\n  \nFalse, 1.5, 2, 0\nTrue, 2.5, 3, \n, 3.5, 4, 2\n, 4.5, 5, 0",
@@ -90,9 +92,19 @@ def test_columns_are_chosen_and_actions_named(load_text):
     assert contents(data) == [([[3, 1], [6, 4]], [1])]
 
 
-def test_missing_rows_are_named(load_text):
-    with pytest.warns(UserWarning, match=r"1 gaps in the count of steps \(log.csv at row 3\)"):
-        load_text("step,x\n0,0\n1,1\n2,2\n5,3\n")
+@pytest.mark.parametrize("time", ["{}", "2020-01-01 12:00:0{}.5"])
+def test_missing_rows_end_an_episode(time, load_text):
+    text = "time,x\n" + "".join(f"{time.format(step)},{step}\n" for step in (0, 1, 2, 5, 6))
+    with pytest.warns(UserWarning, match=r"1 gaps in time.*log.csv at row 3"):
+        assert [len(episode) for episode in load_text(text).episodes] == [2, 1]
+
+
+def test_roles_name_columns_and_a_quoted_cell_stays_as_typed(load_text):
+    text = "Run,x,speed,steer,gas\na,.5,1,.5,1\na,1.5,2,0,0\nb,2,3,0,1\nb,3,4,0,0\n"
+    data = load_text(text, roles={"episode": "Run", "actions": "gas,steer"})
+    assert contents(data) == [([[0.5, 1], [1.5, 2]], [[1, 0.5]]), ([[2, 3], [3, 4]], [[1, 0]])]
+    with pytest.raises(InputError, match="'left, then up'"):
+        load_text('x,action\n1,"left, then up"\n2,stay\n', action_names=["stay"])
 
 
 def test_the_files_of_a_folder_may_order_their_columns_differently(tmp_path):

@@ -66,6 +66,14 @@ def test_unknown_actions_are_rows_of_nan_or_a_mask(load_arrays):
         assert np.isnan(data.actions[~data.labelled]).all()
 
 
+@pytest.mark.parametrize("kind", [float, int])
+def test_a_servos_whole_numbers_are_continuous_and_many_indices_are_not(kind, load_arrays):
+    rows, widths = np.arange(100.0), np.round(1500 + 500 * np.sin(np.arange(100) / 9)).astype(kind)
+    np.testing.assert_array_equal(load_arrays({"obs": rows, "actions": widths}).actions, widths[:-1, None].astype("f"))
+    moves = np.random.default_rng(0).integers(81, size=100).astype(kind)
+    assert load_arrays({"obs": rows, "actions": moves}).actions.tolist() == moves[:-1].tolist()
+
+
 def test_one_hot_rows_are_indices(load_arrays):
     data = load_arrays({"obs": ROWS, "actions": np.eye(4)[[2, 0, 1, 1, 2]]})
     assert (data.actions.tolist(), data.action_space) == ([2, 0, 1, 1, 2], spaces.Discrete(4))

@@ -8,11 +8,10 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from latent_actions import LAPO, Decoder, InputError, Trajectories
+from latent_actions import LAPO, Decoder, Trajectories
 from latent_actions.agents import ground
 from latent_actions.agents.methods.exploration import DISCRETE_STEPS, MOST_ON_VECTORS, explore
 from latent_actions.envs import collect
-from latent_actions.identifiability.alignment import require_aligned
 from latent_actions.identifiability.fit import Fit, Missed
 from latent_actions.identifiability.measuring import measure_fit, missed_actions
 from latent_actions.lapo.decoders.cross_validation import CrossValidation, cross_validate, folds_for
@@ -120,15 +119,6 @@ def test_a_part_of_an_action_that_does_not_show_is_named_though_the_whole_scores
 def test_only_actions_with_enough_labels_count_as_missed():
     truth, found = np.repeat([4, 9, 3, 5], [50, 10, 7, 12]), np.repeat([4, 9, 4, 5], [59, 1, 13, 6])
     assert missed_actions(found, truth) == (Missed(action=9, held_out=10, right=1, taken_for=4),)
-
-
-@pytest.mark.learning
-@pytest.mark.parametrize("late", [1, -1])
-def test_shifted_labels_are_refused_with_the_shift_that_mends_them(late, collapsed, cart_pole):
-    require_aligned(training_on(collapsed, cart_pole.keep_labels(128)))
-    shifted = with_actions(cart_pole, lambda actions: np.roll(actions, late)).keep_labels(128)
-    with pytest.raises(InputError, match=f"give --action-shift {late};"):
-        require_aligned(training_on(collapsed, shifted))
 
 
 @pytest.mark.learning

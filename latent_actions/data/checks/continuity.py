@@ -3,12 +3,12 @@
 import numpy as np
 
 from latent_actions.data import cuts
-from latent_actions.data.checks.sample import features
 from latent_actions.data.episode import blocks, is_image
 
 JUMP = 1.25
 """A larger `size` is no ordinary step. Alone it is no proof of a reset either."""
-SAMPLE, MOST_ENTRIES, BATCH, SELDOM = 1024, 32, 2**15, 0.2
+SAMPLE, MOST_ENTRIES, MOST_FEATURES, MOST_ENDS, BATCH = 1024, 32, 256, 64, 2**15
+SELDOM, CLEARLY = 0.2, 2.5
 FEWEST_STEPS, FEWEST_SHUFFLED, FEWEST_RESETS = 50, 200, 4
 
 
@@ -32,7 +32,7 @@ class Continuity:
             usual = np.quantile([cuts.changes(self.observations[row : row + 2]) for row in self._sample[:32]], 0.9)
             return own / (np.maximum(before, after) + usual + 1)
         flat = self.observations.reshape(len(self.observations), -1)
-        ordinary = np.abs(flat[self._sample + 1] - flat[self._sample])
+        ordinary = np.abs(self._features(self._sample + 1) - self._features(self._sample))
         entries = np.flatnonzero((ordinary > 0).mean(0) > SELDOM)[:MOST_ENTRIES]
         if not len(entries):
             return np.zeros(len(rows))
@@ -49,7 +49,7 @@ class Continuity:
         if len(self.steps) < FEWEST_SHUFFLED:
             return False
         rows = self._sample[:: len(self._sample) // FEWEST_SHUFFLED]
-        own, following = features(self.observations, rows), features(self.observations, rows + 1)
+        own, following = self._features(rows), self._features(rows + 1)
         near, far = (np.abs(own - other).mean(0) for other in (following, np.random.default_rng(0).permutation(own)))
         return bool(far.any() and (near >= 0.7 * far).all())
 
@@ -64,13 +64,38 @@ class Continuity:
         if is_image(self.observations.shape[1:]):
             found = cuts.find_cuts(self.observations, cuts.changes(self.observations), threshold, wide=not alone) - 1
             return np.intersect1d(found, self.steps) if len(found) >= fewest else found[:0]
-        sizes = self.sizes(self.steps)
+        sizes = np.pad(self.sizes(self.steps[1:-1]), 1)  # The first and last steps lack a neighbour.
         if alone and (period := self._period(sizes)):
             return self.steps[((self.steps + 1) % period == 0) | (sizes > 2 * threshold)]
         jumps, sure = self.steps[sizes > JUMP * threshold / 3], self.steps[sizes > 2 * threshold]
         if len(sure) >= FEWEST_RESETS or (len(jumps) >= FEWEST_RESETS and self._lead_home(jumps)):
             return jumps
         return sure if len(sure) >= fewest else sure[:0]
+
+    def reset_mode(self, ends: np.ndarray, *, logged: bool) -> str | None:
+        """Whether a vector environment's resets are the steps from `ends` or the next ones. None if neither stands out.
+
+        Args:
+            logged: Whether one of the two is known to be a reset that was logged as a step.
+        """
+        ends = ends[ends < len(self.observations) - 2][:MOST_ENDS]
+        if len(ends) < (1 if logged else 3) or not len(ordinary := np.setdiff1d(self._sample[:256], ends + 1)):
+            return None
+        moves = [np.abs(self._features(rows + 1) - self._features(rows)) for rows in (ordinary, ends, ends + 1)]
+        moves = [move.mean(1, keepdims=True) if is_image(self.observations.shape[1:]) else move for move in moves]
+        usual = np.sqrt(np.square(moves[0]).mean(0))
+        at_end, after_end = ((move / np.where(usual > 0, usual, np.inf)).max(1) for move in moves[1:])
+        if np.mean(after_end > CLEARLY * np.maximum(at_end, not logged)) > (1 / 2 if logged else 2 / 3):
+            return "next-step"
+        return "same-step" if not logged or np.mean(at_end > CLEARLY * after_end) > 1 / 2 else None
+
+    def _features(self, rows: np.ndarray) -> np.ndarray:
+        """(len(rows), F) a vector's first entries, or an image's colours on a coarse grid."""
+        if is_image(self.observations.shape[1:]):
+            return np.array(
+                [cuts.cell_sums(self.observations[row, None], cuts.GRIDS[0]).ravel() for row in rows], float
+            )
+        return self.observations.reshape(len(self.observations), -1)[rows, :MOST_FEATURES].astype(float)
 
     def _period(self, sizes: np.ndarray) -> int | None:
         """The length of the episodes, if they all have one."""
@@ -83,9 +108,9 @@ class Continuity:
         return None
 
     def _lead_home(self, jumps: np.ndarray) -> bool:
-        start, spread = features(self.observations, self.steps[:1]), features(self.observations, self._sample).std(0)
+        start, spread = self._features(self.steps[:1]), self._features(self._sample).std(0)
         weights = 1 / np.where(spread > 0, spread, np.inf)
-        away, back = (np.abs(features(self.observations, rows) - start) @ weights for rows in (jumps, jumps + 1))
+        away, back = (np.abs(self._features(rows) - start) @ weights for rows in (jumps, jumps + 1))
         return bool(np.mean(back < away / 2) > 0.75)
 
 

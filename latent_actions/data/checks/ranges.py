@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 from gymnasium import spaces
 
-from latent_actions.data.checks.sample import features
 from latent_actions.data.episode import blocks, is_image
 
 FEWEST_STARTS, MOST_STARTS, MOST_VALUES = 2, 500, 4_000_000
@@ -56,9 +55,9 @@ class Ranges:
 
 
 def _entries(observations: np.ndarray) -> np.ndarray:
-    if is_image(observations.shape[1:]):
-        return observations.mean((1, 2))
-    return features(observations, np.arange(len(observations)))
+    return (
+        observations.mean((1, 2)) if is_image(observations.shape[1:]) else observations.reshape(len(observations), -1)
+    )
 
 
 def _span(low: float, high: float) -> str:

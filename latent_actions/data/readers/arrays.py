@@ -1,7 +1,7 @@
 """Cutting a table of named arrays, one row for each step, into episodes."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, pairwise
@@ -10,29 +10,17 @@ from typing import Any
 import numpy as np
 
 from latent_actions.data.capture import Capture, join
-from latent_actions.data.checks.continuity import JUMP, Continuity, equal_rows
 from latent_actions.data.checks.precision import require_precise
 from latent_actions.data.episode import Episode, blocks, could_be_image, is_image
 from latent_actions.data.parts import Part, leaves
-from latent_actions.data.readers import autoreset
+from latent_actions.data.readers import names
 from latent_actions.data.readers.array_actions import stored_actions
-from latent_actions.data.readers.boundaries import INSTEAD, NO_ROW, Boundaries, boundaries
+from latent_actions.data.readers.boundaries import INSTEAD, NO_ROW, boundaries
 from latent_actions.data.readers.context import ReadContext
-from latent_actions.data.readers.frame_names import GAPS, gaps
 from latent_actions.data.readers.layouts import AxisSlice, leading_axes, observation_blocks, stack_of, step_shapes
-from latent_actions.data.readers.names import (
-    COLUMNS,
-    COUNTERS,
-    EXTENTS,
-    FLAGS,
-    NEXT_OBSERVATIONS,
-    OBSERVATIONS,
-    Table,
-    is_among,
-    named,
-    observed,
-)
+from latent_actions.data.readers.names import EXTENTS, FLAGS, Table
 from latent_actions.data.readers.padding import padding, without_empty_rows
+from latent_actions.data.readers.rows import Rows
 from latent_actions.data.spool import spooled
 from latent_actions.errors import InputError
 from latent_actions.spaces.columns import only
@@ -41,43 +29,24 @@ STEP_COLUMNS = ("actions", "rewards", "known")
 UNUSED = "Not used: {examples}. `keys` chooses the observations, and `roles` names any array, as in actions=NAME."
 ONE_ROW = "{count} episodes have one row, so no transition, and were left out ({examples})."
 NO_RESULT = "{count} steps end an episode and have no next observation, so were left out."
-RESETS = "{count} steps are a vector environment's resets ({examples}), and were left out; `autoreset` changes that."
 PADDING = "{count} rows are padding or were never filled ({examples}), and were left out."
-UNMARKED = "{count} steps jump as a reset does ({examples}), and each ends an episode; `cut_threshold` 0 keeps them."
-SHUFFLED = (
-    "{count} rows were left out, as each is no nearer to the next than to any other ({examples}); put them in the "
-    "order of time or add `next_observations`, or if they are in order give `cut_threshold` as 0."
-)
-EITHER = (
-    "The next observations run on over an episode's end ({examples}), so a step on one side of it is a reset. Both "
-    "were left out, {count} in all; give `autoreset` to say which it is."
-)
 
 
 def episodes_from_arrays(
-    arrays: Table,
-    source: str,
-    context: ReadContext,
-    dones: str | None = None,
-    unused: Iterable[str] = (),
-    *,
-    whole: bool = False,
+    arrays: Table, source: str, context: ReadContext, dones: str | None = None, *, whole: bool = False
 ) -> Iterator[Episode]:
     """Row t holds an observation, the action taken from it, and whatever marks an episode's first or last row.
 
     Without `next_observations` the step out of an episode's last row has no known result, and is dropped.
     A table is `whole` if its file says that it is one episode.
     """
-    found, names = observed(arrays, context), named(arrays, COLUMNS)
+    found, roles = names.observed(arrays, context), names.named(arrays, names.COLUMNS)
     parts, following = ([arrays[name] for name in group] for group in (found.current, found.following))
-    unwanted = STEP_COLUMNS if context.options.no_actions else ()
-    columns = {role: arrays[name] for role, name in names.items() if role not in unwanted}
+    columns = {role: arrays[name] for role, name in roles.items() if _is_wanted(role, context)}
+    endings = {role: columns.pop(role)[()].reshape(1) for role in FLAGS if role in columns and not columns[role].shape}
     for role, array in (*columns.items(), *(("observations", part) for part in (*parts, *following))):
-        if not array.shape and role not in FLAGS:
+        if not array.shape:
             raise InputError(f"`{role}` is a single value; give one row for each step, or {INSTEAD.format(role)}")
-    endings = {
-        role: np.reshape(columns.pop(role)[()], 1) for role in FLAGS if role in columns and not columns[role].shape
-    }
     if [part.shape for part in following] not in ([], [part.shape for part in parts]):
         raise InputError(
             f"The observations have shape {parts[0].shape} and the next observations {following[0].shape}; "
@@ -90,10 +59,10 @@ def episodes_from_arrays(
         leading = (layout or "T").rstrip("DCHW")
     else:
         leading = leading_axes(widest, step_shapes(widest, columns, context))
-    for role, name in named(arrays, COUNTERS | EXTENTS).items():
+    for role, name in names.named(arrays, names.COUNTERS | EXTENTS).items():
         if name not in found.current and _fits(role, arrays[name], [widest, *columns.values()], len(leading)):
-            names[role], columns[role] = name, arrays[name]
-    note_unused({*arrays, *unused} - {*found.current, *found.following, *names.values()}, bool(found.keys), context)
+            roles[role], columns[role] = name, arrays[name]
+    note_unused({*arrays} - {*found.current, *found.following, *roles.values()}, bool(found.keys), context)
     fit = partial(fitted_entries, origin=Capture(keys=found.keys), context=context)
     dones = context.options.dones or dones
     if leading == "T":
@@ -119,7 +88,7 @@ def episodes_from_arrays(
 
 def episodes_from_frames(frames: np.ndarray, columns: Table, source: str, context: ReadContext) -> Iterator[Episode]:
     """As `episodes_from_arrays`, for observations that are fitted already, and `columns` named by their roles."""
-    wanted = {role: c for role, c in columns.items() if not (context.options.no_actions and role in STEP_COLUMNS)}
+    wanted = {role: c for role, c in columns.items() if _is_wanted(role, context)}
     return _episodes([frames], [], wanted, lambda parts: parts[0], source, context, None)
 
 
@@ -151,11 +120,15 @@ def fitted_entries(parts: Sequence[Any], origin: Capture, context: ReadContext) 
     return fitted
 
 
-def note_unused(names: set[str], has_keys: bool, context: ReadContext) -> None:
+def note_unused(unused: set[str], has_keys: bool, context: ReadContext) -> None:
     """Entries that `keys` passes over were left out on purpose."""
-    chosen = (*OBSERVATIONS, *NEXT_OBSERVATIONS) if has_keys and context.keys else ()
-    if groups := sorted({re.sub("/.*", "/", name) for name in names if not is_among(name, chosen)}):
+    chosen = (*names.OBSERVATIONS, *names.NEXT_OBSERVATIONS) if has_keys and context.keys else ()
+    if groups := sorted({re.sub("/.*", "/", name) for name in unused if not names.is_among(name, chosen)}):
         context.note(UNUSED, 1, ", ".join(groups))
+
+
+def _is_wanted(role: str, context: ReadContext) -> bool:
+    return not (context.options.no_actions and role in STEP_COLUMNS)
 
 
 def _is_one_run(shape: tuple[int, ...], context: ReadContext) -> bool:
@@ -190,36 +163,24 @@ def _episodes(
         return
     table = {name: _column(name, column) for name, column in columns.items()}
     lengths = {name: len(table[name]) for name in STEP_COLUMNS if name in table}
-    marks = boundaries(table, lengths, rows, bool(next_parts), dones)
-    empty, threshold = np.zeros(rows, bool), context.options.cut_threshold
-    parts, next_parts = ([without_empty_rows(part, empty) for part in group] for group in (parts, next_parts))
+    marks = replace(boundaries(table, lengths, rows, bool(next_parts), dones), whole=whole)
+    parts, next_parts = ([without_empty_rows(part, marks.padding) for part in group] for group in (parts, next_parts))
     observations, following = fit(parts), fit(next_parts) if next_parts else None
-    empty |= padding(observations, following, marks) if threshold else False
-    if "valid" in table:
-        valid = (
-            (table["valid"][marks.steps] != 0) & (marks.steps != NO_ROW)
-            if len(table["valid"]) < rows
-            else table["valid"] != 0
-        )
-        empty |= ~(valid | np.append(False, valid[:-1]) & (len(table["valid"]) < rows))
-    context.note(PADDING, int(empty.sum()), f"{source} at row {empty.argmax()}")
-    order = Continuity(observations, np.flatnonzero(~(marks.last | empty)[:-1] & ~empty[1:]))
+    if context.options.cut_threshold:
+        marks.padding |= padding(observations, following, marks)
+    context.note_rows(PADDING, np.flatnonzero(marks.padding), source)
     if following is not None:
-        marks.follow(empty, whole, lambda at: ~equal_rows(following[at], observations[at + 1]))
-        is_step = _steps_between(observations, following, marks, empty, source, context) & ~empty
+        is_step = Rows(observations, marks, source, context).leading_to(following)
     else:
-        marks.follow(empty, whole, lambda at: order.sizes(at) > JUMP)
-        if not marks.final_rows and dones in (None, "last"):
-            _restore_final_observations(observations, marks, empty, source, context)
-        if threshold:
-            empty |= _cut(observations, table.get("step"), marks, empty, whole, source, context)
-        is_step = ~marks.last
+        is_step = Rows(observations, marks, source, context).in_turn(
+            table.get("step"), flags_last=dones in (None, "last")
+        )
         if lengths and not context.options.action_shift:
-            context.remark(NO_RESULT, int((~is_step & ~empty & (marks.steps != NO_ROW)).sum()))
+            context.remark(NO_RESULT, int((~is_step & ~marks.padding & (marks.steps != NO_ROW)).sum()))
     context.shifted = True
     steps = _steps(table, np.where(is_step, marks.shifted_steps(context.options.action_shift or 0), NO_ROW), context)
     edges = np.append(0, np.flatnonzero(marks.last) + 1)
-    for first, stop in np.column_stack([edges[:-1], edges[1:]])[~empty[edges[:-1]]].tolist():
+    for first, stop in np.column_stack([edges[:-1], edges[1:]])[~marks.padding[edges[:-1]]].tolist():
         # Only an episode's first and last rows can be other than steps.
         start, count = first + int(is_step[first:stop].argmax()), int(is_step[first:stop].sum())
         if not count:
@@ -232,32 +193,6 @@ def _episodes(
         yield Episode(frames, **own, ending=marks.ending(stop - 1), source=source, first_frame=start)  # type: ignore[arg-type]
 
 
-def _cut(
-    observations: np.ndarray,
-    times: np.ndarray | None,
-    marks: Boundaries,
-    empty: np.ndarray,
-    whole: bool,
-    source: str,
-    context: ReadContext,
-) -> bool:
-    """End episodes at gaps in time and at resets that nothing marks. True if the rows are in no order at all."""
-    marked = whole or (marks.last & ~empty).sum() > 1
-    order = Continuity(observations, np.flatnonzero(~marks.last))
-    if order.is_shuffled():
-        context.note(SHUFFLED, int((~empty).sum()), source)
-        return True
-    found = {GAPS: gaps(times, order.steps)} if times is not None and len(times) == len(empty) else {}
-    # In a game much can change at once, so marks are trusted where there are any.
-    if not (marked and is_image(observations.shape[1:])):
-        found[UNMARKED] = order.resets(context.options.cut_threshold, alone=context.alone and not marked)
-    for message, rows in found.items():
-        if len(rows := rows[~marks.last[rows]]):
-            marks.last[rows] = True
-            context.note(message, len(rows), f"{source} at row {rows[0] + 1}")
-    return False
-
-
 def _column(name: str, column: Any) -> np.ndarray:
     if name == "actions":
         return np.array(column[:])
@@ -265,7 +200,7 @@ def _column(name: str, column: Any) -> np.ndarray:
         cure = f"give one number a row, or {INSTEAD.format(name)}"
         raise InputError(f"`{name}` is {column.dtype} of shape {column.shape}; {cure}")
     values = np.array(column[:]).reshape(-1)
-    return np.nan_to_num(values) if name in FLAGS else values
+    return np.nan_to_num(values) if name in (*FLAGS, "valid") else values
 
 
 def _steps(table: dict[str, np.ndarray], rows: np.ndarray, context: ReadContext) -> dict[str, np.ndarray]:
@@ -280,45 +215,3 @@ def _steps(table: dict[str, np.ndarray], rows: np.ndarray, context: ReadContext)
             known = stored[1][rows] & present
             steps |= {"actions": only(stored[0][rows], known), "known": known}
     return steps
-
-
-def _steps_between(
-    observations: np.ndarray,
-    following: np.ndarray,
-    marks: Boundaries,
-    empty: np.ndarray,
-    source: str,
-    context: ReadContext,
-) -> np.ndarray:
-    """Which rows are steps and not resets. Also ends an episode wherever a next observation is not the next row's."""
-    is_step, mode = np.ones(len(observations), bool), context.autoreset
-    runs_on, flagged = (
-        equal_rows(following[:-1], observations[1:]),
-        np.flatnonzero(marks.last[:-1] & ~(empty[1:] | empty[:-1])),
-    )
-    marks.last[:-1] |= ~runs_on
-    ends = flagged[runs_on[flagged]]
-    # Where an environment has few states, an episode may begin in the last one's final state by chance.
-    if mode == "disabled" or not len(ends) or (mode is None and len(ends) < 0.9 * len(flagged)):
-        return is_step
-    mode = context.autoreset = mode or autoreset.logged_mode(observations, following, ends)
-    if mode != "next-step":
-        is_step[ends] = False
-    if mode == "same-step":
-        is_step[-1] &= not marks.flagged[-1]
-    else:
-        is_step[ends + 1] = False
-    context.note(RESETS if mode else EITHER, int((~is_step).sum()), f"{source} at row {is_step.argmin()}")
-    return is_step
-
-
-def _restore_final_observations(
-    observations: np.ndarray, marks: Boundaries, empty: np.ndarray, source: str, context: ReadContext
-) -> None:
-    """In `next-step` mode, the row after an episode's last step holds the observation that the step led to."""
-    ends = np.flatnonzero(marks.last[:-1] & ~(empty[1:] | empty[:-1]))
-    context.autoreset = context.autoreset or autoreset.implied_mode(observations, ends)
-    if context.autoreset == "next-step" and len(ends):
-        marks.delay(ends)
-        marks.steps[ends + 1] = NO_ROW
-        context.note(RESETS, len(ends), f"{source} at row {ends[0] + 1}")

@@ -22,49 +22,50 @@ class Boundaries:
         last: True on an episode's last row, by all but the flags until those are `follow`ed.
         own: The same by the file's own episodes alone, which are its groups, counters and extents.
         flagged: True where a flag says that the episode has ended.
+        padding: True on the rows that are no part of any episode.
         steps: Which row of the actions and rewards goes with it, or `NO_ROW`.
         final_rows: Whether each episode's last observation is known to be there, in a row more or as a next one.
+        whole: Whether the file says that the table is one episode.
     """
 
     last: np.ndarray
     own: np.ndarray
     flagged: np.ndarray
+    padding: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
     steps: np.ndarray
     final_rows: bool
+    whole: bool = False
 
     def ending(self, row: int) -> Ending:
         if self.terminated[row]:
             return "terminated"
         return "truncated" if self.truncated[row] else "unknown"
 
-    def follow(self, padding: np.ndarray, whole: bool, jumps: Callable[[np.ndarray], np.ndarray]) -> None:
-        """End episodes before any `padding`, and at those flags that mark an end.
+    def ends(self) -> np.ndarray:
+        """The last rows that another episode follows at once."""
+        return np.flatnonzero(self.last[:-1] & ~self.padding[:-1] & ~self.padding[1:])
+
+    def follow(self, jumps: Callable[[np.ndarray], np.ndarray]) -> None:
+        """End episodes before any padding, and at those flags that mark an end.
 
         A flag that stays on, or that lies inside one of the file's own episodes, tells of success or of a time limit
         while the demonstration goes on. It marks an end only where the observations jump.
-
-        Args:
-            whole: Whether the table is one of the file's own episodes.
         """
-        flagged, rows = self.flagged & ~padding, len(padding)
-        self.last |= padding | np.append(padding[1:], True)
-        goes_on, ends = (
-            flagged & np.append(flagged[1:], False),
-            int((flagged[:-1] & ~flagged[1:] & ~self.last[:-1]).sum()),
-        )
-        stays_on = bool((goes_on[1:] & goes_on[:-1]).any())
-        outranked = (whole or self.own.sum() > 1) and (stays_on or ends <= 2 * self.own.sum())
-        doubtful = flagged & (outranked | goes_on & stays_on)
-        # One row between a run's only end and the padding is the observation that the last step led to.
-        final = np.flatnonzero(
-            flagged[:-1] & (self.own | np.append(padding[1:], True))[1:] & ~padding[1:] & (not self.final_rows)
-        )
-        doubtful[final] |= np.append(padding, [ends <= 1] * 2)[final + 2]
-        doubtful[doubtful] = ~jumps(np.flatnonzero(doubtful).clip(max=rows - 2))
-        self.delay(final[doubtful[final] & ~self.last[final]])
-        self.last |= flagged & ~doubtful
+        closing = np.append(self.padding[1:], True)
+        self.last |= self.padding | closing
+        flagged = self.flagged & ~self.last
+        goes_on = flagged & np.roll(self.flagged, -1)
+        count, stays_on = (flagged & ~goes_on).sum(), (goes_on[1:] & goes_on[:-1]).any()
+        outranked = (self.whole or self.own.sum() > 1) and (stays_on or count <= 2 * self.own.sum())
+        # One row between a run's only end and its padding is the observation that the last step led to.
+        final = flagged & np.roll(closing, -1) & (count <= 1 and not self.final_rows)
+        doubtful = np.flatnonzero(flagged & (outranked | goes_on & stays_on | final))
+        ignored = doubtful[~jumps(doubtful)]
+        flagged[ignored] = False
+        self.delay(ignored[self.last[ignored + 1]])
+        self.last |= flagged
 
     def delay(self, rows: np.ndarray) -> None:
         """Move what is marked on these rows to the next."""
@@ -99,9 +100,7 @@ def boundaries(
                 f"give one entry for each observation, or {INSTEAD.format(name)}"
             )
     for name in (name for name in (*FLAGS, "known") if name in table and not np.isin(table[name], (0, 1)).all()):
-        raise InputError(
-            f"`{ROLES[name][0]}` holds values other than 0 and 1; give one flag a row, or {INSTEAD.format(name)}"
-        )
+        raise InputError(f"`{name}` holds values other than 0 and 1; give one flag a row, or {INSTEAD.format(name)}")
     flags = {name: np.pad(mark, (0, rows - len(mark))) for name, mark in marks.items()}
     done, terminated, truncated = (flags.pop(name, np.zeros(rows, bool)) for name in FLAGS[1:])
     if dones is None and not has_next and done[0] and not done[-1]:
@@ -112,8 +111,11 @@ def boundaries(
     begun = flags.get("starts", False) | done & (dones in ("first", "unknown"))
     last = own | np.roll(begun, -1) | done & (dones == "unknown")
     flagged = terminated | truncated | done & (dones in (None, "last"))
-    steps = np.pad(steps, (0, rows - len(steps)), constant_values=NO_ROW)
-    return Boundaries(last, own, flagged, terminated, truncated, steps, has_next or final is not None)
+    steps, padding = np.pad(steps, (0, rows - len(steps)), constant_values=NO_ROW), np.zeros(rows, bool)
+    if "valid" in table:  # A step's next observation is valid with it.
+        valid = np.append(table["valid"], 0)[steps] != 0
+        padding = ~(valid | np.roll(valid, 1)) if len(table["valid"]) < rows else table["valid"] == 0
+    return Boundaries(last, own, flagged, padding, terminated, truncated, steps, has_next or final is not None)
 
 
 def _as_flags(name: str, values: np.ndarray, sizes: set[int]) -> np.ndarray:
@@ -145,9 +147,7 @@ def _marks(table: Mapping[str, np.ndarray], sizes: set[int]) -> dict[str, np.nda
         if name == "ends" and ends[-1] not in sizes:  # They name each episode's last row, and not the one after.
             ends += 1
         if ends[-1] not in sizes or (np.diff(ends, prepend=0) < 1).any():
-            raise InputError(
-                f"`episode_{name}` does not divide the {max(sizes)} rows into episodes; {INSTEAD.format(name)}"
-            )
+            raise InputError(f"`episode_{name}` does not divide the {max(sizes)} rows; {INSTEAD.format(name)}")
         marks[name] = np.isin(np.arange(ends[-1]), [0, *ends])
     return marks
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -45,8 +46,7 @@ class ReadContext:
         self.capture = self.step = Capture()
         self.action_space: spaces.Space | None = None
         self.observation_space: spaces.Space | None = None
-        self.grey = self.alone = False
-        self.magnitudes = False
+        self.grey = self.alone = self.magnitudes = False
         self.names: set[str] = set()
         self.frame_rate: float | None = None
         self.autoreset: str | None = options.autoreset
@@ -96,6 +96,9 @@ class ReadContext:
         """`message` is reported once, with `{count}` summed and the first few `{examples}`."""
         if count:
             self._notes[message].append((count, example))
+
+    def note_rows(self, message: str, rows: Any, source: str, unit: str = "row") -> None:
+        self.note(message, len(rows), f"{source} at {unit} {rows[0]}" if len(rows) else "")
 
     def remark(self, message: str, count: int) -> None:
         """As `note`, for what is no cause for a warning and belongs only in the account."""

@@ -29,13 +29,11 @@ class Numbering:
         order: The indices of the names, earliest first. The other attributes follow it.
         times: Each frame's number or time, if it has one.
         starts: The frames at which a count starts again, as with each episode in names like ep2_frame0.
-        doubtful: Whether names that were read as times might as well be an episode's number and a frame's.
     """
 
     order: Sequence[int]
     times: list[float | None]
     starts: list[int]
-    doubtful: bool = False
 
 
 def numbering(names: Sequence[str]) -> Numbering:
@@ -43,13 +41,12 @@ def numbering(names: Sequence[str]) -> Numbering:
     if times := _clocked(names):
         return Numbering(sorted(range(len(names)), key=times.__getitem__), [*sorted(times)], [])
     numbers: list[list[float]] = [[int(number) for number in re.findall(r"\d+", name)] for name in names]
-    order, doubtful, timed = list(range(len(names))), False, _timed(names)
+    order, timed = list(range(len(names))), _timed(names)
     if all(TIME_FIRST.search(name) for name in names):
-        timed = [[float(number) for number in re.findall(NUMBER, name)] for name in names], False
+        timed = [[float(number) for number in re.findall(NUMBER, name)] for name in names]
     if timed:
-        numbers, doubtful = timed
-        order.sort(key=numbers.__getitem__)
-        numbers = [numbers[index] for index in order]
+        order.sort(key=timed.__getitem__)
+        numbers = sorted(timed)
     if all(len(found) == 2 for found in numbers) and len({found[0] for found in numbers}) == len(names):
         # The first number is the frame's, as in frame7_action2.
         return Numbering(order, [found[0] for found in numbers], [])
@@ -58,7 +55,7 @@ def numbering(names: Sequence[str]) -> Numbering:
         for i in range(1, len(names))
         if len(numbers[i]) == len(numbers[i - 1]) == 2 and numbers[i][1] <= numbers[i - 1][1]
     ]
-    return Numbering(order, [found[-1] if found else None for found in numbers], starts, doubtful)
+    return Numbering(order, [found[-1] if found else None for found in numbers], starts)
 
 
 def gaps(times: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -76,8 +73,8 @@ def _clocked(names: Sequence[str]) -> list[float] | None:
     return [((days[d] * 24 + int(h)) * 60 + int(m)) * 60 + int(s) + int(f) / 10**width for d, h, m, s, f in found]
 
 
-def _timed(names: Sequence[str]) -> tuple[list[list[float]], bool] | None:
-    """Each name's numbers with the last two as one time, and whether that is in doubt. None if they are two counts.
+def _timed(names: Sequence[str]) -> list[list[float]] | None:
+    """Each name's numbers with the last two as one time. None if they are two counts.
 
     12.25 is a time unless the second number counts up from the start for each first one, and as times they would
     be uneven. 12_25 is a time only if it does not so count, and as times they are even.
@@ -96,6 +93,4 @@ def _timed(names: Sequence[str]) -> tuple[list[list[float]], bool] | None:
     counted = all(min(second) <= 1 for second in seconds)
     steps = np.diff([found[-1] for found in sorted(numbers)])
     uneven = np.sum((steps == 0) | (steps > GAP * np.median(steps))) >= max(1, (len(seconds) - 1) / 2)
-    if (counted and uneven) if point else (counted or uneven):
-        return None
-    return numbers, counted and len(seconds) > 1 and all(max(second) <= len(second) for second in seconds)
+    return None if ((counted and uneven) if point else (counted or uneven)) else numbers

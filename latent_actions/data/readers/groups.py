@@ -14,43 +14,35 @@ from latent_actions.data.readers.arrays import episodes_from_arrays
 from latent_actions.data.readers.context import ReadContext
 from latent_actions.data.readers.encoded import decoded
 from latent_actions.data.readers.folders import natural
-from latent_actions.data.readers.names import FLAGS, OBSERVATIONS, ROLES, Table, is_among, named, with_roles
+from latent_actions.data.readers.names import FLAGS, OBSERVATIONS, ROLES, Table, is_among, role_of, with_roles
 
-NUMBERED = (
-    re.compile(r"(?P<number>[a-zA-Z]*[_-]?\d+)[_-](?P<name>.+)"),
-    re.compile(r"(?P<name>.+?)[_/-]?(?P<number>\d+)"),
-)
-EPISODE = re.compile(r"(?i)(demo(nstration)?|traj(ectory)?|ep(isode)?)[_-]?\d+/")
+EPISODE = r"(?i:demo(?:nstration)?|traj(?:ectory)?|ep(?:isode)?)[_-]?\d+"
+NUMBERED = (rf"(?P<number>{EPISODE})[_-](?P<name>.+)", r"(?P<name>.+?)[_/-]?(?P<number>\d+)")
 ASIDE = ("info", "infos", "metadata", "next", "prev", *OBSERVATIONS)
 """Nothing in a group of such a name has a role."""
 
 
 def episodes(arrays: Table, path: Path, context: ReadContext) -> Iterator[Episode]:
     wanted = (*context.options.named.get("observations", OBSERVATIONS), *context.keys)
-    tables = _tables(_by_number(arrays, wanted, context), wanted)
+    tables = _tables(_by_number(arrays, wanted), wanted)
     context.alone &= len(tables) == 1
     for group in sorted(tables, key=natural):
         table = _plainly_named(with_roles(tables[group], context), context)
-        table |= {
-            name: decoded(table[name], path, context)
-            for name in table
-            if is_among(name, (*wanted, "observations", "next_observations", "next_obs"))
-        }
+        seen, whole = (*wanted, "observations", *ROLES["next_observations"]), bool(re.search(f"{EPISODE}/", group))
+        table |= {name: decoded(array, path, context) for name, array in table.items() if is_among(name, seen)}
         if "actions" in context.options.named and (parts := [n for n in table if n.startswith("actions/")]):
             table["actions"] = np.column_stack([table.pop(name)[:] for name in parts])
-        for episode in episodes_from_arrays(table, context.name(path), context, whole=bool(EPISODE.search(group))):
+        for episode in episodes_from_arrays(table, context.name(path), context, whole=whole):
             yield replace(episode, first_frame=None) if len(tables) > 1 else episode
 
 
-def _by_number(arrays: Table, wanted: tuple[str, ...], context: ReadContext) -> Table:
+def _by_number(arrays: Table, wanted: tuple[str, ...]) -> Table:
     """`obs_3` as `3/obs`, and `ep3_obs` as `ep3/obs`, if the numbers are those of episodes and not of columns."""
     for pattern in () if any(name in arrays for name in wanted) else NUMBERED:
-        found = {name: match for name in arrays if (match := pattern.fullmatch(name))}
+        found = {name: match for name in arrays if (match := re.fullmatch(pattern, name))}
         kinds = {name: (found[name]["name"] if name in found else name).rpartition("/")[2] for name in arrays}
         seen = [name for name in found if is_among(kinds[name], wanted)]
-        actions = {
-            name for name in arrays if is_among(kinds[name], context.options.named.get("actions", ROLES["actions"]))
-        }
+        actions = {name for name in arrays if role_of(kinds[name]) == "actions"}
         shapes = {arrays[name].shape for name in seen}
         are_columns = len(shapes) == 1 and len(min(shapes)) == 1
         are_entries = not actions and any("/" in name for name in seen)
@@ -78,17 +70,16 @@ def _tables(arrays: Table, wanted: tuple[str, ...]) -> dict[str, dict[str, Any]]
 def _plainly_named(table: dict[str, Any], context: ReadContext) -> dict[str, Any]:
     """Gives a role's usual name to the one array that has it in another group, or behind the observations' prefix."""
     for name in [name for name in table if name.startswith("next/")]:  # TorchRL keeps a step's results there.
-        is_result = named([name[5:]], {role: ROLES[role] for role in ("rewards", *FLAGS)})
-        table[name[5:] if is_result else f"next_{name[5:]}"] = table.pop(name)
+        table[name[5:] if role_of(name[5:]) in ("rewards", *FLAGS) else f"next_{name[5:]}"] = table.pop(name)
     ending = re.compile(f"(?i)(.+?[_ -])(?:{'|'.join(OBSERVATIONS)})")
     prefixes = [found[1] for name in context.keys or table if (found := ending.fullmatch(name))]
     prefixes = [own for own in prefixes if any(own + name in table for name in ROLES["actions"]) or len(table) == 1]
-    taken, candidates = named(table, ROLES).keys() | context.options.named.keys(), defaultdict(list)
+    taken, candidates = {*map(role_of, table), *context.options.named}, defaultdict(list)
     for name in (name for name in table if name not in context.keys and not is_among(name, ASIDE)):
-        short = name.removeprefix(prefixes[0] if len(prefixes) == 1 else "").rpartition("/")[2]
-        for role in named([short], ROLES).keys() - taken:
-            candidates[role].append(name)
+        candidates[role_of(name.removeprefix(prefixes[0] if len(prefixes) == 1 else "").rpartition("/")[2])].append(
+            name
+        )
     for role, (name, *others) in candidates.items():
-        if not others and not (role.endswith("observations") and context.keys):
+        if role and role not in taken and not others and not ("observations" in role and context.keys):
             table[ROLES[role][0]] = table.pop(name)
     return table

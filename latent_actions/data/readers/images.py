@@ -26,10 +26,6 @@ UPPER_BITS = (
     "{count} images have several channels of 16 bits, of which the upper 8 were read; if they hold a "
     "measurement such as depth, save them with one channel."
 )
-SECONDS = (
-    "Names such as {examples} were read as times in seconds; if they are an episode's number and a frame's, put an "
-    "underscore between the two."
-)
 
 
 def sequence(files: Sequence[Path], context: ReadContext) -> list[Path]:
@@ -54,7 +50,6 @@ def sequence(files: Sequence[Path], context: ReadContext) -> list[Path]:
 
 def read(files: Sequence[Path], context: ReadContext) -> Iterator[Episode]:
     found, name = numbering([file.stem for file in files]), context.name(files[0].parent)
-    context.note(SECONDS, found.doubtful, files[-1].name)
     frames = ((pixels(files[index], context), time) for index, time in zip(found.order, found.times, strict=True))
     return episodes_from_pictures(frames, name, context, found.starts)
 

@@ -82,7 +82,7 @@ class _Dataset:
                 return episodes_from_arrays(arrays, source, context)
             filmed = self.kinds[self.camera] == "video"
             pictures = self._filmed(arrays["episode"].ravel(), times.ravel()) if filmed else self._embedded(path, file)
-            frames = fitted_pictures(pictures, source, context, Capture("frames", context.keys))
+            frames = fitted_pictures(pictures, context, Capture("frames", context.keys))
         context.alone = False
         return episodes_from_frames(frames, arrays, source, context)
 

@@ -47,7 +47,7 @@ def read(path: Path, context: ReadContext) -> Iterator[Episode]:
         parts = [entry(observations, key) for key in keys] or [_flat(space, observations)]
         for part, own in zip(parts, chosen, strict=True):
             _require_decoded(part, own)
-        context.note(JPEG, lossy * (steps + 1), "")
+        context.remark(JPEG, lossy * (steps + 1))
         actions = stored["actions"] if has_actions else None
         fields = {
             "actions": spec.from_env(np.reshape(stored["actions"], (steps, *spec.space.shape))) if spec else actions,

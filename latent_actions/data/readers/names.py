@@ -64,6 +64,11 @@ def is_among(name: str, names: Sequence[str]) -> bool:
     return name in names or plain(re.split("[/.]", name)[0]) in map(plain, names)
 
 
+@lru_cache(4096)
+def role_of(name: str) -> str | None:
+    return next(iter(named([name], ROLES)), None)
+
+
 def with_roles(arrays: Table, context: ReadContext, usual: Mapping[str, Sequence[str]] = ROLES) -> dict[str, Any]:
     """Under each role's usual name, what `roles` names for it and nothing else. Several arrays become its entries."""
     given, chosen = context.options.named, {}

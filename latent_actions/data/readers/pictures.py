@@ -45,7 +45,7 @@ def episodes_from_pictures(
             times.append(np.nan if time is None else time)
             yield frame
 
-    frames = fitted_pictures(timed(), name, context, Capture("frames"))
+    frames = fitted_pictures(timed(), context, Capture("frames"))
     if len(frames) < 2:
         return
     options, skip, change = context.options, context.step.frame_skip, cuts.changes(frames)
@@ -66,9 +66,8 @@ def episodes_from_pictures(
         (GAPS, gaps(clock, np.arange(len(change) if options.cut_threshold and not paused else 0)) + 1),
         (CUT, cuts.find_cuts(frames, change, options.cut_threshold, skip)),
     ):
-        if new := sorted(set(found.tolist()) - edges):
-            context.note(message, len(new), f"{name} at frame {new[0]}")
-            edges.update(new)
+        context.note_rows(message, sorted(set(found.tolist()) - edges), name, "frame")
+        edges.update(found.tolist())
     for start, stop in pairwise(sorted(edges)):
         if len(rows := start + np.flatnonzero(is_new[start:stop])) > 1:
             context.remark(REPEATS, int((change[rows[1:] - 1] == 0).sum()) * (skip == 1))
@@ -76,7 +75,7 @@ def episodes_from_pictures(
             yield Episode(own, source=name, first_frame=int(shown[rows[0]]))
 
 
-def fitted_pictures(pictures: Iterable[np.ndarray], name: str, context: ReadContext, origin: Capture) -> np.ndarray:
+def fitted_pictures(pictures: Iterable[np.ndarray], context: ReadContext, origin: Capture) -> np.ndarray:
     """(H, W, C) frames in 8 bits, opaque, cropped, resized and joined."""
     sizes: set[tuple[int, ...]] = set()
     wide = WidePixels(context.value_range)
@@ -88,7 +87,7 @@ def fitted_pictures(pictures: Iterable[np.ndarray], name: str, context: ReadCont
 
     frames = context.fitted(opaque(), origin)
     if len(frames) > 1:
-        wide.check(name, context)
+        wide.check(context)
         _require_proportions(sizes, context)
     return frames
 
@@ -134,4 +133,4 @@ def _late_by_moviepy(times: np.ndarray, change: np.ndarray) -> np.ndarray | bool
     late = exact.astype(np.float32) - np.finfo(np.float32).eps > exact
     doubled, still = late[1:] & ~late[:-1], change == 0
     by_chance = ((still[~doubled].sum() + 1) / ((~doubled).sum() + 2)) ** doubled.sum()
-    return late if by_chance < 0.05 and still[doubled].mean() > 0.9 and still[~doubled].mean() < 0.7 else False
+    return late if by_chance < 0.05 and still[doubled].mean() > 0.9 and still[~doubled].mean() < 0.4 else False

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from latent_actions.data.episode import Episode
-from latent_actions.data.readers.arrays import episodes_from_arrays
+from latent_actions.data.readers.arrays import episodes_from_arrays, note_unused
 from latent_actions.data.readers.arrow import as_array, is_numeric, is_text, pyarrow
 from latent_actions.data.readers.context import ReadContext
 from latent_actions.data.readers.names import (
@@ -22,22 +22,17 @@ from latent_actions.data.readers.names import (
     plain,
     with_roles,
 )
+from latent_actions.data.readers.text import NUMBER
 from latent_actions.errors import InputError
 
-ROLES = (
-    COLUMNS
-    | COUNTERS
-    | {
-        "step": (*COUNTERS["step"], "frame", "time", "timestamp"),
-        "copy": ("env", "env_id", "env_index", "env_idx", "worker"),
-    }
-)
+COPIES = ("env", "env_id", "env_index", "env_idx", "worker")
+ROLES = COLUMNS | COUNTERS | {"step": (*COUNTERS["step"], "frame", "time", "timestamp"), "copy": COPIES}
 BOOKKEEPING = {*chain(*ROLES.values()), "", "index", "unnamed", "id", "seed", "date", "prev", "info", "infos"}
 """A column whose name begins with one of these words is no observation, unless `keys` says so."""
 GIVEAWAYS = {"action", "actions", "reward", "rewards", "return", "next"}
 """Nor is one whose name has one of these anywhere."""
 NUMBER_LIKE = r"^\s*[-+−'(]?[.,]?\d[^/:]*$"
-NUMBER = r"^\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*$"
+PLAIN_NUMBER = rf"^\s*{NUMBER}\s*$"
 
 
 def episodes(table: Any, source: str, context: ReadContext) -> Iterator[Episode]:
@@ -56,13 +51,13 @@ def episodes(table: Any, source: str, context: ReadContext) -> Iterator[Episode]
         blank = np.isnan(actions).reshape(len(actions), -1).all(1)
         arrays["action_known"] = np.where(blank, 0, arrays.get("action_known", 1))
     for role in (role for role in (*FLAGS, "valid") if role in roles):
-        arrays[ROLES[role][0]] = np.nan_to_num(_numbers(columns[roles[role]], roles[role]))
+        arrays[ROLES[role][0]] = _numbers(columns[roles[role]], roles[role])
     arrays |= _counters(columns, roles)
     if "copy" in roles and "episode" not in roles:  # The flags still say where each copy's episodes end.
         begins = np.diff(arrays.pop("episode"), prepend=0) > 0
         arrays["episode_starts"] = begins | (arrays.get("episode_starts", 0) != 0)
-    unused = columns.keys() - {*roles.values(), *chain(*groups.values())} - {""}
-    yield from episodes_from_arrays(arrays, source, context, unused=unused)
+    note_unused(columns.keys() - {*roles.values(), *chain(*groups.values())} - {""}, bool(context.keys), context)
+    yield from episodes_from_arrays(arrays, source, context)
 
 
 def _columns(table: Any) -> dict[str, Any]:
@@ -148,14 +143,11 @@ def _numbers(column: Any, name: str) -> np.ndarray:
     if compute.all(compute.match_substring_regex(column, r"^\s*\[[^\[]*\]\s*$")).as_py():  # A vector, as printed.
         cells = compute.utf8_trim_whitespace(compute.replace_substring_regex(column, r"[\[\],]", " "))
         lists = compute.utf8_split_whitespace(cells)
-        if compute.all(compute.match_substring_regex(compute.list_flatten(lists), NUMBER)).as_py():
+        if compute.all(compute.match_substring_regex(compute.list_flatten(lists), PLAIN_NUMBER)).as_py():
             return as_array(lists.cast(arrow.list_(arrow.float64())), name)
-    row = max(0, compute.index(compute.match_substring_regex(column, NUMBER), False).as_py())
+    row = max(0, compute.index(compute.match_substring_regex(column, PLAIN_NUMBER), False).as_py())
     cure = "list the names in order in `action_names`" if _words(name)[0] in COLUMNS["actions"] else "choose `keys`"
-    raise InputError(
-        f"Row {row} has {column[row].as_py()!r} under `{name}`; give plain numbers with one kind of decimal mark, or "
-        f"{cure}."
-    )
+    raise InputError(f"Row {row} has {column[row].as_py()!r} under `{name}`; give plain numbers, or {cure}.")
 
 
 def _indices(column: Any, names: Sequence[str]) -> np.ndarray:

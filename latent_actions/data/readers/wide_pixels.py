@@ -11,9 +11,7 @@ from latent_actions.errors import InputError
 WHITE = 65535
 LEVEL = WHITE // 255
 CURE = "give `value_range`, the values that are black and white"
-COARSE = (
-    "{count} recordings of 16 bits use under half of the range up to 65535 ({examples}); for more detail, " + CURE + "."
-)
+COARSE = "{count} recordings of 16 bits use under half of the range up to 65535; for more detail, " + CURE + "."
 
 
 class WidePixels:
@@ -38,11 +36,11 @@ class WidePixels:
             self._rounded = self._rounded or bool((measured % LEVEL).any())
         return (picture // LEVEL).astype(np.uint8)
 
-    def check(self, name: str, context: ReadContext) -> None:
+    def check(self, context: ReadContext) -> None:
         """Refuse pictures that have gone flat."""
         if not self._rounded:
             return
         span, values = self._high - self._low or self._high, f"from {self._low} to {self._high}"
         if span < FEWEST_LEVELS * LEVEL:
             raise InputError(f"Its 16-bit values run only {values}, which would be nearly flat in 8 bits; {CURE}.")
-        context.note(COARSE, span < WHITE / 2, f"{values} in {name}")
+        context.remark(COARSE, span < WHITE / 2)
