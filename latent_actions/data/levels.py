@@ -32,7 +32,7 @@ def usual_range(pieces: Iterable[np.ndarray], *, whole_recording: bool = False) 
         if piece.dtype == np.uint8 or not piece.size:
             return BYTE
         low, high, integers = min(low, piece.min()), max(high, piece.max()), piece.dtype.kind in "iu"
-        fractions = fractions or (whole_recording and piece.dtype.kind == "f" and bool((piece % 1).any()))
+        fractions = fractions or (whole_recording and high < FEWEST_LEVELS and bool((piece % 1).any()))
     if not integers and low >= -OVERSHOOT and high <= 1 + OVERSHOOT:
         return UNIT
     margin = 0 if integers else OVERSHOOT * float(high)

@@ -104,7 +104,13 @@ def test_values_that_the_environment_never_gives(env, change, expected, recorded
 
 def test_convert_says_what_it_understood(here, command):
     forces = [[0.5], [-2], [0], [1], [0]]
-    np.savez("mine.npz", obs=np.arange(15).reshape(5, 3) / 15, actions=forces, rewards=np.arange(5), terminals=[0, 0, 1, 0, 0])
+    np.savez(
+        "mine.npz",
+        obs=np.arange(15).reshape(5, 3) / 15,
+        actions=forces,
+        rewards=np.arange(5),
+        terminals=[0, 0, 1, 0, 0],
+    )
     assert command("convert mine.npz --env Pendulum-v1 --out data").out.splitlines() == [
         "3 transitions in 2 episodes, observations (3,), 3 labelled → data",
         "  episodes     1 to 2 steps; endings: 1 terminated, 1 unknown",

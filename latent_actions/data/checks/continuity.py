@@ -103,7 +103,7 @@ class Continuity:
         for period in np.unique(np.gcd.outer(largest, largest)).tolist():
             if period > 3 and (largest % period == 0).sum() >= FEWEST_RESETS:
                 due = (self.steps + 1) % period == 0
-                if np.quantile(sizes[due], 0.25) > max(0.25, np.quantile(sizes[~due], 0.98)):
+                if np.quantile(sizes[due], 0.25) > max(0.25, 1.1 * np.quantile(sizes[~due], 1 - 0.5 / period)):
                     return period
         return None
 

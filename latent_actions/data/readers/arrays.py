@@ -164,10 +164,11 @@ def _episodes(
     table = {name: _column(name, column) for name, column in columns.items()}
     lengths = {name: len(table[name]) for name in STEP_COLUMNS if name in table}
     marks = replace(boundaries(table, lengths, rows, bool(next_parts), dones), whole=whole)
+    batched = isinstance(parts[0], AxisSlice)
     parts, next_parts = ([without_empty_rows(part, marks.padding) for part in group] for group in (parts, next_parts))
     observations, following = fit(parts), fit(next_parts) if next_parts else None
     if context.options.cut_threshold:
-        marks.padding |= padding(observations, following, marks)
+        marks.padding |= padding(observations, following, marks, batched)
     context.note_rows(PADDING, np.flatnonzero(marks.padding), source)
     if following is not None:
         is_step = Rows(observations, marks, source, context).leading_to(following)

@@ -105,7 +105,8 @@ def observation_blocks(array: Any, given: str | None, value_range: ValueRange | 
     axes = _trailing_axes(array.shape[1:], given)
     if "H" in axes:
         require_frame_size(array.shape[1 + axes.index("H") :])
-    require_finite(array)
+    else:
+        require_finite(array)
     # One dark stretch must not decide the scale for itself.
     if "H" in axes and is_image((*array.shape[1 + axes.index("H") :][:2], 1)):
         value_range = value_range or usual_range(blocks(array), whole_recording=True)

@@ -24,12 +24,13 @@ COLUMNS = {
     "truncated": ("timeouts", "truncated", "truncations", "timeout", "is_truncated", "truncation"),
 }
 FLAGS = ("starts", "dones", "terminated", "truncated")
+TIMES = ("time", "timestamp", "timestamps")
 COUNTERS = {
     "episode": (
         *("episode", "episode_id", "episode_index", "episode_idx", "episode_number", "episode_ids", "episodes"),
         *("ep", "eps_id", "trajectory", "trajectory_id", "traj_id", "traj_ids"),
     ),
-    "step": ("step", "steps", "step_index", "timestep", "timesteps", "frame_index", "step_count", "t"),
+    "step": ("step", "steps", "step_index", "timestep", "timesteps", "frame_index", "step_count", "t", *TIMES),
     "valid": ("valid", "is_valid", "attention_mask"),
 }
 """They count through the rows. Other things go by these names too, so one of another shape is only passed over."""
@@ -89,9 +90,10 @@ def listed(arrays: Table) -> str:
 
 def filled_in(arrays: Table, *roles: str) -> str:
     """The option that names an array for each role, with the likeliest: by its name, or else the largest."""
-    names = sorted(arrays, key=lambda name: -math.prod(getattr(arrays[name], "shape", ())))
+    by_size = sorted(arrays, key=lambda name: -math.prod(getattr(arrays[name], "shape", ())))
+    names = dict.fromkeys(re.sub(r".*\d/", "", name) for name in by_size)  # Within an episode's group.
     alike = {n: role for n in names for role in roles if any(word in n.casefold() for word in ROLES[role])}
-    guesses = {roles[0]: next((name for name in names if name not in alike), "NAME")}
+    guesses = dict(zip(roles, (name for name in names if name not in alike), strict=False))
     guesses |= {role: name for name, role in reversed(alike.items())}
     return f"name the right ones with `roles`, as in `--roles {shlex.join(map('='.join, guesses.items()))}`"
 
@@ -112,7 +114,7 @@ def observed(arrays: Table, context: ReadContext) -> Observed:
     elif list(arrays) == [UNNAMED]:
         return Observed((), [UNNAMED], [])
     if not entries:
-        cure = filled_in(arrays, "observations", "actions", "rewards")
+        cure = filled_in(arrays, "observations", "actions")
         raise InputError(f"There is no array named `observations` or `obs` among {listed(arrays)}; {cure}.")
     if not keys and context.like and context.like.capture.entries.keys() == entries.keys():
         keys = tuple(context.like.capture.entries)

@@ -22,8 +22,11 @@ def without_empty_rows(part: Any, empty: np.ndarray) -> Any:
     return rows
 
 
-def padding(observations: np.ndarray, following: np.ndarray | None, marks: Boundaries) -> np.ndarray:
-    """A mask of the runs of equal rows that are blank or repeat an episode's last, and stand where padding would."""
+def padding(observations: np.ndarray, following: np.ndarray | None, marks: Boundaries, batched: bool) -> np.ndarray:
+    """A mask of the runs of equal rows that are blank or repeat an episode's last, and stand where padding would.
+
+    In one of several runs that are `batched` to one length, an episode may end with no flag.
+    """
     arrays = [observations] if following is None else [observations, following]
     repeated = np.all([equal_rows(array[1:], array[:-1]) for array in arrays], 0) & ~marks.own[:-1]
     first = np.flatnonzero(np.append(True, ~repeated))
@@ -39,7 +42,8 @@ def padding(observations: np.ndarray, following: np.ndarray | None, marks: Bound
     # A state that is blank by nature turns up anywhere, or as an episode's last.
     blank &= placed.all(where=blank) | (trailing & long)
     blank[lone] &= ~at_end[lone] & _exact(observations, first[lone] - 1)
-    copies = np.flatnonzero((last > first) & (at_end | after_end))
+    unflagged = batched and not marks.flagged.any() and observations.ndim == 2 and _exact(observations, first[-1:])[0]
+    copies = np.flatnonzero((last > first) & (at_end | after_end | trailing & unflagged))
     closing = trailing & (at_end | (ends.sum() <= marks.own.sum()))
     flagged = marks.flagged[first] & marks.flagged[last]
     copies = copies[(closing | flagged)[copies] | at_end[copies] & _exact(observations, first[copies])]

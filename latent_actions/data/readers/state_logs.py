@@ -26,7 +26,7 @@ from latent_actions.data.readers.text import NUMBER
 from latent_actions.errors import InputError
 
 COPIES = ("env", "env_id", "env_index", "env_idx", "worker")
-ROLES = COLUMNS | COUNTERS | {"step": (*COUNTERS["step"], "frame", "time", "timestamp"), "copy": COPIES}
+ROLES = COLUMNS | COUNTERS | {"step": ("step", "frame", *COUNTERS["step"]), "copy": COPIES}
 BOOKKEEPING = {*chain(*ROLES.values()), "", "index", "unnamed", "id", "seed", "date", "prev", "info", "infos"}
 """A column whose name begins with one of these words is no observation, unless `keys` says so."""
 GIVEAWAYS = {"action", "actions", "reward", "rewards", "return", "next"}
