@@ -21,8 +21,8 @@ class Sheet:
         from bs4.dammit import UnicodeDammit  # Both are slow to import.
         from clevercsv import Detector
 
-        if not path.is_file():
-            raise InputError("It does not exist; check the path.")
+        if not path.is_file() or not path.stat().st_size:
+            raise InputError("It does not exist, or is empty and has no heading; check the path.")
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"It is above the limit of {MOST_BYTES // 2**30} GiB for a CSV file; split it.")
         decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
