@@ -39,7 +39,7 @@ def misalignment(labelled: Trajectories, action_space: spaces.Space | None) -> t
             decoder = GaussianProcessDecoder(1, features.shape[1], labels.spec, groups)
             decoder.fit(trainer, features, latents, actions)
             misses = decoder.leave_one_out(features, latents, actions) - targets
-            errors.append(misses.square().sum(1) / (targets.var(0).sum() + 1e-6))
+            errors.append((misses.square().sum(1) / (targets.var(0).sum() + 1e-6)).numpy())
     own, shift = errors[1], 1 if errors[0].mean() < errors[2].mean() else -1
     gains, best = own - errors[1 - shift], 1 - errors[1 - shift].mean()
     luck = STANDARD_ERRORS * gains.std() / len(gains) ** 0.5

@@ -226,7 +226,7 @@ def test_a_minari_export_that_was_killed_gives_the_users_files_back(exchanged, c
 @pytest.mark.parametrize("shape", [(1, 9000, 4), (40, 2, 4)], ids=["one long episode", "many short ones"])
 def test_a_limit_on_file_size_ends_a_minari_export_in_one_sentence(shape, tmp_path):
     resource = pytest.importorskip("resource")
-    np.savez(tmp_path / "big.npz", obs=np.random.default_rng(0).normal(size=shape))
+    np.savez(tmp_path / "big.npz", obs=np.random.default_rng(0).normal(size=shape).cumsum(1))
     line = "-m latent_actions.scripts.main convert big.npz --layout ETD --format minari --out out"
     limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (100 * 1024, 100 * 1024))
     ended = subprocess.run(

@@ -72,7 +72,7 @@ def role_of(name: str) -> str | None:
 
 def with_roles(arrays: Table, context: ReadContext, usual: Mapping[str, Sequence[str]] = ROLES) -> dict[str, Any]:
     """Under each role's usual name, what `roles` names for it and nothing else. Several arrays become its entries."""
-    given, chosen = context.options.named, {}
+    given, chosen = context.options.named, dict[str, str]()
     for role, names in given.items():
         for name in names:
             if not (found := [own for own in arrays if f"{own}/".startswith(f"{name}/")]):

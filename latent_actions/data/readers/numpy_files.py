@@ -53,7 +53,7 @@ def read_npz(path: Path, context: ReadContext) -> Iterator[Episode]:
 
 def _mapped(path: Path) -> "_Stored":
     with naming(path):
-        return _Stored(path.stem, partial(path.open, "rb"), path.stat().st_size, path)
+        return _Stored(path.stem, lambda: path.open("rb"), path.stat().st_size, path)
 
 
 class _Stored:

@@ -176,7 +176,7 @@ def _counters(columns: dict[str, Any], roles: dict[str, str]) -> dict[str, np.nd
         begins[1:] |= np.diff(ids[-1]) != 0
         found["episode"] = begins.cumsum()
     unsorted = bool(ids) and begins.sum() > rows / 2 and begins.sum() > np.unique(ids, axis=1).shape[1]
-    step = columns.get(roles.get("step"))
+    step = columns[roles["step"]] if "step" in roles else None
     if step is not None and (is_numeric(step) or hasattr(step.type, "tz")):
         found["step"] = as_array(step if is_numeric(step) else step.cast("int64"), roles["step"])
         moves = np.diff(found["step"].astype(np.float64), axis=0)[~begins[1:]]
