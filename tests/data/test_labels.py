@@ -223,7 +223,7 @@ def test_convert_cuts_resizes_skips_and_labels(format, filmed, command, assert_f
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_train_and_label_read_videos_the_same_way(filmed, command):
     options = "--crop 0 0 96 128 --resize 24 32 --frames-per-step 2"
-    command(f"train --env {FORAGE} --data videos {options} --labelled true.csv {BRIEF} --out run")
+    command(f"train --env {FORAGE} --data videos {options} --labelled true.csv --action-shift 0 {BRIEF} --out run")
     assert json.loads(Path("run/metrics.json").read_text())["decoder"]["labels"] == len(filmed)
     command("evaluate run --episodes 1")
     command("label run videos --out inferred.csv")
@@ -237,5 +237,7 @@ def test_train_and_label_read_videos_the_same_way(filmed, command):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_separate_labelled_recordings_are_taken_as_the_data_was(filmed, command):
     filmed.save("steps")
-    command(f"train --data videos --resize 16 16 --frames-per-step 2 --labelled steps {BRIEF} --out run")
+    command(
+        f"train --data videos --resize 16 16 --frames-per-step 2 --labelled steps --action-shift 0 {BRIEF} --out run"
+    )
     assert json.loads(Path("run/metrics.json").read_text())["decoder"]["labels"] == len(filmed)

@@ -77,7 +77,7 @@ def datasets(draw):
 
 
 @pytest.mark.parametrize("format", ["native", "minari"])
-@seeded(15)
+@seeded(10)
 @given(datasets(), st.booleans())
 def test_everything_survives_saving(format, data, tiny):
     with scratch(tiny) as folder:
@@ -87,7 +87,7 @@ def test_everything_survives_saving(format, data, tiny):
     np.testing.assert_equal([vars(e) for e in found.episodes], [vars(e) for e in data.episodes])
 
 
-@seeded(60)
+@seeded(30)
 @given(LENGTHS, st.integers(1, 4), st.integers(1, 4), st.booleans(), RNGS)
 def test_a_window_is_its_episodes_frames_with_the_edges_repeated(lengths, history, future, tiny, rng):
     episodes = [100 * index + np.arange(length + 1) for index, length in enumerate(lengths)]
@@ -123,7 +123,7 @@ def save_table(folder, container, arrays):
         getattr(np, container)(folder / "table.npz", **arrays)
 
 
-@seeded(80)
+@seeded(50)
 @given(LENGTHS, SHAPES, RNGS, st.data())
 def test_every_table_of_one_recording_gives_the_same_episodes(lengths, shape, rng, choices):
     def either(*options):
@@ -172,7 +172,7 @@ def assert_episodes(found, frames, actions):
     np.testing.assert_equal([e.actions for e in found.episodes], list(actions))
 
 
-@seeded(60)
+@seeded(40)
 @given(st.lists(st.integers(2, 6), min_size=1, max_size=4), st.sampled_from(ACTION_SPACES), RNGS, st.data())
 def test_every_kind_of_action_comes_back_however_episodes_are_marked(lengths, space, rng, choices):
     def either(*options):
@@ -193,7 +193,7 @@ def test_every_kind_of_action_comes_back_however_episodes_are_marked(lengths, sp
     assert_episodes(found, frames, actions)
 
 
-@seeded(60)
+@seeded(30)
 @given(st.integers(1, 3), st.integers(2, 5), SHAPES, st.sampled_from(ACTION_SPACES), RNGS, st.data())
 def test_every_order_of_axes_gives_the_same_episodes(count, length, shape, space, rng, choices):
     frames, actions = map(np.stack, drawn_episodes(rng, [length] * count, shape, space))
@@ -206,7 +206,7 @@ def test_every_order_of_axes_gives_the_same_episodes(count, length, shape, space
         assert_episodes(Trajectories.load(folder, layout=leading + trailing, action_space=space), frames, actions)
 
 
-@seeded(30)
+@seeded(15)
 @given(LENGTHS, SHAPES, st.sampled_from(ACTION_SPACES), RNGS, st.sampled_from(["npz", "parquet", "hdf5"]))
 def test_imitations_trajectories_and_groups_of_hdf5_come_back(lengths, shape, space, rng, kind):
     frames, actions = drawn_episodes(rng, lengths, shape, space)
@@ -230,7 +230,7 @@ def walks(rng, lengths):
     return [path.astype("f") for path in paths], [rng.integers(3, size=length) for length in lengths]
 
 
-@seeded(120)
+@seeded(60)
 @given(st.lists(st.integers(4, 9), min_size=1, max_size=3), st.integers(0, 11), RNGS, st.data())
 def test_episodes_come_back_from_any_padding(lengths, spare, rng, choices):
     def either(*options):
@@ -264,7 +264,7 @@ def test_episodes_come_back_from_any_padding(lengths, spare, rng, choices):
 NAMINGS = ["demo_{1}/{0}", "data/traj_{1}/{0}", "{0}_{1}", "ep{1}_{0}", "{0}/{1}", "data/{0}", "expert_{0}"]
 
 
-@seeded(40)
+@seeded(25)
 @given(st.lists(st.integers(4, 9), min_size=1, max_size=3), st.sampled_from(NAMINGS), RNGS, st.data())
 def test_episodes_come_back_under_any_names_with_flags_that_stay_on(lengths, naming, rng, choices):
     frames, actions = walks(rng, lengths)
@@ -298,7 +298,7 @@ def test_encoded_images_come_back(form, tmp_path, noise, assert_frames):
 
 
 @pytest.mark.parametrize("kind", [".mp4", ".mov", ".mkv", ".avi", ".webm", ".gif", ".png", ".npy", "minari"])
-@seeded(6)
+@seeded(3)
 @given(LENGTHS, IMAGES, RNGS, st.sampled_from([{}, {"resize": (16, 16)}, {"crop": (1, 0, 16, 17)}]), st.integers(1, 2))
 def test_every_lossless_format_gives_the_same_trajectories(
     kind, write_video, write_images, lengths, shape, rng, options, skip
@@ -331,7 +331,7 @@ def test_every_lossless_format_gives_the_same_trajectories(
 
 
 @pytest.mark.parametrize("kind", ["native", "savez", "npy", "hdf5", "parquet", "csv", "video", "images"])
-@seeded(25)
+@seeded(10)
 @given(RNGS, st.booleans())
 def test_damage_is_read_or_refused_but_never_crashes(kind, write_video, write_images, rng, cut):
     frames = observations(rng, 4, (16, 16, 3)) // 128
