@@ -19,7 +19,8 @@ from latent_actions.spaces import ActionSpec, action_spec
 DISCRETE_STEPS, VECTOR_STEPS = 256, 20_000
 MOST_ON_VECTORS, MOST_ON_IMAGES = 2000, 20_000
 """Discrete actions take `DISCRETE_STEPS`, and up to these while the recordings' pseudo-labels still change."""
-GROWTH_ON_VECTORS, GROWTH_ON_IMAGES, SETTLED = 2, 3, 0.02
+GROWTH_ON_VECTORS, GROWTH_ON_IMAGES = 2, 3
+SETTLED, SETTLED_IN_R2 = 0.02, 0.001
 EPSILON, LATER_EPSILON, NOISE = 0.5, 0.25, 0.2
 """The share of random steps among Discrete actions, and the scale of `ActionSpec.perturbed` for all others."""
 LONGEST_HOLD = 30
@@ -42,7 +43,7 @@ def explore(
 
     `refit` is also given the draft that it made last.
 
-    Without a number of `steps`, Discrete actions stop once a round has hardly changed the pseudo-labels.
+    Without a number of `steps`, it stops once a round has hardly changed the pseudo-labels.
     """
     vector: VectorEnv = as_vector(captured(seen, env) if isinstance(env, gym.Env) else env)
     require_observations(seen, vector.single_observation_space)
@@ -99,11 +100,13 @@ def _usual_length(videos: Trajectories | None, otherwise: int) -> int:
 
 
 def _settled(earlier: Decoded | None, draft: Decoded | None) -> bool:
-    """Drafts label the same rows, and only Discrete actions can settle."""
-    if not (earlier and earlier.shown and draft and draft.shown and draft.actor.config.actions.categorical):
+    """Whether two drafts, which label the same rows, find nearly the same actions in them."""
+    if not (earlier and earlier.shown and draft and draft.shown):
         return False
-    changed = (earlier.shown.actions != draft.shown.actions).float().mean().item()
-    return changed < SETTLED and not (draft.validation and draft.validation.disagreement >= SETTLED)
+    spec = draft.actor.config.actions
+    changed = 1 - spec.score(earlier.shown.actions.cpu().numpy(), draft.shown.actions.cpu().numpy())
+    disputed = draft.validation.disagreement if draft.validation else 0
+    return max(changed, disputed) < (SETTLED_IN_R2 if spec.continuous else SETTLED)
 
 
 def _rounds(spec: ActionSpec, seen: Preprocessing, steps: int | None) -> list[int]:

@@ -106,7 +106,7 @@ class RunSettings(Recording):
     """An encoder from train-encoder. Every stage learns on its codes, and the agent carries it inside."""
     explore_steps: int | None = None
     """With no labels, learn what the actions do from this many steps in the environment.
-    By default 20,000; for Discrete actions 256, and more while they help: up to 2,000, or 20,000 on images."""
+    By default as many as help: up to 2,000 for Discrete actions on vectors, and otherwise up to 20,000."""
     decoder: str = "auto"
     """auto: cross-validate several decoders, label the recordings with the best, and clone them.
     code: the paper's route, on which a latent policy acts through a map from latent actions to real ones.

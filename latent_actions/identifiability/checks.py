@@ -14,9 +14,9 @@ from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.objectives import overlap
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.inputs import VectorInputs, without_flags
-from latent_actions.training import Trainer
+from latent_actions.training import Trainer, in_runs
 
-MOST_CODES = 24
+MOST_CODES, RUN = 24, 4
 TRIMMED = 0.02
 """The share of worst errors left out of means: resets and collisions would otherwise decide them."""
 AMBIGUOUS = 0.25
@@ -61,7 +61,7 @@ class Measurements:
 def measure(model: LatentActionModel, trainer: Trainer, training: Frames, held_out: Frames) -> Measurements:
     """Fit what is needed on `training`, and measure on `held_out`."""
     vectors, rng = model.preprocessing.image_size is None, trainer.rng("diagnosis")
-    rows = training.sample(30_000 if vectors else 8_000, rng)
+    rows = np.sort(in_runs(training.training_rows, 16_000 if vectors else 5_000, RUN, rng))
     codes, latents = model.codes_and_latents(training, rows)
     in_use = codes_in_use(codes.cpu().numpy())
     # A quantised latent can spread over so many codes that none is in use. Its commonest stand in for the rest.

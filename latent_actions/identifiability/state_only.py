@@ -18,5 +18,5 @@ def state_only_outputs(trainer: Trainer, name: str, shown: Demonstrations, frame
     """The outputs, in these `rows` of `frames`, of a small policy that has briefly cloned what is `shown`."""
     vectors = frames.preprocessing.image_size is None
     steps = int(np.clip(len(shown.rows) // ROWS_A_STEP, *(VECTOR_STEPS if vectors else IMAGE_STEPS)))
-    settings = Settings(policy_steps=steps, network="mlp" if vectors else "cnn")
+    settings = Settings(policy_steps=steps, batch_size=128 if vectors else 32, network="mlp" if vectors else "cnn")
     return behaviour_cloning(trainer, name, shown, settings).outputs(frames, rows)

@@ -24,7 +24,7 @@ from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, st
 from latent_actions.lapo.policies.trials import clone_by_trials
 from latent_actions.nn.frames import Frames
 from latent_actions.runtime.progress import progress_bar
-from latent_actions.training import sample_rows, threads_for
+from latent_actions.training import in_runs, sample_rows, threads_for
 
 MOST_LABELS = 20_000
 """A decoder learns from at most so many. All that the recordings have are cloned."""
@@ -132,7 +132,7 @@ def label_and_clone(
     dynamics = _suggesting_backbone(learned, validation)
     states = states_of(videos, settings, trainer.device, like=dynamics.preprocessing if dynamics else None)
     if draft:
-        rows = _in_runs(len(videos), trainer.rng("draft"))
+        rows = np.sort(in_runs(states.rows, DRAFT_ROWS, DRAFT_RUN, trainer.rng("draft")))
         shown = Demonstrations(states, rows, decoder.actions(recordings, rows), labels.spec)
         brief = replace(settings, policy_steps=min(DRAFT_STEPS, settings.policy_steps or DRAFT_STEPS))
         policy = behaviour_cloning(trainer, "decoder/draft", shown, brief, dynamics, start=start)
@@ -190,9 +190,3 @@ def _suggesting_backbone(learned: Learned, validation: CrossValidation | None) -
         return learned.dynamics
     regrets = [validation.regret(DYNAMICS.name_of(type(model))) for model in models]
     return models[int(np.argmin(regrets)) if regrets[0] > min(regrets) + CLEARLY_WORSE else 0]
-
-
-def _in_runs(count: int, rng: np.random.Generator) -> np.ndarray:
-    """A draft's rows. Those of a run share their frames."""
-    runs = np.arange(count) // DRAFT_RUN
-    return np.flatnonzero(np.isin(runs, sample_rows(np.unique(runs), DRAFT_ROWS // DRAFT_RUN, rng)))

@@ -33,7 +33,7 @@ class Standardise(nn.Module):
         self.scale.copy_(torch.where(scaled, deviation, 1).float())
 
     def forward(self, values: Tensor) -> Tensor:
-        return ((values - self.mean) / self.scale).clamp(-CLIP, CLIP)
+        return (values - self.mean).div_(self.scale).clamp(-CLIP, CLIP)
 
 
 def squashed(values: Tensor) -> Tensor:

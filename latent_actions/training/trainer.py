@@ -242,6 +242,12 @@ def in_batches(function: Callable[[np.ndarray], Tensor], rows: np.ndarray, size:
         return torch.cat([function(rows[start : start + size]) for start in range(0, len(rows), size)])
 
 
+def in_runs(rows: np.ndarray, count: int, length: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `count` of `rows`, shuffled in runs of this `length`. Those share frames, which then cost less."""
+    shuffled = (length * rng.permutation(-(-len(rows) // length))[:, None] + np.arange(length)).ravel()
+    return rows[shuffled[shuffled < len(rows)][:count]]
+
+
 def sample_rows(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """At most `count` of `rows`, in their order."""
     return rows if len(rows) <= count else np.sort(rng.choice(rows, count, replace=False))

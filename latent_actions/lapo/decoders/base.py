@@ -55,6 +55,8 @@ class Decoder(nn.Module):
     """Whether the latent must be categorical."""
     slow: ClassVar[bool] = False
     """Whether to leave it out of the rounds of exploration, which only need a policy to explore with."""
+    tried_below: ClassVar[float] = 0.99
+    """The cross-validation passes over it once an earlier decoder has this score."""
 
     def __init__(self, latent_size: int, n_features: int, spec: ActionSpec) -> None:
         super().__init__()

@@ -21,8 +21,8 @@ PLENTY = 4000
 """With so many labels a tenth is held out, and a decoder that has seen the rest is not fitted again."""
 JUDGED_AFTER, BEHIND = 32, 1.5
 """Once it has been tried on so many labels, a decoder is dropped if it is this many standard errors behind the best."""
-NEARLY_PERFECT, SURE_AFTER = 0.99, 64
-"""No more decoders are tried once one has this score on so many labels."""
+SURE_AFTER = 64
+"""A score on so many labels can spare the decoders that are yet to be tried."""
 PICKS, EQUAL, COMPARED_ROWS = 3, 0.02, 2000
 
 Fold = tuple[np.ndarray, np.ndarray]
@@ -103,6 +103,10 @@ class CrossValidation:
         found = torch.stack([member.estimate(recordings, rows).argmax(1) for member in good])
         return (found[:, None] != found).float().mean(2).max().item()
 
+    def is_worth_trying(self, choice: Choice) -> bool:
+        scores = (self.score(self.estimates[other]) for other in self.finishers if len(self.truth) >= SURE_AFTER)
+        return all(score < choice.kind.tried_below for score in scores)
+
     def is_behind(self, estimates: Tensor) -> bool:
         if not self.finishers or len(estimates) < JUDGED_AFTER:
             return False
@@ -133,17 +137,14 @@ def cross_validate(training: TrainingSet, choices: Sequence[Choice], *, draft: b
     members: dict[Choice, Member] = {}
     validation = CrossValidation(training, folds_for(training)[: 1 if draft else None], estimates, members)
     with progress_bar("decoder/cross-validation", len(choices), trainer.progress, lasting=not draft) as advance:
-        for number, choice in enumerate(choices):
+        for choice in choices:
             parts = []
-            for fitted_on, held_out in validation.folds:
+            for fitted_on, held_out in validation.folds if validation.is_worth_trying(choice) else ():
                 members[choice] = choice.fitted(quiet[fitted_on])
                 parts.append(members[choice].estimate(training.labelled, labels.rows[held_out]))
-                if validation.is_behind(found := torch.cat(parts)):
+                estimates[choice] = torch.cat(parts)
+                if validation.is_behind(estimates[choice]):
                     break
-            estimates[choice] = found
-            if len(found) == len(validation.truth) >= SURE_AFTER and validation.score(found) >= NEARLY_PERFECT:
-                advance(len(choices) - number)
-                break
             advance(1)
     if not draft:
         trainer.log("decoder", {f"held out, {one.title}": validation.score(found) for one, found in estimates.items()})

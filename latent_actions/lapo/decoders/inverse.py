@@ -22,6 +22,7 @@ class InverseDecoder(Decoder):
     """A network on the observations around a transition. It needs no latent actions."""
 
     title, conditions_on, slow = "supervised inverse dynamics model", "transition", True
+    tried_below = 0.88
 
     def __init__(self, network: Policy, spec: ActionSpec) -> None:
         super().__init__(0, 0, spec)

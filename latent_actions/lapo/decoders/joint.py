@@ -13,9 +13,9 @@ from latent_actions.lapo.decoders.features import Source
 from latent_actions.lapo.dynamics.base import FeatureLayout
 from latent_actions.nn.layers import mlp
 from latent_actions.spaces import ActionSpec
-from latent_actions.training import Schedule, sample_rows
+from latent_actions.training import Schedule, in_runs
 
-WIDTH, UNLABELLED, MOST_STEPS, SPARSITY = 64, 4000, 2500, 2.0
+WIDTH, UNLABELLED, RUN, MOST_STEPS, SPARSITY = 64, 4000, 8, 2500, 2.0
 
 
 class JointDecoder(Decoder):
@@ -45,7 +45,7 @@ class JointDecoder(Decoder):
     def learn(self, source: str, training: TrainingSet) -> None:
         labels, trainer = training.labels, training.trainer
         known = self.gain * training.labelled(source, labels.rows)[0]
-        rows = sample_rows(np.arange(len(training.unlabelled.data)), UNLABELLED, trainer.rng("decoder/joint"))
+        rows = in_runs(np.arange(len(training.unlabelled.data)), UNLABELLED, RUN, trainer.rng("decoder/joint"))
         others = self.gain * training.unlabelled(source, rows)[0]
 
         def loss(batch: np.ndarray) -> dict[str, Tensor]:

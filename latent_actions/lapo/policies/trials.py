@@ -21,7 +21,7 @@ from latent_actions.training import Trainer, in_batches, sample_rows, threads_fo
 LENGTHS, EARLIER_ACTIONS = (2, 4), 2
 IMAGE_STEPS, VECTOR_STEPS = 400, 1200
 """A perceptron that is trained for less leans on earlier frames, even where the demonstrator has no memory."""
-JUDGED_ROWS, STRETCH, FEWEST_ROWS = 2500, 100, 1000
+JUDGED_ROWS, STRETCH, FEWEST_ROWS = 2000, 100, 1000
 CLEAR, SLIGHT, LEAST_NATS = 0.05, 0.015, 0.015
 """What a costlier choice must take off the validation loss. One image shows no speed, so a slight share is enough."""
 CENTRED_STEPS = 1500
@@ -91,7 +91,8 @@ def _losses(
     with threads_for(seen):
         policy.trunk.fit(frames.typical(trainer.rng(name))[:, : seen.history])
         usual = VECTOR_STEPS if seen.image_size is None else IMAGE_STEPS
-        schedule = replace(policy.trunk.schedule, steps=min(usual, settings.policy_steps or usual))
+        steps, size = min(usual, settings.policy_steps or usual), policy.trunk.schedule.batch_size // 2
+        schedule = replace(policy.trunk.schedule, steps=steps, batch_size=size)
         trainer.fit(name, both, loss, shown.rows[~held_out], schedule)
         judged = sample_rows(shown.rows[held_out], JUDGED_ROWS, trainer.rng("history"))
         found = in_batches(held_out_losses, judged, frames.batch_size).mean(0).tolist()

@@ -19,10 +19,10 @@ from latent_actions.lapo.settings import Settings
 from latent_actions.nn.clustering import k_means
 from latent_actions.nn.frames import Frames
 from latent_actions.runtime.progress import progress_bar
-from latent_actions.training import Schedule, Trainer, doubles, in_batches
+from latent_actions.training import Schedule, Trainer, doubles, in_batches, in_runs
 from latent_actions.training.transfers import on_host
 
-ROWS_A_STEP, RUN = 20, 16
+ROWS_A_STEP, RUN = 30, 16
 """The codes are found on this many rows for each step of the schedule, in runs that share their frames."""
 RIDGE, TURNS, SOFTNESS = 2e-4, 3, 0.05
 
@@ -54,9 +54,8 @@ class DescribedModel(LatentActionModel):
     def _parts(self, seen: Preprocessing) -> tuple[Describer, Any]: ...
 
     def fit(self, trainer: Trainer, name: str, frames: Frames, restart: int, labels: Labels | None = None) -> None:
-        rng, every = trainer.rng(name), frames.training_rows
-        starts = rng.permutation(-(-len(every) // RUN))[: max(16, ROWS_A_STEP * self.schedule.steps // RUN)]
-        rows = every[np.unique((RUN * starts[:, None] + np.arange(RUN)).clip(max=len(every) - 1))]
+        rng = trainer.rng(name)
+        rows = np.sort(in_runs(frames.training_rows, max(16 * RUN, ROWS_A_STEP * self.schedule.steps), RUN, rng))
         self.fit_statistics(frames.typical(rng))
         with progress_bar(f"{name}/describing", len(rows), trainer.progress, lasting=False) as advance:
             self.describer.fit(frames, rng)
@@ -139,7 +138,7 @@ class PatchesModel(DescribedModel):
     """For any images: it looks for no player."""
 
     backbone, needs = "cnn", "images and one future frame"
-    image_schedule = Schedule(600, 16, 5e-3)
+    image_schedule = Schedule(400, 16, 5e-3)
 
     @classmethod
     def suits(cls, preprocessing: Preprocessing, settings: Settings) -> bool:
@@ -161,7 +160,7 @@ class PatchesModel(DescribedModel):
 
 class SymbolsModel(DescribedModel):
     needs = "observations that are categories, and one future frame"
-    vector_schedule = Schedule(1000, 128, 1e-2)
+    vector_schedule = Schedule(600, 128, 1e-2)
 
     @classmethod
     def suits(cls, preprocessing: Preprocessing, settings: Settings) -> bool:

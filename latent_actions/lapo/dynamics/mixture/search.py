@@ -39,7 +39,7 @@ def search(
     rng = trainer.rng(name)
     _fit_drift(mixture, trainer, f"{name}/drift", state, change, max(1, round(DRIFT_SHARE * steps)))
     sample = rng.permutation(len(state))[:REGROUP_ROWS]
-    _seed_codes(mixture, state, change, LIKENESS[restart % len(LIKENESS)], rng)
+    _seed_codes(mixture, state[sample], change[sample], LIKENESS[restart % len(LIKENESS)], rng)
     rounds, counts, slowly = [], [], False
     for number in range(ROUNDS):
         if number:
@@ -61,7 +61,7 @@ def polish(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, change:
     sample, merged = trainer.rng(f"{name}/polish").permutation(len(state))[:REGROUP_ROWS], copy.deepcopy(mixture)
     regroup(merged, state[sample], change[sample], settled=True, split=False, strict=True)
     if merged.count < mixture.count:
-        fit_experts(merged, trainer, f"{name}/fewer experts", state, change, steps, slowly)
+        fit_experts(merged, trainer, f"{name}/fewer experts", state, change, max(1, steps // 2), slowly)
         if cost(merged, state[sample], change[sample]) < cost(mixture, state[sample], change[sample]):
             mixture.load_state_dict(merged.state_dict())
 
@@ -126,7 +126,7 @@ def _fit_drift(mixture: Mixture, trainer: Trainer, name: str, state: Tensor, cha
         mixture.unit.lerp_(whole_batch(gaps.detach()).quantile(0.3, 0), 0.1)
         return {"loss": torch.log1p((gaps / (mixture.unit + ABSOLUTE_FLOOR)).square()).mean()}
 
-    trainer.fit(name, mixture, loss, np.arange(len(state)), Schedule(steps, BATCH, 1e-2))
+    trainer.fit(name, mixture, loss, np.arange(len(state)), Schedule(steps, BATCH // 2, 1e-2))
 
 
 @torch.no_grad()

@@ -15,11 +15,11 @@ from latent_actions.lapo.dynamics.sprite.clips import CURRENT, Clips
 from latent_actions.lapo.dynamics.sprite.networks import SpriteNetworks
 from latent_actions.lapo.dynamics.sprite.painter import EFFECT, Scene
 from latent_actions.lapo.dynamics.sprite.pixels import paste, shift
-from latent_actions.lapo.dynamics.sprite.sample import Sample, in_runs
+from latent_actions.lapo.dynamics.sprite.sample import RUN, Sample
 from latent_actions.lapo.objectives import squared_error
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
-from latent_actions.training import Schedule, Trainer, in_batches
+from latent_actions.training import Schedule, Trainer, in_batches, in_runs
 
 PATIENCE = 2
 """The later phases are this many times as long where the player does not stand out early."""
@@ -151,4 +151,4 @@ class SpriteModel(LatentActionModel):
         return padded(squared_error(predictions, self.units.change(window)), self.latent_size, 0)
 
     def _sample(self, frames: Frames, count: int, rng: np.random.Generator) -> Sample:
-        return Sample.of(self.networks, frames, in_runs(frames.training_rows, min(count, MOST_ROWS), rng))
+        return Sample.of(self.networks, frames, in_runs(frames.training_rows, min(count, MOST_ROWS), RUN, rng))

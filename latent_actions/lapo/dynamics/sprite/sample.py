@@ -52,11 +52,5 @@ class Sample:
         return in_batches(function, self.indices[:most], BATCH)
 
 
-def in_runs(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """At most `count` of `rows`, shuffled in short runs. Those share frames, which then cost less."""
-    shuffled = (RUN * rng.permutation(-(-len(rows) // RUN))[:, None] + np.arange(RUN)).ravel()
-    return rows[shuffled[shuffled < len(rows)][:count]]
-
-
 def as_bytes(images: Tensor) -> Tensor:
     return (255 * images).round().byte()
