@@ -78,7 +78,7 @@ test-python-3.10:
 		--json runs/python-3.10/evaluation.json
 	grep '"backend": "procgen ' runs/python-3.10/evaluation.json
 
-# Every figure in the README, in about an hour on two cores. benchmarks/outside_tasks says what to install first.
+# The scoreboard's quick part, which the README shows. docs/results.md says what to install and clone first.
+EXPERTS ?= ../experts
 figures: install
-	rm -rf benchmarks/cache/outside/*/model-*
-	$(BIN)/python -m benchmarks.outside --again --only '^[^0-9]*/(noisy/(plain|ours|cloning)|bounds)$$'
+	$(BIN)/python -m benchmarks.scoreboard --experts $(EXPERTS) --again --write

@@ -35,10 +35,7 @@ nav:
   - Method:
       - Latent actions: latent-actions.md
       - Departures from the papers: departures.md
-      - Other people's environments: outside.md
-      - Procgen's returns: procgen-results.md
-      - Benchmarks: benchmarks.md
-      - Older figures: older-figures.md
+      - Results: results.md
       - Encoder benchmarks: encoder-benchmarks.md
       - Speed: speed.md
       - Architecture: architecture.md

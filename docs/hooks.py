@@ -10,11 +10,7 @@ from mkdocs.structure.files import File, Files, InclusionLevel
 
 ROOT = Path(__file__).parents[1]
 PUBLIC_MODULES = ("latent_actions", "latent_actions.envs", "latent_actions.agents", "latent_actions.ebvae")
-INTERNAL = {
-    "LAPO": "dynamics|latent_policy|actor|labeller|rivals|held_out_fits|contest|recordings|trainer|require_.*|reader"
-    "|reads_by_evidence|fit_actor|decode|codes_and_actions",
-    "EBVAE": "learned|sample_codes",
-}
+INTERNAL = {"EBVAE": "learned|sample_codes"}
 LINK = re.compile(r"(?<=\]\()(?![a-z]+:|#)[^)#\s]+")
 
 

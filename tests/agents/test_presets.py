@@ -96,7 +96,7 @@ def test_a_batch_taken_in_parts_gives_the_same_update(network, barely_trained, g
 @pytest.mark.parametrize(("head", "frozen", "runs"), [("code", False, 0), ("state", True, 0), ("state", False, 1)])
 @pytest.mark.usefixtures("barely_decoded")
 def test_refitting_runs_the_trunk_only_for_features_that_it_needs_and_lacks(head, frozen, runs, forage_model, forage):
-    model = copy.copy(forage_model).learn_decoder(forage.keep_labels(64), head=head)
+    model = copy.deepcopy(forage_model).learn_decoder(forage.keep_labels(64), head=head)
     options = BRIEF | {"n_steps": 16, "policy_kwargs": {"freeze_trunk": frozen}}
     agent = LatentPPO.from_pretrained(model, make_vec_env(FORAGE, 2, seed=0), **options)
     agent.train = lambda: None
