@@ -119,14 +119,16 @@ class OffPolicyWarmStart(OffPolicyAlgorithm):
     def _sample_action(self, learning_starts: int, *args: Any, **kwargs: Any) -> tuple[np.ndarray, np.ndarray]:
         return super()._sample_action(0, *args, **kwargs)
 
-    def _store_transition(self, replay_buffer: ReplayBuffer, actions: np.ndarray, *args: Any, **kwargs: Any) -> None:
+    def _store_transition(
+        self, replay_buffer: ReplayBuffer, buffer_action: np.ndarray, *args: Any, **kwargs: Any
+    ) -> None:
         def add(observations: Any, following: Any, *rest: Any) -> None:
             before, after = (self.policy.summary(obs_as_tensor(one, self.device)) for one in (observations, following))
             replay_buffer.add(before.cpu().numpy(), after.cpu().numpy(), *rest)
 
         self._steps_seen += self.n_envs
         buffer: Any = SimpleNamespace(add=add) if self._summarises else replay_buffer
-        super()._store_transition(buffer, actions - self.policy.clone.config.first_action, *args, **kwargs)
+        super()._store_transition(buffer, buffer_action - self.policy.clone.config.first_action, *args, **kwargs)
 
     def _set_scales(self) -> None:
         """From the clone's own steps. A critic that had to climb to returns in the hundreds would take far longer."""

@@ -63,9 +63,10 @@ class ActorConfig:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "ActorConfig":
-        fields: dict[str, Any] = content | {"preprocessing": Preprocessing.from_json(content["preprocessing"])}
+        fields: dict[str, Any] = {"from_zero": True} | content
+        fields["preprocessing"] = Preprocessing.from_json(content["preprocessing"])
         actions = fields.pop("actions", None) or {"n": fields.pop("n_actions"), "start": fields.pop("first_action")}
-        config = cls(actions=stored_spec(actions), **{"from_zero": True} | fields)
+        config = cls(actions=stored_spec(actions), **fields)
         return replace(config, network=plain_network(config.seen)) if config.network == "auto" else config
 
 
