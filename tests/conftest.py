@@ -109,7 +109,7 @@ def forage_logs(tmp_path_factory):
 @pytest.fixture(scope="session")
 def forage_model(forage, forage_logs, training_seed):
     """Its codes are the actions, and its policy is barely trained."""
-    settings = {"dynamics": "sprite", "restarts": 1, "action_steps": 20, "policy_steps": 5, "batch_size": 8}
+    settings = {"dynamics": "sprite", "restarts": 1, "action_steps": 20, "policy_steps": 30, "batch_size": 8}
     model = LAPO(seed=training_seed, device="cpu", tensorboard_log=forage_logs, **settings)
     return model.learn_actions(forage).learn_decoder(forage.keep_labels(64))
 

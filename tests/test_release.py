@@ -46,6 +46,8 @@ def expected(written):
     lines = {
         name: f"{line.replace('--latent', '--dynamics')} --history 1" for name, line in content["commands"].items()
     }
+    lines[SCRATCH] += " --explore-steps 256"
+    lines["captured"] += " --cut-threshold 0"  # Its square leaves at one edge and comes back at the other.
     return content | {"commands": lines}
 
 
@@ -112,11 +114,11 @@ def test_a_checkpoint_with_an_encoder_inside_goes_on_learning(written):
 
 
 def test_a_run_reads_recordings_as_it_captured_its_own(copied, command, expected):
-    command("label captured frames.npz --out again.csv --device cpu")
+    command("label captured frames.npz --cut-threshold 0 --out again.csv --device cpu")
     now, then = ([row.split(",")[1:] for row in Path(name).read_text().split()] for name in ("again.csv", "labels.csv"))
     assert now == then
     model = LAPO.load("captured", device="cpu")
-    embeddings = model.embed(Trajectories.load("frames.npz", like=model))[:4, :4]
+    embeddings = model.embed(Trajectories.load("frames.npz", like=model, cut_threshold=0))[:4, :4]
     assert embeddings.ravel().tolist() == pytest.approx(expected["embeddings"], abs=1e-4)
 
 
@@ -158,7 +160,7 @@ def test_the_sweep_has_nothing_left_to_do(copied, command):
     for package in config["versions"]:
         config["versions"][package] = platform.python_version() if package == "python" else version(package)
     path.write_text(json.dumps(config))
-    Path("grid.toml").write_text(Path("grid.toml").read_text() + "history = 1\n")
+    Path("grid.toml").write_text(Path("grid.toml").read_text() + "history = 1\nexplore_steps = 256\n")
     table = Path("sweep/table.csv").read_text()
     assert "1 of 1 runs are finished" in command("sweep grid.toml --out sweep").out
     assert Path("sweep/table.csv").read_text() == table

@@ -8,8 +8,8 @@ import pytest
 from latent_actions.agents.methods import exploration
 from latent_actions.agents.sb3 import presets
 from latent_actions.lapo.decoders import cross_validation
+from latent_actions.lapo.describers import patches
 from latent_actions.lapo.dynamics import selection
-from latent_actions.lapo.dynamics.changes import patches
 from latent_actions.lapo.dynamics.mixture import search
 from latent_actions.training import Trainer
 

@@ -8,8 +8,8 @@ from torch import Tensor
 from latent_actions.data import Trajectories
 from latent_actions.lapo.decoders.gaussian_process import TUNED_ON, GaussianProcessDecoder
 from latent_actions.lapo.demonstrations import Labels
-from latent_actions.lapo.dynamics.changes.patches import PatchDescriber
-from latent_actions.lapo.dynamics.changes.symbols import SymbolDescriber
+from latent_actions.lapo.describers.patches import PatchDescriber
+from latent_actions.lapo.describers.symbols import SymbolDescriber
 from latent_actions.nn.frames import Frames
 from latent_actions.training import Trainer, threads_for
 

@@ -40,7 +40,9 @@ def run(first_unit, tmp_path):
 def test_a_larger_budget_clones_better(tmp_path, training_seed, frames_of):
     test, agreements = collect(POINT_MASS, 1000, epsilon=0, seed=9), []
     for units in (1, 6):
-        train(**SMALL, method="bc-all", policy_steps=60, budget=units, seed=training_seed, out=tmp_path)
+        train(
+            **SMALL | {"steps": 1000}, method="bc-all", policy_steps=3, budget=units, seed=training_seed, out=tmp_path
+        )
         agreements.append((actor_of(tmp_path).predict(frames_of(test), deterministic=True)[0] == test.actions).mean())
     assert agreements[1] > agreements[0] + 0.1
 

@@ -149,7 +149,7 @@ def test_an_action_that_no_label_shows_warns_and_stays_reachable(
     episodes = [replace(e, actions=np.where(e.actions == 4, -1, e.actions)) for e in point_mass.episodes[:8]]
     with pytest.warns(UserWarning, match="never show action 4"):
         model = LAPO.load(tmp_path).learn_decoder(
-            Trajectories(episodes), action_space=point_mass.action_space, head=head
+            Trajectories(episodes), action_space=point_mass.action_space, head=head, videos=point_mass
         )
     options = BRIEF | {
         "n_steps": 128,

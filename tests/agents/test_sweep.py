@@ -86,10 +86,10 @@ def test_a_value_of_another_type_is_not_coerced(name, value, words):
 def test_a_setting_that_a_stored_sweep_lacks_is_at_its_default(names, cells, checkout, tmp_path, monkeypatch):
     stored = json.loads((checkout / "tests/fixtures/format-1/sweep/sweep.json").read_text())
     (run,) = stored["runs"].values()
-    run["settings"] = {"env": "CartPole-v1", "labels": 32}
+    run["settings"] = {"env": "CartPole-v1", "labels": 32, "history": 1}
     (tmp_path / "sweep.json").write_text(json.dumps(stored))
     (run,) = SweepFolder.open_or_new(tmp_path).runs.values()
-    assert run["settings"] == cells('env = "CartPole-v1"\nlabels = 32')[0].identity
+    assert run["settings"] == cells('env = "CartPole-v1"\nlabels = 32\nhistory = 1')[0].identity
 
     assert names("") == ["seed=0"]
     assert list(SweepFolder.open_or_new(tmp_path / "out").runs["seed=0"]["settings"]) == list(schema())

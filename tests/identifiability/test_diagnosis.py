@@ -111,7 +111,7 @@ def test_a_model_needs_its_recordings_and_stage_1(sound):
 
 
 def test_train_warns_and_the_command_reads_runs_and_data(command, no_report):
-    walks(lambda states, rng: np.zeros(len(states), int)).save("still")
+    walks(lambda states, rng: np.zeros(len(states), int), noise=1.0).save("still")
     brief = "--restarts 1 --n-codes 4 --action-steps 5"
     outcome = command(f"train --data still --until actions {brief} --out run")
     assert "warning: " in outcome.err

@@ -1,4 +1,5 @@
 import csv
+import re
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,14 @@ def test_every_command_is_listed_takes_a_seed_and_has_help_that_fits_the_termina
     listing, options = command("--help").out, command(f"{name} --help").out
     assert name in listing and "--seed" in options
     assert [line for line in (listing + options).splitlines() if len(line) > 80 and "usage:" not in line] == []
+
+
+def test_trains_help_shows_a_few_of_the_flags_that_it_has(command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    usual = re.findall(r"^  (--[\w-]+)", command("train --help").out, re.MULTILINE)
+    every = set(re.findall(r"--[\w-]+", command("train --help-all").out))
+    assert 20 < len(usual) <= 35
+    assert set(usual) < every
 
 
 def test_collect_records_several_environments_and_can_drop_the_actions(command):

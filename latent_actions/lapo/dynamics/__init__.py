@@ -12,8 +12,8 @@ DYNAMICS: Registry[type["LatentActionModel"]] = Registry(
     {
         "mixture": f"{__name__}.mixture.model:MixtureModel",
         "sprite": f"{__name__}.sprite.model:SpriteModel",
-        "patches": f"{__name__}.changes.model:PatchesModel",
-        "symbols": f"{__name__}.changes.model:SymbolsModel",
+        "patches": f"{__name__}.changes:PatchesModel",
+        "symbols": f"{__name__}.changes:SymbolsModel",
         "layers": f"{__name__}.layers:LayersModel",
         "free-form": f"{__name__}.free_form.model:FreeFormModel",
         "vq": f"{__name__}.free_form.vq_vae:VQVAEModel",

@@ -10,10 +10,10 @@ from torch.nn import functional as F
 
 from latent_actions.data import Preprocessing
 from latent_actions.lapo.demonstrations import Labels
+from latent_actions.lapo.describers.base import Describer
+from latent_actions.lapo.describers.patches import PatchDescriber
+from latent_actions.lapo.describers.symbols import SymbolDescriber
 from latent_actions.lapo.dynamics.base import RARE, UNUSED, FeatureLayout, Inference, LatentActionModel, padded
-from latent_actions.lapo.dynamics.changes.describer import Describer
-from latent_actions.lapo.dynamics.changes.patches import PatchDescriber
-from latent_actions.lapo.dynamics.changes.symbols import SymbolDescriber
 from latent_actions.lapo.dynamics.networks import ImageDynamics, VectorDynamics
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.clustering import k_means

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from latent_actions.data import Preprocessing
-from latent_actions.lapo.dynamics.changes.describer import Describer
+from latent_actions.lapo.describers.base import Describer
 
 SIZE = 48
 

@@ -9,7 +9,7 @@ from torch.fft import irfft2, rfft2
 from torch.nn import functional as F
 
 from latent_actions.data import Preprocessing
-from latent_actions.lapo.dynamics.changes.describer import Describer
+from latent_actions.lapo.describers.base import Describer
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.inputs import Standardise
 from latent_actions.training import doubles, in_batches
