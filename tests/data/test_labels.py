@@ -55,11 +55,12 @@ def test_a_short_utf_8_file_is_not_taken_for_windows_1252(name, labelled, tmp_pa
         "episode,step,action,code\n0,0,2,5\n0,1,,5\n1,1,1,0\n1,3,0,0\n1,4,0,0",
         ";;\r0;0;2\r1;1;1\r1;3;0\r",
         "0\t0\t2\r1\t1\t1\r1\t3\t0\r",
+        "Video Name;Frame No.;Action\na, b;0;2\nété;1;1\nété;3;0\n",
         "sep=;\nMy labels;;\n\n Action ;Frame;EPISODE;\n2,0;0,0;0;\n;;;\nMove_Left;1;1;\n0;3;1;\nN/A;2;1;\n",
         ',episode,step,action\n0,1.0,3.0,0.0\n1,"0","0","2"\n# checked\n,episode,step,action\n2,1,1,1\n3,1,1,1\n',
         'video,frame,action\n"A, B",0,2\nC:\\clips\\été.mkv,1,1\n' + unicodedata.normalize("NFD", "./été.MKV,3,0"),
     ],
-    ids=["as label writes", "a blank row and no heading", "no heading", "spreadsheet", "pandas", "file names"],
+    ids=["as label writes", "a blank row and no heading", "no heading", "names", "spreadsheet", "pandas", "file names"],
 )
 def test_the_ways_people_write_labels(text, labelled):
     assert labelled(text).actions.tolist() == EXPECTED

@@ -50,6 +50,11 @@ def load_text(tmp_path):
         ("".join(f"{row - 1 if row else ''},{line}\n" for row, line in enumerate(LOG.split())), "ascii"),
         (LOG.replace("episode,x,speed", "Episode ID,obs[0],obs[1]"), "ascii"),
         (LOG.replace("3,1\n", "3,\n"), "ascii"),
+        (LOG.replace("episode,x,speed,action", "Episode No.,x (m),speed (m/s),Action (0-2)"), "ascii"),
+        ("Run,State,,Out\n" + LOG, "ascii"),
+        ("Cart, by Ann, Ben, Cy, and Di\n" + LOG, "ascii"),
+        ("Done?;x;speed;act\nFALSCH;,5;1;1\nno;1,5;2;0\nWAHR;2,5;3;1\n;3,5;4;2\nYes;4,5;5;0", "ascii"),
+        ('done,obs,action\n0,"(.5, 1)",1\n0,"(1.5, 2)",0\n1,"(2.5, 3)",1\n0,"(3.5, 4)",2\n0,"(4.5, 5)",0', "ascii"),
         ('done,obs,action\n,"[.5, 1]",1\nFalse,[1.5 2],0\nTrue,[2.5 3],1\n,[3.5  4.],2\n,[ 4.5 5e0],0', "ascii"),
         ("time,obs_10,obs_9,act\n0,1,.5,1\n.1,2,1.5,0\n.2,3,2.5,1\n0,4,3.5,2\n.1,5,4.5,0", "ascii"),
     ],
@@ -84,6 +89,12 @@ def test_actions_and_bookkeeping_are_never_observations(load_text):
     with pytest.warns(UserWarning, match="Not used: expert_action, note\\."):
         data = load_text(text)
     np.testing.assert_equal(contents(data), [([[1], [2], [3]], [[0.5, 0.25], [np.nan, np.nan]])])
+
+
+def test_columns_that_hold_no_measurement_are_passed_over(load_text):
+    text = "x,image,day,notes,spare,success,action\n1,0001.png,12.03.2024,2nd try,,0,1\n2,0002.png,12.03.2024,,,1,0\n"
+    with pytest.warns(UserWarning, match="Not used: day, image, notes, spare, success\\."):
+        assert contents(load_text(text)) == [([[1], [2]], [1])]
 
 
 def test_columns_are_chosen_and_actions_named(load_text):

@@ -59,7 +59,7 @@ class Continuity:
         Once some jumps are beyond doubt, lead back to the start or keep a fixed period, the lesser ones count too.
         """
         fewest = 1 if alone else FEWEST_RESETS
-        if not threshold or len(self.steps) < FEWEST_STEPS or self.observations[0].size < 2:
+        if len(self.steps) < FEWEST_STEPS or self.observations[0].size < 2:
             return self.steps[:0]
         if is_image(self.observations.shape[1:]):
             found = cuts.find_cuts(self.observations, cuts.changes(self.observations), threshold, wide=not alone) - 1

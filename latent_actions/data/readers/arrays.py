@@ -32,9 +32,7 @@ NO_RESULT = "{count} steps end an episode and have no next observation, so were 
 PADDING = "{count} rows are padding or were never filled ({examples}), and were left out."
 
 
-def episodes_from_arrays(
-    arrays: Table, source: str, context: ReadContext, dones: str | None = None, *, whole: bool = False
-) -> Iterator[Episode]:
+def episodes_from_arrays(arrays: Table, source: str, context: ReadContext, *, whole: bool = False) -> Iterator[Episode]:
     """Row t holds an observation, the action taken from it, and whatever marks an episode's first or last row.
 
     Without `next_observations` the step out of an episode's last row has no known result, and is dropped.
@@ -42,6 +40,9 @@ def episodes_from_arrays(
     """
     found, roles = names.observed(arrays, context), names.named(arrays, names.COLUMNS)
     parts, following = ([arrays[name] for name in group] for group in (found.current, found.following))
+    if len(lengths := {part.shape[:1] for part in parts}) > 1:
+        longest = [key for key, part in zip(found.keys, parts, strict=True) if part.shape[:1] == max(lengths)]
+        raise InputError(f"The observations' entries differ in length; choose `keys` among {', '.join(longest)}.")
     columns = {role: arrays[name] for role, name in roles.items() if _is_wanted(role, context)}
     endings = {role: columns.pop(role)[()].reshape(1) for role in FLAGS if role in columns and not columns[role].shape}
     for role, array in (*columns.items(), *(("observations", part) for part in (*parts, *following))):
@@ -64,9 +65,8 @@ def episodes_from_arrays(
             roles[role], columns[role] = name, arrays[name]
     note_unused({*arrays} - {*found.current, *found.following, *roles.values()}, bool(found.keys), context)
     fit = partial(fitted_entries, origin=Capture(keys=found.keys), context=context)
-    dones = context.options.dones or dones
     if leading == "T":
-        yield from _episodes(parts, following, columns | endings, fit, source, context, dones, whole)
+        yield from _episodes(parts, following, columns | endings, fit, source, context, whole)
         return
     axis, count = leading.index("E"), widest.shape[leading.index("E")]
     context.alone &= count == 1
@@ -82,20 +82,18 @@ def episodes_from_arrays(
             name: AxisSlice(array, axis, index) if len(array.shape) > 1 and array.shape[axis] == count else array
             for name, array in columns.items()
         }
-        for episode in _episodes(slices[0], slices[1], own, fit, source, context, dones):
+        for episode in _episodes(slices[0], slices[1], own, fit, source, context):
             yield replace(episode, first_frame=None) if count > 1 else episode
 
 
 def episodes_from_frames(frames: np.ndarray, columns: Table, source: str, context: ReadContext) -> Iterator[Episode]:
     """As `episodes_from_arrays`, for observations that are fitted already, and `columns` named by their roles."""
     wanted = {role: c for role, c in columns.items() if _is_wanted(role, context)}
-    return _episodes([frames], [], wanted, lambda parts: parts[0], source, context, None)
+    return _episodes([frames], [], wanted, lambda parts: parts[0], source, context)
 
 
 def fitted_entries(parts: Sequence[Any], origin: Capture, context: ReadContext) -> np.ndarray:
     """One array of observations, or the entries of a Dict joined."""
-    if len({part.shape[0] for part in parts}) > 1:
-        raise InputError(f"The entries {', '.join(origin.keys)} differ in length; give each a row for every step.")
     layout, value_range = context.options.layout, context.value_range
     origin = replace(origin, stack=origin.stack or max(stack_of(part, layout) or 0 for part in parts) or None)
 
@@ -155,7 +153,6 @@ def _episodes(
     fit: Callable[[Sequence[Any]], np.ndarray],
     source: str,
     context: ReadContext,
-    dones: str | None,
     whole: bool = False,
 ) -> Iterator[Episode]:
     rows = parts[0].shape[0]
@@ -163,21 +160,17 @@ def _episodes(
         return
     table = {name: _column(name, column) for name, column in columns.items()}
     lengths = {name: len(table[name]) for name in STEP_COLUMNS if name in table}
-    marks = replace(boundaries(table, lengths, rows, bool(next_parts), dones), whole=whole)
+    marks = replace(boundaries(table, lengths, rows, bool(next_parts), context.dones), whole=whole)
     batched = isinstance(parts[0], AxisSlice)
     parts, next_parts = ([without_empty_rows(part, marks.padding) for part in group] for group in (parts, next_parts))
     observations, following = fit(parts), fit(next_parts) if next_parts else None
     if context.options.cut_threshold:
-        marks.padding |= padding(observations, following, marks, batched)
+        marks.padding |= padding(observations, following, marks, batched=batched, ragged=context.ragged)
     context.note_rows(PADDING, np.flatnonzero(marks.padding), source)
-    if following is not None:
-        is_step = Rows(observations, marks, source, context).leading_to(following)
-    else:
-        is_step = Rows(observations, marks, source, context).in_turn(
-            table.get("step"), flags_last=dones in (None, "last")
-        )
-        if lengths and not context.options.action_shift:
-            context.remark(NO_RESULT, int((~is_step & ~marks.padding & (marks.steps != NO_ROW)).sum()))
+    run = Rows(observations, marks, source, context)
+    is_step = run.in_turn(table.get("step")) if following is None else run.leading_to(following)
+    if following is None and lengths and not context.options.action_shift:
+        context.remark(NO_RESULT, int((~is_step & ~marks.padding & (marks.steps != NO_ROW)).sum()))
     context.shifted = True
     steps = _steps(table, np.where(is_step, marks.shifted_steps(context.options.action_shift or 0), NO_ROW), context)
     edges = np.append(0, np.flatnonzero(marks.last) + 1)
@@ -185,7 +178,7 @@ def _episodes(
         # Only an episode's first and last rows can be other than steps.
         start, count = first + int(is_step[first:stop].argmax()), int(is_step[first:stop].sum())
         if not count:
-            context.note(ONE_ROW, following is None and dones != "unknown", f"{source} at row {first}")
+            context.note(ONE_ROW, following is None and context.dones != "unknown", f"{source} at row {first}")
             continue
         frames = observations[start : min(start + count + 1, stop)]
         if following is not None and len(frames) == count:
@@ -201,7 +194,7 @@ def _column(name: str, column: Any) -> np.ndarray:
         cure = f"give one number a row, or {INSTEAD.format(name)}"
         raise InputError(f"`{name}` is {column.dtype} of shape {column.shape}; {cure}")
     values = np.array(column[:]).reshape(-1)
-    return np.nan_to_num(values) if name in (*FLAGS, "valid") else values
+    return np.fmax(values, 0) if name in (*FLAGS, "valid") else values  # They too are padded, with -1 or NaN.
 
 
 def _steps(table: dict[str, np.ndarray], rows: np.ndarray, context: ReadContext) -> dict[str, np.ndarray]:

@@ -51,7 +51,7 @@ class Boundaries:
         """End episodes before any padding, and at those flags that mark an end.
 
         A flag that stays on, or that lies inside one of the file's own episodes, tells of success or of a time limit
-        while the demonstration goes on. It marks an end only where the observations jump.
+        while the demonstration goes on. It marks an end only where the observations jump, and never if it is both.
         """
         closing = np.append(self.padding[1:], True)
         self.last |= self.padding | closing
@@ -59,6 +59,11 @@ class Boundaries:
         goes_on = flagged & np.roll(self.flagged, -1)
         count, stays_on = (flagged & ~goes_on).sum(), (goes_on[1:] & goes_on[:-1]).any()
         outranked = (self.whole or self.own.sum() > 1) and (stays_on or count <= 2 * self.own.sum())
+        flagged &= ~(goes_on & outranked)
+        run_ends = np.flatnonzero(flagged & ~goes_on)
+        # Among many lone flags, a run of them is episodes of one step, unless ends can be seen to jump.
+        if (~self.flagged[run_ends - 1]).sum() > max(2, count / 5):
+            stays_on &= jumps(run_ends).mean() > 0.5
         # One row between a run's only end and its padding is the observation that the last step led to.
         final = flagged & np.roll(closing, -1) & (count <= 1 and not self.final_rows)
         doubtful = np.flatnonzero(flagged & (outranked | goes_on & stays_on | final))
@@ -146,7 +151,7 @@ def _marks(table: Mapping[str, np.ndarray], sizes: set[int]) -> dict[str, np.nda
         ends = (values if name == "ends" else values.cumsum()).astype(np.int64)
         if name == "ends" and ends[-1] not in sizes:  # They name each episode's last row, and not the one after.
             ends += 1
-        if ends[-1] not in sizes or (np.diff(ends, prepend=0) < 1).any():
+        if ends[-1] not in sizes or (np.diff(ends, prepend=0) < 0).any():
             raise InputError(f"`episode_{name}` does not divide the {max(sizes)} rows; {INSTEAD.format(name)}")
         marks[name] = np.isin(np.arange(ends[-1]), [0, *ends])
     return marks

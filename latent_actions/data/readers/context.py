@@ -33,6 +33,7 @@ class ReadContext:
         step: The part of that which this reading does.
         grey: Whether every picture in the source is greyscale.
         alone: Whether the source is a single table or video.
+        ragged: Whether the groups of this file differ in length, so that none was padded to the others'.
         names: What the recordings are called.
         frame_rate: That of the first video.
         default_keys: Those that a reader chose in the first file, and that hold for the rest.
@@ -46,11 +47,11 @@ class ReadContext:
         self.capture = self.step = Capture()
         self.action_space: spaces.Space | None = None
         self.observation_space: spaces.Space | None = None
-        self.grey = self.alone = self.magnitudes = False
+        self.grey = self.alone = self.ragged = self.magnitudes = self.shifted = False
         self.names: set[str] = set()
         self.frame_rate: float | None = None
         self.autoreset: str | None = options.autoreset
-        self.shifted = False
+        self.dones: str | None = options.dones
         self.from_zero = FromZero()
         self.default_keys: tuple[str, ...] = ()
         self.remarks: Counter[str] = Counter()

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from pathlib import Path, PurePosixPath
 
+EPISODE = r"(?i:demo(?:nstration)?|traj(?:ectory)?|episode|(?<![a-z])ep)[_-]?\d+"
+
 
 def natural(name: str) -> tuple[list[tuple[str, int]], str]:
     """A sorting key that puts frame2 before frame10."""

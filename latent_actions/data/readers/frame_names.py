@@ -7,8 +7,10 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-GAP = 1.6
-"""A step in time this many times the usual one is a gap."""
+from latent_actions.data.readers.folders import EPISODE
+
+GAP, JITTER = 1.6, 7
+"""A gap is this many times the usual step in time, and beyond it by this many times the usual deviation."""
 GAPS = "{count} gaps in time each end an episode ({examples}); `cut_threshold` 0 keeps them as steps."
 CLOCK = re.compile(
     r"(?<!\d)((?:19|20)\d\d\D?[01]\d\D?[0-3]\d)\D{0,4}([0-2]\d)\D?([0-5]\d)\D?([0-5]\d)(?:\D?(\d+))?\D*$"
@@ -47,21 +49,22 @@ def numbering(names: Sequence[str]) -> Numbering:
     if timed:
         order.sort(key=timed.__getitem__)
         numbers = sorted(timed)
-    if all(len(found) == 2 for found in numbers) and len({found[0] for found in numbers}) == len(names):
+    if all(numbers) and len({found[0] for found in numbers}) == len(names):
         # The first number is the frame's, as in frame7_action2.
         return Numbering(order, [found[0] for found in numbers], [])
-    starts = [
-        i
-        for i in range(1, len(names))
-        if len(numbers[i]) == len(numbers[i - 1]) == 2 and numbers[i][1] <= numbers[i - 1][1]
-    ]
+    episodes = [re.findall(EPISODE, names[index]) for index in order]
+    restarts = (len(a) == len(b) == 2 and b[1] <= a[1] for a, b in pairwise(numbers))
+    starts = [i for i, restart in enumerate(restarts, 1) if restart or episodes[i] != episodes[i - 1]]
     return Numbering(order, [found[-1] if found else None for found in numbers], starts)
 
 
 def gaps(times: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Those of `steps` that take much longer than is usual. Step t leads from `times[t]` to the next."""
     spans = np.diff(times.astype(np.float64))[steps]
-    return steps[spans > GAP * np.median(spans[spans > 0])] if (spans > 0).any() else steps[:0]
+    if not (spans > 0).any():
+        return steps[:0]
+    usual = np.median(spans[spans > 0])
+    return steps[spans > max(GAP * usual, usual + JITTER * np.median(np.abs(spans[spans > 0] - usual)))]
 
 
 def _clocked(names: Sequence[str]) -> list[float] | None:

@@ -4,19 +4,19 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from latent_actions.data.episode import Episode
-from latent_actions.data.readers.arrays import episodes_from_arrays
+from latent_actions.data.readers.arrays import episodes_from_arrays, note_unused
 from latent_actions.data.readers.context import ReadContext
 from latent_actions.data.readers.encoded import decoded
-from latent_actions.data.readers.folders import natural
+from latent_actions.data.readers.folders import EPISODE, natural
 from latent_actions.data.readers.names import FLAGS, OBSERVATIONS, ROLES, Table, is_among, role_of, with_roles
 
-EPISODE = r"(?i:demo(?:nstration)?|traj(?:ectory)?|ep(?:isode)?)[_-]?\d+"
 NUMBERED = (rf"(?P<number>{EPISODE})[_-](?P<name>.+)", r"(?P<name>.+?)[_/-]?(?P<number>\d+)")
 ASIDE = ("info", "infos", "metadata", "next", "prev", *OBSERVATIONS)
 """Nothing in a group of such a name has a role."""
@@ -24,10 +24,12 @@ ASIDE = ("info", "infos", "metadata", "next", "prev", *OBSERVATIONS)
 
 def episodes(arrays: Table, path: Path, context: ReadContext) -> Iterator[Episode]:
     wanted = (*context.options.named.get("observations", OBSERVATIONS), *context.keys)
-    tables = _tables(_by_number(arrays, wanted), wanted)
+    tables, others = _tables(_by_number(arrays, wanted), wanted)
+    note_unused(others, False, context)
     context.alone &= len(tables) == 1
+    context.ragged = len({max((a.shape[:1] for a in table.values()), default=()) for table in tables.values()}) > 1
     for group in sorted(tables, key=natural):
-        table = _plainly_named(with_roles(tables[group], context), context)
+        table = _plainly_named(with_roles(tables[group], context, group=group), context)
         seen, whole = (*wanted, "observations", *ROLES["next_observations"]), bool(re.search(f"{EPISODE}/", group))
         table |= {name: decoded(array, path, context) for name, array in table.items() if is_among(name, seen)}
         if "actions" in context.options.named and (parts := [n for n in table if n.startswith("actions/")]):
@@ -51,34 +53,38 @@ def _by_number(arrays: Table, wanted: tuple[str, ...]) -> Table:
     return arrays
 
 
-def _tables(arrays: Table, wanted: tuple[str, ...]) -> dict[str, dict[str, Any]]:
-    """The outermost groups that hold observations, each with its arrays. A single one gets the rest of the file too."""
-    names = "|".join(map(re.escape, wanted))
-    groups = {found[1] for name in arrays if (found := re.match(f"((?:[^/]+/)*?)(?i:{names})(?:/|$)", name))}
+def _tables(arrays: Table, wanted: tuple[str, ...]) -> tuple[dict[str, dict[str, Any]], set[str]]:
+    """The groups that hold observations, each with its arrays, and the names that are left. A single one gets those.
+
+    They are the groups named as episodes, at any depth, or else the outermost.
+    """
+    holding = re.compile(f"((?:[^/]+/)*?)(?i:{'|'.join(map(re.escape, wanted))})(?:/|$)")
+    groups = {found[1] for name in arrays if (found := holding.match(name))}
     depth = min((group.count("/") for group in groups), default=0)
-    tables: dict[str, dict[str, Any]] = defaultdict(dict)
-    others = {}
+    numbered = {group for group in groups if depth and re.search(f"{EPISODE}/", group)}
+    groups = numbered or {group for group in groups if group.count("/") == depth} or {""}
+    tables: dict[str | None, dict[str, Any]] = defaultdict(dict)
     for name, array in arrays.items():
-        *parents, rest = name.split("/", depth)
-        if (group := "".join(f"{parent}/" for parent in parents)) in groups and len(parents) == depth:
-            tables[group][rest] = array
-        else:
-            others[name] = array
-    return tables if len(tables) > 1 else {min(tables, default=""): others | tables[min(tables, default="")]}
+        group = next((own for own in accumulate(re.findall("[^/]*/", name), initial="") if own in groups), None)
+        tables[group][name.removeprefix(group or "")] = array
+    if len(groups) == 1:
+        return {group: tables[None] | tables[group] for group in groups}, set()
+    return {group: tables[group] for group in groups if tables[group]}, set(tables[None])
 
 
 def _plainly_named(table: dict[str, Any], context: ReadContext) -> dict[str, Any]:
     """Gives a role's usual name to the one array that has it in another group, or behind the observations' prefix."""
-    for name in [name for name in table if name.startswith("next/")]:  # TorchRL keeps a step's results there.
+    for name in [
+        name for name in table if name.startswith(("next/", "next."))
+    ]:  # TorchRL keeps a step's results there.
         table[name[5:] if role_of(name[5:]) in ("rewards", *FLAGS) else f"next_{name[5:]}"] = table.pop(name)
     ending = re.compile(f"(?i)(.+?[_ -])(?:{'|'.join(OBSERVATIONS)})")
     prefixes = [found[1] for name in context.keys or table if (found := ending.fullmatch(name))]
     prefixes = [own for own in prefixes if any(own + name in table for name in ROLES["actions"]) or len(table) == 1]
     taken, candidates = {*map(role_of, table), *context.options.named}, defaultdict(list)
     for name in (name for name in table if name not in context.keys and not is_among(name, ASIDE)):
-        candidates[role_of(name.removeprefix(prefixes[0] if len(prefixes) == 1 else "").rpartition("/")[2])].append(
-            name
-        )
+        own = name.removeprefix(prefixes[0]) if len(prefixes) == 1 else name
+        candidates[role_of(own.rpartition("/")[2])].append(name)
     for role, (name, *others) in candidates.items():
         if role and role not in taken and not others and not ("observations" in role and context.keys):
             table[ROLES[role][0]] = table.pop(name)

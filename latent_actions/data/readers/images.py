@@ -37,6 +37,9 @@ def sequence(files: Sequence[Path], context: ReadContext) -> list[Path]:
     if len(frames) == 1:
         return list(files)
     if others and len(others[0]) >= max(2, len(frames) / 2):
+        counts = {(re.split(f"({NUMBER})", file.stem)[0], *re.findall(NUMBER, file.stem)[:1]) for file in files}
+        if len(counts) == len(files) and len({count[0] for count in counts}) == 1:  # As in 007_left and 008_up.
+            return list(files)
         raise InputError(
             f"{files[0].parent} holds several series of images, such as {frames[0].name} and {others[0][0].name}; "
             "choose one with `pattern`, or give each a folder."

@@ -9,13 +9,12 @@ from gymnasium import spaces
 
 from latent_actions.data.readers.folders import folded
 from latent_actions.data.readers.label_rows import LabelRows, Row
-from latent_actions.data.readers.text import BLANKS, NUMBER, require_decimal_commas
+from latent_actions.data.readers.text import BLANKS, NUMBER, TRUTHS, require_decimal_commas
 from latent_actions.errors import InputError
-from latent_actions.spaces import action_spec
+from latent_actions.spaces import ActionSpec, action_spec
 from latent_actions.spaces.columns import UNKNOWN_ACTION
 from latent_actions.spaces.discrete import FromZero
 
-TRUTHS = {"false": "0", "true": "1"}
 MOST_ACTIONS = 2**16
 
 
@@ -114,12 +113,9 @@ class Vectors:
                 shown = ", ".join(f"{value:g}" for value in values[index])
                 raise InputError(f"Line {lines[index]} has the action {shown}; give indices counted from zero{cure}.")
         actions = values.astype(np.float32 if continuous else np.int64)
-        if self.spec is not None:
-            try:
-                self.spec.require_within(actions)
-            except InputError as error:
-                first = next(line for line, action in zip(lines, actions, strict=True) if not self._holds(action))
-                raise InputError(f"Line {first}: {error}") from None
+        if self.spec is not None and (fault := _fault(self.spec, actions)):
+            first = next(line for line, action in zip(lines, actions, strict=True) if _fault(self.spec, action[None]))
+            raise InputError(f"Line {first}: {fault}")
         return actions
 
     def _number(self, cell: str, line: int) -> float:
@@ -130,13 +126,13 @@ class Vectors:
         self._fractions = self._fractions or not text.lstrip("+-").isdecimal()
         return value
 
-    def _holds(self, action: np.ndarray) -> bool:
-        assert self.spec is not None
-        try:
-            self.spec.require_within(action[None])
-        except InputError:
-            return False
-        return True
+
+def _fault(spec: ActionSpec, actions: np.ndarray) -> InputError | None:
+    try:
+        spec.require_within(actions)
+    except InputError as error:
+        return error
+    return None
 
 
 def _unmarked(cell: str) -> str:

@@ -3,16 +3,15 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from latent_actions.data.readers.text import MOST_TITLE_LINES, Sheet, trimmed
+from latent_actions.data.readers.text import Sheet, bare, trimmed
 from latent_actions.errors import InputError
 
 HEADINGS = {
     "episode": ("episode", "ep", "episodeid", "episodeindex", "episodenumber"),
-    "file": ("file", "filename", "video", "clip", "folder", "path", "source"),
+    "file": ("file", "filename", "filepath", "video", "videoname", "clip", "folder", "path", "source"),
     "step": ("step", "frame", "timestep", "t", "stepindex", "frameindex", "framenumber"),
     "action": ("action", "actionname", "actionid", "label"),
 }
@@ -93,7 +92,7 @@ class LabelRows:
 
 
 def _heading(sheet: Sheet, layout: Layout) -> Heading:
-    rows = [(line, [trimmed(cell) for cell in cells]) for line, cells in islice(sheet, MOST_TITLE_LINES)]
+    rows = sheet.top()
     for line, cells in rows:
         if heading := _named(sheet.delimiter, line, cells, layout.headings):
             return heading
@@ -104,7 +103,7 @@ def _heading(sheet: Sheet, layout: Layout) -> Heading:
 
 
 def _named(delimiter: str, line: int, cells: list[str], headings: dict[str, tuple[str, ...]]) -> Heading | None:
-    words = [re.sub(r"\(.*\)|[\W_]", "", cell.casefold()) for cell in cells]
+    words = [bare(cell) for cell in cells]
     names = {name: word for name, known in headings.items() for word in reversed(known) if word in words}
     parts = sorted((int(found[1]), index) for index, word in enumerate(words) if (found := PART.fullmatch(word)))
     is_sentence = delimiter == " " and len(cells) > len(headings) + 1 + len(parts)

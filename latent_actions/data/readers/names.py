@@ -19,7 +19,7 @@ COLUMNS = {
     "rewards": ("rewards", "rews", "reward", "rew"),
     "known": ("action_known", "actions_known"),
     "starts": ("episode_starts", "is_first", "episode_start", "first", "firsts", "start_indices", "traj_starts"),
-    "dones": ("dones", "done", "is_last"),
+    "dones": ("dones", "done", "is_last", "episode_terminals"),
     "terminated": ("terminals", "terminated", "terminations", "terminal", "is_terminal", "termination"),
     "truncated": ("timeouts", "truncated", "truncations", "timeout", "is_truncated", "truncation"),
 }
@@ -70,12 +70,12 @@ def role_of(name: str) -> str | None:
     return next(iter(named([name], ROLES)), None)
 
 
-def with_roles(arrays: Table, context: ReadContext, usual: Mapping[str, Sequence[str]] = ROLES) -> dict[str, Any]:
+def with_roles(arrays: Table, context: ReadContext, usual: Table = ROLES, group: str = "") -> dict[str, Any]:
     """Under each role's usual name, what `roles` names for it and nothing else. Several arrays become its entries."""
     given, chosen = context.options.named, dict[str, str]()
     for role, names in given.items():
-        for name in names:
-            if not (found := [own for own in arrays if f"{own}/".startswith(f"{name}/")]):
+        for name in (name.lstrip("/").removeprefix(group) for name in names):
+            if not (found := _below(name, arrays)):
                 raise InputError(f"It has no array {name!r} among {listed(arrays)}; {filled_in(arrays, role)}.")
             start = len(name) + 1 if len(names) == 1 else 0
             chosen |= {own: f"{ROLES[role][0]}/{own[start:]}".rstrip("/") for own in found}
@@ -89,12 +89,14 @@ def listed(arrays: Table) -> str:
 
 
 def filled_in(arrays: Table, *roles: str) -> str:
-    """The option that names an array for each role, with the likeliest: by its name, or else the largest."""
+    """The option that names an array for each role, with the likeliest: by its words, its start, or else its size."""
     by_size = sorted(arrays, key=lambda name: -math.prod(getattr(arrays[name], "shape", ())))
     names = dict.fromkeys(re.sub(r".*\d/", "", name) for name in by_size)  # Within an episode's group.
-    alike = {n: role for n in names for role in roles if any(word in n.casefold() for word in ROLES[role])}
-    guesses = dict(zip(roles, (name for name in names if name not in alike), strict=False))
-    guesses |= {role: name for name, role in reversed(alike.items())}
+    alike = {n: role for n in names for role in roles if set(re.findall("[a-z]+", n.casefold())) & set(ROLES[role])}
+    alike |= {n: role for n in names for role in roles if any(own.startswith(plain(n)) for own in ROLES[role])}
+    likeliest = {role: name for name, role in reversed(alike.items())}
+    others = (name for name in names if name not in alike)
+    guesses = {role: name for role in roles if (name := likeliest.get(role) or next(others, None))}
     return f"name the right ones with `roles`, as in `--roles {shlex.join(map('='.join, guesses.items()))}`"
 
 
@@ -105,7 +107,8 @@ def named(arrays: Sequence[str] | Table, roles: Mapping[str, Sequence[str]]) -> 
 
 
 def observed(arrays: Table, context: ReadContext) -> Observed:
-    entries, following, keys = _entries(arrays, OBSERVATIONS), _entries(arrays, NEXT_OBSERVATIONS), context.keys
+    entries, following = _entries(arrays, OBSERVATIONS), _entries(arrays, NEXT_OBSERVATIONS)
+    keys = tuple(own for key in context.keys for own in _below(key, entries) or _below(key, arrays) or [key])
     if keys and all(key in arrays for key in keys) and not all(key in entries for key in keys):
         entries = {key: key for key in keys}
         following = {key: f"next_{key}" for key in keys if f"next_{key}" in arrays}
@@ -114,7 +117,7 @@ def observed(arrays: Table, context: ReadContext) -> Observed:
     elif list(arrays) == [UNNAMED]:
         return Observed((), [UNNAMED], [])
     if not entries:
-        cure = filled_in(arrays, "observations", "actions")
+        cure = filled_in(arrays, "observations", *{"actions"} - named(arrays, COLUMNS).keys())
         raise InputError(f"There is no array named `observations` or `obs` among {listed(arrays)}; {cure}.")
     if not keys and context.like and context.like.capture.entries.keys() == entries.keys():
         keys = tuple(context.like.capture.entries)
@@ -131,6 +134,10 @@ def observed(arrays: Table, context: ReadContext) -> Observed:
         )
     complete = all(key in following for key in keys)
     return Observed(keys, [entries[key] for key in keys], [following[key] for key in keys] if complete else [])
+
+
+def _below(group: str, names: Table) -> list[str]:
+    return sorted(name for name in names if f"{name}/".startswith(f"{group}/"))
 
 
 def _entries(arrays: Table, names: Sequence[str]) -> dict[str, str]:

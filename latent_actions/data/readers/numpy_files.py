@@ -45,10 +45,8 @@ def read_npz(path: Path, context: ReadContext) -> Iterator[Episode]:
         if {"obs", "ta", "done"} <= arrays.keys():
             arrays = {name: arrays[key] for key, name in CHUNK_KEYS.items() if key in arrays}
             context.action_space = spaces.Discrete(PROCGEN_ACTIONS)
-            # Whether a chunk's `done` marks an episode's first or last frame is not documented.
-            yield from episodes_from_arrays(arrays, context.name(path), context, dones="unknown")
-        else:
-            yield from groups.episodes(imitation.with_flags(arrays), path, context)
+            context.dones = context.dones or "unknown"  # Nothing says whether they mark a first or a last frame.
+        yield from groups.episodes(imitation.with_flags(arrays), path, context)
 
 
 def _mapped(path: Path) -> "_Stored":

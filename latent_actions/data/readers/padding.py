@@ -22,10 +22,13 @@ def without_empty_rows(part: Any, empty: np.ndarray) -> Any:
     return rows
 
 
-def padding(observations: np.ndarray, following: np.ndarray | None, marks: Boundaries, batched: bool) -> np.ndarray:
+def padding(
+    observations: np.ndarray, following: np.ndarray | None, marks: Boundaries, *, batched: bool, ragged: bool
+) -> np.ndarray:
     """A mask of the runs of equal rows that are blank or repeat an episode's last, and stand where padding would.
 
-    In one of several runs that are `batched` to one length, an episode may end with no flag.
+    In one of several runs that are `batched` to one length, an episode may end with no flag. In one of several that are
+    `ragged`, copies are the demonstrator at rest.
     """
     arrays = [observations] if following is None else [observations, following]
     repeated = np.all([equal_rows(array[1:], array[:-1]) for array in arrays], 0) & ~marks.own[:-1]
@@ -47,14 +50,18 @@ def padding(observations: np.ndarray, following: np.ndarray | None, marks: Bound
     closing = trailing & (at_end | (ends.sum() <= marks.own.sum()))
     flagged = marks.flagged[first] & marks.flagged[last]
     copies = copies[(closing | flagged)[copies] | at_end[copies] & _exact(observations, first[copies])]
+    copies = copies[trailing[copies] & (not ragged) | (not marks.whole)]
     found = np.repeat(blank | np.isin(np.arange(len(first)), copies), last + 1 - first)
     found[first[copies]] = blank[copies] | (after_end[copies] & (following is not None))
     return found
 
 
 def _blank(observations: np.ndarray) -> np.ndarray:
+    """Which rows hold one value throughout: 0, -1, or one far beyond those of the other rows, such as -999."""
     flat = (block.reshape(len(block), -1) for block in blocks(observations))
-    return np.concatenate([~rows.any(1) | (rows[:, 0] == -1) & (rows == rows[:, :1]).all(1) for rows in flat])
+    low, high = np.concatenate([(rows.min(1), rows.max(1)) for rows in flat], 1, dtype=float)
+    largest = np.maximum(-low, high)
+    return (low == high) & (np.isin(low, (0, -1)) | (largest > 2 * (largest[low < high].max(initial=0) or np.inf)))
 
 
 def _exact(observations: np.ndarray, rows: np.ndarray) -> np.ndarray:

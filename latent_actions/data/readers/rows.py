@@ -52,11 +52,11 @@ class Rows:
         self.context.note_rows(RESETS if mode else EITHER, np.flatnonzero(~is_step & ~marks.padding), self.source)
         return is_step
 
-    def in_turn(self, times: np.ndarray | None, *, flags_last: bool) -> np.ndarray:
+    def in_turn(self, times: np.ndarray | None) -> np.ndarray:
         """Without them, where a step leads to the next row unless the `times` or the observations say otherwise."""
         marks, context, threshold = self.marks, self.context, self.context.options.cut_threshold
         marks.follow(lambda rows: self._continuity().sizes(rows) > JUMP)
-        if flags_last and not marks.final_rows and len(ends := marks.ends()):
+        if context.dones in (None, "last") and not marks.final_rows and len(ends := marks.ends()):
             context.autoreset = context.autoreset or self._continuity().reset_mode(ends, logged=False)
             if context.autoreset == "next-step":  # The row after an episode's last step holds what that led to.
                 marks.delay(ends)

@@ -22,16 +22,16 @@ from latent_actions.data.readers.names import (
     plain,
     with_roles,
 )
-from latent_actions.data.readers.text import NUMBER
+from latent_actions.data.readers.text import NUMBER, bare
 from latent_actions.errors import InputError
 
 COPIES = ("env", "env_id", "env_index", "env_idx", "worker")
 ROLES = COLUMNS | COUNTERS | {"step": ("step", "frame", *COUNTERS["step"]), "copy": COPIES}
 BOOKKEEPING = {*chain(*ROLES.values()), "", "index", "unnamed", "id", "seed", "date", "prev", "info", "infos"}
 """A column whose name begins with one of these words is no observation, unless `keys` says so."""
-GIVEAWAYS = {"action", "actions", "reward", "rewards", "return", "next"}
+GIVEAWAYS = {"action", "actions", "reward", "rewards", "return", "next", "success", "timestamp"}
 """Nor is one whose name has one of these anywhere."""
-NUMBER_LIKE = r"^\s*[-+−'(]?[.,]?\d[^/:]*$"
+NUMBER_LIKE = r"^\s*[-+−'(]?[.,]?\d+([ ,.'’]\d{3})*([.,]\d+)?([eE][-+]?\d+)?\s*[^\d.]{0,5}$"
 PLAIN_NUMBER = rf"^\s*{NUMBER}\s*$"
 
 
@@ -39,7 +39,10 @@ def episodes(table: Any, source: str, context: ReadContext) -> Iterator[Episode]
     if not (columns := _columns(table)):
         return
     columns = with_roles(columns, context, ROLES)
-    roles = named(columns, ROLES)
+    bared = Counter(map(bare, columns))
+    unique = {bare(name): name for name in columns if bared[bare(name)] == 1}
+    roles = {role: unique[name] for role, name in named(unique, ROLES).items() if role not in context.options.named}
+    roles |= named(columns, ROLES)
     free = [name for name, column in columns.items() if name not in roles.values() and _may_be_numbers(column)]
     groups = _observed(free, list(columns), context)
     if not context.options.no_actions:
@@ -129,9 +132,9 @@ def _joined(columns: dict[str, Any], group: list[str], context: ReadContext) -> 
 def _may_be_numbers(column: Any) -> bool:
     """One slip of the keyboard makes text of a column, and must not make it vanish."""
     if not is_text(column):
-        return is_numeric(column)
+        return is_numeric(column) and column.null_count < len(column)
     compute = pyarrow("compute")
-    return bool(compute.any(compute.match_substring_regex(column, rf"{NUMBER_LIKE}|^\s*\[")).as_py())
+    return bool(compute.any(compute.match_substring_regex(column, rf"{NUMBER_LIKE}|^\s*(\[|\([-\d])")).as_py())
 
 
 def _numbers(column: Any, name: str) -> np.ndarray:
@@ -140,13 +143,17 @@ def _numbers(column: Any, name: str) -> np.ndarray:
     if not is_text(column):
         return as_array(column, name)
     arrow, compute = pyarrow(), pyarrow("compute")
-    if compute.all(compute.match_substring_regex(column, r"^\s*\[[^\[]*\]\s*$")).as_py():  # A vector, as printed.
-        cells = compute.utf8_trim_whitespace(compute.replace_substring_regex(column, r"[\[\],]", " "))
+    if compute.all(
+        compute.match_substring_regex(column, r"^\s*[\[(][^\[(]*[\])]\s*$")
+    ).as_py():  # A vector, as printed.
+        cells = compute.utf8_trim_whitespace(compute.replace_substring_regex(column, r"[\[\](),]", " "))
         lists = compute.utf8_split_whitespace(cells)
         if compute.all(compute.match_substring_regex(compute.list_flatten(lists), PLAIN_NUMBER)).as_py():
             return as_array(lists.cast(arrow.list_(arrow.float64())), name)
     row = max(0, compute.index(compute.match_substring_regex(column, PLAIN_NUMBER), False).as_py())
-    cure = "list the names in order in `action_names`" if _words(name)[0] in COLUMNS["actions"] else "choose `keys`"
+    cure = "choose `keys` or `roles`"
+    if _words(name)[0] in COLUMNS["actions"]:
+        cure = "list the names in order in `action_names`"
     raise InputError(f"Row {row} has {column[row].as_py()!r} under `{name}`; give plain numbers, or {cure}.")
 
 
@@ -183,5 +190,5 @@ def _counters(columns: dict[str, Any], roles: dict[str, str]) -> dict[str, np.nd
         unsorted |= (moves > 0).sum() < 1.5 * (moves < 0).sum()
     if unsorted:
         order = ", then ".join(f"`{roles[role]}`" for role in ("copy", "episode", "step") if role in roles)
-        raise InputError(f"Its rows do not follow each other in time; sort them by {order}.")
+        raise InputError(f"Its rows do not follow each other in time; sort them by {order}, or give `--roles step=`.")
     return found

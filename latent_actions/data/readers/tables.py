@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from statistics import median_high
 from typing import Any
@@ -14,7 +14,7 @@ from latent_actions.data.readers import imitation, state_logs
 from latent_actions.data.readers.arrow import parquet_file, pyarrow
 from latent_actions.data.readers.context import ReadContext
 from latent_actions.data.readers.names import OBSERVATIONS
-from latent_actions.data.readers.text import BLANKS, MOST_TITLE_LINES, NUMBER, Sheet, require_decimal_commas, trimmed
+from latent_actions.data.readers.text import BLANKS, NUMBER, TRUTHS, Sheet, require_decimal_commas
 from latent_actions.errors import InputError
 
 BATCH = 4096
@@ -58,10 +58,13 @@ def _csv(path: Path) -> Any:
 
 
 def _heading(sheet: Sheet) -> tuple[int, list[str]]:
-    """Its line and its names. A title is narrower than most of the rows below it."""
-    rows = [(line, [trimmed(cell) for cell in cells]) for line, cells in islice(sheet, 2 * MOST_TITLE_LINES)]
+    """Its line and its names. A title is narrower than most rows below it, or fits them worse than the next row."""
+    rows = sheet.top()
     widths = [max((place + 1 for place, cell in enumerate(cells) if cell), default=0) for _, cells in rows]
-    for index, (line, cells) in enumerate(rows):
+    for index, ((line, cells), (_, below)) in enumerate(pairwise([*rows, (0, ["0"])])):
+        fits_better = len(below) < widths[index] or sum(map(bool, below)) > sum(map(bool, cells))
+        if fits_better and not any(re.match(r"\W*\d", cell) for cell in below):
+            continue
         if widths[index] >= median_high(widths[index:]) and 2 * sum(map(bool, cells)) >= widths[index]:
             if all(re.fullmatch(f"{NUMBER}|", cell) for cell in cells):
                 break
@@ -80,12 +83,13 @@ def _rows(sheet: Sheet, first: int, names: list[str]) -> Iterator[list[str]]:
 
 
 def _typed(text: Any, commas: list[str]) -> Any:
-    """As whole numbers, numbers, truth values or times, if all its cells are. `commas` gains those with a comma."""
+    """As whole numbers or truth values, numbers, or times, if all cells are. `commas` gains those with a comma."""
     arrow, compute = pyarrow(), pyarrow("compute")
     text = compute.utf8_trim_whitespace(text)
     text = compute.if_else(compute.is_in(compute.utf8_lower(text), arrow.array([*BLANKS, "none"])), None, text)
-    pointed = compute.replace_substring(compute.replace_substring(text, ",", "."), "−", "-")
-    for kind in (arrow.int64(), arrow.float64(), arrow.bool_(), arrow.timestamp("ns"), arrow.timestamp("ns", "UTC")):
+    truths = arrow.array(TRUTHS.values()).take(compute.index_in(compute.utf8_lower(text), arrow.array([*TRUTHS])))
+    pointed = compute.coalesce(truths, compute.replace_substring(compute.replace_substring(text, ",", "."), "−", "-"))
+    for kind in (arrow.int64(), arrow.float64(), arrow.timestamp("ns"), arrow.timestamp("ns", "UTC")):
         with suppress(arrow.ArrowInvalid):
             typed = pointed.cast(kind)
             if kind == arrow.float64() and compute.any(compute.match_substring(text, ",")).as_py():

@@ -5,12 +5,15 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from latent_actions.errors import InputError
 
-MOST_BYTES, MOST_TITLE_LINES = 2**30, 30
+MOST_BYTES, TOP_LINES = 2**30, 60
 BLANKS = ("", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "unknown")
+TRUTHS = dict.fromkeys(("false", "no", "falsch", "faux", "falso"), "0")
+TRUTHS |= dict.fromkeys(("true", "yes", "wahr", "vrai", "verdadero", "verdadeiro", "vero"), "1")
 NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?"
 
 
@@ -30,7 +33,7 @@ class Sheet:
         self._text = (decoded.unicode_markup or "").replace("\ufeff", "").rstrip("\x1a")
         if "\0" in self._text:
             raise InputError("It is not a text file; save it as CSV in UTF-8.")
-        top = "\n".join(self._text[:100_000].splitlines()[: 2 * MOST_TITLE_LINES])
+        top = "\n".join(self._text[:100_000].splitlines()[:TOP_LINES])
         dialect = Detector().detect(top, delimiters=list(",;\t|"))
         self.delimiter = (dialect and dialect.delimiter) or " "
 
@@ -38,9 +41,18 @@ class Sheet:
         reader = csv.reader(io.StringIO(self._text, newline=""), delimiter=self.delimiter, skipinitialspace=True)
         return ((reader.line_num, cells) for cells in reader if "".join(cells).strip(" \t\xa0\u200b"))
 
+    def top(self) -> list[tuple[int, list[str]]]:
+        """The rows among which the heading is, trimmed."""
+        return [(line, [trimmed(cell) for cell in cells]) for line, cells in islice(self, TOP_LINES)]
+
 
 def trimmed(cell: str) -> str:
     return unicodedata.normalize("NFKC", cell).strip().strip("\u200b")
+
+
+def bare(heading: str) -> str:
+    """A column's name without its units and marks: `Frame No.` and `frame (from 0)` are `frame`."""
+    return re.sub(r"\(.*\)|\[\D*\]|\b(no|nr)\b|[\W_]", "", heading.casefold())
 
 
 def require_decimal_commas(numbers: str) -> None:
