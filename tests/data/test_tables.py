@@ -92,8 +92,8 @@ def test_actions_and_bookkeeping_are_never_observations(load_text):
 
 
 def test_columns_that_hold_no_measurement_are_passed_over(load_text):
-    text = "x,image,day,notes,spare,success,action\n1,0001.png,12.03.2024,2nd try,,0,1\n2,0002.png,12.03.2024,,,1,0\n"
-    with pytest.warns(UserWarning, match="Not used: day, image, notes, spare, success\\."):
+    text = "No.,x,image,day,notes,spare,success,action\n7,1,01.png,12.03.24,2nd try,,0,1\n8,2,02.png,12.03.24,,,1,0\n"
+    with pytest.warns(UserWarning, match="Not used: No\\., day, image, notes, spare, success\\."):
         assert contents(load_text(text)) == [([[1], [2]], [1])]
 
 

@@ -96,7 +96,7 @@ def _observed(free: list[str], names: list[str], context: ReadContext) -> dict[s
 
 
 def _may_be_observed(name: str) -> bool:
-    return _words(name)[0] not in BOOKKEEPING and not GIVEAWAYS.intersection(_words(name))
+    return bool(bare(name)) and _words(name)[0] not in BOOKKEEPING and not GIVEAWAYS.intersection(_words(name))
 
 
 def _words(name: str) -> list[str]:
