@@ -27,7 +27,7 @@ from latent_actions.agents.runs.measuring import measure_returns, played
 from latent_actions.agents.runs.naming import require_codes_in_use, require_named_codes
 from latent_actions.agents.runs.settings import RunSettings, Stage
 from latent_actions.agents.runs.stages import Stages
-from latent_actions.agents.runs.staleness import furthest_agent, stale_stages, trim_model
+from latent_actions.agents.runs.staleness import furthest_agent, settings_to_store, stale_stages, trim_model
 from latent_actions.data import Trajectories
 from latent_actions.errors import InputError
 from latent_actions.runtime.ranks import rank
@@ -118,7 +118,7 @@ def _bring_up_to_date(stages: Stages, force: bool) -> None:
         with suppress(OSError):
             remove_report(folder.path / REPORT)
         folder.forget_returns()
-    folder.settings, folder.inputs = request.asked, request.inputs
+    folder.settings, folder.inputs = settings_to_store(folder, request.asked, stale), request.inputs
     folder.discard(stale, keep=settings.inputs, recording=request.fingerprints["data"])
     trim_model(folder)
     _run_plan(stages)

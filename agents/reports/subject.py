@@ -13,7 +13,7 @@ from latent_actions.agents.methods import METHODS
 from latent_actions.agents.methods.base import Method
 from latent_actions.agents.reports.origin import learned_from, read_origin, summary_of
 from latent_actions.agents.reports.transitions import Transitions, held_out_transitions
-from latent_actions.agents.runs.encoded import RecordingsGone, own_recordings
+from latent_actions.agents.runs.encoded import RecordingsGone, own_recordings, read_like
 from latent_actions.agents.runs.folder import CONFIG, ENCODER, RunFolder
 from latent_actions.agents.runs.results import Result, diagnosis_of, results_of
 from latent_actions.data import Trajectories
@@ -133,7 +133,8 @@ class Subject:
             return self.data
         reading, given = self.origin.get("reading", {}), self.origin.get("data")
         if self.data:
-            return Trajectories.load(self.data, like=self.encoder if self.has_encoder else self.model, **reading)
+            space = self.model.action_space if self.has_codes else None
+            return read_like(self.data, self.encoder if self.has_encoder else self.model, space, **reading)
         if not given and self.kind != "run":
             raise Missing(f"The {self.kind} does not say which recordings it learned from; give them with --data.")
         learned = self.encoder if self.has_encoder else self.model if self.has_codes else None

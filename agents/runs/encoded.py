@@ -21,6 +21,7 @@ from latent_actions.ebvae.wrappers import EncodeObservation
 from latent_actions.envs import collect
 from latent_actions.errors import InputError
 from latent_actions.lapo.model import LAPO
+from latent_actions.spaces import stored_spec
 from latent_actions.storage.weights import serialised
 
 COMPARED_STEPS = 300
@@ -92,10 +93,17 @@ def own_recordings(run: RunFolder, learned: LAPO | EBVAE | None, origin: dict[st
     if not (path := Path(settings.get("data") or run.path / DATA)).exists():
         raise RecordingsGone(f"The recordings are no longer at {path}; give them with --data.")
     like = learned if learned and learned.preprocessing.capture.parts else None
-    recordings = Trajectories.load(path, like=like, **settings.get("reading", {}))
+    space = stored_spec(stored).space if (stored := run.inputs.get("action_space")) and "start" in stored else None
+    recordings = read_like(path, like, space, **settings.get("reading", {}))
     if settings.get("data") and has_changed(run, recordings, settings["seed"]):
         raise RecordingsGone(f"{path} has changed since the run learned from it; to use it anyway, give it as --data.")
     return recordings
+
+
+def read_like(path: Path, like: LAPO | EBVAE | None, space: gym.Space | None, **options: Any) -> Trajectories:
+    """The agent's action `space` is needed only if it has a `start`, which changes what a file's numbers mean."""
+    numbered = np.any(getattr(space, "start", 0)) and not options.get("no_actions")
+    return Trajectories.load(path, like=like, action_space=space if numbered else None, **options)
 
 
 def read_for(run: Path, model: LAPO, data: Path | None, **options: Any) -> Trajectories:
@@ -109,5 +117,5 @@ def recorded_and_seen(run: Path, model: LAPO, data: Path | None, **options: Any)
     if data is None:
         recordings = own_recordings(RunFolder.open(run), encoder or model)
     else:
-        recordings = Trajectories.load(data, like=encoder or model, **options)
+        recordings = read_like(data, encoder or model, model.action_space, **options)
     return recordings, encoder.encode_episodes(recordings) if encoder else recordings

@@ -1,5 +1,6 @@
 """What one command asks of a run, with its inputs read and checked. Making it changes nothing on disk."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -16,8 +17,10 @@ from latent_actions.agents.runs.user_code import code_digests
 from latent_actions.agents.sb3.algorithms import ALGORITHMS
 from latent_actions.data.trajectories import digest
 from latent_actions.ebvae.model import EBVAE
-from latent_actions.lapo.decoders.selection import sigma_for
-from latent_actions.lapo.dynamics.selection import model_class
+from latent_actions.lapo.decoders.features import sources_of
+from latent_actions.lapo.decoders.selection import choices_for, sigma_for
+from latent_actions.lapo.dynamics import DYNAMICS
+from latent_actions.lapo.dynamics.selection import alternatives_to, model_class
 from latent_actions.lapo.policies.behaviour_cloning import network_for
 from latent_actions.storage.files import file_digest
 from latent_actions.storage.resuming import fingerprint
@@ -53,6 +56,7 @@ class Request:
             sigma = sigma_for(settings.decoder, self.dynamics.categorical, self.actions, labels or asked.explore_steps)
             if "decoder" in self.plan and not (sigma or self.named):
                 self.plan.remove("policy")  # Only the paper's route acts through a latent policy.
+                self._require_suitable_decoders(labels)
         self.inputs = self._digests(labels > 0)
         self.dependencies = dependencies(self.asked, self.inputs)
         self.fingerprints = fingerprints(self.dependencies)
@@ -64,6 +68,16 @@ class Request:
         algorithm.algorithm()
         if self.actions and self.settings.algorithm != "ppo":
             algorithm.require_takes(self.actions.space)
+
+    def _require_suitable_decoders(self, labels: int) -> None:
+        """What a decoder suits does not depend on stage 1's weights, so untrained models can tell."""
+        if self.settings.decoder == "auto" or self.actions is None:
+            return
+        seen = replace(self.seen, history=self.lapo.history or 1)
+        kinds = [self.dynamics, *(DYNAMICS[name] for name in alternatives_to(seen, self.lapo, labels > 0))]
+        with torch.random.fork_rng([]):
+            sources = sources_of([kind(seen, self.lapo) for kind in kinds], seen)
+        choices_for(self.settings.decoder, sources, self.actions, labels)
 
     def _digests(self, labelled: bool) -> dict[str, Any]:
         """Actions count apart from observations, so that labels can be added to a run that had none."""

@@ -1,6 +1,7 @@
 """Which of a run's stages no longer follow from a command's settings and inputs."""
 
 from pathlib import Path
+from typing import Any
 
 from latent_actions.agents.runs.dependencies import Dependencies, dependencies, difference, fingerprints
 from latent_actions.agents.runs.finetuning import CHECKPOINT, rollout_size
@@ -43,6 +44,17 @@ def stale_stages(
     if not cause and folder.budget != settings.budget and "decoder" in folder.stages:
         cause = f"budget: {folder.budget} then, {settings.budget} now"
     return stale, cause
+
+
+def settings_to_store(folder: RunFolder, asked: dict[str, Any], stale: list[Stage]) -> dict[str, Any]:
+    """A setting that only names what a kept stage chose stays as it was, so that the first command still matches."""
+    kept = [stage for stage in folder.stages if stage not in (*stale, "policy")]  # The decoder chooses its own network.
+    ran = {name: value for stage in kept for name, value in folder.ran.get(stage, {}).items()}
+
+    def merged(now: dict[str, Any], before: dict[str, Any]) -> dict[str, Any]:
+        return now | {name: before[name] for name in ran.keys() & now.keys() & before.keys() if now[name] == ran[name]}
+
+    return merged(asked, folder.settings) | {"lapo": merged(asked["lapo"], folder.settings.get("lapo", {}))}
 
 
 def _overspent(folder: RunFolder, settings: RunSettings) -> bool:

@@ -53,6 +53,7 @@ def inputs(run, tmp_path, monkeypatch):
         ("--env Pendulum-v1", "no scripted demonstrator"),
         ("--env Nowhere-v0", "Unknown environment"),
         ("--env CartPole-v1 --dynamics vq --decoder table", "needs a categorical latent"),
+        ("--env CartPole-v1 --decoder auto,network", "does not suit"),
         ("--env no_such_module:make", "cannot be imported"),
         ("--env endless:make --epsilon 1", "time limit"),
         ("--env FrozenLake-v1", "no scripted demonstrator"),

@@ -1,5 +1,6 @@
 import json
 import pickle
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -9,7 +10,9 @@ from stable_baselines3 import PPO
 
 from latent_actions import LAPO, Trajectories
 from latent_actions.agents import evaluate, load_agent, wrap_env
+from latent_actions.agents.reports.subject import Subject
 from latent_actions.agents.runs import measuring
+from latent_actions.agents.runs.encoded import read_for
 from latent_actions.agents.runs.stages import Stages
 from latent_actions.envs import collect
 
@@ -141,6 +144,25 @@ def test_other_settings_list_the_stale_stages_and_need_force(change, first_stale
     assert [stage for stage in STAGES[1:] if stage_logs(run).get(stage) == logs[stage]] == STAGES[1:kept]
     assert "fine-tuned" not in read(run, "metrics")["returns"]
     assert PPO.load(run / "agent.zip", device="cpu").num_timesteps == 0
+
+
+def test_naming_what_a_run_chose_changes_nothing_then_or_afterwards(command, training, run):
+    before = weights(run), read(run, "config")["settings"]
+    command(f"{training} --dynamics mixture --network mlp --policy-history 1 --ppo-preset cautious --out run")
+    assert (weights(run), read(run, "config")["settings"]) == before
+
+
+@pytest.mark.parametrize("start", [-2, -1])
+def test_later_commands_read_actions_in_the_numbers_of_the_runs_space(start, command, brief, cart_pole):
+    name, space = f"Steered{-start}-v0", gym.spaces.Discrete(2, start=start)
+    gym.register(name, lambda: gym.wrappers.TransformAction(gym.make("CartPole-v1"), lambda a: int(a - start), space))
+    episode = max(cart_pole.episodes, key=len)
+    np.savez("x.npz", obs=episode.observations, actions=episode.actions + start)
+    command(f"train --data x.npz --env {name} {brief} --out run")
+    command("label run x.npz --out labels.csv")
+    for data in (None, Path("x.npz")):
+        assert np.array_equal(read_for(Path("run"), LAPO.load("run"), data).actions, episode.actions)
+        assert np.array_equal(Subject.open(Path("run"), data=data).recordings.actions, episode.actions)
 
 
 def test_a_forced_run_keeps_no_model_of_a_discarded_stage(command, training, run):
