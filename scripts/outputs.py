@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from latent_actions.agents.checkpoints.files import is_zoo_folder
 from latent_actions.data.readers.folders import listing
 from latent_actions.errors import InputError
 from latent_actions.storage.files import is_ours
@@ -43,7 +44,8 @@ def is_foreign(output: Path, inputs: list[Path], start: bytes) -> bool:
         earlier = bool(re.match(start, file.read(HEAD), re.DOTALL))
     folders = [path for path in _with_their_own(inputs) if path.is_dir()]
     if earlier:  # But a GIF among recordings is read as one, whoever wrote it.
-        folders = [folder for folder in folders if output.suffix.lower() == ".gif" and not is_ours(folder)]
+        recordings = (folder for folder in folders if not (is_ours(folder) or is_zoo_folder(folder)))
+        folders = list(recordings) if output.suffix.lower() == ".gif" else []
     refuse_inputs([output], (file for folder in folders for file in listing(folder, None)))
     return not earlier
 
@@ -56,6 +58,7 @@ def _with_their_own(inputs: Iterable[Path | None]) -> Iterator[Path]:
         for manifest in (path / "config.json", path / "origin.json", *[path.parent / "config.json"] * part_of_run):
             with suppress(OSError, ValueError, LookupError, TypeError):  # Opening it says what is wrong with it.
                 named = list(_paths_in(json.loads(manifest.read_bytes())["settings"]))
+                yield manifest
                 yield from filter(_is_there, (Path(name + suffix) for name in named for suffix in ("", ".zip")))
 
 

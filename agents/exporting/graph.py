@@ -60,7 +60,7 @@ def export_onnx(
 
     Args:
         agent: A run folder, a decoded `LAPO` or its folder, or a Stable-Baselines3 agent that started from one.
-        out: The file, which is replaced.
+        out: The file. One that exists is replaced if its name ends in .onnx.
         batch_size: How many observations the graph takes at once.
         image_shape: The height, width and channels of the images that it will be given, for an agent that learned
             from videos. By default those of the run's environment, or else of the videos.
@@ -71,6 +71,8 @@ def export_onnx(
     """
     require_at_least(1, batch_size=batch_size)
     onnx, out = optional("onnx", "export"), Path(out)
+    if out.exists() and out.suffix.lower() != ".onnx":
+        raise InputError(f"{out} exists, and is not an ONNX file; give a file name that ends in .onnx.")
     acting, run = _opened(agent)
     preprocessing = acting.config.preprocessing
     observing = Observing(preprocessing, image_shape or _drawn_shape(run, preprocessing))

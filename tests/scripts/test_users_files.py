@@ -13,8 +13,9 @@ import pytest
 from PIL import Image
 
 from latent_actions import InputError, Trajectories
-from latent_actions.agents import evaluate
-from latent_actions.agents.evaluation.video import write_video
+from latent_actions.agents import evaluate, export_onnx
+from latent_actions.agents.evaluation.video import SIGNATURE, write_video
+from latent_actions.scripts.outputs import is_foreign
 
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
 RELEASED_PAGE = (
@@ -102,6 +103,7 @@ def test_a_dataset_or_encoder_of_the_users_in_a_run_is_not_the_runs(command, bri
         "label run link.npz --out b.npz --force",
         "label run folder --out b.npz --force",
         "label run b.npz --out run/config.json --force",
+        "label run/lapo b.npz --out run/config.json --force",
         "evaluate run --json run/metrics.json --force",
         "evaluate run/agent --env CartPole-v1 --csv run/agent.zip --force",
         "convert run/data --out run/../run/data --force",
@@ -165,6 +167,20 @@ def test_what_a_run_learned_from_is_an_input_too(line, command, stored_run, reco
     before = contents(tmp_path)
     assert "inputs" in command(f"{line} --force", 1).err
     assert contents(tmp_path) == before
+
+
+def test_an_earlier_video_in_a_zoo_folder_is_no_recording(tmp_path):
+    for name in ("args.yml", "config.yml"):
+        (tmp_path / name).write_text("{}")
+    write_video(tmp_path / "play.gif", [Image.new("RGB", (8, 8))], {})
+    assert not is_foreign(tmp_path / "play.gif", [tmp_path], SIGNATURE)
+
+
+def test_an_export_from_python_replaces_only_an_onnx_file(stored_run, recording):
+    mine = Path("b.npz").read_bytes()
+    with pytest.raises(InputError, match="not an ONNX file"):
+        export_onnx("run", "b.npz")
+    assert Path("b.npz").read_bytes() == mine
 
 
 def test_earlier_results_are_replaced_even_in_an_input_folder(command, stored_run):
