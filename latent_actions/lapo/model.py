@@ -163,15 +163,17 @@ class LAPO:
                 `Decoder`, or a list of them to cross-validate, which may hold "auto".
             finetune_policy: Then also clone the labels, which must be the demonstrator's, with the whole policy.
             videos: The recordings to clone. By default those that were last learned from or, in a model that was
-                loaded, those of `labelled`.
+                loaded, those of `labelled` if only some of their actions are known.
         """
         learned, head = self._learned, head_name(head)
         model = learned.require_dynamics("learn_decoder")
         model.preprocessing.require_shape(_checked(labelled).observation_shape, "This data")
         labels = Labels.of(labelled, action_space, self.device)
         learned.recordings = self._recordings(videos)
-        if learned.recordings is None and head == "auto" and learned.latent_policy and labelled.labelled.all():
-            head = "code" if labels.spec.categorical else head  # The labels leave no other transitions to clone.
+        if learned.recordings is None and labelled.labelled.all():  # The labels leave no other transitions to clone.
+            if learned.latent_policy is None:
+                raise InputError("A model that was loaded has no recordings to clone; give them as `videos`.")
+            head = "code" if head == "auto" and labels.spec.categorical else head
         decode(learned, head, labels, finetune_policy=finetune_policy)
         return self
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from latent_actions import LAPO, Decoder, Trajectories
+from latent_actions import LAPO, Decoder, InputError, Trajectories
 from latent_actions.agents import ground
 from latent_actions.agents.methods.exploration import DISCRETE_STEPS, MOST_ON_VECTORS, explore
 from latent_actions.envs import collect
@@ -143,6 +143,12 @@ def test_a_known_action_is_cloned_as_it_is_whatever_the_decoder_says(collapsed, 
     cloned = decode(learned_by(collapsed), "table,code", labels).shown.actions
     assert torch.equal(cloned[labels.rows], labels.actions)
     assert len(np.delete(cloned.numpy(), labels.rows)) == 2000 and np.ptp(np.delete(cloned.numpy(), labels.rows)) == 0
+
+
+def test_a_loaded_model_does_not_take_the_labels_for_all_of_its_recordings(cart_pole_model, cart_pole, tmp_path):
+    cart_pole_model.save(tmp_path)
+    with pytest.raises(InputError, match="give them as `videos`"):
+        LAPO.load(tmp_path).learn_decoder(Trajectories(cart_pole.episodes[:1]))
 
 
 def test_policy_steps_leave_the_inverse_dynamics_model_alone(cart_pole, monkeypatch):
