@@ -106,9 +106,9 @@ def _origins(seen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The row from which each burst of a round goes on, or -1 for a reset."""
     if len(seen) <= NEIGHBOURS:
         return np.full(BURSTS, -1)
-    points, candidates = _whitened(seen), rng.integers(len(seen), size=(BURSTS, 8))
-    sparsity = KDTree(points).query(points[candidates], [NEIGHBOURS])[0][..., 0]
-    return np.where(rng.random(BURSTS) < FROM_RESET, -1, candidates[np.arange(BURSTS), sparsity.argmax(1)])
+    points, drawn = _whitened(seen), rng.integers(len(seen), size=(BURSTS, 8))
+    sparsity = KDTree(points).query(points[drawn], [NEIGHBOURS])[0][..., 0]
+    return np.where(rng.random(BURSTS) < FROM_RESET, -1, drawn[np.arange(BURSTS), sparsity.argmax(1)])
 
 
 def _whitened(values: np.ndarray) -> np.ndarray:

@@ -35,9 +35,9 @@ class CheckpointFiles:
         records = next((folder for folder in _record_folders(archive.parent) if _owns(folder, archive)), None)
         # CheckpointCallback's name comes first, as those statistics are of that very moment.
         own = re.sub(r"_(\d+_steps)$", r"_vecnormalize_\1", archive.stem)
-        candidates = [archive.with_name(f"{own}.pkl")] if own != archive.stem else []
-        candidates += [(records or archive.parent) / name for name in STATISTICS]
-        statistics = next((file for file in candidates if file.is_file()), None)
+        places = [archive.with_name(f"{own}.pkl")] if own != archive.stem else []
+        places += [(records or archive.parent) / name for name in STATISTICS]
+        statistics = next((file for file in places if file.is_file()), None)
         if records is None:
             return cls(archive, statistics)
         return cls(archive, statistics, _read_yaml(records / ARGUMENTS), _read_yaml(records / CONFIG))

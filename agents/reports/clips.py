@@ -8,7 +8,7 @@ from latent_actions.agents.reports.subject import Subject
 from latent_actions.agents.reports.transitions import Transitions
 from latent_actions.data.drawing import rgb
 
-CLIPS, CANDIDATES, LONGEST = 3, 16, 4
+CLIPS, CONSIDERED, LONGEST = 3, 16, 4
 
 
 def clips(found: Transitions) -> Html | None:
@@ -33,7 +33,7 @@ def clips(found: Transitions) -> Html | None:
 
 def stretches(found: Transitions, code: int) -> list[tuple[int, int]]:
     """The first row and the length of a few that do not overlap."""
-    starts = found.rows[found.of_code(code)[:CANDIDATES]]
+    starts = found.rows[found.of_code(code)[:CONSIDERED]]
     lengths, ahead = np.ones(len(starts), int), found.frames.windows.neighbours(starts, np.arange(LONGEST))
     for step in range(1, LONGEST):
         if (going := (lengths == step) & (ahead[:, step] >= 0)).any():

@@ -35,7 +35,7 @@ def ppo_settings(preset: Preset, copies: int, frozen: bool = True) -> dict[str, 
     if preset not in get_args(Preset):
         raise InputError(f"preset is {preset!r}; use one of {get_args(Preset)}.")
     if preset == "cautious":
-        # Whole returns (λ = 1) keep a young critic's blind spots out of the advantages.
+        # λ = 1 keeps early value errors out of the advantages.
         return {
             "n_steps": max(8, ROLLOUT // copies),
             "batch_size": 256,
