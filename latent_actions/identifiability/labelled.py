@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch.nn import functional as F
 
 from latent_actions.data import Trajectories
 from latent_actions.identifiability.scores import Scores, accuracies, codes_in_use, score
@@ -14,6 +13,7 @@ from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.nn.clustering import k_means
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.inputs import Standardise
+from latent_actions.runtime.portable import average_pool_to
 from latent_actions.training import Trainer, doubles, in_batches, sample_rows
 
 REGIONS = 6
@@ -94,7 +94,7 @@ def _guess_from_state(trainer: Trainer, training: Trajectories, frames: Frames, 
 def _regions(frames: Frames, rows: np.ndarray, trainer: Trainer) -> np.ndarray:
     def summary(batch: np.ndarray) -> torch.Tensor:
         current = frames.past(batch)[:, -1]
-        return current if current.ndim == 2 else F.adaptive_avg_pool2d(current, 8).flatten(1)
+        return current if current.ndim == 2 else average_pool_to(current, (8, 8)).flatten(1)
 
     states = in_batches(summary, rows, frames.batch_size)
     standardise = Standardise(states.shape[1]).to(states.device)

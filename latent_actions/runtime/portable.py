@@ -18,6 +18,10 @@ def eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
     return values.to(matrix.device), vectors.to(matrix.device)
 
 
+def solve(matrices: Tensor, targets: Tensor) -> Tensor:
+    return torch.linalg.solve(_where_possible(matrices), _where_possible(targets)).to(matrices.device)
+
+
 def log_abs_det(matrices: Tensor) -> Tensor:
     """(..., d, d) → (...). Its gradient needs `lu_solve`."""
     return _where_possible(matrices).slogdet()[1].to(matrices.device)

@@ -18,8 +18,6 @@ from latent_actions.training import Schedule, Trainer, threads_for
 
 # A small dataset is not passed over more often than this, unless that would leave very few steps.
 MOST_EPOCHS, FEWEST_STEPS = 60, 400
-LATE_EPOCHS = 16
-"""The second half of a schedule is only for data that it passes over at most this often."""
 
 
 def network_for(preprocessing: Preprocessing, settings: Settings, dynamics: type[LatentActionModel]) -> str:
@@ -78,9 +76,8 @@ def behaviour_cloning(
 
 def schedule_for(usual: Schedule, rows: int, steps: int | None = None) -> Schedule:
     """`usual` with so many `steps`, or else with no more than suit the number of `rows`."""
-    epoch = rows / usual.batch_size
-    limits = usual.steps, max(FEWEST_STEPS, MOST_EPOCHS * epoch), max(usual.steps / 2, LATE_EPOCHS * epoch)
-    return replace(usual, steps=steps or int(min(limits)))
+    most = max(FEWEST_STEPS, MOST_EPOCHS * rows // usual.batch_size)
+    return replace(usual, steps=steps or min(usual.steps, most))
 
 
 def sharpen(policy: Policy, outputs: Outputs, power: int = 1) -> None:

@@ -8,6 +8,7 @@ from torch.fft import irfft2, rfft2
 
 from latent_actions.lapo.dynamics.sprite.clips import Clips, once_each
 from latent_actions.lapo.dynamics.sprite.pixels import over_neighbours, view_from
+from latent_actions.runtime.portable import solve
 
 VISIBLE, STRONG = 0.03, 0.25
 """The least change of a pixel that counts, and the change that counts in full."""
@@ -33,7 +34,7 @@ def _scroll(grey: list[Tensor], texture: list[Tensor]) -> Tensor:
     # Faint texture counts as much as a sprite's sharp outline, so the scene outvotes what moves across it.
     weighted = gradient / (1 + gradient.square().sum(1, keepdim=True) / 0.02**2)
     damping = 1e-4 * torch.eye(2, device=error.device)
-    fraction = torch.linalg.solve(weighted @ gradient.mT + damping, weighted @ error[..., None])[..., 0]
+    fraction = solve(weighted @ gradient.mT + damping, weighted @ error[..., None])[..., 0]
     return whole - fraction.clamp(-1, 1)
 
 
