@@ -38,15 +38,19 @@ def is_foreign(output: Path, inputs: list[Path], start: bytes) -> bool:
     refuse_inputs([output], inputs)
     if output.is_dir():
         raise InputError(f"{output} is a folder; give the name of a file to write.")
+    folders = [path for path in _with_their_own(inputs) if path.is_dir()]
+    recordings = [folder for folder in folders if not (is_ours(folder) or is_zoo_folder(folder))]
+    # A GIF among recordings is read as one, whoever wrote it.
+    recordings = recordings if output.suffix.lower() == ".gif" else []
+    if output.resolve().parent in (folder.resolve() for folder in recordings):
+        raise InputError(
+            f"{output} would lie among this command's inputs, and be read as one; write to another folder."
+        )
     if not (output.is_file() and output.stat().st_size):
         return False
     with output.open("rb") as file:
         earlier = bool(re.match(start, file.read(HEAD), re.DOTALL))
-    folders = [path for path in _with_their_own(inputs) if path.is_dir()]
-    if earlier:  # But a GIF among recordings is read as one, whoever wrote it.
-        recordings = (folder for folder in folders if not (is_ours(folder) or is_zoo_folder(folder)))
-        folders = list(recordings) if output.suffix.lower() == ".gif" else []
-    refuse_inputs([output], (file for folder in folders for file in listing(folder, None)))
+    refuse_inputs([output], (file for folder in (recordings if earlier else folders) for file in listing(folder, None)))
     return not earlier
 
 

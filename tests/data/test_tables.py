@@ -103,6 +103,11 @@ def test_columns_are_chosen_and_actions_named(load_text):
     assert contents(data) == [([[3, 1], [6, 4]], [1])]
 
 
+def test_actions_may_be_named_like_truth_values(load_text):
+    data = load_text("x,action,done\n1,yes,no\n2,no,no\n3,no,no\n", action_names=["Yes", "No"])
+    assert contents(data) == [([[1], [2], [3]], [0, 1])]
+
+
 @pytest.mark.parametrize("time", ["{}", "2020-01-01 12:00:0{}.5"])
 def test_missing_rows_end_an_episode(time, load_text):
     text = "time,x\n" + "".join(f"{time.format(step)},{step}\n" for step in (0, 1, 2, 5, 6))

@@ -149,6 +149,7 @@ def test_only_a_gif_of_ours_is_replaced(command, stored_run):
         "evaluate run/agent.zip --env CartPole-v1 --json x.npz",
         "evaluate run --csv expert.zip",
         "play run --out gifs/ours.gif",
+        "play run --out gifs/new.gif",
         "evaluate run --video gifs/ours.gif",
         "collect --env CartPole-v1 --steps 9 --policy run --out dataset",
     ],

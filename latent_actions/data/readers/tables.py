@@ -13,7 +13,7 @@ from latent_actions.data.episode import Episode
 from latent_actions.data.readers import imitation, state_logs
 from latent_actions.data.readers.arrow import parquet_file, pyarrow
 from latent_actions.data.readers.context import ReadContext
-from latent_actions.data.readers.names import OBSERVATIONS
+from latent_actions.data.readers.names import COLUMNS, FLAGS, OBSERVATIONS, named, plain
 from latent_actions.data.readers.text import BLANKS, NUMBER, TRUTHS, Sheet, require_decimal_commas
 from latent_actions.errors import InputError
 
@@ -21,7 +21,8 @@ BATCH = 4096
 
 
 def read(path: Path, context: ReadContext) -> Iterator[Episode]:
-    table = OPENERS[path.suffix.lower()](path)
+    opener = OPENERS[path.suffix.lower()]
+    table = _csv(path, context.options.action_names) if opener is _csv else opener(path)
     reader = imitation if imitation.is_trajectories(table) else state_logs
     return reader.episodes(table, context.name(path), context)
 
@@ -45,14 +46,16 @@ def _arrow(path: Path) -> Any:
     return pyarrow("ipc").open_stream(pyarrow().memory_map(str(path))).read_all()
 
 
-def _csv(path: Path) -> Any:
+def _csv(path: Path, action_names: Sequence[str] = ()) -> Any:
     arrow, sheet = pyarrow(), Sheet(path)
     first, names = _heading(sheet)
     rows, commas = _rows(sheet, first, names), list[str]()
     batches = iter(lambda: list(islice(rows, BATCH)), [])
     pieces = [[arrow.array(cells) for cells in zip(*batch, strict=True)] for batch in batches]
     columns = [arrow.chunked_array([piece[index] for piece in pieces], arrow.string()) for index in range(len(names))]
-    table = arrow.table([_typed(column, commas) for column in columns], names)
+    flags = named(names, {role: COLUMNS[role] for role in FLAGS}).values()
+    words = [() if name in flags else action_names for name in names]
+    table = arrow.table([_typed(column, kept, commas) for column, kept in zip(columns, words, strict=True)], names)
     require_decimal_commas(" ".join(commas))
     return table
 
@@ -82,12 +85,16 @@ def _rows(sheet: Sheet, first: int, names: list[str]) -> Iterator[list[str]]:
             yield cells[: len(names)]
 
 
-def _typed(text: Any, commas: list[str]) -> Any:
-    """As whole numbers or truth values, numbers, or times, if all cells are. `commas` gains those with a comma."""
+def _typed(text: Any, words: Sequence[str], commas: list[str]) -> Any:
+    """As whole numbers or truth values, numbers, or times, if all cells are. `commas` gains those with a comma.
+
+    None of the `words` is taken for a truth value.
+    """
     arrow, compute = pyarrow(), pyarrow("compute")
     text = compute.utf8_trim_whitespace(text)
     text = compute.if_else(compute.is_in(compute.utf8_lower(text), arrow.array([*BLANKS, "none"])), None, text)
-    truths = arrow.array(TRUTHS.values()).take(compute.index_in(compute.utf8_lower(text), arrow.array([*TRUTHS])))
+    known = {word: value for word, value in TRUTHS.items() if word not in map(plain, words)}
+    truths = arrow.array(known.values()).take(compute.index_in(compute.utf8_lower(text), arrow.array([*known])))
     pointed = compute.coalesce(truths, compute.replace_substring(compute.replace_substring(text, ",", "."), "−", "-"))
     for kind in (arrow.int64(), arrow.float64(), arrow.timestamp("ns"), arrow.timestamp("ns", "UTC")):
         with suppress(arrow.ArrowInvalid):
