@@ -18,6 +18,8 @@ from latent_actions.training import Schedule, Trainer, threads_for
 
 # A small dataset is not passed over more often than this, unless that would leave very few steps.
 MOST_EPOCHS, FEWEST_STEPS = 60, 400
+LATE_EPOCHS = 16
+"""On state vectors a schedule is cut, by up to half, to so many passes. Rare categories need all of it."""
 
 
 def network_for(preprocessing: Preprocessing, settings: Settings, dynamics: type[LatentActionModel]) -> str:
@@ -68,7 +70,11 @@ def behaviour_cloning(
             policy.trunk.load_state_dict(start.trunk.state_dict())
         else:
             policy.trunk.fit(shown.frames.typical(trainer.rng(name))[:, : seen.history])
-        schedule = schedule_for(trainer.scheduled(policy.trunk.schedule), len(shown.rows), own.policy_steps)
+        usual = trainer.scheduled(policy.trunk.schedule)
+        if seen.image_size is None and not seen.symbolic:
+            enough = LATE_EPOCHS * len(shown.rows) // usual.batch_size
+            usual = replace(usual, steps=min(usual.steps, max(usual.steps // 2, enough)))
+        schedule = schedule_for(usual, len(shown.rows), own.policy_steps)
         policy.trunk.clone(policy, trainer, name, shown, schedule, dynamics)
     sharpen(policy, shown.outputs)
     return policy
