@@ -92,9 +92,13 @@ def _procgen(cells: Cells, games: list[Entry]) -> str:
 def _actions(cells: Cells, listed: list[Entry]) -> str:
     def line(entry: Entry) -> list[object]:
         score = "accuracy" if cells[entry].mean("R²") is None else "R²"
-        return [*_titles(entry), score, *(cell.action_score() for cell in _beside_baselines(cells, entry))]
+        return [
+            *_titles(entry),
+            score,
+            *(cells[one].action_score() for one in (entry, Entry(entry.task, CLONING, None))),
+        ]
 
-    return table(["task", "labels", "score", "ours", "IDM", "state only, all labels"], map(line, listed))
+    return table(["task", "labels", "score", "ours", "state only, all labels"], map(line, listed))
 
 
 def _routes(cells: Cells) -> str:
