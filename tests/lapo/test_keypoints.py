@@ -32,7 +32,7 @@ def test_a_few_labels_choose_keypoints_and_tell_the_turn_in_every_pose(training_
     data, unseen = hands(0, 60), hands(1, 20)
     labelled = data.keep_labels(40)
     model = LAPO(seed=training_seed, device="cpu", action_steps=120, policy_steps=2, batch_size=16, network="cnn")
-    model.learn_actions(data, labelled=labelled).learn_decoder(labelled, videos=data).save(tmp_path)
+    model.learn_actions(data, labelled=labelled).learn_decoder(labelled, head="features", videos=data).save(tmp_path)
     loaded = LAPO.load(tmp_path, device="cpu")
     assert isinstance(learned_by(loaded).dynamics, KeypointModel)
     assert action_spec(TURN).score(loaded.infer_actions(unseen), unseen.actions) > 0.85
