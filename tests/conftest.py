@@ -8,6 +8,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from tarfile import TarFile
 
 import numpy as np
 import pytest
@@ -176,6 +177,21 @@ def python():
 @pytest.fixture(scope="session")
 def checkout():
     return Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def unpacked(tmp_path_factory):
+    """Gives a new folder with the files of an archive."""
+
+    def unpack(path):
+        folder = tmp_path_factory.mktemp("unpacked")
+        with TarFile.open(path) as archive:
+            for member in archive:
+                (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / member.name).write_bytes(archive.extractfile(member).read())
+        return folder
+
+    return unpack
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ import re
 import shutil
 from importlib.metadata import version
 from pathlib import Path
-from tarfile import TarFile
 
 import gymnasium as gym
 import numpy as np
@@ -30,13 +29,8 @@ needs_numpy_2 = pytest.mark.skipif(np.__version__ < "2", reason="The archives ho
 
 
 @pytest.fixture(scope="module")
-def written(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    with TarFile.open(RELEASE / "written.tar.xz") as archive:
-        for member in archive:
-            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / member.name).write_bytes(archive.extractfile(member).read())
-    return folder
+def written(unpacked):
+    return unpacked(RELEASE / "written.tar.xz")
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,6 @@ weights compress. In `ensemble` and `rivals`, every decoder that was cross-valid
 import json
 import shutil
 from pathlib import Path
-from tarfile import TarFile
 
 import numpy as np
 import pytest
@@ -35,13 +34,8 @@ MODELS = [
 
 
 @pytest.fixture(scope="module")
-def written(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    with TarFile.open(ARCHIVE) as archive:
-        for member in archive:
-            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / member.name).write_bytes(archive.extractfile(member).read())
-    return folder
+def written(unpacked):
+    return unpacked(ARCHIVE)
 
 
 @pytest.fixture(scope="module")
