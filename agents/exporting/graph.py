@@ -123,7 +123,9 @@ def _require_alike(model: Any, graph: _Graph, trials: list[dict[str, np.ndarray]
         masks = [torch.as_tensor(inputs[MASKS], device=device)] if graph.acting.masked else []
         with torch.no_grad(), torch.random.fork_rng([]):
             expected = graph.acting(graph.observing.as_in_training(inputs, device), *masks)[-1].cpu().numpy()
-        if not np.allclose(reference.run(None, inputs)[-1], expected, TOLERANCE, TOLERANCE):
+        with np.errstate(over="ignore", invalid="ignore"):  # Its sigmoid also computes the branch that it discards.
+            found = reference.run(None, inputs)[-1]
+        if not np.allclose(found, expected, TOLERANCE, TOLERANCE):
             raise InputError(
                 "The ONNX graph acts otherwise than the agent, so it was not written; a network of your own must not "
                 "branch on its input's values, or compute outside torch."
