@@ -59,6 +59,11 @@ def test_shuffled_rows_are_refused(env, recorded, load_arrays):
         load_arrays({"obs": np.random.default_rng(0).permutation(table(recorded[env])["obs"])})
 
 
+def test_short_episodes_of_one_length_are_not_taken_for_shuffled(load_arrays):
+    walks = np.random.default_rng(0).normal(size=(2000, 10, 4)).cumsum(1)
+    assert len(load_arrays({"obs": walks.reshape(-1, 4), "episode": np.arange(2000).repeat(10)})) == 2000 * 9
+
+
 def test_episodes_in_which_nothing_changes_are_left_out(recorded, load_arrays):
     arrays = table(recorded["CartPole-v1"])
     arrays["obs"][arrays["episode"] == 1] = arrays["obs"][0]

@@ -17,7 +17,7 @@ class Continuity:
 
     def __init__(self, observations: np.ndarray, steps: np.ndarray) -> None:
         self.observations, self.steps = observations, steps
-        self._sample = steps[:: len(steps) // SAMPLE + 1]
+        self._sample = _some(steps, SAMPLE)
 
     def sizes(self, rows: np.ndarray) -> np.ndarray:
         """How far each of these steps is out of line with the two beside it, in units of those and an ordinary one.
@@ -48,7 +48,7 @@ class Continuity:
         """Whether no entry is much nearer to its value in the next row than to that in any other."""
         if len(self.steps) < FEWEST_SHUFFLED:
             return False
-        rows = self._sample[:: len(self._sample) // FEWEST_SHUFFLED]
+        rows = _some(self._sample, FEWEST_SHUFFLED)
         own, following = self._features(rows), self._features(rows + 1)
         near, far = (np.abs(own - other).mean(0) for other in (following, np.random.default_rng(0).permutation(own)))
         return bool(far.any() and (near >= 0.7 * far).all())
@@ -112,6 +112,11 @@ class Continuity:
         weights = 1 / np.where(spread > 0, spread, np.inf)
         away, back = (np.abs(self._features(rows) - start) @ weights for rows in (jumps, jumps + 1))
         return bool(np.mean(back < away / 2) > 0.75)
+
+
+def _some(rows: np.ndarray, count: int) -> np.ndarray:
+    """In their order. A fixed stride could meet the same step of every episode."""
+    return np.sort(np.random.default_rng(0).choice(rows, min(count, len(rows)), replace=False))
 
 
 def equal_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:
