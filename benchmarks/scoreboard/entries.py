@@ -28,6 +28,7 @@ QUICK = [
     ("MiniGrid-pixels", LABELS),
     ("Breakout", LABELS),
     ("bigfish", LABELS),
+    ("heist", LABELS),
 ]
 """A task and its number of labels. With none, the agent learns what its actions do from steps of its own."""
 FULL = [
@@ -36,7 +37,7 @@ FULL = [
     *((task, LABELS) for task in ("FlappyBird", "LunarLander-MultiDiscrete", "FrozenLake")),
     *((task, LABELS) for task in ("Hopper", "LunarLanderContinuous")),
     *((task, LABELS) for task in ("Pong", "Boxing", "SpaceInvaders", "MsPacman", "ViZDoom", "CarRacing", "Reacher")),
-    *((name, LABELS) for name, task in TASKS.items() if task.group == PROCGEN and name != "bigfish"),
+    *((name, LABELS) for name, task in TASKS.items() if task.group == PROCGEN and (name, LABELS) not in QUICK),
 ]
 ROUTE_TASKS, ROUTE_LABELS = ("MountainCar", "Taxi", "LunarLander", "MiniGrid-symbols"), (8, 32, LABELS)
 
