@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from latent_actions.data.sampling import sample_rows
 from latent_actions.ebvae.anchors import Embedding
 from latent_actions.ebvae.gauge import Affine, Moments, fixed_gauge, onto_anchors
 from latent_actions.ebvae.generative import GenerativeModel, Layout, family_priors
@@ -14,7 +15,7 @@ from latent_actions.ebvae.priors import FamilyPriors, FreePrior
 from latent_actions.ebvae.samples import Samples
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.nn.layers import without_gradients
-from latent_actions.training import Schedule, Trainer, in_batches, sample_rows, whole_batch
+from latent_actions.training import Schedule, Trainer, in_batches, whole_batch
 
 VECTORS = Schedule(2000, 256, 8e-3, 0.05)
 IMAGES = Schedule(1200, 64, 2.5e-3, 0.05)

@@ -9,6 +9,7 @@ import torch
 from scipy import stats
 from torch import Tensor
 
+from latent_actions.data.sampling import sample_rows
 from latent_actions.ebvae.anchors import OVERRIDE, Anchors, Embedding, Label
 from latent_actions.ebvae.fitting import Fitting
 from latent_actions.ebvae.gauge import Moments, observed_spans, relative_spreads
@@ -20,7 +21,7 @@ from latent_actions.ebvae.tilted import TiltedFitting
 from latent_actions.ebvae.verdict import MOST, WEAK, Verdict, agreement_by_dimension
 from latent_actions.errors import InputError
 from latent_actions.runtime.portable import average_pool_to
-from latent_actions.training import Trainer, in_batches, sample_rows
+from latent_actions.training import Trainer, in_batches
 
 MANY = 12
 """With this many environments, their differences alone pin the codes down, and no shape need be assumed."""

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from latent_actions.data.sampling import sample_rows
 from latent_actions.ebvae.gauge import Moments, canonical_layout, turned_towards
 from latent_actions.ebvae.generative import Fit, GenerativeModel, Layout
 from latent_actions.ebvae.networks import Encoder
@@ -14,7 +15,7 @@ from latent_actions.ebvae.samples import Samples
 from latent_actions.ebvae.settings import EncoderSettings
 from latent_actions.ebvae.statistics import Classifier, StatisticFitting
 from latent_actions.errors import InputError
-from latent_actions.training import Schedule, Trainer, in_batches, sample_rows
+from latent_actions.training import Schedule, Trainer, in_batches
 
 VECTORS = Schedule(400, 256, 1e-2)
 IMAGES = Schedule(200, 16, 5e-3)

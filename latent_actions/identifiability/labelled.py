@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from latent_actions.data import Trajectories
+from latent_actions.data.sampling import sample_rows
 from latent_actions.identifiability.scores import Scores, accuracies, codes_in_use, score
 from latent_actions.identifiability.state_only import state_only_outputs
 from latent_actions.lapo.demonstrations import Demonstrations, one_of
@@ -14,7 +15,7 @@ from latent_actions.nn.clustering import k_means
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.inputs import Standardise
 from latent_actions.runtime.portable import average_pool_to
-from latent_actions.training import Trainer, doubles, in_batches, sample_rows
+from latent_actions.training import Trainer, doubles, in_batches
 
 REGIONS = 6
 MOST_ROWS, ENOUGH_HELD_OUT, FEWEST_ROWS = 10_000, 200, 4

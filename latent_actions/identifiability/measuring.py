@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from scipy.stats import binomtest
 
+from latent_actions.data.sampling import sample_rows
 from latent_actions.identifiability.fit import Fit, Missed, Tried
 from latent_actions.identifiability.state_only import state_only_outputs
 from latent_actions.lapo.actor import Actor
@@ -14,7 +15,7 @@ from latent_actions.lapo.decoders.cross_validation import CrossValidation
 from latent_actions.lapo.demonstrations import Demonstrations
 from latent_actions.nn.frames import Frames
 from latent_actions.spaces import ActionSpec
-from latent_actions.training import Trainer, in_batches, sample_rows, threads_for
+from latent_actions.training import Trainer, in_batches, threads_for
 
 FEWEST_HELD_OUT, SELDOM = 8, 0.1
 DRAWS, CLONING_ROWS, STATE_ONLY_FOLDS = 200, 2000, 2

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from latent_actions.data import Trajectories
+from latent_actions.data.sampling import sample_rows
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.decoders.base import BATCH, Decoder, TrainingSet
 from latent_actions.lapo.decoders.cross_validation import CrossValidation, cross_validate
@@ -24,7 +25,7 @@ from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, st
 from latent_actions.lapo.policies.trials import clone_by_trials
 from latent_actions.nn.frames import Frames
 from latent_actions.runtime.progress import progress_bar
-from latent_actions.training import in_runs, sample_rows, threads_for
+from latent_actions.training import in_runs, threads_for
 
 MOST_LABELS = 20_000
 """A decoder learns from at most so many. All that the recordings have are cloned."""

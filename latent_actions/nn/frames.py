@@ -14,10 +14,11 @@ from torch.nn import functional as F
 from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.data.episode import as_observations, is_image
 from latent_actions.data.packing import channels_for, packed
+from latent_actions.data.sampling import sample_rows
 from latent_actions.data.windows import Windows
 from latent_actions.errors import InputError
 from latent_actions.runtime.portable import average_pool_to
-from latent_actions.training import sample_rows, upload
+from latent_actions.training import upload
 
 MOST_VALUES = 2**25
 

@@ -7,6 +7,5 @@ from .trainer import Callback as Callback
 from .trainer import Trainer as Trainer
 from .trainer import in_batches as in_batches
 from .trainer import in_runs as in_runs
-from .trainer import sample_rows as sample_rows
 from .transfers import doubles as doubles
 from .transfers import upload as upload

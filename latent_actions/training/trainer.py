@@ -246,8 +246,3 @@ def in_runs(rows: np.ndarray, count: int, length: int, rng: np.random.Generator)
     """At most `count` of `rows`, shuffled in runs of this `length`. Those share frames, which then cost less."""
     shuffled = (length * rng.permutation(-(-len(rows) // length))[:, None] + np.arange(length)).ravel()
     return rows[shuffled[shuffled < len(rows)][:count]]
-
-
-def sample_rows(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """At most `count` of `rows`, in their order."""
-    return rows if len(rows) <= count else np.sort(rng.choice(rows, count, replace=False))

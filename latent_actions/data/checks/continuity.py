@@ -4,6 +4,7 @@ import numpy as np
 
 from latent_actions.data import cuts
 from latent_actions.data.episode import blocks, is_image
+from latent_actions.data.sampling import sample_rows
 
 JUMP = 1.25
 """A larger `size` is no ordinary step. Alone it is no proof of a reset either."""
@@ -17,7 +18,8 @@ class Continuity:
 
     def __init__(self, observations: np.ndarray, steps: np.ndarray) -> None:
         self.observations, self.steps = observations, steps
-        self._sample = _some(steps, SAMPLE)
+        # At random, since a fixed stride could meet the same step of every episode.
+        self._sample = sample_rows(steps, SAMPLE, np.random.default_rng(0))
 
     def sizes(self, rows: np.ndarray) -> np.ndarray:
         """How far each of these steps is out of line with the two beside it, in units of those and an ordinary one.
@@ -48,7 +50,7 @@ class Continuity:
         """Whether no entry is much nearer to its value in the next row than to that in any other."""
         if len(self.steps) < FEWEST_SHUFFLED:
             return False
-        rows = _some(self._sample, FEWEST_SHUFFLED)
+        rows = sample_rows(self._sample, FEWEST_SHUFFLED, np.random.default_rng(0))
         own, following = self._features(rows), self._features(rows + 1)
         near, far = (np.abs(own - other).mean(0) for other in (following, np.random.default_rng(0).permutation(own)))
         return bool(far.any() and (near >= 0.7 * far).all())
@@ -112,11 +114,6 @@ class Continuity:
         weights = 1 / np.where(spread > 0, spread, np.inf)
         away, back = (np.abs(self._features(rows) - start) @ weights for rows in (jumps, jumps + 1))
         return bool(np.mean(back < away / 2) > 0.75)
-
-
-def _some(rows: np.ndarray, count: int) -> np.ndarray:
-    """In their order. A fixed stride could meet the same step of every episode."""
-    return np.sort(np.random.default_rng(0).choice(rows, min(count, len(rows)), replace=False))
 
 
 def equal_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:

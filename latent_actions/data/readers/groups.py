@@ -74,9 +74,8 @@ def _tables(arrays: Table, wanted: tuple[str, ...]) -> tuple[dict[str, dict[str,
 
 def _plainly_named(table: dict[str, Any], context: ReadContext) -> dict[str, Any]:
     """Gives a role's usual name to the one array that has it in another group, or behind the observations' prefix."""
-    for name in [
-        name for name in table if name.startswith(("next/", "next."))
-    ]:  # TorchRL keeps a step's results there.
+    # TorchRL keeps a step's results under `next`.
+    for name in [name for name in table if name.startswith(("next/", "next."))]:
         table[name[5:] if role_of(name[5:]) in ("rewards", *FLAGS) else f"next_{name[5:]}"] = table.pop(name)
     ending = re.compile(f"(?i)(.+?[_ -])(?:{'|'.join(OBSERVATIONS)})")
     prefixes = [found[1] for name in context.keys or table if (found := ending.fullmatch(name))]

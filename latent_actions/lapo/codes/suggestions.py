@@ -5,11 +5,12 @@ import torch
 from torch import Tensor
 
 from latent_actions.data import Trajectories
+from latent_actions.data.sampling import sample_rows
 from latent_actions.data.trajectories import with_actions
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.nn.inputs import Standardise, squashed
-from latent_actions.training import in_batches, sample_rows
+from latent_actions.training import in_batches
 
 CANDIDATES, MOST_SUGGESTIONS = 3000, 2000
 OTHER_CODE = 0.5

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from latent_actions.data import Trajectories
+from latent_actions.data.sampling import sample_rows
 from latent_actions.lapo.demonstrations import Demonstrations
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.policies.base import Policy
@@ -16,7 +17,7 @@ from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.layers import zeroed
 from latent_actions.spaces import ActionSpec
-from latent_actions.training import Trainer, in_batches, sample_rows, threads_for
+from latent_actions.training import Trainer, in_batches, threads_for
 
 LENGTHS, EARLIER_ACTIONS = (2, 4), 2
 IMAGE_STEPS, VECTOR_STEPS = 400, 1200
