@@ -10,16 +10,17 @@ Reacher also needs `dm_control` and the system's OSMesa. `published.py` names th
 
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
 
-from benchmarks.tasks import atari, continuous, deepmind, doom, door_key, human, tabular, vectors
+from benchmarks.tasks import atari, continuous, deepmind, doom, door_key, fetch, flawed, human, tabular, vectors
 from latent_actions.data import Trajectories
 from latent_actions.envs import collect
 from latent_actions.envs.demonstrators import Demonstrator
+from latent_actions.envs.factory import make_env
 from latent_actions.envs.procgen.games import GAMES, id_of
 from latent_actions.envs.procgen.levels import on_test_levels
 from latent_actions.envs.scripted import scripted_demonstrator
@@ -68,6 +69,33 @@ class Task:
         return collect(str(self.env), steps, policy=self.demonstrator(), seed=seed, **self.recording, **levels)
 
 
+@dataclass(frozen=True)
+class FewEpisodes(Task):
+    """The first `recorded` whole episodes of a demonstrator without noise. Training sees no reward at all."""
+
+    recorded: int = 5
+
+    def record(self, held_out: bool) -> Trajectories:
+        """With the true actions, which only the cloning baseline is given."""
+        seed, policy, episodes = HELD_OUT_SEED * held_out, self.demonstrator(), []
+        with closing(make_env(str(self.env))) as env:
+            for index in range(self.recorded):
+                data = collect(env, self.steps, policy=policy, seed=seed + index, **self.recording)
+                episodes.append(replace(data.episodes[0], rewards=None))
+        return Trajectories(episodes, action_space=data.action_space, capture=data.capture)
+
+
+@dataclass(frozen=True)
+class Flawed(Task):
+    """A flawed demonstrator is recorded. Returns are normalised by the sound one, which is the product's script."""
+
+    flaw: Callable[..., Any] = flawed.lean
+
+    def record(self, held_out: bool) -> Trajectories:
+        steps, seed = (self.held_out_steps, HELD_OUT_SEED) if held_out else (self.steps, 0)
+        return collect(str(self.env), steps, policy=Demonstrator(self.flaw), seed=seed, **self.recording)
+
+
 class MsPacman(Task):
     def record(self, held_out: bool) -> Trajectories:
         return human.ms_pacman(human.TEST if held_out else human.TRAINING)
@@ -81,8 +109,15 @@ def _zoo(env: str, agent: str, episodes: int, steps: int = 30_000) -> Task:
     return Task(CONTINUOUS, env, partial(vectors.zoo_agent, agent), episodes, steps, recording=NOISELESS)
 
 
+def _few(env: str, demonstrator: Callable[[], Any], recorded: int, played: int, group: str = CONTINUOUS) -> Task:
+    """No episode of these is longer than 1,000 steps, or than 50 for Fetch."""
+    steps, noise = 50 if env == fetch.ENV else 1000, NOISELESS if group == CONTINUOUS else {"epsilon": 0}
+    return FewEpisodes(group, env, demonstrator, played, steps, recording=noise, recorded=recorded)
+
+
 NOISELESS, GAUSSIAN = {"noise": 0}, {"noise": 0.1}
 LANDER = "ppo/LunarLanderContinuous-v2_1"
+WALKER, CHEETAH = (partial(vectors.zoo_agent, f"sac/{name}-v3_1") for name in ("Walker2d", "HalfCheetah"))
 TASKS: dict[str, Task] = {
     "LunarLander": Task(VECTORS, "LunarLander-v3", vectors.lander, 100),
     "LunarLander-noiseless": Task(VECTORS, "LunarLander-v3", vectors.lander, 100, recording={"epsilon": 0}),
@@ -106,6 +141,15 @@ TASKS: dict[str, Task] = {
         100,
         recording={"epsilon": 0},
     ),
+    "Walker2d-5": _few("Walker2d-v4", WALKER, 5, 25),
+    "Walker2d-1": _few("Walker2d-v4", WALKER, 1, 25),
+    "HalfCheetah-5": _few("HalfCheetah-v5", CHEETAH, 5, 25),
+    "LunarLander-10": _few("LunarLander-v3", vectors.lander, 10, 100, VECTORS),
+    "LunarLanderContinuous-10": _few("LunarLanderContinuous-v3", partial(vectors.zoo_agent, LANDER), 10, 100),
+    "FlappyBird-5": _few(_named(vectors.flappy_bird), vectors.flapper, 5, 50, VECTORS),
+    "FetchPickAndPlace-25": _few(fetch.ENV, fetch.picker, 25, 100),
+    "CartPole-leaning": Flawed(VECTORS, "CartPole-v1", None, 100, flaw=flawed.lean),
+    "PointMass-veering": Flawed(VECTORS, "LatentActions/PointMass-v0", None, 100, flaw=flawed.veer),
     "MiniGrid-pixels": Task(PIXELS, _named(door_key.Pixels), door_key.walker, 100),
     "Breakout": Task(PIXELS, _named(atari.Breakout), atari.Breakout.published_agent, 25),
     "Pong": Task(PIXELS, _named(atari.Pong), atari.Pong.published_agent, 25),
