@@ -1,5 +1,7 @@
 from .evaluation.evaluate import evaluate as evaluate
 from .exporting.graph import export_onnx as export_onnx
+from .imitation.reward import ImitationReward as ImitationReward
+from .imitation.reward import RefreshRewards as RefreshRewards
 from .methods.base import Method as Method
 from .methods.grounding import ground as ground
 from .pipeline import train as train

@@ -51,8 +51,11 @@ USUAL_FLAGS = {
         "--budget N": "Buy a better agent with further rounds of recording and cloning.",
     },
     "Fine-tuning and evaluation": {
-        "--finetune-steps N": "Steps of reinforcement learning: 50,000 by default, and 0 for none.",
-        "--algorithm NAME": "ppo by default, or a2c, sac, td3, dqn, tqc, qrdqn or maskable-ppo.",
+        "--finetune-steps N": "Steps of reinforcement learning, or 0 for none. By default as many as help.",
+        "--reward NAME": "environment, imitation or both. By default the environment's, if that says anything.",
+        "--algorithm NAME": "ppo, a2c, sac, td3, dqn, tqc, qrdqn or maskable-ppo. By default one that suits the task.",
+        "--gamma G": "The discount.",
+        "--hyperparams JSON": "Any other settings of the algorithm.",
         "--until STAGE": "Stop after data, actions, policy or decoder.",
         "--episodes N": "Episodes in each evaluation: 100 by default.",
     },

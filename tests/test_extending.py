@@ -148,7 +148,7 @@ def test_an_own_method_is_run_and_reported(own_folder, frames_of, cart_pole):
 
 def test_an_own_action_space_goes_through_a_whole_run(own_folder, monkeypatch):
     monkeypatch.setattr(ACTION_SPACES, "_aliases", {})
-    monkeypatch.setattr("latent_actions.agents.sb3.presets.ROLLOUT", 64)
+    monkeypatch.setattr("latent_actions.agents.sb3.defaults.ROLLOUT", 64)
     register("button")(import_module("other_parts").Button)
     settings = RUN | {"env": "other_parts:pressing", "epsilon": 1.0, "labels": None, "finetune_steps": 1}
     run = train(out="run", explore_steps=16, **settings)

@@ -62,7 +62,7 @@ def test_the_agent_acts_as_it_did(data, load):
 
 
 def test_the_run_can_be_extended(command, monkeypatch):
-    monkeypatch.setattr("latent_actions.agents.sb3.presets.ROLLOUT", toy.ROLLOUT)
+    monkeypatch.setattr("latent_actions.agents.sb3.defaults.ROLLOUT", toy.ROLLOUT)
     shutil.copytree(STORED / "run", "run")
     command(f"{EXPECTED['command']} --history 1 --decoder code --finetune-steps 1 --out run")
     assert list(json.loads(Path("run/config.json").read_text())["stages"])[-1] == "finetune"

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from latent_actions.agents.imitation import distance, playing
 from latent_actions.agents.methods import exploration
-from latent_actions.agents.sb3 import presets
+from latent_actions.agents.runs import reaching
+from latent_actions.agents.sb3 import defaults
 from latent_actions.lapo.decoders import cross_validation
 from latent_actions.lapo.describers import patches
 from latent_actions.lapo.dynamics import selection
@@ -27,8 +29,15 @@ def shrink(patch=setattr):
     patch(patches, "DICTIONARY_ROWS", 32)
     patch(patches, "PROJECTION_ROWS", 32)
     patch(selection, "COMPARED_ROWS", 16)
-    patch(presets, "ROLLOUT", ROLLOUT)
-    patch(presets, "WARMUP", ROLLOUT)
+    patch(defaults, "ROLLOUT", ROLLOUT)
+    patch(defaults, "WARMUP", ROLLOUT)
+    patch(playing, "MOST_EPISODES", 1)
+    patch(playing, "LONGEST_EPISODE", 8)
+    patch(playing, "LONGEST_IN_RECORDED", 0)
+    patch(distance, "DRAWS", 2)
+    patch(distance, "MOST_EPISODES", 4)
+    patch(reaching, "EPISODES", 1)
+    patch(reaching, "STEPS_AN_ENTRY", 100)  # So few steps are then not judged.
     patch(os, "fsync", lambda _: None)  # Only a power cut could tell, and a run has 150 of them.
 
 

@@ -11,8 +11,8 @@ from latent_actions.agents.checkpoints.archive import Archive
 from latent_actions.agents.checkpoints.checkpoint import Checkpoint
 from latent_actions.agents.checkpoints.playing import Playing
 from latent_actions.agents.sb3.algorithms import ALGORITHMS
+from latent_actions.agents.sb3.building import warm_started
 from latent_actions.agents.sb3.ppo import LatentPPO
-from latent_actions.agents.sb3.warm_start import warm_started
 from latent_actions.errors import InputError
 from latent_actions.storage.files import reading
 

@@ -46,8 +46,8 @@ class FiniteVecEnv(VecEnvWrapper):
 
 def play_seeds(
     agent: Any, envs: Sequence[gym.Env], seeds: np.ndarray, deterministic: bool, watch: Callable[[], None]
-) -> list[tuple[float, int]]:
-    """The return and length of episodes that all begin together. `watch` is called before each step."""
+) -> list[tuple[float, int, Any]]:
+    """The return, length and any last `is_success` of episodes that begin together. `watch` precedes each step."""
     choose = player(agent, envs[: len(seeds)], deterministic, [np.random.default_rng([seed, 1]) for seed in seeds])
     observations, infos = map(
         list, zip(*(env.reset(seed=int(s)) for env, s in zip(envs, seeds, strict=False)), strict=True)
@@ -68,7 +68,7 @@ def play_seeds(
             lengths[copy] += 1
             ended[copy] = terminated or truncated
         require_finite(returns, "a reward")
-    return list(zip(returns.tolist(), lengths.tolist(), strict=True))
+    return list(zip(returns.tolist(), lengths.tolist(), (info.get("is_success") for info in infos), strict=True))
 
 
 def play_quotas(

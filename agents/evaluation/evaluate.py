@@ -26,9 +26,9 @@ from latent_actions.agents.evaluation.players import (
 )
 from latent_actions.agents.evaluation.returns import Evaluation, ProcgenEvaluation
 from latent_actions.agents.evaluation.video import MOST_VIDEO_FRAMES, picture, require_replaceable, write_video
-from latent_actions.agents.sb3.normalising import own_rewards
 from latent_actions.agents.wrappers.adapters import require_observations, require_same_actions, wrap_env
 from latent_actions.agents.wrappers.capturing import MARK, make_env_for
+from latent_actions.agents.wrappers.normalising import own_rewards
 from latent_actions.agents.wrappers.procgen import ProcgenVecEnv, batched_game
 from latent_actions.data import Preprocessing
 from latent_actions.envs.collection import FIRST_EVALUATION_SEED
@@ -115,7 +115,9 @@ def evaluate(
             results += play_seeds(agent, envs, seeds[start : start + len(envs)], deterministic, lambda: None)
         if video:
             write_video(video, pictures, envs[0].metadata)
-    return Evaluation(*zip(*results, strict=True))
+    returns, lengths, successes = zip(*results, strict=True)
+    told = any(success is not None for success in successes)
+    return Evaluation(returns, lengths, successes=tuple(map(bool, successes)) * told)
 
 
 def samples_by_default(preprocessing: Preprocessing | None) -> bool:

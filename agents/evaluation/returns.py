@@ -1,6 +1,6 @@
 """What an evaluation found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ from latent_actions.envs.procgen.games import GAMES
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The return and length of each episode."""
+    """The return and length of each episode, and its last `is_success` where the environment gives that."""
 
     returns: tuple[float, ...]
     lengths: tuple[int, ...]
+    successes: tuple[bool, ...] = field(default=(), kw_only=True)
 
     @property
     def mean(self) -> float:
@@ -27,13 +28,19 @@ class Evaluation:
         half = float(stdtrit(count - 1, 0.975) * (np.std(self.returns, ddof=1) / count**0.5)) if count > 1 else 0.0
         return self.mean - half, self.mean + half
 
+    @property
+    def success_rate(self) -> float | None:
+        return float(np.mean(self.successes)) if self.successes else None
+
     def summary(self) -> dict[str, Any]:
-        return {"mean": self.mean, "interval": list(self.interval), "episodes": len(self.returns)}
+        success = {"success_rate": self.success_rate} if self.successes else {}
+        return {"mean": self.mean, "interval": list(self.interval), "episodes": len(self.returns), **success}
 
     def __str__(self) -> str:
         if len(self.returns) == 1:
             return f"{self.mean:.2f} in a single episode"
-        return f"{self.mean:.2f} ± {self.interval[1] - self.mean:.2f} over {len(self.returns)} episodes"
+        success = f", of which {self.success_rate:.0%} succeeded" if self.successes else ""
+        return f"{self.mean:.2f} ± {self.interval[1] - self.mean:.2f} over {len(self.returns)} episodes{success}"
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ class Acting(nn.Module):
     def _outputs(self, frames: Tensor) -> Tensor:
         networks = self.networks
         if isinstance(networks, QPolicy):
-            return self._on_summary(networks.q_net.logits, frames)
+            return self._on_summary(partial(networks.logits, averaged=not self.sampled), frames)
         if isinstance(networks, LatentPolicy):
             return networks.mlp_extractor.forward_actor(frames)[:, : self.spec.size]
         return networks(frames)
@@ -74,11 +74,8 @@ class Acting(nn.Module):
 
     def _on_summary(self, network: Any, frames: Tensor) -> Tensor:
         """As an off-policy agent's networks are run in a replay."""
-        self.networks.replaying = True
-        try:
-            return network(self.networks.summary_of(frames))
-        finally:
-            self.networks.replaying = False
+        with self.networks.on_summaries():
+            return network(self.networks.cloning_inputs(frames))
 
 
 def _drawn(probabilities: Tensor) -> Tensor:

@@ -16,9 +16,9 @@ from latent_actions.envs.recorder import Choice, as_array, as_vector, record
 from latent_actions.lapo.decoding import Decoded
 from latent_actions.spaces import ActionSpec, action_spec
 
-DISCRETE_STEPS, VECTOR_STEPS = 256, 20_000
+DISCRETE_STEPS = 256
 MOST_ON_VECTORS, MOST_ON_IMAGES = 2000, 20_000
-"""Discrete actions take `DISCRETE_STEPS`, and up to these while the recordings' pseudo-labels still change."""
+"""It takes up to these while the pseudo-labels still change. On vectors, fine-tuning then goes on relabelling."""
 GROWTH_ON_VECTORS, GROWTH_ON_IMAGES = 2, 3
 SETTLED, SETTLED_IN_R2 = 0.02, 0.001
 EPSILON, LATER_EPSILON, NOISE = 0.5, 0.25, 0.2
@@ -110,13 +110,12 @@ def _settled(earlier: Decoded | None, draft: Decoded | None) -> bool:
 
 
 def _rounds(spec: ActionSpec, seen: Preprocessing, steps: int | None) -> list[int]:
-    if not spec.categorical:
-        steps = steps or VECTOR_STEPS
-        count = min(MOST_ROUNDS, max(2, steps // STEPS_A_ROUND))
-        return [len(part) for part in np.array_split(range(steps), count)]
     vectors = seen.image_size is None
     most, growth = (MOST_ON_VECTORS, GROWTH_ON_VECTORS) if vectors else (MOST_ON_IMAGES, GROWTH_ON_IMAGES)
     steps, totals = steps or most, [0]
+    if not spec.categorical:
+        count = min(MOST_ROUNDS, max(2, steps // STEPS_A_ROUND))
+        return [len(part) for part in np.array_split(range(steps), count)]
     totals += [min(steps, max(min(steps, DISCRETE_STEPS) // 2, spec.size)), min(steps, max(DISCRETE_STEPS, spec.size))]
     while totals[-1] < steps:
         totals.append(steps if 3 * growth * totals[-1] > 2 * steps else growth * totals[-1])

@@ -39,7 +39,14 @@ def flat_settings(subject: Subject) -> dict[str, Any]:
     if stages:
         # The last command may have asked for less than the run already held.
         stored["until"] = max(stored["until"], *stages, key=STAGES.index)
-        stored["finetune_steps"] = max(stored["finetune_steps"], subject.run.finetuned_steps)
+        if (
+            (tuned := subject.run.metrics.get("finetune"))
+            and stored["finetune_steps"] in (None, 0)
+            and tuned.get("stopped")
+        ):
+            stored["finetune_steps"] = None
+        elif tuned:
+            stored["finetune_steps"] = max(stored["finetune_steps"] or 0, subject.run.finetuned_steps)
         stored["budget"] = max(stored.get("budget", 1), subject.run.budget)
         # What it left open may have been settled by an earlier one, otherwise than for a new run.
         stored["acting"] = subject.run.acting

@@ -15,6 +15,10 @@ TERMS = ("loss", "accuracy")
 TRAINING_RETURN = "rollout/ep_rew_mean"
 FINETUNING_TAGS = {
     TRAINING_RETURN: "return in training",
+    "validation/return": "return in validation",
+    "validation/distance": "distance from the recordings in validation",
+    "train/cloning_loss": "cloning loss",
+    "train/decoder_loss": "decoder's loss on own steps",
     "train/value_loss": "value loss",
     "train/approx_kl": "KL of an update",
     "train/critic_loss": "critic loss",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from latent_actions.agents.reports.charts import Axis, colour
 from latent_actions.agents.reports.markup import Html, counted, joined, note, number, row, table, tag
 from latent_actions.agents.reports.subject import Missing, Subject
-from latent_actions.agents.runs.results import Result, latest
+from latent_actions.agents.runs.results import Result, latest, unrewarded
 
 GREY = "#7b838c"
 INTERVALS = "Bars are 95% intervals of the mean over episodes, and say nothing of other training seeds."
@@ -13,6 +13,8 @@ INTERVALS = "Bars are 95% intervals of the mean over episodes, and say nothing o
 
 def title_of(name: str, subject: Subject) -> str:
     """For the result that is stored under `name`."""
+    if subject.results[name].stored.get("recorded"):
+        return "the recordings"
     return {"random": "random play", "decoded": subject.method.agent_name}.get(name, name)
 
 
@@ -33,10 +35,14 @@ def returns(subject: Subject) -> Html:
             raise Missing("There are no returns, as the run has no environment; train it again with --env.")
         raise Missing("There are no returns yet. They are measured when a train command ends with an agent.")
     random = results["random"]
-    if "demonstrator" not in results:
-        scale = "No demonstrator was played, so the returns are not normalised."
+    if unrewarded(results):
+        scale = "Every episode had the same return, so the returns say nothing."
+    elif "demonstrator" not in results:
+        scale = "The recordings have no rewards, so the returns are not normalised."
     elif random.scaled is None:
         scale = "The demonstrator does no better than random play, so the returns are not normalised."
+    elif results["demonstrator"].stored.get("recorded"):
+        scale = "Normalised, random play is 0 and the recordings' own episodes are 1."
     else:
         scale = "Normalised, random play is 0 and the demonstrator without its noise is 1."
     actions = "the most likely" if latest(results).stored.get("deterministic", True) else "sampled"
@@ -62,6 +68,7 @@ def returns_table(entries: Sequence[tuple[str, Result, int]]) -> Html:
     results = [result for _, result, _ in entries]
     axis = Axis.around([value for result in results for value in result.interval or [result.mean]])
     extras = {"normalised": [r.scaled for r in results], "score": [r.score for r in results]}
+    extras["success"] = [r.success_rate for r in results]
     extras = {name: values for name, values in extras.items() if any(value is not None for value in values)}
 
     def at(value: float) -> str:

@@ -5,18 +5,16 @@ import json
 from latent_actions.agents.reports.markup import Html, counted, joined, number, tag
 from latent_actions.agents.reports.returns import cost_of
 from latent_actions.agents.reports.subject import Subject
-from latent_actions.agents.runs.results import latest
+from latent_actions.agents.runs.behaviour import behaviour_lines
+from latent_actions.agents.runs.results import latest, unrewarded
 from latent_actions.ebvae.verdict import WEAK, Verdict
 
 
 def verdict(subject: Subject) -> Html:
-    remarks, results = [], subject.results
-    if results and results["decoded"].exceeds(latest(results)):
-        remarks.append(tag("p.warning", f"Fine-tuning lowered the return, from {number(results['decoded'].mean)}."))
-    if (diagnosis := subject.diagnosis) and diagnosis.fit:
-        for label, text in diagnosis.fit.lines.items():
-            remarks.append(tag("p.warning" if label == "Warning" else "p", tag("b", f"{label}: "), text))
-    elif diagnosis:
+    lines, diagnosis = [*behaviour_lines(subject.run.metrics).items()], subject.diagnosis
+    lines += diagnosis.fit.lines.items() if diagnosis and diagnosis.fit else ()
+    remarks = [tag("p.warning" if label == "Warning" else "p", tag("b", f"{label}: "), text) for label, text in lines]
+    if diagnosis and not diagnosis.fit:
         remarks.append(tag("p.warning" if diagnosis.warnings else "p", diagnosis.verdict))
     listed = (tag("div", tag("dt", name), tag("dd", value)) for name, value in facts(subject).items())
     return joined(tag("p.verdict", sentence(subject)), remarks, tag("dl", listed))
@@ -62,6 +60,12 @@ def _of_returns(subject: Subject) -> str:
     start = f"With {cost_of(agent)}, the agent returns {number(agent.mean)}"
     if agent.interval is None:
         return f"{start} in a single episode, which is too few to judge it by."
+    if unrewarded(results):
+        like = subject.run.metrics.get("behaviour", {}).get("likeness")
+        if like is None:
+            return f"{start}, as does every episode, so the environment's reward says nothing."
+        way = f"{like:.0%} of the way from random play to the recordings"
+        return f"With {cost_of(agent)} and no reward, the agent's behaviour is {way}."
     if random.exceeds(agent):
         return f"{start}, which is worse than random play's {number(random.mean)}."
     if not agent.exceeds(random):

@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from latent_actions.agents.runs.inputs import RunInputs
+from latent_actions.agents.runs.reaching import unreachable
 from latent_actions.agents.wrappers.adapters import as_recorded, require_observations
 from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Preprocessing, Trajectories
@@ -35,6 +36,12 @@ def check_inputs(inputs: RunInputs, *, printed: bool) -> None:
         if settings.env is not None and not settings.reading.any_values:
             with env_as_recorded(data.preprocessing, settings.env, settings.env_kwargs) as env:
                 compare(survey, env, path)
+                # Only the agent's own steps can then tell what its actions do, so they must do the same.
+                if not inputs.labelled and not settings.encoder and (cause := unreachable(data, env)):
+                    raise InputError(
+                        f"{path}: {cause}; check --env, its settings and the recordings' units and time step, or give "
+                        "--any-values if they are right."
+                    )
     if inputs.labelled and (settings.data or settings.labelled) and settings.reading.action_shift is None:
         found = misalignment(inputs.labelled, inputs.action_space)
         if found and not (found[0] < 0 and _acts_late(inputs)):

@@ -37,7 +37,7 @@ def dependencies(settings: Mapping[str, Any], inputs: Mapping[str, Any]) -> Depe
         ),
         "policy": (*policy, "backbone's code"),
         "decoder": ("decoder", "decoder's code", "method's code", "finetune_policy", "action_space", *teacher),
-        "finetune": (*ENVIRONMENT, "algorithm", "ppo_preset"),
+        "finetune": (*ENVIRONMENT, "algorithm", "reward", "gamma", "finetune_learning_rate", "hyperparams"),
     }
     asked = default_settings() | ungrouped(dict(settings))
     # A file counts by its contents, wherever it is kept.

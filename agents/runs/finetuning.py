@@ -3,27 +3,33 @@
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from latent_actions.agents.actors import actor_of
-from latent_actions.agents.runs.settings import RunSettings
-from latent_actions.agents.sb3.checkpoints import save_agent
-from latent_actions.agents.sb3.presets import ppo_settings, preset_for, warm_start_settings
+from latent_actions.agents.actors import actor_of, new_actor
+from latent_actions.agents.imitation.playing import require_numbers
+from latent_actions.agents.methods import METHODS
+from latent_actions.agents.runs.settings import FINETUNE_STEPS, FINETUNE_STEPS_ON_IMAGES, RunSettings
+from latent_actions.agents.sb3.algorithms import ALGORITHMS
+from latent_actions.agents.sb3.checkpoints import build_agent, save_agent
+from latent_actions.agents.sb3.defaults import default_algorithm
 from latent_actions.agents.sb3.warm_start import WarmStart
 from latent_actions.agents.wrappers.procgen import batched_game
+from latent_actions.data import Preprocessing
+from latent_actions.errors import InputError
 from latent_actions.lapo.actor import ActorConfig
 from latent_actions.runtime.interrupts import stop_deferred, stop_requested
 from latent_actions.runtime.progress import progress_bar
+from latent_actions.spaces import ActionSpec
 from latent_actions.storage.resuming import current_checkpoints
 from latent_actions.training import threads_for
 from latent_actions.training.devices import repeatable_convolutions
-from latent_actions.training.divergence import diverged
 
 COPIES, PROCGEN_COPIES = 8, 16
+REPORTED = ("steps", "return", "distance", "likeness")
 CHECKPOINT = "agent"
 """The agent's folder among the stage's checkpoints."""
 
@@ -32,12 +38,25 @@ def copies_for(actor: ActorConfig, env: str) -> int:
     return PROCGEN_COPIES if batched_game(actor.preprocessing, env) else COPIES
 
 
-def rollout_size(actor: ActorConfig, env: str, settings: RunSettings) -> int:
-    copies = copies_for(actor, env)
-    if settings.algorithm != "ppo":
-        own = warm_start_settings(settings.algorithm, copies)
-        return copies * own.get("train_freq", own["n_steps"])
-    return copies * ppo_settings(preset_for(actor.network, settings.ppo_preset), copies)["n_steps"]
+def algorithm_for(settings: RunSettings, seen: Preprocessing, actions: ActionSpec) -> str:
+    if settings.algorithm != "auto":
+        return settings.algorithm
+    return "ppo" if METHODS[settings.method].from_scratch else default_algorithm(seen, actions)
+
+
+def require_buildable(settings: RunSettings, seen: Preprocessing, actions: ActionSpec) -> None:
+    """Refuse an algorithm or settings of it that would only fail once there is an agent to fine-tune."""
+    family = ALGORITHMS[name := algorithm_for(settings, seen, actions)]
+    family.algorithm()
+    if name != "ppo":
+        family.require_takes(actions.space)
+    if settings.hyperparams:
+        stand_in = ActorConfig(Preprocessing((1,)), actions, actions.size, network="mlp")
+        try:
+            with torch.random.fork_rng([]):
+                build_agent(new_actor(stand_in), None, name, device="cpu", **settings.hyperparams)
+        except (TypeError, ValueError, AssertionError) as error:
+            raise InputError(f"--hyperparams do not suit {family.title}: {error}") from error
 
 
 class _FinetuningCallback(BaseCallback):
@@ -56,18 +75,22 @@ class _FinetuningCallback(BaseCallback):
 
     def _on_step(self) -> bool:
         self.advance(self.training_env.num_envs)
-        observed = self.locals["new_obs"]
-        for values in (self.locals["rewards"], *(observed.values() if isinstance(observed, dict) else [observed])):
-            if values.dtype.kind == "f" and np.isnan(values).any():
-                self._save()
-                raise diverged(f"The environment gave NaN at step {self.num_timesteps} of fine-tuning", "repair it")
+        try:
+            require_numbers(
+                self.locals["new_obs"], self.locals["rewards"], f"at step {self.num_timesteps} of fine-tuning"
+            )
+        except InputError:
+            self._save()
+            raise
         return not stop_requested()
 
     def _on_rollout_end(self) -> None:
         self.learned_from = self.model.num_timesteps
 
     def _on_training_end(self) -> None:
-        self._save()
+        self.model.num_timesteps = self.learned_from
+        if stop_requested():
+            self._save()
 
     def _save(self) -> None:
         # The steps of a rollout that was cut short taught nothing, and are taken again.
@@ -77,11 +100,11 @@ class _FinetuningCallback(BaseCallback):
             self.saved = self.learned_from
 
 
-def finetune(agent: WarmStart, steps: int, log_dir: Path | None, progress: bool) -> None:
-    """Go on until the agent has taken `steps` steps in all, rounded up to a whole rollout."""
-    rollout = agent.n_envs * (agent.n_steps if isinstance(agent, OnPolicyAlgorithm) else agent.train_freq.frequency)  # type: ignore[union-attr]
-    remaining = max(0, -((agent.num_timesteps - steps) // rollout) * rollout)
-    if not remaining and getattr(agent, "best_networks", None) is None:  # Or its last validation is yet to come.
+def finetune(agent: WarmStart, steps: int | None, log_dir: Path | None, progress: bool) -> None:
+    """Go on until the agent has taken `steps` steps in all, rounded up to a whole rollout, or stops early."""
+    steps = steps or (FINETUNE_STEPS if actor_of(agent).config.seen.image_size is None else FINETUNE_STEPS_ON_IMAGES)
+    remaining = max(0, -((agent.num_timesteps - steps) // agent.rollout_size) * agent.rollout_size)
+    if not remaining and agent.best_weights is None:  # Or its last validation is yet to come.
         return
     agent.set_logger(configure(str(log_dir), ["tensorboard"]) if log_dir else configure(None, []))
     bar = progress_bar("fine-tuning", agent.num_timesteps + remaining, progress)
@@ -90,3 +113,19 @@ def finetune(agent: WarmStart, steps: int, log_dir: Path | None, progress: bool)
         advance(agent.num_timesteps)
         agent.learn(remaining, _FinetuningCallback(advance, agent.num_timesteps), reset_num_timesteps=False)
         agent.logger.dump(agent.num_timesteps)
+
+
+def progress_of(agent: WarmStart, asked: int | None, earlier: dict[str, Any]) -> dict[str, Any]:
+    """The metrics of a fine-tuning that has ended, and that may have extended an `earlier` one."""
+    history = agent.validations
+    checks = [{name: check[name] for name in REPORTED if name in check} for check in history.checks]
+    best = (
+        checks[history.best]["steps"] if history.best else earlier.get("best_steps", earlier.get("requested_steps", 0))
+    )
+    return {
+        "requested_steps": asked or agent.num_timesteps,
+        "steps": agent.num_timesteps,
+        "stopped": None if asked else history.stopped or "limit",
+        "best_steps": best if checks else agent.num_timesteps,
+        "validations": earlier.get("validations", []) + checks,
+    }

@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from latent_actions import __version__
 from latent_actions.agents.methods import METHODS
-from latent_actions.agents.runs.migration import upgraded_run
+from latent_actions.agents.runs.migration import FORMER_STEPS, upgraded_finetuning, upgraded_run
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.data import Preprocessing, store
 from latent_actions.envs.procgen.backends import installed_backend
@@ -76,9 +76,11 @@ class RunFolder:
         config = read_manifest(path / CONFIG, "run", FORMAT_VERSION)
         with reading(path / CONFIG):
             config = config if "inputs" in config else upgraded_run(config)
-            _require_choices(config["settings"], path / CONFIG)
-            run = cls(path, config["settings"], config["stages"], versions=config.get("versions", {}))
+            _require_choices(settings := upgraded_finetuning(config["settings"]), path / CONFIG)
+            run = cls(path, settings, config["stages"], versions=config.get("versions", {}))
             run.inputs, run.ran = config["inputs"], config.get("ran", {})
+            if "finetune" in run.stages and "reward" not in config["settings"]:
+                run.ran["finetune"] = {"algorithm": config["settings"].get("algorithm", "ppo"), "reward": "environment"}
             run.discarding = [stage for stage in STAGES if stage in config.get("discarding", ())]
             if "outputs" in config:
                 run.outputs = set(config["outputs"])
@@ -115,7 +117,13 @@ class RunFolder:
 
     @property
     def algorithm(self) -> str:
-        return self.settings.get("algorithm", "ppo")
+        """That of the latest agent. One that has not been fine-tuned is PPO's, unless another was asked for."""
+        asked = self.settings.get("algorithm", "auto")
+        return self.finetuned_with.get("algorithm", "ppo" if asked == "auto" else asked)
+
+    @property
+    def finetuned_with(self) -> dict[str, Any]:
+        return self.ran.get("finetune", {}) if "finetune" in self.stages else {}
 
     @property
     def finetuned_steps(self) -> int:
@@ -140,17 +148,21 @@ class RunFolder:
             plan = self.planned(settings)
             plan = [stage for stage in plan if stage != "policy" or "decoder" not in plan]
         short = {"decoder": self.budget < settings.get("budget", 1)}
-        short["finetune"] = short["decoder"] or self.finetuned_steps < settings["finetune_steps"]
+        if (steps := settings["finetune_steps"]) is None:
+            steps = 0 if self.metrics.get("finetune", {}).get("stopped") else FORMER_STEPS
+        short["finetune"] = short["decoder"] or self.finetuned_steps < steps
         return [stage for stage in plan if stage not in self.stages or short.get(stage)]
 
     def evaluated_as(self, settings: dict[str, Any]) -> bool:
         """Whether there are returns, and these settings and today's packages would measure them in the same way."""
         same = all(self.settings.get(name) == settings[name] for name in EVALUATED_WITH)
-        same = same and self.acting == settings["acting"] and self.algorithm == settings["algorithm"]
+        same = same and self.acting == settings["acting"]
+        same = same and settings["algorithm"] in (self.algorithm, self.settings.get("algorithm"))
         return "returns" in self.metrics and same and self.versions == _versions(settings)
 
     def forget_returns(self) -> None:
         """Call this before the agent or the settings change, so that a kill cannot leave the old returns with them."""
+        self.metrics.pop("behaviour", None)
         if self.metrics.pop("returns", None):
             write_json(self.path / METRICS, self.metrics)
 
@@ -231,6 +243,7 @@ class RunFolder:
             self.metrics.pop(stage, None)
         if self.discarding:
             self.metrics.pop("returns", None)
+            self.metrics.pop("behaviour", None)
 
     def latest_agent(self) -> Path:
         if "decoder" not in self.stages:
@@ -243,7 +256,7 @@ def planned(settings: dict[str, Any], labelled: bool) -> list[Stage]:
     method, env = METHODS[settings["method"]], settings["env"]
     possible = {
         "decoder": env or labelled or settings.get("code_names"),
-        "finetune": env and settings["finetune_steps"],
+        "finetune": env and settings["finetune_steps"] != 0,
     }
     asked = STAGES[: STAGES.index(settings["until"]) + 1]
     return [stage for stage in asked if stage in method.stages and possible.get(stage, True)]

@@ -17,7 +17,7 @@ from latent_actions.data.episode import is_image
 from latent_actions.data.options import is_label_file
 from latent_actions.data.readers import tables
 from latent_actions.data.readers.labels import Labels
-from latent_actions.data.trajectories import labels_of
+from latent_actions.data.trajectories import labels_of, same_observations
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.envs import collect
 from latent_actions.envs.factory import make_env
@@ -131,6 +131,12 @@ class RunInputs:
         self.labelled = training_labels(self.settings, self.recordings, separate)
         if self.labelled is not None:
             labels_of(self.labelled, self.action_space)
+
+    @property
+    def shown(self) -> Trajectories:
+        """`data` with only the actions that are among the run's labels."""
+        labelled = training_labels(self.settings, self.data, self.separately_labelled)
+        return labelled if labelled and same_observations(labelled, self.data) else self.data.without_actions()
 
     def seen(self, data: Trajectories) -> Trajectories:
         """As the stages take it."""

@@ -17,8 +17,8 @@ from latent_actions.agents.checkpoints.files import CheckpointFiles, is_factory,
 from latent_actions.agents.checkpoints.impala import is_state_dict
 from latent_actions.agents.methods import METHODS
 from latent_actions.agents.runs.folder import RunFolder
-from latent_actions.agents.sb3.checkpoints import actor_config, read_agent
-from latent_actions.agents.sb3.presets import ppo_options
+from latent_actions.agents.sb3.checkpoints import read_agent
+from latent_actions.agents.sb3.defaults import FROM_SCRATCH
 from latent_actions.agents.wrappers.adapters import training_env
 from latent_actions.envs.demonstrators import Demonstrator
 from latent_actions.envs.factory import make_env
@@ -67,11 +67,18 @@ def load_player(source: PathLike, device: str = "auto") -> Any:
 
 
 def agent_options_of(run: RunFolder) -> dict[str, Any]:
-    """The stored critic makes sense only under the discount and the scale of rewards that it learned with."""
-    if run.algorithm != "ppo":
-        return {"algorithm": run.algorithm}
-    from_scratch = METHODS[run.settings.get("method", "lapo")].from_scratch
-    return ppo_options(actor_config(run.latest_agent()).network, run.settings.get("ppo_preset", "auto"), from_scratch)
+    """Those of its latest agent, whose critic makes sense only under the discount that it learned with."""
+    return {"algorithm": run.algorithm} | algorithm_options(run.settings, run.finetuned_with.get("gamma"))
+
+
+def algorithm_options(settings: dict[str, Any], gamma: float | None = None) -> dict[str, Any]:
+    """Those that a run's stored `settings` give, over the defaults."""
+    options = FROM_SCRATCH if METHODS[settings.get("method", "lapo")].from_scratch else {}
+    named = {
+        "gamma": settings["gamma"] if gamma is None else gamma,
+        "learning_rate": settings["finetune_learning_rate"],
+    }
+    return options | settings["hyperparams"] | {name: value for name, value in named.items() if value is not None}
 
 
 def load_demonstrator(checkpoint: PathLike | BaseAlgorithm) -> Any:

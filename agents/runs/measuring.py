@@ -10,12 +10,16 @@ import numpy as np
 from latent_actions.agents.checkpoints.checkpoint import CheckpointDemonstrator
 from latent_actions.agents.evaluation.evaluate import evaluate
 from latent_actions.agents.evaluation.returns import Evaluation
+from latent_actions.agents.imitation.distance import Distance, likeness
+from latent_actions.agents.imitation.playing import at_random, play
 from latent_actions.agents.runs.folder import AGENTS, LOGS
-from latent_actions.agents.runs.loading import load_demonstrator
+from latent_actions.agents.runs.loading import agent_options_of, load_demonstrator
 from latent_actions.agents.runs.results import STAGE_OF
+from latent_actions.agents.runs.rewards import recorded_returns
 from latent_actions.agents.runs.settings import RunSettings, unseen_settings
 from latent_actions.agents.runs.stages import Stages
 from latent_actions.agents.sb3.checkpoints import actor_config, read_agent
+from latent_actions.envs.collection import FIRST_EVALUATION_SEED
 from latent_actions.envs.demonstrators import Noise, as_demonstrator
 from latent_actions.envs.factory import make_env
 from latent_actions.envs.scripted import scripted_demonstrator
@@ -38,18 +42,37 @@ def measure_returns(stages: Stages, random_play: Evaluation) -> None:
     returns = {"random": random_play.summary()}
     if (demonstrator := _demonstrator(settings)) is not None:
         returns["demonstrator"] = played(demonstrator, settings).summary()
+    elif settings.data and (shown := recorded_returns(stages.inputs.data)):
+        returns["demonstrator"] = shown.summary() | {"recorded": True}
     greedy = not folder.samples(actor_config(folder.latest_agent()).preprocessing)
     for name, stage in STAGE_OF.items():
         if stage in folder.stages:
             with closing(stages.make_env()) as env:
-                agent = read_agent(
-                    folder.path / AGENTS[stage], env, folder.algorithm, device=agent_device(stages.device)
-                )
+                options = agent_options_of(folder) | {"device": agent_device(stages.device)}
+                agent = read_agent(folder.path / AGENTS[stage], env, **options)
                 returns[name] = played(agent, settings, greedy).summary() | {"deterministic": greedy}
+    if behaviour := _behaviour(stages, greedy):
+        folder.metrics["behaviour"] = behaviour
     folder.metrics["returns"] = returns
     folder.save()
     with Trainer(settings.seed, stages.device, folder.path / LOGS) as trainer:
         trainer.log("returns", {name: summary["mean"] for name, summary in returns.items()})
+
+
+def _behaviour(stages: Stages, greedy: bool) -> dict[str, Any] | None:
+    """The distances from the recordings, on other episodes than those that chose the agent."""
+    if (recorded := stages.recorded(clone := stages.clone())) is None:
+        return None
+    folder, distance, seed = stages.folder, Distance(recorded), FIRST_EVALUATION_SEED + stages.settings.seed
+    options = agent_options_of(folder) | {"device": agent_device(stages.device), "greedy": greedy}
+    with closing(stages.training_env(clone)) as env, stages.trainer.seeded("behaviour"):
+        agent = read_agent(folder.latest_agent(), env, **options)
+        players = {"random": at_random(env, seed), "agent": agent.validation_actions}
+        found = {
+            name: float(distance(play(agent.env, act, recorded, seed).visits).mean()) for name, act in players.items()
+        }
+    found["recordings"] = distance.between_recordings
+    return found | {"likeness": likeness(found["agent"], found["random"], found["recordings"])}
 
 
 def _demonstrator(settings: RunSettings) -> Any:

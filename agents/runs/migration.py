@@ -21,6 +21,8 @@ FIRST_CAPTURE = {
 }
 FIRST_STEPS = 30_000
 """What the first release recorded, where its config gives no number."""
+FORMER_STEPS = 50_000
+"""A run that has fine-tuned for so many steps is finished, unless more are asked for."""
 FIRST_RELEASE = "observations and seed"
 """The input by which a run of the first release knows its recordings."""
 
@@ -44,6 +46,16 @@ def upgraded_run(config: dict[str, Any]) -> dict[str, Any]:
     if settings["data"] and "data" in config["stages"] and "data" not in resolved:
         inputs[FIRST_RELEASE] = config["stages"]["data"]
     return config | {"settings": settings, "inputs": inputs}
+
+
+def upgraded_finetuning(settings: dict[str, Any]) -> dict[str, Any]:
+    """Where there was no `reward` to choose, the defaults were 50,000 steps of PPO with a preset."""
+    if "reward" in settings:
+        return settings
+    former = {"algorithm": "ppo", "finetune_steps": FORMER_STEPS}
+    kept = {name: value for name, value in settings.items() if name != "ppo_preset" and former.get(name, ...) != value}
+    defaults = {"algorithm": "auto", "finetune_steps": None, "reward": "auto", "gamma": None}
+    return defaults | {"finetune_learning_rate": None, "hyperparams": {}} | kept
 
 
 def first_release_digest(given: Trajectories, seed: int) -> str:

@@ -8,13 +8,13 @@ import torch
 from latent_actions.agents.methods import METHODS
 from latent_actions.agents.methods.lapo import LapoMethod
 from latent_actions.agents.runs.dependencies import dependencies, fingerprints
+from latent_actions.agents.runs.finetuning import require_buildable
 from latent_actions.agents.runs.folder import planned
 from latent_actions.agents.runs.inputs import count_labels, read_inputs, spaces_of, with_steps
 from latent_actions.agents.runs.naming import read_code_names
 from latent_actions.agents.runs.recording import resolved_recording
 from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.runs.user_code import code_digests
-from latent_actions.agents.sb3.algorithms import ALGORITHMS
 from latent_actions.data.trajectories import digest
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.lapo.decoders.features import sources_of
@@ -64,10 +64,8 @@ class Request:
     def _refuse_what_cannot_work(self, labelled: bool) -> None:
         self.settings.require_labels(labelled)
         network_for(self.seen, self.lapo, self.dynamics)
-        algorithm = ALGORITHMS[self.settings.algorithm]
-        algorithm.algorithm()
-        if self.actions and self.settings.algorithm != "ppo":
-            algorithm.require_takes(self.actions.space)
+        if self.actions and self.settings.env:
+            require_buildable(self.settings, self.seen, self.actions)
 
     def _require_suitable_decoders(self, labels: int) -> None:
         """What a decoder suits does not depend on stage 1's weights, so untrained models can tell."""

@@ -1,6 +1,6 @@
 """A run's stored returns, as `train`, the report and a sweep's table show them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from latent_actions.agents.evaluation.returns import normalised
@@ -42,6 +42,10 @@ class Result:
         return self.stored.get("score")
 
     @property
+    def success_rate(self) -> float | None:
+        return self.stored.get("success_rate")
+
+    @property
     def is_agent(self) -> bool:
         return self.steps is not None
 
@@ -58,7 +62,7 @@ def results_of(metrics: dict[str, Any]) -> dict[str, Result]:
         scaled = normalised(stored["mean"], random, demonstrator) if demonstrator > random else None
         used = (metrics["decoder"]["labels"], metrics[STAGE_OF[name]]["environment_steps"]) if name in STAGE_OF else ()
         results[name] = Result(stored, scaled, *used)
-    return results
+    return {name: replace(one, scaled=None) for name, one in results.items()} if unrewarded(results) else results
 
 
 def caveats(results: dict[str, Result]) -> list[str]:
@@ -66,16 +70,17 @@ def caveats(results: dict[str, Result]) -> list[str]:
     agent, random = latest(results), results["random"]
     if agent.interval is None:
         return ["A single episode is too few to judge the agent by."]
-    found = []
+    if unrewarded(results):
+        return [f"Every episode returned {agent.mean:g}, so the environment's reward says nothing about the agent."]
     if random.exceeds(agent):
-        found.append("The agent does worse than random play.")
-    elif not agent.exceeds(random):
-        found.append("The agent is not clearly better than random play.")
-    elif "demonstrator" not in results:
-        found.append("No demonstrator was played, so the agent may be far below whoever was recorded.")
-    if results["decoded"].exceeds(agent):
-        found.append("Fine-tuning lowered the return. To keep the decoded agent, add --finetune-steps 0 --force.")
-    return found
+        return ["The agent does worse than random play."]
+    return [] if agent.exceeds(random) else ["The agent is not clearly better than random play."]
+
+
+def unrewarded(results: dict[str, Result]) -> bool:
+    """Whether all who played got one and the same return in every episode."""
+    played = [result for result in results.values() if not result.stored.get("recorded")]
+    return len({bound for result in played for bound in result.stored["interval"]}) == 1
 
 
 def latest(results: dict[str, Result]) -> Result:

@@ -15,6 +15,8 @@ from latent_actions.lapo.settings import Settings
 
 Stage = Literal["data", "actions", "policy", "decoder", "finetune"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
+FINETUNE_STEPS, FINETUNE_STEPS_ON_IMAGES = 120_000, 50_000
+"""Where fine-tuning ends by default, if it has not stopped before."""
 Difficulty = Literal["easy", "hard", "extreme", "memory"]
 
 
@@ -106,7 +108,7 @@ class RunSettings(Recording):
     """An encoder from train-encoder. Every stage learns on its codes, and the agent carries it inside."""
     explore_steps: int | None = None
     """With no labels, learn what the actions do from this many steps in the environment.
-    By default as many as help: up to 2,000 for Discrete actions on vectors, and otherwise up to 20,000."""
+    By default as many as help: up to 2,000 on vectors, where fine-tuning goes on with it, and 20,000 on images."""
     decoder: str = "auto"
     """auto: cross-validate several decoders, label the recordings with the best, and clone them.
     code: the paper's route, on which a latent policy acts through a map from latent actions to real ones.
@@ -114,16 +116,23 @@ class RunSettings(Recording):
     Or features, inverse or your own module:Class. Several with commas between them are cross-validated."""
     finetune_policy: bool = False
     """After decoding, also clone the labels with the whole policy."""
-    finetune_steps: int = 50_000
-    """Steps of reinforcement learning; 0 for none."""
-    algorithm: Literal["ppo", "a2c", "sac", "td3", "dqn", "tqc", "qrdqn", "maskable-ppo"] = "ppo"
+    finetune_steps: int | None = None
+    """Exactly so many steps of reinforcement learning; 0 for none.
+    By default it stops once the agent has arrived or no longer improves: after at most 120,000, or 50,000 on images."""
+    reward: Literal["auto", "environment", "imitation", "both"] = "auto"
+    """What fine-tuning learns from. imitation is a reward that is learned from the recordings.
+    auto: the environment's where that says something, imitation where it is constant, and both where it is sparse."""
+    algorithm: Literal["auto", "ppo", "a2c", "sac", "td3", "dqn", "tqc", "qrdqn", "maskable-ppo"] = "auto"
     """What fine-tunes the agent, and opens agent.zip.
+    auto: td3 for Box actions on vectors, and otherwise ppo.
     sac, td3 and tqc take Box actions, and dqn and qrdqn Discrete ones.
     maskable-ppo calls the environment's action_masks(). The last three need sb3-contrib."""
-    ppo_preset: Literal["auto", "cautious", "bold", "procgen", "procgen-bold"] = "auto"
-    """PPO's settings. auto: those that suit the backbone, which is procgen for player and otherwise cautious.
-    bold mends a flawed demonstrator, and takes further steps to keep the best policy that it finds.
-    procgen-bold has a short horizon and no penalties: it can gain far more, and can also lose."""
+    gamma: float | None = None
+    """The discount: 0.99, or 0.98 for the imitation reward alone."""
+    finetune_learning_rate: float | None = None
+    """The algorithm's learning rate."""
+    hyperparams: dict[str, Any] = field(default_factory=dict)
+    """Any other settings of the algorithm as JSON, such as '{"batch_size": 512, "kl_coef": 0.3}'."""
     until: Stage = "finetune"
     """The last stage to run."""
     episodes: int = 100
@@ -174,9 +183,24 @@ class RunSettings(Recording):
             raise InputError("--crop, --resize and the frame options say how to read --data; give --data too.")
         if self.data is None and self.labelled and is_label_file(self.labelled):
             raise InputError(f"{self.labelled} holds labels without their recordings; give those as --data.")
-        if self.algorithm != "ppo" and (method.from_scratch or self.ppo_preset != "auto"):
-            flag = f"--method {self.method}" if method.from_scratch else "--ppo-preset"
-            raise InputError(f"{flag} is for PPO, and --algorithm is {self.algorithm}; leave out one or the other.")
+        if method.from_scratch and (self.algorithm not in ("auto", "ppo") or self.reward in ("imitation", "both")):
+            raise InputError(
+                f"--method {self.method} is PPO on the environment's reward; leave out --algorithm and --reward."
+            )
+        if self.gamma is not None and not 0 <= self.gamma <= 1:
+            raise InputError(f"gamma is {self.gamma}; give a discount from 0 to 1, such as 0.99.")
+        if self.finetune_learning_rate is not None and not self.finetune_learning_rate > 0:
+            raise InputError(f"finetune_learning_rate is {self.finetune_learning_rate}; give more than 0.")
+        if own := self.hyperparams.keys() & {
+            "seed",
+            "device",
+            "env",
+            "n_envs",
+            "env_kwargs",
+            "recordings",
+            "tensorboard_log",
+        }:
+            raise InputError(f"The run sets `{min(own)}` itself; leave it out of --hyperparams.")
         if self.data is None:
             self.require_labels(self.has_labels)
 
@@ -232,7 +256,7 @@ def default_settings() -> dict[str, Any]:
     """As JSON, and named as their flags are."""
     kinds = (RunSettings, ReadOptions, Settings)
     found = {f.name: f.default for kind in kinds for f in fields(kind) if f.default is not MISSING}
-    return json.loads(json.dumps(found | {"env_kwargs": {}}))
+    return json.loads(json.dumps(found | {"env_kwargs": {}, "hyperparams": {}}))
 
 
 def ungrouped(settings: dict[str, Any]) -> dict[str, Any]:

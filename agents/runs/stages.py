@@ -9,23 +9,25 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+from stable_baselines3.common.vec_env import VecEnv
 
 from latent_actions.agents.actors import actor_of, with_encoder
+from latent_actions.agents.imitation.recorded import Recorded
 from latent_actions.agents.methods.base import Method
 from latent_actions.agents.methods.grounding import grounding_env
 from latent_actions.agents.methods.naming import NamedCodes
 from latent_actions.agents.runs.budget import spend
-from latent_actions.agents.runs.finetuning import copies_for, finetune
+from latent_actions.agents.runs.finetuning import algorithm_for, copies_for, finetune, progress_of
 from latent_actions.agents.runs.folder import AGENTS, DATA, ENCODER, EXPORT, LOGS, MODEL, RunFolder
 from latent_actions.agents.runs.inputs import RunInputs
-from latent_actions.agents.runs.loading import agent_options_of
+from latent_actions.agents.runs.loading import agent_options_of, algorithm_options
 from latent_actions.agents.runs.recording import record
 from latent_actions.agents.runs.request import Request
 from latent_actions.agents.runs.results import diagnosis_of
+from latent_actions.agents.runs.rewards import recorded_returns, with_reward
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.agents.runs.staleness import furthest_agent
 from latent_actions.agents.sb3.checkpoints import build_agent, read_agent, save_agent, steps_taken
-from latent_actions.agents.sb3.ppo import LatentPPO
 from latent_actions.agents.wrappers.adapters import training_env
 from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Trajectories
@@ -166,23 +168,48 @@ class Stages:
         return method.metrics | {"labels": labels, "environment_steps": steps}, ran
 
     def _finetune(self) -> Outcome:
-        settings, start = self.settings, furthest_agent(self.folder, self.request.fingerprints)
+        folder, settings = self.folder, self.settings
+        start, clone = furthest_agent(folder, self.request.fingerprints), self.clone()
+        seen = clone.config.seen
+        algorithm = folder.finetuned_with.get("algorithm") or algorithm_for(settings, seen, clone.config.actions)
         # A run that is resumed or extended must not replay the episodes that it began with.
         seed = int(self.trainer.rng(f"finetune {steps_taken(start)}").integers(2**29))
-        actor, options = actor_of(self.folder.path), agent_options_of(self.folder)
-        copies = copies_for(actor.config, self._env_name)
-        with closing(training_env(actor, self._env_name, settings.env_kwargs, copies)) as env:
-            agent = read_agent(start, env, device=agent_device(self.device), seed=seed, **options)
-            if isinstance(agent, LatentPPO):
-                agent.refit_with(self.folder.path)
+        options = {
+            "device": agent_device(self.device),
+            "seed": seed,
+            "greedy": not folder.samples(clone.config.preprocessing),
+        }
+        reward, probed, recorded = "environment", 0, self.recorded(clone)
+        with closing(self.training_env(clone)) as env:
+            if recorded:
+                acting = read_agent(folder.path / AGENTS["decoder"], env, algorithm, **options).validation_actions
+                chosen = replace(settings, reward=folder.finetuned_with.get("reward", settings.reward))
+                env, reward, probed = with_reward(env, chosen, recorded, acting, self.inputs.data)
+                # The loop's decoder sees no more frames than the policy.
+                relabel = settings.lapo.future == 1 and (settings.lapo.history or 1) <= seen.history
+                options |= {"recordings": recorded, "relabel": relabel, "stop_early": settings.finetune_steps is None}
+            agent = read_agent(start, env, algorithm, **options | algorithm_options(folder.settings))
+            agent.recorded_return = shown.mean if recorded and (shown := recorded_returns(self.inputs.data)) else None
+            agent.validation_steps += probed
             finetune(agent, settings.finetune_steps, self._log_dir("finetune"), self.trainer.progress)
-        (self.folder.path / EXPORT).unlink(missing_ok=True)  # It must never be older than the agent beside it.
-        save_agent(agent, self.folder.path / AGENTS["finetune"])
-        steps = agent.num_timesteps + getattr(agent, "validation_steps", 0)
-        taken = self.folder.metrics["decoder"]["environment_steps"]
-        taken += steps * actor.config.preprocessing.capture.action_repeat
-        ran = {"ppo_preset": options["preset"]} if "preset" in options else {}
-        return {"requested_steps": settings.finetune_steps, "environment_steps": taken}, ran
+        (folder.path / EXPORT).unlink(missing_ok=True)  # It must never be older than the agent beside it.
+        save_agent(agent, folder.path / AGENTS["finetune"])
+        metrics = progress_of(agent, settings.finetune_steps, folder.metrics.get("finetune", {}))
+        steps = (agent.num_timesteps + agent.validation_steps) * clone.config.preprocessing.capture.action_repeat
+        metrics["environment_steps"] = folder.metrics["decoder"]["environment_steps"] + steps
+        metrics |= {"reward": reward, "chosen": settings.reward == "auto"}
+        return metrics, {"algorithm": algorithm, "reward": reward, "gamma": agent.gamma}
+
+    def clone(self) -> Actor:
+        """The decoded agent's policy."""
+        return actor_of(read_agent(self.folder.path / AGENTS["decoder"], None, device=agent_device(self.device)))
+
+    def recorded(self, clone: Actor) -> Recorded | None:
+        """The recordings as the `clone` sees them, with only those actions that the run may train on."""
+        return Recorded(self.inputs.shown, clone) if hasattr(self, "inputs") else None
+
+    def training_env(self, actor: Actor) -> VecEnv:
+        return training_env(actor, self._env_name, self.settings.env_kwargs, copies_for(actor.config, self._env_name))
 
     def _method(self, kind: Callable[..., Method]) -> Method:
         inputs = getattr(self, "inputs", None)

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from latent_actions.agents.runs.dependencies import Dependencies, dependencies, difference, fingerprints
-from latent_actions.agents.runs.finetuning import CHECKPOINT, rollout_size
+from latent_actions.agents.runs.finetuning import CHECKPOINT
 from latent_actions.agents.runs.folder import MODEL, RunFolder
 from latent_actions.agents.runs.migration import FIRST_RELEASE, first_release_digest
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
-from latent_actions.agents.sb3.checkpoints import actor_config, steps_taken
+from latent_actions.agents.sb3.checkpoints import steps_asked, steps_taken
 from latent_actions.data import Trajectories
 from latent_actions.data.trajectories import digest
 from latent_actions.lapo.model import LAPO, learned_by
@@ -83,15 +83,18 @@ def trim_model(folder: RunFolder) -> None:
 def _overshot(folder: RunFolder, settings: RunSettings, wanted: dict[Stage, str]) -> bool:
     """Whether fine-tuning is already past the steps that are asked for."""
     steps = settings.finetune_steps
-    if settings.until != "finetune" or "decoder" not in folder.stages or "finetune" in folder.discarding:
+    if (
+        steps is None
+        or settings.until != "finetune"
+        or "decoder" not in folder.stages
+        or "finetune" in folder.discarding
+    ):
         return False
-    if folder.finetuned_steps > steps:
-        return True
-    # A checkpoint that this command has no need of is left for the one that made it.
-    taken = steps_taken(furthest_agent(folder, wanted) if folder.finetuned_steps < steps else folder.latest_agent())
-    if taken <= steps or settings.env is None:
-        return False
-    return taken >= steps + rollout_size(actor_config(folder.latest_agent()), settings.env, settings)
+    if (
+        folder.finetuned_steps >= steps
+    ):  # A checkpoint that this command has no need of is left for the one that made it.
+        return folder.finetuned_steps > steps
+    return steps_asked(furthest_agent(folder, wanted)) > steps
 
 
 def _would_lose(folder: RunFolder, settings: RunSettings) -> bool:

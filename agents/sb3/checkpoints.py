@@ -8,9 +8,8 @@ from stable_baselines3.common.type_aliases import GymEnv
 
 from latent_actions.agents.actors import actor_of, new_actor
 from latent_actions.agents.sb3.algorithms import ALGORITHMS, name_of
+from latent_actions.agents.sb3.defaults import ROLLOUT
 from latent_actions.agents.sb3.policy import LatentPolicy
-from latent_actions.agents.sb3.ppo import LatentPPO
-from latent_actions.agents.sb3.presets import warm_start_settings
 from latent_actions.agents.sb3.warm_start import WarmStart
 from latent_actions.agents.wrappers.layouts import native_space
 from latent_actions.lapo.actor import Actor, ActorConfig
@@ -31,11 +30,7 @@ class _Spaces(gym.Env):
 def build_agent(actor: Actor, env: GymEnv | str | None, algorithm: str = "ppo", **options: Any) -> WarmStart:
     """One that starts from `actor`, and may have no environment."""
     place = _Spaces(actor.config) if env is None else env
-    if algorithm == "ppo":
-        agent = LatentPPO.from_pretrained(actor, place, **options)
-    else:
-        options = {"kl_coef": warm_start_settings(algorithm, 1)["kl_coef"]} | options  # A2C must be asked.
-        agent = LatentPolicy.into(ALGORITHMS[algorithm].algorithm(), actor, place, **options)
+    agent = LatentPolicy.into(ALGORITHMS[algorithm].algorithm(), actor, place, **options)
     if env is None:
         agent.env = None
     return agent
@@ -44,6 +39,7 @@ def build_agent(actor: Actor, env: GymEnv | str | None, algorithm: str = "ppo", 
 def save_agent(agent: WarmStart, folder: Path) -> None:
     counters, tensors = agent.training_state()
     config = {"actor": agent.policy.config, "algorithm": name_of(type(agent)), **counters}
+    config["rollout"] = agent.rollout_size
     save_tensors(folder, "agent", FORMAT_VERSION, config, tensors)
 
 
@@ -55,6 +51,12 @@ def steps_taken(folder: Path) -> int:
         return int(read_manifest(folder / CONFIG, "agent", FORMAT_VERSION)["num_timesteps"])
 
 
+def steps_asked(folder: Path) -> int:
+    """The fewest that come to its `steps_taken`, when they are rounded up to a whole rollout."""
+    with reading(folder / CONFIG):
+        return steps_taken(folder) - read_manifest(folder / CONFIG, "agent", FORMAT_VERSION).get("rollout", ROLLOUT) + 1
+
+
 def actor_config(folder: Path) -> ActorConfig:
     """Of the agent in `folder`, without reading its weights."""
     with reading(folder / CONFIG):
@@ -62,7 +64,10 @@ def actor_config(folder: Path) -> ActorConfig:
 
 
 def read_agent(folder: Path, env: GymEnv | str | None, algorithm: str | None = None, **options: Any) -> WarmStart:
-    """A decoded agent is stored as PPO's, and can be read as the start of any `algorithm`."""
+    """A decoded agent is stored as PPO's, and can be read as the start of any `algorithm`.
+
+    The `options` are those of `LatentPolicy.into`.
+    """
     config, weights = load_module(folder, "agent", FORMAT_VERSION)
     stored = config.get("algorithm", "ppo")
     if algorithm and algorithm != stored:

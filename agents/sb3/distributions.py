@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.distributions import register_kl
 
 from latent_actions.errors import InputError
-from latent_actions.lapo.actor import ActorConfig
 from latent_actions.spaces import ActionSpec
 from latent_actions.spaces.box import BoxActions
 from latent_actions.spaces.clipped_mixture import ClippedMixture
@@ -108,9 +107,3 @@ def sharpened(actions: ActionSpec, outputs: Tensor, sharpening: Tensor, adjustme
     if actions.continuous:
         return torch.cat([outputs + adjustment, sharpening.expand(len(outputs), 1)], 1)
     return sharpening.exp() * outputs + adjustment
-
-
-def log_probabilities(config: ActorConfig, parameters: Tensor, taken: Tensor) -> Tensor:
-    """Of (B, ...) actions as a rollout buffer holds them."""
-    distribution = distribution_for(config.actions, config.first_action).proba_distribution(parameters)
-    return distribution.log_prob(taken.flatten() if config.actions.categorical else taken)

@@ -13,8 +13,8 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from torch import Tensor
 
-from latent_actions.agents.sb3.extractor import FramesExtractor
 from latent_actions.agents.wrappers.adapters import refuse_normalised_observations
+from latent_actions.agents.wrappers.extractor import FramesExtractor
 from latent_actions.data import Preprocessing
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.ebvae.networks import Encoder

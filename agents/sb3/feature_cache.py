@@ -1,7 +1,7 @@
 """Updating on what the fixed part of a backbone gave while acting, so that it runs once for each step."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -11,9 +11,6 @@ from stable_baselines3.common.buffers import RolloutBuffer
 from torch import Tensor
 
 from latent_actions.agents.sb3.policy import CachedBatch, LatentPolicy
-from latent_actions.training import in_batches
-
-BATCH = 64
 
 
 class FeatureCache:
@@ -64,18 +61,10 @@ class FeatureCache:
         finally:
             self.policy.cached_batch = None
 
-    def once(self, fixed: Callable[[CachedBatch], Tensor]) -> Callable[[CachedBatch], Tensor]:
-        """`fixed`, run once for each row and not in every epoch. After a frozen trunk there is nothing to save."""
-        if self.features is not None:
-            return fixed
-        rows = np.arange(self.buffer.buffer_size * self.buffer.n_envs)
-        outputs = in_batches(lambda batch: fixed(self._batch(self.buffer.to_torch(batch))), rows, BATCH)
-        return lambda batch: outputs[batch.rows]
-
     def _batch(self, numbers: Tensor) -> CachedBatch:
         rows = numbers.flatten()
         if self.features is not None:
-            return CachedBatch(rows, features=self.features[rows])
+            return CachedBatch(features=self.features[rows])
         stored = self.buffer.observations[np.divmod(rows.cpu().numpy(), self.buffer.n_envs)]
         frames = self.policy.frames(self.buffer.to_torch(stored, copy=False))
-        return CachedBatch(rows, frames, frozen=None if self._cached is None else self._cached[rows])
+        return CachedBatch(frames, frozen=None if self._cached is None else self._cached[rows])

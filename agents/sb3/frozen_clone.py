@@ -1,5 +1,7 @@
 """What off-policy algorithms' policies share: a decoded policy that stays as it is, and small networks beside it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,37 +11,39 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.torch_layers import create_mlp
 from stable_baselines3.common.type_aliases import PyTorchObs, Schedule
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from latent_actions.agents.actors import new_actor
-from latent_actions.agents.sb3.extractor import FramesExtractor
 from latent_actions.agents.wrappers.adapters import require_same_actions
+from latent_actions.agents.wrappers.extractor import FramesExtractor
 from latent_actions.errors import InputError
 from latent_actions.lapo.actor import ActorConfig
 from latent_actions.nn.inputs import Standardise, relative_to
 from latent_actions.nn.layers import zeroed
 
+SPARSITY = 1e-3
 NET_ARCH = [128, 128]
-SPREAD_RATE = 0.01
-AVERAGING_RATE = 2.5e-4
-"""For each update. The latest actor's return swings widely, at first to below the clone's. Its average's does not."""
+AVERAGING_RATE = 0.005
+"""For each update. The return of the latest weights swings widely, and that of their average far less."""
 
 
 class FrozenClonePolicy(BasePolicy):
     """The networks see a `summary` of each observation. It never changes, so a replay buffer can hold it instead.
 
     Attributes:
-        kl_coef: The present weight of the KL penalty for leaving the clone, in units of the `spread`.
+        kl_coef: The present weight of the cloning loss, in units of the `spread`.
         spread: How much the critic's values differ among the actions in one state. It is 0 until that is measured.
+        trust: The weight of the clone's outputs, from 1 to 0. At 0 the networks beside it are the whole policy.
         replaying: Whether the observations that come in are already summaries.
-        warming_up: Whether the critic is still too young to be followed.
     """
 
     kl_coef: Tensor
     spread: Tensor
+    trust: Tensor
     value_mean: Tensor
     value_scale: Tensor
     features_extractor: FramesExtractor
-    replaying = warming_up = False
+    replaying = False
 
     def __init__(
         self,
@@ -79,18 +83,22 @@ class FrozenClonePolicy(BasePolicy):
         self.summary_size = state_size + self.action_size
         binary = np.pad(np.resize(seen.image_size is None and seen.columns.binary, state_size), (0, self.action_size))
         self.standardise = Standardise(self.summary_size, binary)
-        for name, value in {"kl_coef": 0.0, "spread": 0.0, "value_mean": 0.0, "value_scale": 1.0}.items():
+        for name, value in {"kl_coef": 0.0, "spread": 0.0, "value_mean": 0.0, "value_scale": 1.0, "trust": 1.0}.items():
             self.register_buffer(name, torch.tensor(value))
+        self._averaged: list[str] = []
         self._build(lr_schedule(1))
 
     @torch.no_grad()
     def summary(self, observations: PyTorchObs) -> Tensor:
         """The state, or an image's features, and then the clone's greedy action from -1 to 1, or its logits."""
-        return self.summary_of(self.features_extractor.read(observations))
+        return self.cloning_inputs(self.features_extractor.read(observations))
 
-    def summary_of(self, frames: Tensor) -> Tensor:
+    def cloning_inputs(self, frames: Tensor) -> Tensor:
+        """The `summary` of frames."""
         clone, seen, actions = self.clone, self.clone.config.seen, self.clone.config.actions
         frames = clone.encoded(frames)
+        if seen.image_size is None and not self.trust:
+            return F.pad(relative_to(frames, seen.history - 1).flatten(1), (0, self.action_size))
         features = clone.policy.trunk(frames)
         outputs = clone.outputs(features)
         state = relative_to(frames, seen.history - 1).flatten(1) if seen.image_size is None else features
@@ -99,9 +107,14 @@ class FrozenClonePolicy(BasePolicy):
         )
 
     def inputs(self, observations: Any) -> tuple[Tensor, Tensor]:
-        """The standardised summary, and the clone's part of it as it is."""
+        """The standardised summary, and the clone's part of it as it is, as far as that is trusted."""
         summary = observations if self.replaying else self.summary(observations)
-        return self.standardise(summary), summary[:, -self.action_size :]
+        standardised, size = self.standardise(summary), self.action_size
+        if self.trust == 1:
+            return standardised, summary[:, -size:]
+        return torch.cat([standardised[:, :-size], self.trust * standardised[:, -size:]], 1), self.trust * summary[
+            :, -size:
+        ]
 
     def network(self, part: str, n_outputs: int, n_more_inputs: int = 0) -> nn.Sequential:
         """It starts at zero. Layer normalisation keeps a critic's guesses about untried actions modest."""
@@ -114,9 +127,21 @@ class FrozenClonePolicy(BasePolicy):
     def values(self, outputs: Tensor) -> Tensor:
         return self.value_mean + self.value_scale * outputs
 
-    def note_spread(self, differences: Tensor) -> None:
-        if not self.warming_up:
-            self.spread.lerp_(differences.square().mean().sqrt(), SPREAD_RATE if self.spread else 1.0)
+    def sparsity(self, layers: nn.Sequential) -> Tensor:
+        """A group lasso on the inputs. With few recordings, a policy would tell the episodes apart by any of them."""
+        return SPARSITY * self.action_size * torch.linalg.vector_norm(layers[0].weight, dim=0).sum()
+
+    def value_differences(self, observations: PyTorchObs) -> Tensor:
+        """Numbers whose root mean square is the `spread`."""
+        raise NotImplementedError
+
+    @contextmanager
+    def on_summaries(self, replaying: bool = True) -> Iterator[None]:
+        before, self.replaying = self.replaying, replaying
+        try:
+            yield
+        finally:
+            self.replaying = before
 
     def forward(self, observations: PyTorchObs, deterministic: bool = False) -> Tensor:
         return self._predict(observations, deterministic)
@@ -126,6 +151,26 @@ class FrozenClonePolicy(BasePolicy):
 
     def _build(self, learning_rate: float) -> None:
         raise NotImplementedError
+
+    def _keep_average_of(self, name: str) -> None:
+        """As `average_<name>`. The optimiser moves it, so it also works under an algorithm that knows nothing of us."""
+        network = getattr(self, name)
+        average = type(network)(self)
+        average.start_as_target_of(network)
+        self.add_module(f"average_{name}", average)
+        self._averaged.append(name)
+        pairs = list(average.parameters()), list(network.parameters())
+        network.optimizer.register_step_post_hook(
+            torch.no_grad()(lambda *_: torch._foreach_lerp_(*pairs, self.averaging_rate))
+        )
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+        """An agent that was stored with no average acts by its latest weights, and one with no prior by its clone."""
+        state_dict.setdefault(f"{prefix}trust", torch.tensor(1.0))
+        for name in self._averaged:
+            for key, untrained in getattr(self, name).state_dict(prefix=f"{name}.").items():
+                state_dict.setdefault(f"{prefix}average_{key}", state_dict.setdefault(prefix + key, untrained))
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     def _optimizer(self, network: nn.Module, learning_rate: float) -> torch.optim.Optimizer:
         return self.optimizer_class(network.parameters(), lr=learning_rate, **self.optimizer_kwargs)  # type: ignore[call-arg]

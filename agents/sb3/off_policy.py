@@ -1,5 +1,6 @@
 """Starting any off-policy algorithm from a decoded policy, without losing that."""
 
+import warnings
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,86 +12,101 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.save_util import recursive_getattr
 from stable_baselines3.common.utils import obs_as_tensor
 
-from latent_actions.agents.sb3.algorithms import name_of
+from latent_actions.agents.imitation.own_steps import RECENT
 from latent_actions.agents.sb3.frozen_clone import FrozenClonePolicy
-from latent_actions.agents.sb3.normalising import pass_observations_through
-from latent_actions.errors import require_at_least
-from latent_actions.nn.layers import without_gradients
+from latent_actions.agents.sb3.q_policy import QPolicy
+from latent_actions.agents.sb3.warm_start import WarmStart
 from latent_actions.storage.weights import load_optimizer, optimizer_tensors, prefixed, take_prefixed
 from latent_actions.training.divergence import diverged, is_sound
 
-SCALING_STEPS = 4096
-STORED_COUNTERS = {"num_timesteps": "num_timesteps", "steps_seen": "_steps_seen", "n_updates": "_n_updates"}
+SCALING_STEPS, SPREAD_RATE = 4096, 0.1
+FEW_RECORDED, HANDOVER_UPDATES = 20_000, 512
+"""A clone of so few transitions, by labels that are about to change, is wrong between them in ways that no residual
+undoes. It hands over to the networks beside it, within so many updates."""
+RANDOM_SHARE = 0.05
+"""Of the parts of actions, while the recordings are relabelled. Some copies get twice that, and some hardly any."""
+OWN_SHARE = 0.15
+"""Of the states that set the scale of the inputs. The others are recorded, as the agent is headed there."""
 
 
-class OffPolicyWarmStart(OffPolicyAlgorithm):
-    """Goes before an algorithm's class, whose policy is a `FrozenClonePolicy`. It takes no uniformly random steps.
+class RecentReplayBuffer(NStepReplayBuffer):
+    """Half of each batch is recent, since a policy that improves soon leaves its earlier states behind."""
 
-    Args:
-        critic_warmup_steps: Until the replay buffer holds this many steps, the policy stays as it is. The first half
-            sets the scales of the inputs and values, and in the second the critic learns. A buffer is not saved with
-            its agent, so one that is loaded warms up again.
-        kl_coef: The weight of the KL divergence from the clone, in units of how much the values of actions differ.
-        kl_decay_steps: The penalty fades to nothing over this many steps.
+    def sample(self, batch_size: int, env: Any = None) -> Any:
+        spans = self.size() * np.where(np.arange(batch_size) % 2, RECENT, 1)
+        ages = (np.random.rand(batch_size) * spans).astype(int)  # noqa: NPY002
+        return self._get_samples((self.pos - 1 - ages) % self.buffer_size, env)
+
+
+class OffPolicyWarmStart(WarmStart, OffPolicyAlgorithm):
+    """Its policy is a `FrozenClonePolicy`, and it takes no uniformly random steps.
+
+    The warm-up lasts until the replay buffer holds `critic_warmup_steps`. Its first half sets the scales of the inputs
+    and values, and in the second the critic learns while the policy only clones. A buffer is not saved with its agent,
+    so one that is loaded warms up again. `kl_coef` is in units of how much the values of actions differ.
     """
 
     policy: FrozenClonePolicy
     replay_buffer: ReplayBuffer
 
-    def __init__(
-        self,
-        *args: Any,
-        critic_warmup_steps: int = 0,
-        kl_coef: float = 0.0,
-        kl_decay_steps: int = 1,
-        **kwargs: Any,
-    ) -> None:
-        require_at_least(0, critic_warmup_steps=critic_warmup_steps, kl_coef=kl_coef)
-        require_at_least(1, kl_decay_steps=kl_decay_steps)
-        self.critic_warmup_steps, self.kl_coef, self.kl_decay_steps = critic_warmup_steps, kl_coef, kl_decay_steps
-        self._steps_seen = 0
-        self.warm_start_of = name_of(type(self))  # A checkpoint does not otherwise say which algorithm made it.
-        super().__init__(*args, **kwargs)
-
     def training_state(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
-        """The networks, and all else but the replay buffer that the next update depends on, as JSON and tensors."""
-        tensors = dict(self.policy.state_dict())
+        counters, tensors = super().training_state()
         optimizers, variables = self._beside_the_policy()
         for name, optimizer in optimizers.items():
             tensors |= prefixed(name, optimizer_tensors(optimizer))
-        counters = {key: getattr(self, name) for key, name in STORED_COUNTERS.items()}
-        return counters, tensors | {name: variable.detach() for name, variable in variables.items()}
+        return counters, tensors | self.policy.state_dict() | {name: one.detach() for name, one in variables.items()}
 
     def load_training_state(self, counters: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
+        super().load_training_state(counters, tensors)
         optimizers, variables = self._beside_the_policy()
         for name, optimizer in optimizers.items():
             load_optimizer(optimizer, take_prefixed(name, tensors))
         for name, variable in variables.items():
             variable.data.copy_(tensors.pop(name))
         self.policy.load_state_dict(tensors)
-        for key, name in STORED_COUNTERS.items():
-            setattr(self, name, counters[key])
+
+    def restart_episodes(self) -> None:
+        """The episodes in the buffer end here, as at a time limit."""
+        super().restart_episodes()
+        buffer: Any = self.replay_buffer
+        if hasattr(buffer, "truncate_last_trajectory"):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                buffer.truncate_last_trajectory()
+        elif buffer.size() and buffer.handle_timeout_termination:
+            running = buffer.dones[buffer.pos - 1] == 0
+            buffer.dones[buffer.pos - 1, running] = buffer.timeouts[buffer.pos - 1, running] = 1
 
     def train(self, gradient_steps: int, batch_size: int) -> None:
         policy, buffer = self.policy, self.replay_buffer
         held = self._steps_seen if buffer.full else min(self._steps_seen, buffer.pos * buffer.n_envs)
         if held < max(self.critic_warmup_steps / 2, batch_size):
             return
-        if self._n_updates == 0:
+        if policy.value_mean == 0 and policy.value_scale == 1 and not policy.spread:
             self._set_scales()
-        warming_up, actor = held < self.critic_warmup_steps, getattr(policy, "actor", None)
-        policy.kl_coef.fill_(self.kl_coef * max(0, 1 - self._steps_seen / self.kl_decay_steps))
-        policy.warming_up, policy.replaying = warming_up, self._summarises
-        try:
-            with without_gradients(actor.parameters() if actor and warming_up else ()):
-                # Twice as many make up for the first half of the warm-up.
-                super().train(gradient_steps * (1 + warming_up), batch_size)
-        finally:
-            policy.warming_up = policy.replaying = False
+        warming_up = held < self.critic_warmup_steps
+        gradient_steps *= 1 + warming_up  # Twice as many make up for the first half of the warm-up.
+        policy.kl_coef.fill_(self.cloning_weight)
+        if self._labels and self._labels.relabels and len(self._labels.labels) < FEW_RECORDED:
+            policy.trust.sub_(gradient_steps / HANDOVER_UPDATES).clamp_(min=0)
+        with policy.on_summaries(self._summarises):
+            if not warming_up:
+                spread = policy.value_differences(buffer.sample(batch_size).observations).square().mean().sqrt()
+                policy.spread.lerp_(spread, SPREAD_RATE if policy.spread else 1.0)
+            # In the warm-up the gradient keeps the scale that it will have, since Adam remembers that.
+            weight = self.cloning_weight * float(policy.spread or policy.value_scale / 10)
+            if isinstance(policy, QPolicy):  # Its values enter in closed form, so only cloning trains the prior.
+                super().train(gradient_steps, batch_size)
+                with self._also_cloning(policy.prior.optimizer, 1.0, alone=True):
+                    for _ in range(-(-gradient_steps // 2)):
+                        policy.prior.optimizer.step()
+                policy.prior.optimizer.zero_grad()
+            else:
+                with self._also_cloning(policy.actor.optimizer, weight, alone=warming_up):  # type: ignore[arg-type,union-attr]
+                    super().train(gradient_steps, batch_size)
         if not is_sound(policy):
             cure = "look for extreme rewards or observations, or try another seed"
             raise diverged(f"The loss of {type(self).__name__} became nan at step {self.num_timesteps}", cure)
-        self.logger.record("train/kl_coef", policy.kl_coef.item())
 
     @property
     def _summarises(self) -> bool:
@@ -107,34 +123,54 @@ class OffPolicyWarmStart(OffPolicyAlgorithm):
             self.replay_buffer_class, self.replay_buffer_kwargs = None, given
             summaries = spaces.Box(-np.inf, np.inf, (self.policy.summary_size,))
             options: dict[str, Any] = given | {"n_envs": self.n_envs, "n_steps": self.n_steps, "gamma": self.gamma}
-            self.replay_buffer = NStepReplayBuffer(
+            self.replay_buffer = RecentReplayBuffer(
                 self.buffer_size, summaries, self.action_space, self.device, **options
             )
         self.policy.kl_coef.fill_(self.kl_coef)
 
-    def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
-        pass_observations_through(self.env)
-        return super()._setup_learn(*args, **kwargs)
-
     def _sample_action(self, learning_starts: int, *args: Any, **kwargs: Any) -> tuple[np.ndarray, np.ndarray]:
-        return super()._sample_action(0, *args, **kwargs)
+        """A decoder that saw only the policy's own actions would take every recorded action for the policy's."""
+        action, stored = super()._sample_action(0, *args, **kwargs)
+        if not (self._labels and self._labels.relabels):
+            return action, stored
+        chances = 2 * RANDOM_SHARE * (np.arange(self.n_envs) + 0.5) / self.n_envs
+        replaced = (np.random.rand(*stored.T.shape) < chances).T  # noqa: NPY002
+        if isinstance(self.action_space, spaces.Box):
+            stored = np.where(replaced, np.random.uniform(-1, 1, stored.shape), stored)  # noqa: NPY002
+            return self.policy.unscale_action(stored), stored
+        action = np.where(replaced, [self.action_space.sample() for _ in chances], action)
+        return action, action
 
     def _store_transition(
         self, replay_buffer: ReplayBuffer, buffer_action: np.ndarray, *args: Any, **kwargs: Any
     ) -> None:
         def add(observations: Any, following: Any, *rest: Any) -> None:
-            before, after = (self.policy.summary(obs_as_tensor(one, self.device)) for one in (observations, following))
-            replay_buffer.add(before.cpu().numpy(), after.cpu().numpy(), *rest)
+            frames = [
+                self.policy.features_extractor.read(obs_as_tensor(one, self.device))
+                for one in (observations, following)
+            ]
+            with torch.no_grad():
+                replay_buffer.add(*np.split(self.policy.cloning_inputs(torch.cat(frames)).cpu().numpy(), 2), *rest)
 
         self._steps_seen += self.n_envs
         buffer: Any = SimpleNamespace(add=add) if self._summarises else replay_buffer
         super()._store_transition(buffer, buffer_action - self.policy.clone.config.first_action, *args, **kwargs)
 
+    def _own_first_steps(self) -> tuple[torch.Tensor, torch.Tensor]:
+        observations = self.replay_buffer.sample(SCALING_STEPS if self._summarises else self.batch_size).observations
+        summaries = observations if self._summarises else self.policy.summary(observations)
+        cloned = summaries[:, -self.policy.action_size :]
+        return summaries, cloned if self.policy.clone.config.actions.continuous else cloned.softmax(1)
+
     def _set_scales(self) -> None:
         """From the clone's own steps. A critic that had to climb to returns in the hundreds would take far longer."""
         policy, buffer, normaliser = self.policy, self.replay_buffer, self._vec_normalize_env
-        observations = buffer.sample(SCALING_STEPS if self._summarises else self.batch_size).observations
-        policy.standardise.fit(observations if self._summarises else policy.summary(observations))
+        summaries = self._own_first_steps()[0]
+        if self._labels:
+            recorded = (cloned := self._cloned or self._what_to_clone())[0]
+            drawn = torch.randint(len(recorded), (int(len(summaries) * (1 / OWN_SHARE - 1)),))
+            summaries, self._cloned = torch.cat([summaries, recorded[drawn]]), cloned
+        policy.standardise.fit(summaries)
         rewards, ended, cut = (column[: buffer.size()] for column in (buffer.rewards, buffer.dones, buffer.timeouts))
         rewards = normaliser.normalize_reward(rewards) if normaliser else rewards
         usual = rewards.mean() / max(1 - self.gamma * (1 - (ended - cut).mean()), 1 / len(rewards))

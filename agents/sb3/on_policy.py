@@ -1,124 +1,90 @@
 """Starting an on-policy algorithm from a decoded policy, without losing that."""
 
-import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from torch import Tensor
 
-from latent_actions.agents.sb3.algorithms import ALGORITHMS, name_of
-from latent_actions.agents.sb3.kl_penalty import kl_penalty
-from latent_actions.agents.sb3.normalising import pass_observations_through
-from latent_actions.errors import require_at_least
+from latent_actions.agents.imitation.relabelling import as_label
+from latent_actions.agents.sb3.algorithms import ALGORITHMS
+from latent_actions.agents.sb3.warm_start import MOST_VALUES, WarmStart
 from latent_actions.nn.layers import without_gradients
 from latent_actions.storage.weights import load_optimizer, optimizer_tensors, prefixed, take_prefixed
+from latent_actions.training import in_batches
 from latent_actions.training.divergence import diverged, is_sound
 
 if TYPE_CHECKING:
-    from latent_actions.agents.sb3.policy import ActorCritic, LatentPolicy
+    from latent_actions.agents.sb3.policy import LatentPolicy
 
 WARMUP_EPOCHS = 16
 """For an algorithm such as A2C, which otherwise takes one gradient step on each rollout."""
+UNUSED = ("cloned", "before_update", "best")
+"""Networks that earlier releases stored beside the policy."""
 
 
-class OnPolicyWarmStart(OnPolicyAlgorithm):
-    """Goes before an algorithm's class, whose policy is a `LatentPolicy`.
-
-    Args:
-        critic_warmup_steps: An untrained critic's advantages are noise, so for this many steps only the critic learns.
-        kl_coef: The weight in the loss of the KL divergence from the policy as it was after the warm-up.
-        kl_decay_steps: The KL penalty fades to nothing over this many steps.
-    """
+class OnPolicyWarmStart(WarmStart, OnPolicyAlgorithm):
+    """Its policy is a `LatentPolicy`. During the warm-up only the critic learns."""
 
     policy: "LatentPolicy"
-    stored_counters: ClassVar = {
-        "num_timesteps": "num_timesteps",
-        "critic_steps": "_critic_steps",
-        "n_updates": "_n_updates",
-    }
-    stored_networks: ClassVar = {"cloned": "_cloned"}
 
-    def __init__(
-        self, *args: Any, critic_warmup_steps: int = 0, kl_coef: float = 0.0, kl_decay_steps: int = 1, **kwargs: Any
-    ) -> None:
-        require_at_least(0, kl_coef=kl_coef)
-        require_at_least(1, kl_decay_steps=kl_decay_steps)
-        self.critic_warmup_steps, self.kl_coef, self.kl_decay_steps = critic_warmup_steps, kl_coef, kl_decay_steps
-        self._critic_steps = 0
-        self._cloned: ActorCritic | None = None
-        self.warm_start_of = name_of(type(self))  # A checkpoint does not otherwise say which algorithm made it.
-        super().__init__(*args, **kwargs)
+    def training_state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        counters, tensors = super().training_state()
+        tensors |= self.policy.mlp_extractor.state_dict()
+        return counters, tensors | prefixed("optimizer", optimizer_tensors(self.policy.optimizer))
 
-    def training_state(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
-        """The networks, and all else that the next update depends on, as JSON and tensors."""
-        counters = {key: getattr(self, name) for key, name in self.stored_counters.items()}
-        tensors = self.policy.mlp_extractor.state_dict() | prefixed(
-            "optimizer", optimizer_tensors(self.policy.optimizer)
-        )
-        for key, name in self.stored_networks.items():
-            if networks := getattr(self, name):
-                tensors |= prefixed(key, networks.state_dict())
-        return counters, tensors
-
-    def load_training_state(self, counters: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
+    def load_training_state(self, counters: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        super().load_training_state(counters, tensors)
+        self._steps_seen = counters.get("critic_steps", self._steps_seen)
         load_optimizer(self.policy.optimizer, take_prefixed("optimizer", tensors))
-        for key, name in self.stored_networks.items():
-            if earlier := take_prefixed(key, tensors):
-                setattr(self, name, copy.deepcopy(self.policy.mlp_extractor))
-                getattr(self, name).load_state_dict(earlier)
+        for name in UNUSED:
+            take_prefixed(name, tensors)
         self.policy.mlp_extractor.load_state_dict(tensors)
-        for key in self.stored_counters.keys() & counters.keys():
-            setattr(self, self.stored_counters[key], counters[key])
+
+    def acting_weights(self) -> dict[str, Tensor]:
+        """The critic stays as it is, since the best policy may be the first, whose critic knew nothing."""
+        critic = ("mlp_extractor.critic.", "mlp_extractor.value_")
+        return {name: tensor for name, tensor in super().acting_weights().items() if not name.startswith(critic)}
 
     def train(self) -> None:
         networks, returns = self.policy.mlp_extractor, self.rollout_buffer.returns
-        if self._critic_steps == 0 and self.critic_warmup_steps:
+        warming_up = self._steps_seen < self.critic_warmup_steps
+        if self._steps_seen == 0 and warming_up:
             networks.value_mean.fill_(float(returns.mean()))
             networks.value_scale.fill_(float(returns.std()) or 1.0)
+        actor, _, sharpening = (group["params"] for group in self.policy.optimizer.param_groups)
         with (
             self._critic_in_its_own_units(),
-            without_gradients(self._held()),
             self._stopping_at_nan(),
-            self._kl_penalty(),
+            without_gradients(actor + sharpening if warming_up else ()),
+            nullcontext() if warming_up else self._also_cloning(self.policy.optimizer, self.cloning_weight),
         ):
-            for _ in range(WARMUP_EPOCHS if self._warming_up and not hasattr(self, "n_epochs") else 1):
+            for _ in range(WARMUP_EPOCHS if warming_up and not hasattr(self, "n_epochs") else 1):
                 super().train()
-        self._critic_steps += returns.size
+        self._steps_seen += returns.size
 
-    @property
-    def _warming_up(self) -> bool:
-        return self._critic_steps < self.critic_warmup_steps
+    def collect_rollouts(self, *args: Any, **kwargs: Any) -> bool:
+        whole = super().collect_rollouts(*args, **kwargs)
+        if whole and self.kl_coef:
+            self._cloned = self._cloned or self._what_to_clone()  # While the buffer still has the observations.
+        return whole
 
-    def _held(self) -> list[torch.nn.Parameter]:
-        """The weights that this update leaves as they are."""
-        actor, _, sharpening = (group["params"] for group in self.policy.optimizer.param_groups)
-        return actor + sharpening if self._warming_up else []
+    def _own_first_steps(self) -> tuple[Tensor, Tensor]:
+        policy, buffer = self.policy, self.rollout_buffer
 
-    def _logits_of(self, cloned: "ActorCritic") -> Callable[[Any], torch.Tensor]:
-        return cloned.forward_actor
+        def frames(rows: np.ndarray) -> Tensor:
+            at, stored = np.divmod(rows, buffer.n_envs), buffer.observations
+            if isinstance(stored, dict):
+                return policy.frames({key: buffer.to_torch(part[at]) for key, part in stored.items()})
+            return policy.frames(buffer.to_torch(stored[at]))
 
-    def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
-        pass_observations_through(self.env)
-        return super()._setup_learn(*args, **kwargs)
-
-    def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), *self.stored_networks.values()]
-
-    @contextmanager
-    def _kl_penalty(self) -> Iterator[None]:
-        coefficient = self.kl_coef * (1 - self._critic_steps / self.kl_decay_steps)
-        if coefficient <= 0 or self._warming_up:
-            self._cloned = None
-            yield
-            return
-        self._cloned = self._cloned or copy.deepcopy(self.policy.mlp_extractor)
-        with kl_penalty(self.policy.mlp_extractor, self._logits_of(self._cloned), coefficient) as divergences:
-            yield
-        self.logger.record("train/kl_coef", coefficient)
-        if divergences:
-            self.logger.record("train/divergence_from_cloned", torch.stack(divergences).mean().item())
+        rows, spec = np.arange(buffer.returns.size), policy.actor.config.actions
+        rows = rows[:: -(-len(rows) * policy.cloning_inputs(frames(rows[:1])).numel() // MOST_VALUES)]
+        inputs = in_batches(lambda batch: policy.cloning_inputs(frames(batch)), rows, 64)
+        return inputs, torch.cat([as_label(spec, policy.outputs(part)) for part in inputs.split(64)])
 
     @contextmanager
     def _stopping_at_nan(self) -> Iterator[None]:

@@ -14,14 +14,20 @@ from stable_baselines3.common.type_aliases import GymEnv, PyTorchObs, Schedule
 from torch import Tensor, nn
 
 from latent_actions.agents.actors import actor_of, new_actor
-from latent_actions.agents.sb3.algorithms import ALGORITHMS, name_of, policy_options
+from latent_actions.agents.imitation.recorded import Recorded
+from latent_actions.agents.imitation.relabelling import cloning_loss
+from latent_actions.agents.imitation.reward import imitation_in
+from latent_actions.agents.sb3.algorithms import ALGORITHMS, name_of, policy_options, takes
+from latent_actions.agents.sb3.building import has_trust_region, warm_started
+from latent_actions.agents.sb3.defaults import settings_for
 from latent_actions.agents.sb3.distributions import distribution_for, sharpened
-from latent_actions.agents.sb3.extractor import FramesExtractor
-from latent_actions.agents.sb3.normalising import pass_observations_through
-from latent_actions.agents.sb3.warm_start import wants_warm_start, with_defaults
 from latent_actions.agents.wrappers.adapters import require_same_actions, training_env
+from latent_actions.agents.wrappers.extractor import FramesExtractor
+from latent_actions.agents.wrappers.normalising import pass_observations_through
+from latent_actions.data import Trajectories
 from latent_actions.errors import InputError
 from latent_actions.lapo.actor import Actor, ActorConfig
+from latent_actions.lapo.model import LAPO, learned_by
 from latent_actions.nn.layers import mlp, zeroed
 
 Algorithm = TypeVar("Algorithm", bound=BaseAlgorithm)
@@ -32,9 +38,8 @@ CPU_BATCH = 128
 
 @dataclass(frozen=True)
 class CachedBatch:
-    """(B,) rows of a rollout: a frozen trunk's `features`, or else their frames and what any frozen part gave."""
+    """Steps of a rollout: a frozen trunk's `features`, or else their frames and what any frozen part gave."""
 
-    rows: Tensor
     frames: Tensor | None = None
     features: Tensor | None = None
     frozen: Tensor | None = None
@@ -153,31 +158,50 @@ class LatentPolicy(ActorCriticPolicy):
         *,
         env_kwargs: Mapping[str, Any] | None = None,
         n_envs: int = 1,
+        recordings: Trajectories | Recorded | None = None,
+        relabel: bool = True,
         **kwargs: Any,
     ) -> Algorithm:
         """Build an `algorithm`, such as PPO, A2C, SAC, TD3 or DQN, that starts from a copy of the decoded `model`.
 
-        It comes as a subclass that also takes `critic_warmup_steps`, `kl_coef` and `kl_decay_steps`, with defaults that
-        suit a good start. PPO and A2C do so only if given one of the three, and TRPO never.
+        It comes as a subclass that also takes the settings of `WarmStart`, with defaults that suit a good start.
 
         Args:
             env_kwargs, n_envs: The settings of an `env` that is given by name, and how many copies of it to make.
+            recordings: What it keeps cloning. By default those of an `ImitationReward` around `env`, or else those
+                that `model` has just learned from. Any actions in them are used as they are.
+            relabel: Infer the others anew, from the agent's own steps.
         """
-        name, actor = name_of(algorithm), actor_of(model)
+        name, actor, kind = name_of(algorithm), actor_of(model), warm_started(algorithm)
         family = ALGORITHMS[name]
         family.require_takes(actor.config.actions.stored_space)
         policy = cls if name in ("ppo", "a2c") else family.policy_class()
         options = policy_options(policy, kwargs.pop("policy_kwargs", None) or {}, kwargs.get("use_sde", False))
         pass_observations_through(env)
         made = training_env(actor, env, env_kwargs, n_envs)
-        kwargs["policy_kwargs"] = options | {"config": actor.config.to_json()}
-        if wants_warm_start(algorithm, kwargs):
-            agent = with_defaults(algorithm, policy, made, kwargs)
-        else:
-            agent = algorithm(policy, made, **kwargs)
+        defaults = settings_for(name, actor.config, made, options.get("freeze_trunk"))
+        if has_trust_region(algorithm):
+            if given := kwargs.keys() & {"critic_warmup_steps", "kl_coef", "kl_decay_steps"}:
+                raise InputError(f"TRPO takes no `{min(given)}`, as its trust region does that work; leave it out.")
+            defaults = {"validate_every": defaults["validate_every"], "gamma": defaults["gamma"]}
+        if kwargs.get("replay_buffer_class"):
+            defaults["n_steps"] = 1
+        options = defaults.pop("policy_kwargs", {}) | options | {"config": actor.config.to_json()}
+        settings = {key: value for key, value in defaults.items() if takes(kind, key)} | kwargs
+        if unknown := [key for key in kwargs if not takes(kind, key)]:
+            raise InputError(
+                f"{algorithm.__name__} has no setting `{unknown[0]}`; leave it out, or check its spelling."
+            )
+        if (imitation := imitation_in(made)) and settings["gamma"] != imitation.gamma:
+            raise InputError(f"gamma is {settings['gamma']}, and {imitation.gamma} in the ImitationReward; give one.")
+        agent = kind(policy, made, **settings, policy_kwargs=options)
         actor_of(agent).load_state_dict(actor.state_dict())
-        if hasattr(agent, "cg_max_steps") and not all(weights.requires_grad for weights in agent.policy.parameters()):
+        if has_trust_region(algorithm) and not all(weights.requires_grad for weights in agent.policy.parameters()):
             raise InputError("TRPO trains every weight, and this policy has a frozen part; use PPO.")
+        if recordings is None and (imitation or isinstance(model, LAPO)):
+            recordings = imitation.recorded if imitation else learned_by(model).recordings
+        if recordings is not None:
+            agent.watch(recordings, relabel=relabel)
         return agent
 
     @property
@@ -187,6 +211,19 @@ class LatentPolicy(ActorCriticPolicy):
     def frames(self, observations: PyTorchObs) -> Tensor:
         """(B, history, *frame_shape)."""
         return self.features_extractor.read(observations)
+
+    def cloning_inputs(self, frames: Tensor) -> Tensor:
+        """What can be computed once: a frozen trunk's features, or else the frames as they are."""
+        return self.actor.policy.trunk(self.actor.encoded(frames)) if self.freeze_trunk else frames
+
+    def outputs(self, inputs: Tensor) -> Tensor:
+        """Those of the action spec, from `cloning_inputs`."""
+        given = CachedBatch(features=inputs) if self.freeze_trunk else inputs
+        return self.mlp_extractor.forward_actor(given)[:, : self.actor.config.actions.size]
+
+    def cloning_loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        spec, outputs = self.actor.config.actions, self.outputs(inputs)
+        return cloning_loss(spec, cast(Any, spec.distribution(outputs)).peak if spec.continuous else outputs, labels)
 
     def extract_features(self, obs: PyTorchObs, features_extractor: BaseFeaturesExtractor | None = None) -> Any:
         return self.cached_batch(obs) if self.cached_batch and isinstance(obs, Tensor) else self.frames(obs)

@@ -1,68 +1,134 @@
-"""Keeping the best policy that fine-tuning comes upon, as judged in the training environment."""
+"""Keeping the best policy that fine-tuning comes upon, and telling when to stop."""
 
-import copy
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.evaluation import evaluate_policy
 
-from latent_actions.agents.sb3.normalising import own_rewards
+from latent_actions.agents.imitation.distance import Distance, likeness
+from latent_actions.agents.imitation.playing import VALIDATION_SEED, Played, at_random, play
+from latent_actions.agents.imitation.reward import imitation_in
 from latent_actions.envs.collection import training_seed
-from latent_actions.envs.time_limit import require_ends
 from latent_actions.runtime.interrupts import stop_requested
 
 if TYPE_CHECKING:
-    from latent_actions.agents.sb3.ppo import LatentPPO
+    from latent_actions.agents.sb3.warm_start import WarmStart
 
-EPISODES, SEED = 16, 2**29
-"""The seed lies between those of training and those of evaluation, and gives every policy the same episodes."""
+ARRIVED, NEARLY = 1.0, 0.9
+"""The likeness at which imitation is done, and that at which an agent is taken to be at its demonstrator's level."""
+PATIENCE, SHORT_PATIENCE = 49_152, 24_576
+"""Steps with no clear gain before it stops. At the demonstrator's level, there may well be nothing to gain."""
+
+
+@dataclass
+class History:
+    """The validations of one call of `learn`, as plain JSON.
+
+    Attributes:
+        checks: Each one's `steps`, its mean `return` and any `distance`, and those of each episode.
+        best, gained: Which of them is the best, and which was the latest clear gain.
+        random: The distance of random play.
+        stopped: Why it ended early, if it did.
+    """
+
+    checks: list[dict[str, Any]] = field(default_factory=list)
+    best: int = 0
+    gained: int = 0
+    random: float | None = None
+    stopped: str | None = None
+
+
+def gain(new: dict[str, Any], old: dict[str, Any], by_reward: bool) -> float:
+    """In standard errors. The distance decides where there is no reward, or the returns are the same."""
+    name, sign = ("returns", 1) if by_reward and new["return"] != old["return"] else ("distances", -1)
+    if name not in new or name not in old:
+        return 0.0
+    after, before = np.array(new[name]), np.array(old[name])
+    paired = len(after) == len(before)  # They began alike, so their differences vary less.
+    error = _error(after - before) if paired else np.hypot(_error(after), _error(before))
+    return float(sign * (after.mean() - before.mean()) / (error + 1e-12))
 
 
 class KeepBest(BaseCallback):
-    """Validates the start, the end and a policy in every `validate_every` steps, and ends with the best of them."""
+    """Validates the start, the end and a policy in every `validate_every` steps, and ends with the best of them.
 
-    model: "LatentPPO"
+    Every policy meets the same episodes, in the training environment. One that is not a standard error above the start
+    does not replace it, as the best of many noisy scores is often luck.
+    """
+
+    model: "WarmStart"
 
     def _on_training_start(self) -> None:
-        self._last = self.model.num_timesteps
-        if self.model.best_networks is None:
+        model, imitation = self.model, imitation_in(self.training_env)
+        self._by_reward = imitation is None or imitation.add_to_reward
+        self._recorded = model.recorded if imitation or model.stop_early else None
+        self._distance = Distance(self._recorded) if self._recorded else None
+        if model.best_weights is None:
+            model.validations = History()
+            if self._distance:
+                random = self._played(at_random(self.training_env, VALIDATION_SEED))
+                model.validations.random = float(self._distance(random.visits).mean())
             self._validate()
 
     def _on_rollout_start(self) -> None:
-        if self.model.num_timesteps - self._last >= self.model.validate_every:
+        """Validation resets the environment, so it waits until training has had as many steps as it took itself."""
+        last = self.model.validations.checks[-1]
+        if self.model.num_timesteps - last["steps"] >= max(self.model.validate_every, last["took"]):
             self._validate()
 
     def _on_step(self) -> bool:
-        return True
+        return self.model.validations.stopped is None
 
     def _on_training_end(self) -> None:
+        model = self.model
         if stop_requested():  # It will be resumed from where it is.
             return
-        self._validate()
-        assert self.model.best_networks is not None
-        # The critic stays, as the best policy may be the first, whose critic knew nothing.
-        best = self.model.best_networks.state_dict()
-        actor = {name: tensor for name, tensor in best.items() if not name.startswith(("critic.", "value_"))}
-        self.model.policy.mlp_extractor.load_state_dict(actor, strict=False)
-        self.model.best_networks = None  # More learning may be in another environment.
+        if not model.validations.stopped and model.num_timesteps > model.validations.checks[-1]["steps"]:
+            self._validate()
+        model.end_with_best()
 
     def _validate(self) -> None:
-        """The policy acts as in an evaluation: it samples on images, and is otherwise greedy."""
-        model, env = self.model, self.training_env
-        self._last = model.num_timesteps
-        if model.best_networks is not None and not model.past_warmup:
-            return
-        env.seed(SEED)
-        greedy = model.policy.actor.config.preprocessing.image_size is None
-        returns: Any
-        with own_rewards(env):
-            returns, lengths = evaluate_policy(
-                model, env, EPISODES, greedy, callback=require_ends, return_episode_rewards=True, warn=False
-            )
-        model.validation_steps += int(np.sum(lengths))
-        self.logger.record("validation/return", mean := float(np.mean(returns)))
-        if model.best_networks is None or mean > model.best_return:
-            model.best_networks, model.best_return = copy.deepcopy(model.policy.mlp_extractor), mean
-        env.seed(training_seed(np.random.default_rng([model.seed or 0, model.num_timesteps])))
-        model._last_obs, model._last_episode_starts = env.reset(), np.ones(env.num_envs, bool)  # type: ignore[assignment]
+        model, history = self.model, self.model.validations
+        played = self._played(model.validation_actions)
+        check: dict[str, Any] = {"steps": model.num_timesteps, "took": played.steps}
+        check |= {"return": float(played.returns.mean()), "returns": played.returns.tolist()}
+        self.logger.record("validation/return", check["return"])
+        if self._distance and history.random is not None:
+            distances = self._distance(played.visits)
+            check |= {"distance": float(distances.mean()), "distances": distances.tolist()}
+            check["likeness"] = likeness(check["distance"], history.random, self._distance.between_recordings)
+            self.logger.record("validation/distance", check["distance"])
+        self.logger.dump(model.num_timesteps)
+        history.checks.append(check)
+        latest = len(history.checks) - 1
+        if gain(check, history.checks[history.gained], self._by_reward) > 1:
+            history.gained = latest
+        if not latest or gain(check, history.checks[history.best], self._by_reward) > (0 if history.best else 1):
+            history.best = latest
+            model.best_weights = {name: tensor.clone() for name, tensor in model.acting_weights().items()}
+        if model.stop_early:
+            history.stopped = self._reason_to_stop(played)
+        self.training_env.seed(training_seed(np.random.default_rng([model.seed or 0, model.num_timesteps])))
+        model.restart_episodes()
+
+    def _reason_to_stop(self, played: Played) -> str | None:
+        history = self.model.validations
+        best, waited = history.checks[history.best], self.model.num_timesteps - history.checks[history.gained]["steps"]
+        like = best.get("likeness") or 0
+        rewards, shown = np.concatenate(played.rewards), self.model.recorded_return if self._by_reward else None
+        # An agent that is paid for surviving, and always does, can do no better.
+        survives = best is history.checks[-1] and not any(played.ended) and rewards.min() == rewards.max() > 0
+        if survives if self._by_reward else like >= ARRIVED:
+            return "arrived"
+        level = like >= NEARLY if shown is None else best["return"] + 2 * _error(np.array(best["returns"])) >= shown
+        return "stalled" if waited >= (SHORT_PATIENCE if level else PATIENCE) else None
+
+    def _played(self, act: Any) -> Played:
+        played = play(self.training_env, act, self._recorded, VALIDATION_SEED)
+        self.model.validation_steps += played.steps
+        return played
+
+
+def _error(values: np.ndarray) -> float:
+    return float(values.std() / len(values) ** 0.5)

@@ -10,7 +10,8 @@ from typing import Any
 
 from latent_actions.agents.reports.sweep import MANIFEST, RUN_ROWS, TABLE
 from latent_actions.agents.runs.folder import CONFIG, RunFolder
-from latent_actions.agents.runs.settings import STAGES, default_settings
+from latent_actions.agents.runs.migration import upgraded_finetuning
+from latent_actions.agents.runs.settings import FINETUNE_STEPS, STAGES, default_settings
 from latent_actions.agents.runs.user_code import code_digests
 from latent_actions.agents.sweeps.grid import VARIANT, Cell, text
 from latent_actions.agents.sweeps.schema import flattened, schema, short_name
@@ -151,7 +152,9 @@ class _SpareRuns:
 
 def _completed(stored: dict[str, Any]) -> dict[str, Any]:
     """Stored settings by today's full names. One that a run is too old to have is at its default."""
-    settings = default_settings() | upgraded_settings({name.rpartition(".")[2]: stored[name] for name in stored})
+    settings = default_settings() | upgraded_finetuning(
+        upgraded_settings({name.rpartition(".")[2]: stored[name] for name in stored})
+    )
     return {name: settings[short_name(name)] for name in schema()}
 
 
@@ -161,7 +164,8 @@ def _lineage(settings: dict[str, Any], kept: tuple[str, ...]) -> str:
 
 
 def _extent(settings: dict[str, Any]) -> tuple[int, int]:
-    return settings["finetune_steps"], STAGES.index(settings["until"])
+    steps = settings["finetune_steps"]
+    return FINETUNE_STEPS if steps is None else steps, STAGES.index(settings["until"])
 
 
 def _name(labels: dict[str, str]) -> str:

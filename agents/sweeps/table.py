@@ -17,8 +17,8 @@ from latent_actions.jobs.runner import Outcome, log_of
 
 Row = dict[str, Any]
 RETURNS = {"random": "random", "demonstrator": "demonstrator", "decoded": "decoded", "fine-tuned": "finetuned"}
-FIGURES = (*RETURNS.values(), "normalised", "score")
-"""The last two are of the latest agent."""
+FIGURES = (*RETURNS.values(), "normalised", "score", "likeness", "success_rate")
+"""The last four are of the latest agent."""
 RUN_COLUMNS = ("status", *FIGURES, "environment_steps", "verdict", "run", "cause", "log")
 TABLE_COLUMNS = ("runs", "finished", "failed", *(name + end for name in FIGURES for end in ("", "_low", "_high")))
 
@@ -85,6 +85,7 @@ def _figures(metrics: dict[str, Any]) -> Row:
         return row
     row |= {column: results[name].mean for name, column in RETURNS.items() if name in results}
     agent = latest(results)
+    row |= {"likeness": metrics.get("behaviour", {}).get("likeness"), "success_rate": agent.success_rate}
     return row | {"normalised": agent.scaled, "score": agent.score, "environment_steps": agent.steps}
 
 

@@ -33,7 +33,7 @@ def main() -> None:
 def _parser() -> argparse.ArgumentParser:
     parser, parts = harness.parser_for(NAME), list(entries.PARTS)
     parser.epilog = "A job is named TASK/METHOD/LABELS/SEED, such as LunarLander/ours/256/0."
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="all three by default")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="all by default")
     parser.add_argument("--full", action="store_true", help="every task, and not only the quick ones")
     parser.add_argument("--seeds", type=int, default=1, help="how many, for the tasks without images")
     parser.add_argument("--experts", type=Path, help="a folder with the clones that tasks/published.py names")
@@ -53,7 +53,9 @@ def _run(options: argparse.Namespace) -> list[str]:
     unavailable = [outcome.name for outcome in harness.outcomes(NAME, preparing, options) if outcome.failure]
     runs = cache / "runs" / (options.commit or harness.package_commit())
     jobs = {
-        entry.name: partial(measuring.measure, entry, cache, runs) for entry in due if entry.task not in unavailable
+        entry.name: partial(measuring.measure, entry, cache, runs, results=options.results)
+        for entry in due
+        if entry.task not in unavailable
     }
     return unavailable + harness.run(NAME, jobs, options)
 

@@ -4,16 +4,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from benchmarks.tasks import PROCGEN, TASKS
+from benchmarks.tasks import PROCGEN, TASKS, FewEpisodes
 
 OURS, PAPER, IDM, CLONING = "ours", "paper", "idm", "bc-all"
+TUNED, RELABELLING, GAIFO = "tuned", "relabelling", "gaifo"
 METHODS: dict[str, dict[str, Any]] = {
-    OURS: {},
-    PAPER: {"decoder": "code"},
-    IDM: {"method": "idm"},
-    CLONING: {"method": "bc-all"},
+    OURS: {"finetune_steps": 0},
+    PAPER: {"finetune_steps": 0, "decoder": "code"},
+    IDM: {"finetune_steps": 0, "method": "idm"},
+    CLONING: {"finetune_steps": 0, "method": "bc-all"},
+    TUNED: {},
+    RELABELLING: {"hyperparams": {"kl_coef": 1e6}},
+    GAIFO: {"hyperparams": {"kl_coef": 0}},
 }
-"""The settings of `train` that differ from its defaults."""
+"""The settings of `train` that differ from its defaults. The last two are the halves of the default fine-tuning: a
+cloning loss that drowns the reward, and the imitation reward with no cloning loss."""
 
 LABELS = 256
 QUICK = [
@@ -38,6 +43,15 @@ FULL = [
     *((task, LABELS) for task in ("Hopper", "LunarLanderContinuous")),
     *((task, LABELS) for task in ("Pong", "Boxing", "SpaceInvaders", "MsPacman", "ViZDoom", "CarRacing", "Reacher")),
     *((name, LABELS) for name, task in TASKS.items() if task.group == PROCGEN and (name, LABELS) not in QUICK),
+]
+FEW_EPISODES = [name for name, task in TASKS.items() if isinstance(task, FewEpisodes) and task.recorded > 1]
+ONE_EPISODE = "Walker2d-1"
+REWARDED = [
+    ("CartPole-leaning", 0),
+    ("PointMass-veering", 0),
+    ("MountainCar", 0),
+    ("LunarLander", 0),
+    ("bigfish", LABELS),
 ]
 ROUTE_TASKS, ROUTE_LABELS = ("MountainCar", "Taxi", "LunarLander", "MiniGrid-symbols"), (8, 32, LABELS)
 
@@ -80,11 +94,24 @@ def routes(tasks: list[tuple[str, int]]) -> list[Entry]:
     return [Entry(task, method, labels) for task in ROUTE_TASKS for labels in ROUTE_LABELS for method in (OURS, PAPER)]
 
 
-PARTS = {"ours": ours, "baselines": baselines, "routes": routes}
+def finetuning(tasks: list[tuple[str, int]]) -> list[Entry]:
+    """The whole default run, without and with rewards. It is the same in the quick part and in the full one."""
+    unrewarded = [(task, 0) for task in (*FEW_EPISODES, ONE_EPISODE)]
+    return [Entry(task, TUNED, labels) for task, labels in unrewarded + REWARDED]
+
+
+def halves(tasks: list[tuple[str, int]]) -> list[Entry]:
+    """The baselines of `finetuning`, which must have been run: they take as many steps as its first seed did."""
+    cloning = [Entry(task, CLONING, None) for task in FEW_EPISODES]
+    return cloning + [Entry(task, method, 0) for task in FEW_EPISODES for method in (RELABELLING, GAIFO)]
+
+
+PARTS = {"ours": ours, "baselines": baselines, "routes": routes, "finetuning": finetuning, "halves": halves}
 
 
 def chosen(parts: Iterable[str], full: bool, seeds: int) -> dict[str, Entry]:
-    """By name, with the first seed of everything first. Tasks with images have only that seed."""
+    """By name, with the first seed of everything first. Tasks with images, and the `halves`, have only that."""
     first = [entry for part in parts for entry in PARTS[part](FULL if full else QUICK)]
-    later = [replace(entry, seed=seed) for seed in range(1, seeds) for entry in first if not TASKS[entry.task].images]
+    seeded = [entry for entry in first if not TASKS[entry.task].images and entry not in halves([])]
+    later = [replace(entry, seed=seed) for seed in range(1, seeds) for entry in seeded]
     return {entry.name: entry for entry in first + later}

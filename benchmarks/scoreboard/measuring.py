@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,10 @@ import numpy as np
 from filelock import FileLock
 from gymnasium import spaces
 
-from benchmarks.harness import Row
-from benchmarks.scoreboard.entries import CLONING, Entry
-from benchmarks.tasks import TASKS
+from benchmarks.harness import RESULTS, Row, load
+from benchmarks.scoreboard.entries import CLONING, GAIFO, RELABELLING, TUNED, Entry
+from benchmarks.tasks import TASKS, FewEpisodes, Task
+from benchmarks.tasks.unrewarded import withheld_returns
 from latent_actions import LAPO, Trajectories
 from latent_actions.agents import evaluate, load_agent, train, wrap_env
 from latent_actions.envs.factory import make_env
@@ -44,13 +46,22 @@ def prepare(name: str, cache: Path) -> None:
         (folder / REFERENCES).write_text(json.dumps(returns))
 
 
-def measure(entry: Entry, cache: Path, runs: Path, device: str) -> Row:
-    """Train up to the decoded agent, and play it on the episodes that random play and the demonstrator met."""
+def measure(entry: Entry, cache: Path, runs: Path, device: str, results: Path = RESULTS) -> Row:
+    """Train, and play the agent on the episodes that random play and the demonstrator met."""
     task, recordings, run = TASKS[entry.task], cache / "recordings" / entry.task, runs / entry.name.replace("/", "-")
     shutil.rmtree(run, ignore_errors=True)  # `train` would resume it, and take no time.
-    settings = {"env": task.env, "data": recordings / TRAINING, "finetune_steps": 0, "episodes": 1} | entry.settings
-    row = cost_until(run / "decoded" / "config.json", lambda: train(out=run, device=device, **settings))
-    row["environment steps"] = json.loads((run / "metrics.json").read_text())["decoder"]["environment_steps"]
+    settings = task.training_env | {"data": recordings / TRAINING, "episodes": 1} | entry.settings
+    if entry.method in (RELABELLING, GAIFO):
+        settings["finetune_steps"] = load(results, "scoreboard")[replace(entry, method=TUNED).name]["fine-tuning steps"]
+    tuned = settings.get("finetune_steps") != 0
+    row = cost_until(
+        run / ("finetuned" if tuned else "decoded") / "config.json", lambda: train(out=run, device=device, **settings)
+    )
+    metrics = json.loads((run / "metrics.json").read_text())
+    row["environment steps"] = metrics["finetune" if tuned else "decoder"]["environment_steps"]
+    row["likeness"] = metrics.get("behaviour", {}).get("likeness")
+    if tuned:
+        row |= finetuning_figures(task, run, metrics["finetune"], device)
     if task.env:
         played = evaluate(load_agent(run, device=device), task.env, task.episodes, deterministic=not task.images)
         references = json.loads((recordings / REFERENCES).read_text())
@@ -58,11 +69,26 @@ def measure(entry: Entry, cache: Path, runs: Path, device: str) -> Row:
         row["normalised"] = (played.mean - row["random"]) / (row["demonstrator"] - row["random"])
         if (score := getattr(played, "score", None)) is not None:
             row["Procgen score"] = score
+        if played.success_rate is not None:
+            row["success rate"] = played.success_rate
+    if tuned or isinstance(task, FewEpisodes):
+        return row
     held_out = Trajectories.load(recordings / HELD_OUT)
     if entry.method == CLONING:
         row |= action_score(predicted(run, str(task.env), held_out, device), held_out)
     elif (run / "lapo").exists():
         row |= action_score(LAPO.load(run / "lapo", device=device).infer_actions(held_out.without_actions()), held_out)
+    return row
+
+
+def finetuning_figures(task: Task, run: Path, metrics: dict[str, Any], device: str) -> Row:
+    """With the return of the agent that it started from, and each validation's likeness beside its withheld return."""
+    start = evaluate(LAPO.load(run, device=device), str(task.env), task.episodes, deterministic=not task.images)
+    row = {"fine-tuning steps": metrics["steps"], "reward": metrics["reward"], "stopped": metrics["stopped"]}
+    row |= {"start": start.mean, "start's interval": start.interval[1] - start.mean}
+    if isinstance(task, FewEpisodes):
+        likenesses = [check["likeness"] for check in metrics["validations"]]
+        row["checks"] = list(zip(likenesses, withheld_returns()[-len(likenesses) :], strict=True))
     return row
 
 

@@ -55,6 +55,11 @@ class Task:
     def images(self) -> bool:
         return self.group in (PIXELS, PROCGEN)
 
+    @property
+    def training_env(self) -> dict[str, Any]:
+        """The settings of `train` that name it."""
+        return {"env": self.env}
+
     def demonstrator(self) -> Any:
         """Without noise, as `collect` and `evaluate` take it."""
         if self.make_demonstrator:
@@ -74,6 +79,10 @@ class FewEpisodes(Task):
     """The first `recorded` whole episodes of a demonstrator without noise. Training sees no reward at all."""
 
     recorded: int = 5
+
+    @property
+    def training_env(self) -> dict[str, Any]:
+        return {"env": "benchmarks.tasks.unrewarded:make", "env_kwargs": {"name": self.env}}
 
     def record(self, held_out: bool) -> Trajectories:
         """With the true actions, which only the cloning baseline is given."""

@@ -242,6 +242,11 @@ def with_actions(data: Trajectories, actions: np.ndarray) -> Trajectories:
     return Trajectories(episodes, capture=data.capture)
 
 
+def same_observations(one: Trajectories, other: Trajectories) -> bool:
+    pairs = ((a.observations, b.observations) for a, b in zip(one.episodes, other.episodes, strict=False))
+    return len(one) == len(other) and all(a is b or np.array_equal(a, b) for a, b in pairs)
+
+
 def digest(data: Trajectories) -> str:
     """A hash of all that training can see: the observations, actions and levels of each episode, and the capture.
 

@@ -69,7 +69,7 @@ class Diagnosis:
     @property
     def verdict(self) -> str:
         if self.fit:
-            return "\n".join(_labelled(label, text) for label, text in self.fit.lines.items())
+            return "\n".join(labelled(label, text) for label, text in self.fit.lines.items())
         return self.without_labels
 
     @property
@@ -135,7 +135,7 @@ def _fit_of(learned: Learned, labels: Labels) -> Fit | None:
     return measure_fit(cross_validate(training_set(learned, labels, features), choices))
 
 
-def _labelled(label: str, text: str) -> str:
+def labelled(label: str, text: str) -> str:
     return textwrap.fill(text, WIDTH, initial_indent=f"{label + ':':<13}", subsequent_indent=" " * 13)
 
 

@@ -99,7 +99,7 @@ class Fit:
         if self.disputed > DISPUTED:
             return (
                 f"Two decoders that are equally accurate on these steps disagree on {self.disputed:.0%} of the "
-                f"recordings, which go where the agent has not been; give {USUAL_LABELS} labels."
+                f"recordings, which go where the agent had not been; fine-tune, raise explore_steps, or give labels."
             )
         more = "raise explore_steps" if self.own_steps else "give more labels"
         if self.score >= POOR:
@@ -126,7 +126,7 @@ class Fit:
             return None
         helps = "help" if self._more_would_help else "add little"
         if self.own_steps:
-            return f"More steps would {helps}. Only labels can tell the {self.name} on the recordings themselves."
+            return f"More steps would {helps}. The {self.name} on the recordings themselves is unknown."
         return f"More labels would {helps}."
 
     @property

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from latent_actions.data import Trajectories
-from latent_actions.data.trajectories import labels_of
+from latent_actions.data.trajectories import labels_of, same_observations
 from latent_actions.nn.frames import Frames
 from latent_actions.spaces import ActionSpec, action_spec
 
@@ -42,11 +42,7 @@ class Labels:
 
     def are_of(self, videos: Trajectories) -> bool:
         """Whether they label these very recordings, so that their `rows` are the same there."""
-        pairs = zip(self.data.episodes, videos.episodes, strict=False)
-        return len(self.data) == len(videos) and all(
-            one.observations is other.observations or np.array_equal(one.observations, other.observations)
-            for one, other in pairs
-        )
+        return same_observations(self.data, videos)
 
     def warn_of_doubts(self) -> None:
         if doubt := self.spec.doubt(self.actions.cpu().numpy()):

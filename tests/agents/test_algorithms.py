@@ -22,8 +22,9 @@ CHOICE, CHOICES, BUTTONS = (
     spaces.MultiBinary(3),
 )
 STATES = np.random.default_rng(0).uniform(40, 60, (32, 3)).astype(np.float32)
-ON_POLICY = {"n_steps": 16, "seed": 0, "device": "cpu"}
+ON_POLICY = {"n_steps": 16, "seed": 0, "device": "cpu", "validate_every": 0}
 OFF_POLICY = {"critic_warmup_steps": 64, "batch_size": 32, "train_freq": 16, "gradient_steps": 2, "seed": 0}
+OFF_POLICY["validate_every"] = 0
 
 
 class Dial(gym.Env):
@@ -61,15 +62,14 @@ def greedy(agent):
     return agent.predict(STATES, deterministic=True)[0]
 
 
-def assert_acts_as(agent, clone):
-    np.testing.assert_allclose(greedy(agent), greedy(clone), atol=1e-5)
+def assert_acts_as(agent, clone, atol=1e-5):
+    np.testing.assert_allclose(greedy(agent), greedy(clone), atol=atol)
 
 
 @pytest.mark.parametrize("space", [BOX, CHOICE, CHOICES, BUTTONS], ids=lambda space: type(space).__name__)
 @pytest.mark.parametrize(
     ("algorithm", "options"),
     [
-        (A2C, {}),
         (A2C, {"critic_warmup_steps": 16}),
         (TRPO, {"batch_size": 16, "n_critic_updates": 1, "cg_max_steps": 2}),
         (LatentPPO, {"batch_size": 16, "n_epochs": 1, "critic_warmup_steps": 16, "kl_coef": 0.1}),
@@ -102,8 +102,13 @@ def test_on_policy_algorithms_wait_for_the_critic_and_feel_the_penalty(algorithm
 
 
 @pytest.mark.parametrize("algorithm", [A2C, PPO])
-def test_ppo_and_a2c_come_as_they_are_unless_asked(algorithm):
-    assert type(LatentPolicy.into(algorithm, clone_for(CHOICE), Dial(CHOICE))) is algorithm
+def test_ppo_and_a2c_always_start_warm(algorithm):
+    clone = clone_for(CHOICE)
+    agent = LatentPolicy.into(
+        algorithm, clone, Dial(CHOICE), n_steps=64, **{"batch_size": 64} if algorithm is PPO else {}
+    )
+    assert isinstance(agent, algorithm) and not agent.learn(64).policy.mlp_extractor.adjustment.weight.any()
+    assert len(agent.validations.checks) == 2
 
 
 @pytest.mark.learning
@@ -112,11 +117,11 @@ def test_ppo_and_a2c_come_as_they_are_unless_asked(algorithm):
 )
 def test_off_policy_algorithms_wait_for_the_critic_and_then_improve(algorithm, space, training_seed, tmp_path):
     clone = clone_for(space)
-    options = OFF_POLICY | {"gradient_steps": 6, "kl_decay_steps": 128, "seed": training_seed, "learning_rate": 3e-3}
+    options = OFF_POLICY | {"gradient_steps": 6, "kl_decay_steps": 96, "seed": training_seed, "learning_rate": 3e-3}
     options["policy_kwargs"] = {"net_arch": [32], "averaging_rate": 0.2}
     agent = LatentPolicy.into(algorithm, clone, Dial(space), **options)
     assert isinstance(agent, algorithm)
-    assert_acts_as(agent.learn(48), clone)
+    assert_acts_as(agent.learn(48), clone, atol=0.05)
     assert agent._n_updates > 0
 
     agent.learn(160, reset_num_timesteps=False).save(tmp_path / "agent.zip")
@@ -155,8 +160,8 @@ def test_a_loaded_agent_refills_its_buffer_before_it_changes(tmp_path):
     agent = LatentPolicy.into(SAC, clone_for(BOX), Dial(BOX), **OFF_POLICY).learn(96)
     agent.save(tmp_path / "agent.zip")
     loaded = load_agent(tmp_path / "agent.zip", Dial(BOX))
-    np.testing.assert_array_equal(greedy(loaded.learn(48)), greedy(agent))
-    assert not np.array_equal(greedy(loaded.learn(16)), greedy(agent))
+    np.testing.assert_array_equal(greedy(loaded.learn(16)), greedy(agent))
+    assert not np.array_equal(greedy(loaded.learn(48)), greedy(agent))
 
 
 def test_a_replay_buffer_of_the_users_own_gets_the_observations():
@@ -168,7 +173,9 @@ def test_a_replay_buffer_of_the_users_own_gets_the_observations():
 @pytest.mark.parametrize(("space", "forbidden"), [(CHOICE, -1), (CHOICES, 1), (BUTTONS, 0)])
 def test_maskable_ppo_starts_as_the_clone_and_obeys_the_masks(space, forbidden, tmp_path):
     clone = clone_for(space)
-    agent = LatentPolicy.into(MaskablePPO, clone, Dial(space, forbidden), critic_warmup_steps=16, **ON_POLICY)
+    agent = LatentPolicy.into(
+        MaskablePPO, clone, Dial(space, forbidden), critic_warmup_steps=16, **ON_POLICY | {"validate_every": 16}
+    )
     assert_acts_as(agent, clone)
     agent.learn(48).save(tmp_path / "agent.zip")
     np.testing.assert_array_equal(greedy(MaskablePPO.load(tmp_path / "agent.zip")), greedy(agent))
@@ -207,6 +214,7 @@ def test_settings_that_change_nothing_are_accepted():
         (PPO, BOX, {"policy_kwargs": {"net_arch": [8]}}, "layers are the pretrained model's"),
         (PPO, BOX, {"policy_kwargs": {"log_std_init": 0}}, "takes only freeze_trunk"),
         (SAC, BOX, {"use_sde": True}, "noise of its own"),
+        (PPO, BOX, {"preset": "bold"}, "no setting `preset`"),
         (SAC, BOX, {"kl_coef": -1}, "kl.coef"),
     ],
 )

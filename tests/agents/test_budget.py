@@ -94,7 +94,7 @@ def test_a_stopped_budget_keeps_the_old_agent_and_resumes_to_the_same_weights(ru
 
 
 def test_fine_tuning_starts_again_and_nothing_is_lost_without_force(run, monkeypatch):
-    monkeypatch.setattr("latent_actions.agents.sb3.presets.ROLLOUT", 64)
+    monkeypatch.setattr("latent_actions.agents.sb3.defaults.ROLLOUT", 64)
     tuned = BRIEF | {"finetune_steps": 64, "out": run}
     train(**tuned)
     with pytest.raises(InputError, match=r"stages finetune .*budget: 1 then, 2 now"):

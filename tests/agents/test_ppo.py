@@ -14,12 +14,13 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from latent_actions import LAPO, InputError, Trajectories
 from latent_actions.agents import LatentPolicy, LatentPPO
 from latent_actions.agents.actors import actor_of
+from latent_actions.agents.imitation.playing import Played
 from latent_actions.agents.runs.finetuning import finetune
 from latent_actions.agents.sb3.checkpoints import read_agent, save_agent
 from latent_actions.nn.frames import to_tensor
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
-BRIEF = {"n_steps": 32, "batch_size": 32, "n_epochs": 2, "seed": 0, "device": "cpu"}
+BRIEF = {"n_steps": 32, "batch_size": 32, "n_epochs": 2, "seed": 0, "device": "cpu", "validate_every": 0}
 
 LOAD_ELSEWHERE = """
 import numpy as np
@@ -57,7 +58,7 @@ def test_it_starts_as_the_decoded_policy_and_stays_so_while_the_critic_warms_up(
     model, frames = request.getfixturevalue(f"{task}_model"), frames_of(request.getfixturevalue(task))[::50]
     decoded = decoded_probabilities(model, frames)
     env = gym.wrappers.TransformReward(gym.make(name), lambda reward: reward + 1)  # Something for the critic.
-    agent = LatentPPO.from_pretrained(model, env, critic_warmup_steps=64, refit_steps=0, ent_coef=0.1, **BRIEF)
+    agent = LatentPPO.from_pretrained(model, env, critic_warmup_steps=64, ent_coef=0.1, **BRIEF)
     assert isinstance(agent, PPO)
     start = probabilities(agent.policy, frames)
     torch.testing.assert_close(start, decoded)
@@ -115,11 +116,13 @@ def test_the_policy_saves_and_loads_alone(tuned, frames, tmp_path):
     assert torch.equal(probabilities(loaded, frames), probabilities(tuned.policy, frames))
 
 
-@pytest.mark.parametrize(("algorithm", "options"), [(PPO, BRIEF), (A2C, {"seed": 0, "device": "cpu"})])
+@pytest.mark.parametrize(
+    ("algorithm", "options"), [(PPO, BRIEF), (A2C, {"seed": 0, "device": "cpu", "n_steps": 32, "validate_every": 0})]
+)
 def test_the_policy_works_in_plain_algorithms(algorithm, options, cart_pole_model, frames, tmp_path):
-    agent = LatentPolicy.into(algorithm, cart_pole_model, gym.make("CartPole-v1"), **options)
+    agent = LatentPolicy.into(algorithm, cart_pole_model, gym.make("CartPole-v1"), critic_warmup_steps=0, **options)
     start = probabilities(agent.policy, frames)
-    assert type(agent) is algorithm
+    assert isinstance(agent, algorithm)
     torch.testing.assert_close(start, decoded_probabilities(cart_pole_model, frames))
     agent.learn(32).save(tmp_path / "agent.zip")
     loaded = probabilities(algorithm.load(tmp_path / "agent.zip", device="cpu").policy, frames)
@@ -157,6 +160,7 @@ def test_an_action_that_no_label_shows_warns_and_stays_reachable(
         "learning_rate": 3e-3,
         "target_kl": None,
         "critic_warmup_steps": 0,
+        "kl_coef": 0,
         "seed": training_seed,
     }
     agent = LatentPPO.from_pretrained(model, PaidToGoUp(gym.make(POINT_MASS)), **options)
@@ -179,24 +183,28 @@ def test_what_does_not_fit_is_refused(algorithm, name, cause, cart_pole_model):
         LatentPolicy.into(algorithm, cart_pole_model, name)
 
 
-@pytest.mark.parametrize(("returns", "stopped"), [([1, 3, 2, 2], True), ([5, 3, 5, 2], False), ([1, 2, 3, 4], False)])
-def test_validation_ends_with_the_first_best_policy(returns, stopped, cart_pole_model, frames, monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    ("returns", "best", "stopped"), [([1, 4, 2, 2], 1, True), ([5, 3, 6, 2], 0, False), ([1, 3, 3.5, 4], 3, False)]
+)
+def test_validation_ends_with_the_best_policy_if_that_clearly_beats_the_start(
+    returns, best, stopped, cart_pole_model, frames, monkeypatch, tmp_path
+):
     met, scores = [], iter(returns)
 
-    def scripted(agent, *_, **__):
-        met.append(probabilities(agent.policy, frames))
-        return [next(scores)], [7]
+    def scripted(env, act, *_):
+        met.append(probabilities(act.__self__.policy, frames))
+        return Played(list(next(scores) + np.array([[-1.5], [1.5]]) * (len(met) == 1)), [True] * 2, [], 7)
 
-    monkeypatch.setattr("latent_actions.agents.sb3.validation.evaluate_policy", scripted)
+    monkeypatch.setattr("latent_actions.agents.sb3.validation.play", scripted)
     monkeypatch.setattr("latent_actions.agents.sb3.validation.stop_requested", lambda: stopped)
-    options = BRIEF | {"preset": "bold", "validate_every": 32, "critic_warmup_steps": 0}
+    options = BRIEF | {"validate_every": 32, "critic_warmup_steps": 0}
     agent = LatentPPO.from_pretrained(cart_pole_model, "CartPole-v1", **options).learn(96)
     if stopped:
         save_agent(agent, tmp_path)
         agent, stopped = read_agent(tmp_path, "CartPole-v1", **options), False
         finetune(agent, 96, None, progress=False)
     assert (agent.num_timesteps, agent.validation_steps) == (96, 28) and not torch.equal(met[1], met[2])
-    assert torch.equal(probabilities(agent.policy, frames), met[np.argmax(returns)])
+    assert torch.equal(probabilities(agent.policy, frames), met[best])
     assert agent.policy.predict_values(agent.policy.obs_to_tensor(frames)[0]).std() > 0
 
 
@@ -208,8 +216,9 @@ def test_every_policy_is_validated_on_the_same_episodes_and_training_goes_on_wit
             seeds.append(seed)
             return super().reset(seed=seed, options=options)
 
-    env = VecNormalize(DummyVecEnv([lambda: Watched(gym.make("CartPole-v1", max_episode_steps=5))]), norm_obs=False)
-    agent = LatentPPO.from_pretrained(cart_pole_model, env, validate_every=32, critic_warmup_steps=0, **BRIEF).learn(64)
+    env = VecNormalize(DummyVecEnv([lambda: Watched(gym.make("CartPole-v1", max_episode_steps=2))]), norm_obs=False)
+    options = BRIEF | {"validate_every": 32, "critic_warmup_steps": 0}
+    agent = LatentPPO.from_pretrained(cart_pole_model, env, **options).learn(192)
     _, *given = (seed for seed in seeds if seed is not None)
-    assert len(set(given[::2])) == 1 and len(set(given)) == 4 and agent.validation_steps == 3 * 16 * 5
-    assert agent.best_return == 5 and env.norm_reward
+    assert len(set(given[::2])) == 1 and len(set(given)) == 4 and agent.validation_steps == 3 * 48 * 2
+    assert agent.validations.checks[-1]["return"] == 2 and env.norm_reward

@@ -26,7 +26,7 @@ def test_a_run_keeps_its_levels_apart_and_names_its_back_end(command, monkeypatc
         return result
 
     monkeypatch.setattr(ProcgenVecEnv, "step_wait", watched)
-    monkeypatch.setattr("latent_actions.agents.sb3.presets.PROCGEN_ROLLOUT", 16)
+    monkeypatch.setattr("latent_actions.agents.sb3.defaults.ROLLOUT", 256)
     levels = "--train-levels 5 --test-levels 1 --difficulty hard --epsilon 1"
     line = f"train {MAZE} {SHORT} {TINY} {levels} --labels 32 --decoder code --finetune-steps 1 --out run"
     assert "score" in command(line).out

@@ -70,9 +70,6 @@ class Decoder(nn.Module):
         """On (N, F), (N, L) and the N labels. `power` is the inverse temperature of the policy before it."""
         raise NotImplementedError
 
-    def refit(self, trainer: Trainer, features: Tensor, latents: Tensor, actions: Tensor) -> None:
-        """Adjust to the agent's own steps, during fine-tuning."""
-
     @classmethod
     def suits(cls, source: Source, spec: ActionSpec) -> bool:
         """Whether it can tell these actions from this source."""

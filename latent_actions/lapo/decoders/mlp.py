@@ -12,7 +12,6 @@ from latent_actions.spaces import ActionSpec
 from latent_actions.training import Schedule, Trainer
 
 SCHEDULE = Schedule(500, 128, 5e-3, weight_decay=0.1)
-REFITTING = Schedule(50, 128, 2e-3)
 
 
 class MlpDecoder(Decoder):
@@ -29,11 +28,6 @@ class MlpDecoder(Decoder):
 
     def fit(self, trainer: Trainer, features: Tensor, latents: Tensor, actions: Tensor, power: float = 1) -> None:
         self.standardise.fit(latents)
-        self.refit(trainer, features, latents, actions, SCHEDULE)
-
-    def refit(
-        self, trainer: Trainer, features: Tensor, latents: Tensor, actions: Tensor, schedule: Schedule = REFITTING
-    ) -> None:
         targets = _with_reserve(self.spec.vectors(actions)) if self.spec.categorical else None
 
         def loss(rows: np.ndarray) -> dict[str, Tensor]:
@@ -42,7 +36,7 @@ class MlpDecoder(Decoder):
                 return {"loss": self.spec.loss(outputs, actions[rows])}
             return {"loss": F.cross_entropy(outputs, targets[rows], label_smoothing=RESERVE)}
 
-        trainer.fit("decoder", self, loss, np.arange(len(actions)), schedule)
+        trainer.fit("decoder", self, loss, np.arange(len(actions)), SCHEDULE)
 
 
 class StateDecoder(MlpDecoder):

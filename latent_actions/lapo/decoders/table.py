@@ -9,8 +9,6 @@ from latent_actions.spaces import ActionSpec
 from latent_actions.training import Trainer
 
 PSEUDO_COUNT = 0.1
-PRIOR_STEPS = 4.0
-"""In refitting, every action is taken to have had the usual outcomes this often."""
 
 
 class TableDecoder(Decoder):
@@ -41,16 +39,3 @@ class TableDecoder(Decoder):
         )
         self.logits.copy_(table.log())
         trainer.log("decoder", {"accuracy": counts.amax(1).sum().item() / len(actions)})
-
-    @torch.no_grad()
-    def refit(self, trainer: Trainer, features: Tensor, latents: Tensor, actions: Tensor) -> None:
-        """Weigh each action by how reliably it brought the code about.
-
-        Counting, as `fit` does, would give every code to the actions that the agent happens to take most.
-        """
-        if not self.spec.categorical:
-            return
-        counts = latents.T @ F.one_hot(actions, self.logits.shape[1]).float()
-        reliability = (counts + PRIOR_STEPS * latents.mean(0)[:, None] + 1e-3) / (counts.sum(0) + PRIOR_STEPS)
-        unseen = counts.sum(1, keepdim=True) < PRIOR_STEPS
-        self.logits.copy_((self.logits + reliability.log().masked_fill(unseen, 0)).log_softmax(1))

@@ -23,7 +23,6 @@ class Backbone(Trunk):
     """What `suits` asks for, in words."""
     needs_dynamics: ClassVar[bool] = False
     """Whether `clone` builds on the stage 1 model that suggests this backbone."""
-    ppo_preset: ClassVar[str] = "cautious"
     caches_features: ClassVar[bool] = True
     """Whether PPO should keep, from each rollout, what is not being trained."""
     inverse_temperature: ClassVar[float] = 1.0

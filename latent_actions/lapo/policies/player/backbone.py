@@ -28,7 +28,7 @@ class PlayerBackbone(ImageBackbone):
     """Describes every cell of the frame, then sums up those near the player, the telling ones, and the way to go."""
 
     schedule = Trapezoid(1900, 64, 1.5e-2, weight_decay=0.1)
-    needs_dynamics, ppo_preset = True, "procgen"
+    needs_dynamics = True
     larger: ClassVar[str | None] = "deep-player"
     inverse_temperature = 2.0
     """That sheds most of the doubt, and a sampled policy has enough left to get out of a loop, as no greedy one can."""

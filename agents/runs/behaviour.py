@@ -1,0 +1,59 @@
+"""The verdict on a run's agent: how like the recordings it plays, what fine-tuning did, and what would help."""
+
+from typing import Any
+
+from latent_actions.agents.runs.results import latest, results_of, unrewarded
+
+ALIKE = 0.88
+"""The likeness under which an agent is said not to play as the recordings do."""
+REWARDS = {
+    "environment": "the environment's reward",
+    "imitation": "a reward learned from the recordings",
+    "both": "the environment's reward and one learned from the recordings",
+}
+ENDS = {"arrived": "it had arrived", "stalled": "it had stopped improving", "limit": "that is the default's limit"}
+
+
+def behaviour_lines(metrics: dict[str, Any]) -> dict[str, str]:
+    """Under their labels. Empty if the agent has not been evaluated."""
+    if not (results := results_of(metrics)):
+        return {}
+    lines, found = {"Fine-tuning": _fine_tuning(metrics.get("finetune", {}))}, metrics.get("behaviour", {})
+    if (like := found.get("likeness")) is not None:
+        lines["Likeness"] = (
+            f"{like:.2f}, where random play is 0 and other recordings are 1. The agent's states are at a distance of "
+            f"{found['agent']:.2f} from the recorded ones, against {found['random']:.2f} and {found['recordings']:.2f}."
+        )
+        agent, demonstrator = latest(results), results.get("demonstrator")
+        if like >= ALIKE:
+            lines["Behaviour"] = "The agent plays as the recordings do."
+        elif demonstrator and not unrewarded(results) and agent.interval and not demonstrator.exceeds(agent):
+            lines["Behaviour"] = "The agent plays unlike the recordings, and its return is no lower than theirs."
+        elif "fine-tuned" in results and agent.exceeds(results["decoded"]) and not demonstrator:
+            lines["Warning"] = (
+                "The agent does not play as the recordings do, though the environment's reward rose. To follow them "
+                "more closely, give --reward imitation."
+            )
+        else:
+            lines["Warning"] = f"The agent does not play as the recordings do. {_cure(metrics.get('finetune'))}"
+    elif found:
+        lines["Likeness"] = "Unknown, as random play comes about as near to the recordings as they do to each other."
+    return {label: text for label, text in lines.items() if text}
+
+
+def _fine_tuning(tuned: dict[str, Any]) -> str:
+    if "reward" not in tuned:
+        return ""
+    why = ", as the environment's is constant" * (tuned["reward"] == "imitation" and tuned["chosen"])
+    end = f" It stopped there, as {ENDS[tuned['stopped']]}." if tuned.get("stopped") else ""
+    kept = " No policy was clearly better than the start, which is kept." * (tuned["best_steps"] == 0)
+    return f"{tuned['steps']:,} steps on {REWARDS[tuned['reward']]}{why}.{end}{kept}"
+
+
+def _cure(tuned: dict[str, Any] | None) -> str:
+    if tuned is None:
+        return "Fine-tuning would help, and needs neither labels nor a reward."
+    if tuned.get("stopped") not in ("stalled", "arrived"):
+        return f"More practice may help; give --finetune-steps {2 * tuned.get('steps', tuned['requested_steps'])}."
+    other = "Give --reward imitation, record" if tuned["reward"] == "environment" else "Record"
+    return f"{other} more episodes, and check that the observations hold all that the demonstrator acted on."
