@@ -27,6 +27,7 @@ from latent_actions.spaces import ActionSpec
 from latent_actions.storage.resuming import current_checkpoints
 from latent_actions.training import threads_for
 from latent_actions.training.devices import repeatable_convolutions
+from latent_actions.training.threads import without_denormals
 
 COPIES, PROCGEN_COPIES = 8, 16
 REPORTED = ("steps", "return", "distance", "likeness")
@@ -109,7 +110,14 @@ def finetune(agent: WarmStart, steps: int | None, log_dir: Path | None, progress
     agent.set_logger(configure(str(log_dir), ["tensorboard"]) if log_dir else configure(None, []))
     bar = progress_bar("fine-tuning", agent.num_timesteps + remaining, progress)
     threads = threads_for(actor_of(agent).config.preprocessing)
-    with closing(agent.logger), repeatable_convolutions(), threads, bar as advance, stop_deferred():
+    with (
+        closing(agent.logger),
+        repeatable_convolutions(),
+        threads,
+        without_denormals(),
+        bar as advance,
+        stop_deferred(),
+    ):
         advance(agent.num_timesteps)
         agent.learn(remaining, _FinetuningCallback(advance, agent.num_timesteps), reset_num_timesteps=False)
         agent.logger.dump(agent.num_timesteps)

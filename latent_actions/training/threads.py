@@ -1,4 +1,4 @@
-"""How many threads a network can use."""
+"""How small networks run quickly on a CPU."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,3 +27,13 @@ def threads_for(preprocessing: Preprocessing) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(given)
+
+
+@contextmanager
+def without_denormals() -> Iterator[None]:
+    """Adam's moments of idle units sink to numbers so small that a CPU computes with them far more slowly."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
