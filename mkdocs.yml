@@ -19,7 +19,8 @@ nav:
       - Drive the learned model: steering.md
       - Learn continuous actions: continuous.md
       - Spend more time: budget.md
-      - Fine-tune with PPO: sb3.md
+      - Fine-tune, with or without a reward: finetuning.md
+      - Use Stable-Baselines3: sb3.md
       - Fine-tune with other algorithms: algorithms.md
       - Take the agent elsewhere: export.md
       - Train a state encoder: encoders.md

@@ -47,6 +47,14 @@ def test_the_tables_average_seeds_and_count_failures_as_random_play():
     assert "Measured at commit abc, on: Z80." in filled(DOCS / "results.md", tables)
 
 
+def test_the_verdict_is_scored_on_the_poor_and_the_good_validations():
+    checks = [[0.2, 10], [0.95, 90], [0.7, 150], [0.99, 190], [1.0, 200]]
+    rows = {"Walker2d-5/tuned/0/0": row(200, checks=checks, start=10), "Walker2d-5/gaifo/0/0": row(100)}
+    tables = pages(rows)[DOCS / "results.md"]
+    assert line(tables["verdict"], "all") == ["1 of 2", "0 of 2"]
+    assert line(tables["imitation"], "Walker2d-5")[:5] == ["0.05", "1.00 ± 0.05", "1.00", "–", "0.50"]
+
+
 def test_procgens_interquartile_mean_waits_for_every_game():
     games = [name for name, task in TASKS.items() if task.group == "Procgen"]
     rows = {f"{game}/ours/256/0": row(1, **{"Procgen score": index**2 / 100}) for index, game in enumerate(games)}
@@ -97,7 +105,9 @@ def test_r_squared_weighs_each_part_of_an_action_by_its_range():
 
 def test_a_row_is_measured_through_train(tmp_path, monkeypatch):
     monkeypatch.setitem(TASKS, "toy", Task(VECTORS, "LatentActions/PointMass-v0", None, 8, 1000, 200))
-    monkeypatch.setitem(entries.METHODS, "bc-all", {"method": "bc-all", "policy_steps": 150, "policy_history": 2})
+    monkeypatch.setitem(
+        entries.METHODS, "bc-all", entries.METHODS["bc-all"] | {"policy_steps": 150, "policy_history": 2}
+    )
     measuring.prepare("toy", tmp_path)
     found = measuring.measure(Entry("toy", "bc-all", None), tmp_path, tmp_path / "runs", "cpu")
     assert found["normalised"] > 0.5

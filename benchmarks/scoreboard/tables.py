@@ -7,6 +7,7 @@ from scipy.stats import trim_mean
 
 from benchmarks.harness import Row
 from benchmarks.manual import DOCS, README, provenance, table
+from benchmarks.scoreboard import finetuning
 from benchmarks.scoreboard.cells import ABSENT, Cell, cells_of, formatted, mean_return, rounded
 from benchmarks.scoreboard.entries import CLONING, FULL, IDM, OURS, PAPER, ROUTE_LABELS, ROUTE_TASKS, Entry
 from benchmarks.tasks import GROUPS, PROCGEN, TASKS
@@ -27,7 +28,13 @@ def pages(rows: Mapping[str, Row]) -> dict[Path, dict[str, str]]:
         "routes": _routes(cells),
         "cost": _cost(cells, listed),
     }
-    return {DOCS / "results.md": results, README: {"scoreboard": _headline(cells, listed)}}
+    results |= {
+        "imitation": finetuning.imitation(cells),
+        "verdict": finetuning.verdict(cells),
+        "rewards": finetuning.rewards(cells),
+    }
+    headlines = {"scoreboard": _headline(cells, listed), "few episodes": finetuning.headline(cells)}
+    return {DOCS / "results.md": results, README: headlines}
 
 
 def _beside_baselines(cells: Cells, entry: Entry) -> list[Cell]:
