@@ -50,11 +50,11 @@ def test_train_resumes_and_extends_the_commands_run(command):
 def test_naming_what_a_run_chose_changes_nothing_and_neither_does_a_new_default(tmp_path, monkeypatch):
     settings = RUN | {"labels": 32, "finetune_steps": 1, "out": tmp_path}
     run = train(**settings)
-    assert run.settings["lapo"]["network"] == run.settings["ppo_preset"] == "auto"
+    assert run.settings["lapo"]["network"] == run.settings["reward"] == "auto"
     monkeypatch.setattr(MixtureModel, "vector_schedule", replace(MixtureModel.vector_schedule, learning_rate=1))
-    with pytest.raises(InputError, match=r'stages finetune do not .*ppo_preset: "auto" then, "procgen" now'):
-        train(**settings, ppo_preset="procgen")
-    train(**settings, dynamics="mixture", network="mlp", ppo_preset="cautious", callback=pytest.fail)
+    with pytest.raises(InputError, match=r'stages finetune do not .*reward: "auto" then, "imitation" now'):
+        train(**settings, reward="imitation")
+    train(**settings, dynamics="mixture", network="mlp", reward="environment", callback=pytest.fail)
 
 
 def test_a_run_trains_only_what_its_route_uses_and_can_change_its_route(tmp_path):
@@ -108,7 +108,7 @@ def test_the_agent_learns_from_every_one_of_a_few_episodes(settings, cart_pole, 
 
 def test_a_stored_setting_that_is_not_known_gets_one_sentence(command, tmp_path):
     config = train(**RUN, until="actions", out=tmp_path / "run").path / "config.json"
-    config.write_text(config.read_text().replace('"algorithm": "ppo"', '"algorithm": "muzero"'))
+    config.write_text(config.read_text().replace('"algorithm": "auto"', '"algorithm": "muzero"'))
     for line in ("evaluate run", "report run", "export run --out agent.onnx"):
         assert "has 'muzero' for algorithm" in command(line, 1).err
 
@@ -142,10 +142,10 @@ def test_diagnose_measures_on_nothing_that_was_trained_on(cart_pole):
 def test_a_run_from_scratch_is_loaded_with_its_own_settings(tmp_path):
     train(env="CartPole-v1", method="ppo", finetune_steps=0, episodes=1, out=tmp_path, device="cpu")
     agent = load_agent(tmp_path, "CartPole-v1")
-    assert (agent.cautious, agent.critic_warmup_steps, agent.n_epochs) == (False, 0, 10)
+    assert (agent.kl_coef, agent.critic_warmup_steps, agent.n_epochs) == (0, 0, 10)
 
 
-def test_an_environment_given_by_name_takes_settings_and_copies(barely_trained, cart_pole, tmp_path, monkeypatch):
+def test_an_environment_given_by_name_takes_settings_and_copies(barely_trained, cart_pole, tmp_path):
     model = barely_trained(cart_pole).learn_decoder(cart_pole.keep_labels(32))
     short = {"env_kwargs": {"max_episode_steps": 3}}
     agents = [
@@ -153,8 +153,6 @@ def test_an_environment_given_by_name_takes_settings_and_copies(barely_trained, 
         LatentPolicy.into(PPO, model, "CartPole-v1", **short),
     ]
     assert [[spec.max_episode_steps for spec in agent.env.get_attr("spec")] for agent in agents] == [[3, 3], [3]]
-    monkeypatch.setattr("latent_actions.Backbone.ppo_preset", "procgen")
-    assert LatentPPO.from_pretrained(model, "CartPole-v1").kl_coef > 0 == agents[0].kl_coef
     model.save(tmp_path)
     with pytest.raises(InputError, match="does not accept the settings"):
         ground(LAPO.load(tmp_path), "CartPole-v1", env_kwargs={"colour": 1})

@@ -21,7 +21,7 @@ def outcomes(
     """The `states` that a step led to. A `VecEnv` has already reset a copy that is done."""
     if not len(finished := np.flatnonzero(dones)):
         return states
-    last = [infos[copy]["terminal_observation"] for copy in finished]
+    last = [infos[copy]["terminal_observation"] for copy in finished.tolist()]
     batch = {key: np.stack([one[key] for one in last]) for key in last[0]} if isinstance(last[0], dict) else None
     return states.index_put((torch.as_tensor(finished, device=states.device),), read(batch or np.stack(last)))
 

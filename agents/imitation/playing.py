@@ -48,7 +48,8 @@ def play(env: VecEnv, act: Callable[[Any], np.ndarray], recorded: Recorded | Non
     """Every copy plays as many episodes, since the first to finish would be the shortest. Reset `env` afterwards."""
     read = recorded.reader(env.observation_space) if recorded else None
     longest = max(LONGEST_EPISODE, LONGEST_IN_RECORDED * recorded.lengths.max() if recorded else 0)
-    rewards, states = [], []
+    rewards: list[np.ndarray] = []
+    states: list[torch.Tensor] = []
     episodes: list[list[tuple[slice, bool]]] = [[] for _ in range(env.num_envs)]
     starts = np.zeros(env.num_envs, int)
     with ExitStack() as stack:

@@ -48,8 +48,8 @@ def measure_returns(stages: Stages, random_play: Evaluation) -> None:
     for name, stage in STAGE_OF.items():
         if stage in folder.stages:
             with closing(stages.make_env()) as env:
-                options = agent_options_of(folder) | {"device": agent_device(stages.device)}
-                agent = read_agent(folder.path / AGENTS[stage], env, **options)
+                device = agent_device(stages.device)
+                agent = read_agent(folder.path / AGENTS[stage], env, device=device, **agent_options_of(folder))
                 returns[name] = played(agent, settings, greedy).summary() | {"deterministic": greedy}
     if behaviour := _behaviour(stages, greedy):
         folder.metrics["behaviour"] = behaviour
@@ -64,13 +64,12 @@ def _behaviour(stages: Stages, greedy: bool) -> dict[str, Any] | None:
     if (recorded := stages.recorded(clone := stages.clone())) is None:
         return None
     folder, distance, seed = stages.folder, Distance(recorded), FIRST_EVALUATION_SEED + stages.settings.seed
-    options = agent_options_of(folder) | {"device": agent_device(stages.device), "greedy": greedy}
+    options: dict[str, Any] = agent_options_of(folder) | {"device": agent_device(stages.device), "greedy": greedy}
     with closing(stages.training_env(clone)) as env, stages.trainer.seeded("behaviour"):
         agent = read_agent(folder.latest_agent(), env, **options)
         players = {"random": at_random(env, seed), "agent": agent.validation_actions}
-        found = {
-            name: float(distance(play(agent.env, act, recorded, seed).visits).mean()) for name, act in players.items()
-        }
+        own = agent.env or env
+        found = {name: float(distance(play(own, act, recorded, seed).visits).mean()) for name, act in players.items()}
     found["recordings"] = distance.between_recordings
     return found | {"likeness": likeness(found["agent"], found["random"], found["recordings"])}
 

@@ -17,6 +17,7 @@ Stage = Literal["data", "actions", "policy", "decoder", "finetune"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 FINETUNE_STEPS, FINETUNE_STEPS_ON_IMAGES = 120_000, 50_000
 """Where fine-tuning ends by default, if it has not stopped before."""
+SET_BY_THE_RUN = {"seed", "device", "env", "n_envs", "env_kwargs", "recordings", "tensorboard_log"}
 Difficulty = Literal["easy", "hard", "extreme", "memory"]
 
 
@@ -191,15 +192,7 @@ class RunSettings(Recording):
             raise InputError(f"gamma is {self.gamma}; give a discount from 0 to 1, such as 0.99.")
         if self.finetune_learning_rate is not None and not self.finetune_learning_rate > 0:
             raise InputError(f"finetune_learning_rate is {self.finetune_learning_rate}; give more than 0.")
-        if own := self.hyperparams.keys() & {
-            "seed",
-            "device",
-            "env",
-            "n_envs",
-            "env_kwargs",
-            "recordings",
-            "tensorboard_log",
-        }:
+        if own := self.hyperparams.keys() & SET_BY_THE_RUN:
             raise InputError(f"The run sets `{min(own)}` itself; leave it out of --hyperparams.")
         if self.data is None:
             self.require_labels(self.has_labels)

@@ -145,12 +145,11 @@ class OffPolicyWarmStart(WarmStart, OffPolicyAlgorithm):
         self, replay_buffer: ReplayBuffer, buffer_action: np.ndarray, *args: Any, **kwargs: Any
     ) -> None:
         def add(observations: Any, following: Any, *rest: Any) -> None:
-            frames = [
-                self.policy.features_extractor.read(obs_as_tensor(one, self.device))
-                for one in (observations, following)
-            ]
+            read = self.policy.features_extractor.read
+            frames = torch.cat([read(obs_as_tensor(one, self.device)) for one in (observations, following)])
             with torch.no_grad():
-                replay_buffer.add(*np.split(self.policy.cloning_inputs(torch.cat(frames)).cpu().numpy(), 2), *rest)
+                before, after = np.split(self.policy.cloning_inputs(frames).cpu().numpy(), 2)
+            replay_buffer.add(before, after, *rest)
 
         self._steps_seen += self.n_envs
         buffer: Any = SimpleNamespace(add=add) if self._summarises else replay_buffer

@@ -55,6 +55,7 @@ class WarmStart(BaseAlgorithm):
     """
 
     policy: Any
+    gamma: float
 
     def __init__(
         self,

@@ -71,7 +71,7 @@ def test_on_policy_algorithms_fine_tune_and_extend_a_run(name, algorithm, comman
         command(f"{line} --finetune-steps {steps} --out run")
     for agent in (load_agent("run"), load_agent("run/agent.zip"), algorithm.load("run/agent.zip")):
         assert isinstance(agent, algorithm)
-        assert agent._critic_steps == 3 * ROLLOUT
+        assert agent._steps_seen == 3 * ROLLOUT
         assert agent.policy.mlp_extractor.adjustment.weight.any() == (algorithm is A2C)  # The other has no choice.
 
 
@@ -81,7 +81,7 @@ def test_on_policy_algorithms_fine_tune_and_extend_a_run(name, algorithm, comman
         ("--algorithm sac", "SAC cannot take the actions Discrete"),
         ("--algorithm maskable-ppo", "needs an `action_masks` method"),
         ("--algorithm dqn --method ppo", "--method ppo is for PPO"),
-        ("--algorithm dqn --ppo-preset procgen", "--ppo-preset is for PPO"),
+        ("--algorithm dqn --hyperparams clip_range=0.1", "clip_range"),
     ],
 )
 def test_an_algorithm_that_does_not_suit_is_refused_before_any_training(options, cause, command, training):

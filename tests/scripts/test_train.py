@@ -148,7 +148,7 @@ def test_other_settings_list_the_stale_stages_and_need_force(change, first_stale
 
 def test_naming_what_a_run_chose_changes_nothing_then_or_afterwards(command, training, run):
     before = weights(run), read(run, "config")["settings"]
-    command(f"{training} --dynamics mixture --network mlp --policy-history 1 --ppo-preset cautious --out run")
+    command(f"{training} --dynamics mixture --network mlp --policy-history 1 --reward environment --out run")
     assert (weights(run), read(run, "config")["settings"]) == before
 
 
