@@ -28,12 +28,15 @@ def unreachable(data: Trajectories, env: gym.Env) -> str | None:
     own = _first_steps(env)
     if len(own) < STEPS_AN_ENTRY * own.shape[2]:
         return None
-    recorded = Windows(data)[sample_rows(np.arange(len(data)), MOST_ROWS, np.random.default_rng(0))].astype(float)
+    windows = Windows(data)
+    rows = sample_rows(np.arange(len(data)), MOST_ROWS, np.random.default_rng(0))
+    recorded = windows[rows].astype(float)
     states, shown = own[:, 0], recorded[:, 0]
     usual, distances = _distances(states, shown, np.concatenate([states, shown]).std(0))
     if distances.min() > FAR * usual.max():
         return "They never come near the states in which the environment starts"
-    if (near := distances <= np.quantile(usual, 0.9)).sum() < FEWEST_NEAR:
+    # Later steps may look alike and follow other rules, as when an obstacle has yet to come into view.
+    if (near := (distances <= np.quantile(usual, 0.9)) & (windows.steps[rows] < STEPS)).sum() < FEWEST_NEAR:
         return None
     pairs = np.concatenate([own, recorded[near]])
     scale = pairs[:, 0].std(0) + 1e-12

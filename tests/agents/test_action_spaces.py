@@ -136,7 +136,7 @@ def test_a_run_reports_on_them_and_labels_recordings(kind, options, tmp_path):
     assert "could not be drawn" not in page and "part 1" in page
     if "method" not in options:
         assert decoder["fit"]["held_out"] == 16 and "on 16 held-out" in page
-        assert ("Only labels can tell" in page) == ("explore_steps" in options)
+        assert ("on the recordings themselves is unknown" in page) == ("explore_steps" in options)
         assert main(["label", str(out), str(data), "--out", str(labels)]) == 0
         rows = csv.DictReader(labels.read_text(encoding="utf-8-sig").splitlines())
         written = [[float(row["action_0"]), float(row["action_1"])] for row in rows]
