@@ -11,6 +11,8 @@ from latent_actions.spaces import action_spec
 EPISODES, STEPS, STEPS_AN_ENTRY, MOST_ROWS, FEWEST_NEAR = 48, 16, 8, 20_000, 8
 FLOOR = 0.05
 """Of an entry's deviation. Smaller differences may be rounding or a sensor's noise."""
+ROUNDING = 1e-3
+"""Of an entry's size. One that always changes by the same amount has no deviation to be judged by."""
 FAR = 3.0
 """As a multiple of the greatest distance among the environment's own steps."""
 
@@ -45,12 +47,11 @@ def unreachable(data: Trajectories, env: gym.Env) -> str | None:
         np.diff(pairs, axis=1)[:, 0],
     )
     left = changes - inputs @ np.linalg.lstsq(inputs[: len(own)], changes[: len(own)], rcond=1e-4)[0]
-    usual, distances = _distances(left[: len(own)], left[len(own) :], changes.std(0))
-    if np.median(distances) <= FAR * np.quantile(usual, 0.99):
+    units = changes.std(0) + ROUNDING * np.abs(pairs).max((0, 1))
+    usual, distances = _distances(left[: len(own)], left[len(own) :], units)
+    if np.median(distances) <= FAR * max(1, np.quantile(usual, 0.99)):
         return None
-    entry = (
-        np.median(np.abs(left[len(own) :]), 0) / (left[: len(own)].std(0) + FLOOR * changes.std(0) + 1e-12)
-    ).argmax()
+    entry = (np.median(np.abs(left[len(own) :]), 0) / (left[: len(own)].std(0) + FLOOR * units + 1e-12)).argmax()
     return f"Entry {entry} of the observations changes as no action makes it change in the environment"
 
 
