@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from latent_actions.agents.reports.card import clear_card, write_card
 from latent_actions.agents.reports.hints import command_line
 from latent_actions.agents.reports.page import remove_report, write_report
 from latent_actions.agents.reports.parts import cause
@@ -28,6 +29,7 @@ from latent_actions.agents.runs.naming import require_codes_in_use, require_name
 from latent_actions.agents.runs.settings import RunSettings, Stage
 from latent_actions.agents.runs.stages import Stages
 from latent_actions.agents.runs.staleness import furthest_agent, settings_to_store, stale_stages, trim_model
+from latent_actions.agents.runs.starting import inherited
 from latent_actions.data import Trajectories
 from latent_actions.errors import InputError
 from latent_actions.runtime.ranks import rank
@@ -44,6 +46,7 @@ STEPS = {
     "finetune": "Fine-tuning",
     "returns": "Evaluating",
 }
+REUSED = {"actions": "Taking over the latent actions", "decoder": "Labelling the recordings, and making the agent"}
 
 
 def train(
@@ -63,11 +66,12 @@ def train(
         force: Redo the stages in `out` that were made from other settings or data.
         callback: Called with a `TrainingStep` after every gradient step before fine-tuning.
         **settings: The command's other flags, such as `env`, `data`, `labels`, `dynamics` and `learning_rate`.
+            `--from` is `from_run`.
 
     Returns:
         The run, with its `path`, its `settings`, its finished `stages` and its `metrics`.
     """
-    asked, out = RunSettings.of(settings), Path(out)
+    asked = inherited(RunSettings.of(settings), out := Path(out))
     trainer = Trainer(asked.seed, resolve_device(device), None, progress, mixed_precision, callback)
     if rank():
         stages = None
@@ -110,13 +114,14 @@ def _bring_up_to_date(stages: Stages, force: bool) -> None:
             _announce(stages, "data")
         stages.set_recordings(stages.recordings(afresh="data" in stale))
         if due:
-            check_inputs(stages.inputs, printed=stages.trainer.progress)
+            check_inputs(stages.inputs, request.sources, printed=stages.trainer.progress)
         if request.named and "decoder" in due:
             require_codes_in_use(folder, request.named, stages.inputs.recordings)
 
     if not evaluated:
         with suppress(OSError):
             remove_report(folder.path / REPORT)
+            clear_card(folder.path)
         folder.forget_returns()
     folder.settings, folder.inputs = settings_to_store(folder, request.asked, stale), request.inputs
     folder.discard(stale, keep=settings.inputs, recording=request.fingerprints["data"])
@@ -150,7 +155,15 @@ def _announce(stages: Stages, step: str) -> None:
     plan = stages.request.plan
     steps = [*plan, *["returns"] * bool(stages.settings.env and (step == "returns" or "decoder" in plan))]
     if stages.trainer.progress:
-        print(f"[{steps.index(step) + 1}/{len(steps)}] {STEPS[step]}", file=sys.stderr, flush=True)
+        kept = {
+            "actions": stages.request.start and not stages.settings.keep_training,
+            "decoder": stages.request.decoded,
+        }
+        print(
+            f"[{steps.index(step) + 1}/{len(steps)}] {(REUSED if kept.get(step) else STEPS)[step]}",
+            file=sys.stderr,
+            flush=True,
+        )
 
 
 def _goes_further(stages: Stages, stage: Stage) -> bool:
@@ -162,7 +175,8 @@ def _goes_further(stages: Stages, stage: Stage) -> bool:
 
 def _report(path: Path, recordings: Trajectories | None) -> None:
     try:
-        write_report([Subject.open(path, data=recordings, trusted=True)], path / REPORT)
+        write_card(subject := Subject.open(path, data=recordings, trusted=True))
+        write_report([subject], path / REPORT)
     except Exception as error:
         remedy = f"The run is saved; try `{command_line('report', path)}`."
         warnings.warn(f"The report could not be written: {cause(error)} {remedy}", stacklevel=1)

@@ -56,6 +56,7 @@ class _EpisodeBuffer:
     frames: list[np.ndarray] = field(default_factory=list)
     hidden_states: list[np.ndarray] = field(default_factory=list)
     steps: list[tuple[Any, float, bool]] = field(default_factory=list)
+    success: bool | None = None
 
     def see(self, observation: Any, info: Mapping[str, Any]) -> "_EpisodeBuffer":
         if self.frames and len(self.frames) * self.frames[0].nbytes >= self.most_bytes:
@@ -64,6 +65,7 @@ class _EpisodeBuffer:
         self.frames.append(self.store(observation))
         if "hidden_state" in info:
             self.hidden_states.append(np.array(info["hidden_state"]))
+        self.success = bool(info["is_success"]) if "is_success" in info else None
         return self
 
     def finish(self, ending: Ending) -> Episode:
@@ -74,7 +76,9 @@ class _EpisodeBuffer:
             for key in ("environment", "level")
         )
         details: dict[str, Any] = {"environment": environment, "level": level, "known": np.ones(len(actions), bool)}
-        return Episode(self._observations(), actions, rewards, explored, hidden_states, ending, **details)
+        return Episode(
+            self._observations(), actions, rewards, explored, hidden_states, ending, **details, success=self.success
+        )
 
     def _observations(self) -> np.ndarray:
         frames = np.stack(self.frames)

@@ -18,12 +18,14 @@ USUAL_FLAGS = {
         "--env ID": "A Gymnasium id, package:id or module:factory. Without one, nothing is played.",
         "--env-kwargs JSON": "Settings for the environment.",
         "--seed N": "Fixes the recording, the labels and the training. 0 by default.",
+        "--from RUN": "Keep an earlier run's latent actions and decoder, or with --keep-training go on from them.",
         "--force": "Redo the stages in --out that were made from other settings or data.",
         "--device NAME": "By default a CUDA GPU where there is one.",
         "--import MODULE": "First import a module that you trust.",
     },
     "Your own recordings": {
-        "--data PATH": "Videos, images, arrays, a state log or a dataset. Any actions in it are used as labels.",
+        "--data PATH...": "Videos, images, arrays, state logs or datasets. Any actions in them are used as labels.",
+        "--dynamics-data PATH...": "Recordings that are not to be cloned, such as play or other tasks.",
         "--keys NAME...": "The arrays, columns or entries that hold the observations.",
         "--crop T L H W": "Keep this part of each frame: top, left, height and width.",
         "--resize H W": "The size of the frames. By default videos shrink to at most 96 pixels a side.",
@@ -99,8 +101,16 @@ class Command(RunSettings):
         from latent_actions.scripts import train_encoder
         from latent_actions.storage.resuming import fingerprint
 
-        if self.encoder or world_size() > 1:
-            raise InputError("--encoder-from is for one process with no --encoder; use train-encoder, then --encoder.")
+        if (
+            self.encoder
+            or self.from_run
+            or world_size() > 1
+            or (len(self.sources) > 1 and self.encoder_from != "shifts")
+        ):
+            raise InputError(
+                "--encoder-from is for one process and one --data, with no --encoder or --from; use train-encoder, "
+                "then --encoder."
+            )
         shifts, out = self.encoder_from == "shifts", self.out / ENCODER
         if not (self.env if shifts else self.data):
             raise InputError(
@@ -109,7 +119,7 @@ class Command(RunSettings):
         run = RunFolder.open_or_new(self.out)  # Nothing is written into a folder that is not a run.
         source: dict[str, Any] = {"data": self.data, "reading": self.reading, "environments_from": self.encoder_from}
         if shifts:
-            seen = Trajectories.load(self.data, **asdict(self.reading)) if self.data else None
+            seen = Trajectories.load(self.sources[0], **asdict(self.reading)) if self.data else None
             source = {"env": self.env, "env_kwargs": self.env_kwargs}
             source["render"] = seen is not None and seen.capture.source == "frames"
             shape = Shifted(**source, transitions=2).record(self.seed)[0].observation_shape

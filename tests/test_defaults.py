@@ -52,9 +52,9 @@ def test_naming_what_a_run_chose_changes_nothing_and_neither_does_a_new_default(
     run = train(**settings)
     assert run.settings["lapo"]["network"] == run.settings["reward"] == "auto"
     monkeypatch.setattr(MixtureModel, "vector_schedule", replace(MixtureModel.vector_schedule, learning_rate=1))
-    with pytest.raises(InputError, match=r'stages finetune do not .*reward: "auto" then, "imitation" now'):
-        train(**settings, reward="imitation")
-    train(**settings, dynamics="mixture", network="mlp", reward="environment", callback=pytest.fail)
+    with pytest.raises(InputError, match=r'stages finetune do not .*reward: "auto" then, "both" now'):
+        train(**settings, reward="both")
+    train(**settings, dynamics="mixture", network="mlp", reward=run.ran["finetune"]["reward"], callback=pytest.fail)
 
 
 def test_a_run_trains_only_what_its_route_uses_and_can_change_its_route(tmp_path):
@@ -166,5 +166,5 @@ def test_a_vec_env_repeats_each_action_as_a_single_environment_does(history, car
     model = LAPO(history=history, **BRIEF | {"policy_steps": 30}).learn(data).learn_decoder(data, head="state")
     single = evaluate(model, "CartPole-v1", 2)
     batched = evaluate(model, DummyVecEnv([lambda: gym.make("CartPole-v1")] * 2), 2)
-    assert sorted(zip(*vars(batched).values(), strict=True)) == sorted(zip(*vars(single).values(), strict=True))
+    assert (sorted(batched.returns), sorted(batched.lengths)) == (sorted(single.returns), sorted(single.lengths))
     assert np.sum(single.returns) > 2 * np.sum(single.lengths)

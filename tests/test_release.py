@@ -40,6 +40,7 @@ def expected(written):
     lines = {
         name: f"{line.replace('--latent', '--dynamics')} --history 1" for name, line in content["commands"].items()
     }
+    lines["kl_penalty"] = lines["kl_penalty"].replace("--ppo-preset procgen", "")
     lines[SCRATCH] += " --explore-steps 256"
     lines["captured"] += " --cut-threshold 0"  # Its square leaves at one edge and comes back at the other.
     return content | {"commands": lines}
@@ -153,4 +154,5 @@ def test_the_sweep_has_nothing_left_to_do(copied, command):
     Path("grid.toml").write_text(Path("grid.toml").read_text() + "history = 1\nexplore_steps = 256\n")
     table = Path("sweep/table.csv").read_text()
     assert "1 of 1 runs are finished" in command("sweep grid.toml --out sweep").out
-    assert Path("sweep/table.csv").read_text() == table
+    for line, before in zip(Path("sweep/table.csv").read_text().splitlines(), table.splitlines(), strict=True):
+        assert line.startswith(before), "new columns come last"

@@ -1,5 +1,7 @@
 """The actions in the recordings, as an inverse dynamics model that learns from the agent's own steps infers them."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
@@ -44,7 +46,7 @@ class PseudoLabels(nn.Module):
         self.unknown = np.flatnonzero(~(known := recorded.data.labelled))
         if known.any():
             labels[known] = self.spec.vectors(torch.as_tensor(recorded.data.actions[known], device=labels.device))
-        self.relabels = relabel and not recorded.images and len(self.unknown) > 0
+        self.relabels = relabel and not (recorded.images or clone.policy.trunk.chunked) and len(self.unknown) > 0
         self.register_buffer("labels", labels)
         self.register_buffer("updates", torch.tensor(0))
         self.decoder = mlp(recorded.transitions.shape[1], WIDTH, self.spec.vector_size).to(labels.device)
@@ -90,6 +92,8 @@ def cloning_loss(spec: ActionSpec, outputs: Tensor, labels: Tensor) -> Tensor:
 class Relabelling(BaseCallback):
     """Every step that the agent takes is a label for the decoder."""
 
+    model: Any
+
     def __init__(self, labels: PseudoLabels, first_action: np.ndarray) -> None:
         super().__init__()
         self.labels, self.first_action = labels, first_action
@@ -99,7 +103,7 @@ class Relabelling(BaseCallback):
         self._learned_from = 0
 
     def _on_rollout_start(self) -> None:
-        self._own.start_from(self.model._last_obs)
+        self._own.start_from(self.model.latest_observations)
 
     def _on_step(self) -> bool:
         spec, step, own = self.labels.spec, self.locals, self._own

@@ -32,7 +32,7 @@ class Method(ABC):
 
     Attributes:
         model: With the run's settings, and whichever of stages 1 and 2 are among `stages`.
-        videos: The recordings, without actions.
+        videos: The demonstrations, without actions.
         labelled: Recordings whose known actions are the only ones that may be trained on, if there are any.
         make_env: Makes the environment, which the caller closes. Given a number of steps, it may make a vector one.
         settings: The run's.

@@ -52,7 +52,7 @@ def ground(
     require_name(env, env_kwargs=env_kwargs)
     learned, head = learned_by(model), head_name(head)
     preprocessing = learned.require_dynamics("ground").preprocessing
-    learned.recordings = learned.recordings if videos is None else videos.without_actions()
+    learned.keep(videos)
     env = env.vector if isinstance(env, ProcgenVecEnv) else env
     if not isinstance(env, str | gym.Env | gym.vector.VectorEnv):
         raise InputError(f"ground cannot act in a {type(env).__name__}; give a Gymnasium environment or its id.")

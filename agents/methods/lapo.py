@@ -31,7 +31,6 @@ class LapoMethod(Method):
 
     def learn(self) -> Actor:
         learned, head = self.learned, self.head or self.settings.decoder
-        learned.recordings = self.videos
         decoded = self._from_own_steps(head) if self.labelled is None else self._from_labels(head)
         if decoded.validation:
             cloning = cloning_score(decoded.actor, decoded.shown, learned.trainer.rng("fit")) if decoded.shown else None

@@ -17,6 +17,6 @@ class NamedCodes(Method):
     names: CodeNames
 
     def learn(self) -> Actor:
-        self.model.name_codes(self.names.actions, videos=self.videos, action_space=self.names.space)
+        self.model.name_codes(self.names.actions, action_space=self.names.space)
         self.metrics |= {"named_codes": len(self.names.actions), "action_names": list(self.names.invented)}
         return self.learned.require_actor("A run")

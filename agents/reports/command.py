@@ -19,6 +19,8 @@ def command(subject: Subject) -> Html:
     start = "latent-actions train" + "-encoder" * (subject.kind == "encoder")
     changed = changed_settings(subject) | {"out": f"{subject.path.resolve().name}-again"}
     changed.pop("tensorboard_log", None)  # A second encoder's logs would be mixed with the first's.
+    if "from_run" in changed:
+        changed.pop("encoder", None)  # That run brings it.
     versions = ", ".join(f"{package} {version}" for package, version in subject.run.versions.items())
     # Names are refused until the run has the codes that they are for.
     unnamed = [{name: changed[name] for name in changed if name != "code_names"} | {"until": "policy"}]
@@ -79,7 +81,7 @@ def _defaults(subject: Subject) -> dict[str, Any]:
 
 
 def _flag(name: str, value: Any) -> str:
-    flag = f"--{name.replace('_', '-')}"
+    flag = "--from" if name == "from_run" else f"--{name.replace('_', '-')}"
     if value is True:
         return flag
     if isinstance(value, str) and value.startswith("-"):

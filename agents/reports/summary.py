@@ -10,7 +10,7 @@ from latent_actions.agents.reports.hints import command_line
 from latent_actions.agents.reports.markup import counted
 from latent_actions.agents.runs.behaviour import behaviour_lines
 from latent_actions.agents.runs.folder import EXPORT, REPORT, RunFolder
-from latent_actions.agents.runs.results import caveats, diagnosis_of, results_of
+from latent_actions.agents.runs.results import caveats, diagnosis_of, recordings_lines, results_of
 from latent_actions.agents.sb3.algorithms import ALGORITHMS
 from latent_actions.identifiability.diagnosis import labelled
 
@@ -21,6 +21,8 @@ def print_summary(run: RunFolder) -> None:
         print(f"\n{diagnosis.verdict}")
     elif verdict := run.metrics.get("actions", {}).get("verdict"):
         print(f"{verdict} See `{command_line('diagnose', out)}`.")
+    for label, text in recordings_lines(run).items():
+        print(labelled(label, text))
     if "returns" in run.metrics:
         _print_returns(run.metrics, env)
     print(f"Finished stages in {out}: {', '.join(run.stages)}.")

@@ -6,18 +6,31 @@ from latent_actions.agents.reports.markup import Html, counted, joined, number, 
 from latent_actions.agents.reports.returns import cost_of
 from latent_actions.agents.reports.subject import Subject
 from latent_actions.agents.runs.behaviour import behaviour_lines
-from latent_actions.agents.runs.results import latest, unrewarded
+from latent_actions.agents.runs.results import latest, recordings_lines, unrewarded
 from latent_actions.ebvae.verdict import WEAK, Verdict
 
 
 def verdict(subject: Subject) -> Html:
-    lines, diagnosis = [*behaviour_lines(subject.run.metrics).items()], subject.diagnosis
-    lines += diagnosis.fit.lines.items() if diagnosis and diagnosis.fit else ()
-    remarks = [tag("p.warning" if label == "Warning" else "p", tag("b", f"{label}: "), text) for label, text in lines]
-    if diagnosis and not diagnosis.fit:
-        remarks.append(tag("p.warning" if diagnosis.warnings else "p", diagnosis.verdict))
+    lines = (
+        tag("p.warning" if label == "Warning" else "p", tag("b", f"{label}: "), text)
+        for label, text in remarks(subject)
+    )
+    diagnosis = subject.diagnosis
+    codes = (
+        tag("p.warning" if diagnosis.warnings else "p", diagnosis.verdict) if diagnosis and not diagnosis.fit else None
+    )
     listed = (tag("div", tag("dt", name), tag("dd", value)) for name, value in facts(subject).items())
-    return joined(tag("p.verdict", sentence(subject)), remarks, tag("dl", listed))
+    return joined(tag("p.verdict", sentence(subject)), lines, codes, tag("dl", listed))
+
+
+def remarks(subject: Subject) -> list[tuple[str, str]]:
+    """On behaviour, the recordings and the decoder, each with its label."""
+    fit = subject.diagnosis.fit.lines if subject.diagnosis and subject.diagnosis.fit else {}
+    return [
+        line
+        for part in (behaviour_lines(subject.run.metrics), recordings_lines(subject.run), fit)
+        for line in part.items()
+    ]
 
 
 def sentence(subject: Subject) -> str:

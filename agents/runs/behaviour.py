@@ -19,6 +19,8 @@ def behaviour_lines(metrics: dict[str, Any]) -> dict[str, str]:
     if not (results := results_of(metrics)):
         return {}
     lines, found = {"Fine-tuning": _fine_tuning(metrics.get("finetune", {}))}, metrics.get("behaviour", {})
+    if "fine-tuned" in results and results["decoded"].exceeds(results["fine-tuned"]):
+        lines["Fine-tuning"] += " Fine-tuning lowered the return on these episodes, which validation did not foresee."
     if (like := found.get("likeness")) is not None:
         lines["Likeness"] = (
             f"{like:.2f}, where random play is 0 and other recordings are 1. The agent's states are at a distance of "
@@ -38,7 +40,7 @@ def behaviour_lines(metrics: dict[str, Any]) -> dict[str, str]:
             lines["Warning"] = f"The agent does not play as the recordings do. {_cure(metrics.get('finetune'))}"
     elif found:
         lines["Likeness"] = "Unknown, as random play comes about as near to the recordings as they do to each other."
-    return {label: text for label, text in lines.items() if text}
+    return {label: text.strip() for label, text in lines.items() if text}
 
 
 def _fine_tuning(tuned: dict[str, Any]) -> str:

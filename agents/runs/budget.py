@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 from latent_actions.agents.methods.base import Method
 from latent_actions.agents.runs.inputs import IMAGE_STEPS, RunInputs
@@ -25,7 +26,7 @@ CHECKPOINT = "budget"
 """How the name begins of the checkpoint that holds the policy between two rounds."""
 
 
-def spend(method: Method, inputs: RunInputs, actor: Actor, spent: int) -> Actor:
+def spend(method: Method, inputs: RunInputs, actor: Actor, spent: int, counted: dict[str, Any] | None) -> Actor:
     """An actor that has had the run's budget, from one that has had `spent` of it."""
     trainer, settings, spec = method.learned.trainer, method.learned.settings, actor.config.actions
     budget, checkpoints = inputs.settings.budget, current_checkpoints()
@@ -42,7 +43,7 @@ def spend(method: Method, inputs: RunInputs, actor: Actor, spent: int) -> Actor:
                 f"The run has done {config['done']} units of a budget of {config['budget']}; give a larger --budget "
                 f"than {config['done']}, or delete {folder} to give them up."
             )
-    recordings, dynamics = _recordings(inputs, trainer), method.dynamics_for(policy.network)
+    recordings, dynamics = _recordings(inputs, trainer, counted), method.dynamics_for(policy.network)
 
     def shown(number: int) -> Demonstrations:
         videos = recordings(number) if method.labels == "all" else recordings(number).without_actions()
@@ -73,9 +74,9 @@ def minutes(seconds: float) -> str:
     return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"
 
 
-def _recordings(inputs: RunInputs, trainer: Trainer) -> Callable[[int], Trajectories]:
+def _recordings(inputs: RunInputs, trainer: Trainer, counted: dict[str, Any] | None) -> Callable[[int], Trajectories]:
     """Those of each round, by its number. New ones follow from the seed, so they are not kept."""
-    settings, training = inputs.settings, inputs.recordings
+    settings, training = inputs.settings, inputs.demonstrations(inputs.recordings, counted)
 
     def recorded(number: int) -> Trajectories:
         assert settings.env and settings.steps

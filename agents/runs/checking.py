@@ -23,10 +23,10 @@ from latent_actions.identifiability.alignment import misalignment
 RESETS, RANDOM_STEPS = 16, 400
 
 
-def check_inputs(inputs: RunInputs, *, printed: bool) -> None:
-    """Say what --data and --labelled hold, and refuse values that the environment never gives and shifted labels."""
+def check_inputs(inputs: RunInputs, sources: Mapping[Path, Trajectories], *, printed: bool) -> None:
+    """Say what the recordings hold, and refuse values that the environment never gives and shifted labels."""
     settings = inputs.settings
-    given = ((settings.data, inputs.data), (settings.labelled, inputs.separately_labelled))
+    given = (*sources.items(), (settings.labelled, inputs.separately_labelled))
     if printed and not settings.data and (reading := described(inputs.data.capture.parts)):
         print(f"Observations are read as {reading}", flush=True)
     for path, data in ((path, data) for path, data in given if path and data):
@@ -45,7 +45,7 @@ def check_inputs(inputs: RunInputs, *, printed: bool) -> None:
     if inputs.labelled and (settings.data or settings.labelled) and settings.reading.action_shift is None:
         found = misalignment(inputs.labelled, inputs.action_space)
         if found and not (found[0] < 0 and _acts_late(inputs)):
-            raise InputError(f"{settings.labelled or settings.data}: {found[1]}")
+            raise InputError(f"{settings.labelled or ', '.join(map(str, sources))}: {found[1]}")
 
 
 @contextmanager

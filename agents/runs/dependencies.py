@@ -14,7 +14,7 @@ ENVIRONMENT = ("env", "env_kwargs", "environment's code")
 NOISE = ("epsilon", "temperature", "noise")
 RECORDING = (*ENVIRONMENT, *NOISE, "steps", "demonstrator", "demonstrator's code", "environments", "keys", "symbols")
 LABELS = ("labels", "labelled recordings", "actions in the data")
-DIGESTS = ("observations", "demonstrator", "encoder", *LABELS[1:])
+DIGESTS = ("observations", "demonstrator", "encoder", "model of --from", "demonstrations", "outcomes", *LABELS[1:])
 
 
 def dependencies(settings: Mapping[str, Any], inputs: Mapping[str, Any]) -> Dependencies:
@@ -26,22 +26,24 @@ def dependencies(settings: Mapping[str, Any], inputs: Mapping[str, Any]) -> Depe
     model = [field.name for field in fields(Settings)]
     policy = [name for name in model if name.startswith(("policy_", "network"))]
     teacher: tuple[str, ...] = ("code_names",) if settings.get("code_names") else LABELS
-    if not (settings.get("code_names") or inputs["labelled"]):
+    if not (settings.get("code_names") or inputs["labelled"] or inputs.get("decoded")):
         teacher = (*teacher, *ENVIRONMENT, "explore_steps")
     names: dict[Stage, tuple[str, ...]] = {
         "data": ("seed", "observations", *(() if settings["data"] else RECORDING)),
         "actions": (
             *("method", "encoder", "kind of actions", "dynamics model's code", "extra loss's code"),
+            *("model of --from", "keep_training"),
             *(name for name in model if name not in policy),
             *("labels in stage 1", *(LABELS if inputs.get("labels in stage 1") else ())),
         ),
-        "policy": (*policy, "backbone's code"),
+        "policy": (*policy, "backbone's code", "demonstrations", "outcomes"),
         "decoder": ("decoder", "decoder's code", "method's code", "finetune_policy", "action_space", *teacher),
         "finetune": (*ENVIRONMENT, "algorithm", "reward", "gamma", "finetune_learning_rate", "hyperparams"),
     }
     asked = default_settings() | ungrouped(dict(settings))
     # A file counts by its contents, wherever it is kept.
-    values = {name: value for name, value in asked.items() if name not in ("encoder", "code_names")} | dict(inputs)
+    values = {name: value for name, value in asked.items() if name not in ("encoder", "code_names")}
+    values |= {"model of --from": None, "demonstrations": None} | dict(inputs)
     return {stage: {name: values[name] for name in names[stage] if name in values} for stage in STAGES}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,13 @@ import numpy as np
 
 from latent_actions.agents.actors import actor_in, with_encoder
 from latent_actions.agents.runs.folder import DATA, EXPORT, RunFolder, encoder_of
+from latent_actions.agents.runs.settings import stored_sources
 from latent_actions.agents.runs.staleness import has_changed
 from latent_actions.agents.sb3.algorithms import name_of
 from latent_actions.agents.sb3.checkpoints import build_agent
 from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Trajectories
+from latent_actions.data.joining import joined, read_sources
 from latent_actions.ebvae.learned import SAFE
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.ebvae.wrappers import EncodeObservation
@@ -90,13 +93,15 @@ class RecordingsGone(InputError):
 def own_recordings(run: RunFolder, learned: LAPO | EBVAE | None, origin: dict[str, Any] | None = None) -> Trajectories:
     """The very recordings that the run `learned` from. `origin` has the settings of a folder that is not a run."""
     settings = origin or run.settings
-    if not (path := Path(settings.get("data") or run.path / DATA)).exists():
+    paths = stored_sources(settings) or (run.path / DATA,)
+    for path in (path for path in paths if not path.exists()):
         raise RecordingsGone(f"The recordings are no longer at {path}; give them with --data.")
-    like = learned if learned and learned.preprocessing.capture.parts else None
+    like = learned if learned and (learned.preprocessing.capture.parts or settings.get("from_run")) else None
     space = stored_spec(stored).space if (stored := run.inputs.get("action_space")) and "start" in stored else None
-    recordings = read_like(path, like, space, **settings.get("reading", {}))
+    recordings = joined(read_sources(paths, partial(read_like, space=space, **settings.get("reading", {})), like))
     if settings.get("data") and has_changed(run, recordings, settings["seed"]):
-        raise RecordingsGone(f"{path} has changed since the run learned from it; to use it anyway, give it as --data.")
+        named = " or ".join(map(str, paths))
+        raise RecordingsGone(f"{named} has changed since the run learned from it; to use it anyway, give it as --data.")
     return recordings
 
 

@@ -12,7 +12,7 @@ from typing import Any, Literal, get_args, get_origin
 from latent_actions import __version__
 from latent_actions.agents.methods import METHODS
 from latent_actions.agents.runs.migration import FORMER_STEPS, upgraded_finetuning, upgraded_run
-from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
+from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage, paths_in
 from latent_actions.data import Preprocessing, store
 from latent_actions.envs.procgen.backends import installed_backend
 from latent_actions.envs.procgen.games import game_of
@@ -30,7 +30,7 @@ from latent_actions.storage.files import (
 from latent_actions.storage.resuming import Unfinished
 
 FORMAT_VERSION = 1
-CONFIG, METRICS, EXPORT, REPORT = "config.json", "metrics.json", "agent.zip", "report.html"
+CONFIG, METRICS, EXPORT, REPORT, CARD = "config.json", "metrics.json", "agent.zip", "report.html", "README.md"
 DATA, MODEL, ENCODER, LOGS = "data", "lapo", "encoder", "tensorboard"
 AGENTS: dict[Stage, str] = {"decoder": "decoded", "finetune": "finetuned"}
 EVALUATED_WITH = ("env", "env_kwargs", "episodes", "test_levels")
@@ -135,12 +135,17 @@ class RunFolder:
         """How much of one the decoded agent has had."""
         return self.metrics.get("decoder", {}).get("budget", 1)
 
+    @property
+    def counted(self) -> dict[str, Any] | None:
+        """Which episodes were cloned, if they had returns or success flags."""
+        return self.metrics.get("decoder", {}).get("episodes") or self.metrics.get("policy", {}).get("episodes")
+
     def samples(self, preprocessing: Preprocessing) -> bool:
         """Whether the run's agents sample their actions when they are evaluated."""
         return preprocessing.image_size is not None if self.acting == "auto" else self.acting == "sampled"
 
     def planned(self, settings: dict[str, Any]) -> list[Stage]:
-        return planned(settings, self.inputs.get("labelled", False))
+        return planned(settings, self.inputs.get("labelled", False) or self.inputs.get("decoded", False))
 
     def due(self, settings: dict[str, Any], plan: list[Stage] | None = None) -> list[Stage]:
         """The stages of the `plan` that the run lacks, or has too few steps of for these settings."""
@@ -168,7 +173,8 @@ class RunFolder:
 
     def require_writable(self, settings: dict[str, Any], plan: list[Stage]) -> None:
         """Refuse settings under which the run would replace one of its inputs, or something that it did not write."""
-        read = [Path(settings[name]).resolve() for name in ("data", "labelled", "policy") if settings[name]]
+        names = ("data", "dynamics_data", "labelled", "policy")
+        read = [path.resolve() for name in names for path in paths_in(settings[name])]
         if self.path.resolve() in read:
             raise InputError(f"{self.path} is both an input and the run to write; choose another --out.")
         for name in sorted(self._wanted(settings, plan)):
@@ -252,7 +258,7 @@ class RunFolder:
 
 
 def planned(settings: dict[str, Any], labelled: bool) -> list[Stage]:
-    """The stages that these settings ask for and make possible, where the run is or is not `labelled`."""
+    """The stages that these settings ask for and make possible, where it is `labelled` or takes a decoder over."""
     method, env = METHODS[settings["method"]], settings["env"]
     possible = {
         "decoder": env or labelled or settings.get("code_names"),

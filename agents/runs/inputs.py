@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from gymnasium import spaces
 
@@ -14,10 +15,11 @@ from latent_actions.agents.wrappers.adapters import require_observations
 from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Preprocessing, Trajectories
 from latent_actions.data.episode import is_image
+from latent_actions.data.joining import joined, read_sources
 from latent_actions.data.options import is_label_file
 from latent_actions.data.readers import tables
 from latent_actions.data.readers.labels import Labels
-from latent_actions.data.trajectories import labels_of, same_observations
+from latent_actions.data.trajectories import labels_of, places_in, some_episodes
 from latent_actions.ebvae.model import EBVAE
 from latent_actions.envs import collect
 from latent_actions.envs.factory import make_env
@@ -31,8 +33,10 @@ STEPS, IMAGE_STEPS, IMAGE_BYTES = 30_000, 120_000, 1_500_000_000
 """A policy needs more recordings of images than of vectors, and they have to fit on a laptop's disk."""
 
 
-def read_inputs(settings: RunSettings) -> tuple[Trajectories | None, Trajectories | None]:
-    """What --data and --labelled hold. The second is taken from its source just as the first was."""
+def read_inputs(
+    settings: RunSettings, like: Any = None
+) -> tuple[dict[Path, Trajectories], Trajectories | None, Trajectories | None]:
+    """Each source, all of them joined, and what --labelled holds. All are read as the first is, or `like` a model."""
     names, space, observed = settings.reading.action_names, None, None
     if settings.env is not None and (settings.data or settings.labelled):
         with closing(make_env(settings.env, settings.env_kwargs)) as env:
@@ -41,21 +45,22 @@ def read_inputs(settings: RunSettings) -> tuple[Trajectories | None, Trajectorie
                 names = tuple(env.get_wrapper_attr("get_action_meanings")())
     hint = None if settings.reading.no_actions else space
     load = partial(Trajectories.load, action_space=hint, observation_space=observed)
-    given = load(settings.data, **asdict(settings.reading)) if settings.data else None
+    sources = read_sources(settings.sources, partial(load, **asdict(settings.reading)), like)
+    given = joined(sources) if sources else None
     if settings.labelled is None:
-        return given, None
+        return sources, given, None
     if given is None or not is_label_file(settings.labelled) or _is_state_log(settings.labelled, given, settings):
         options = replace(settings.reading.without_capture(), no_actions=False, pattern=None)
-        return given, load(settings.labelled, like=given, **asdict(options))
+        return sources, given, load(settings.labelled, like=given or like, **asdict(options))
     labels = Labels(settings.labelled, names, settings.reading.action_shift)
     space = space or given.action_space or labels.action_space
     episodes = labels.attach(given.episodes, given.capture, space, {e.source for e in given.episodes if e.source})
-    return given, Trajectories(episodes, action_space=space, capture=given.capture)
+    return sources, given, Trajectories(episodes, action_space=space, capture=given.capture)
 
 
 def _is_state_log(path: Path, given: Trajectories, settings: RunSettings) -> bool:
     """A table with the same observations as the recordings is no list of labels for them, but a recording itself."""
-    keys, is_table = given.capture.keys, settings.data and settings.data.suffix.lower() in tables.OPENERS
+    keys, is_table = given.capture.keys, settings.sources[0].suffix.lower() in tables.OPENERS
     return bool(keys or is_table) and tables.has_observations(path, keys)
 
 
@@ -102,7 +107,8 @@ class RunInputs:
     """The recordings, and what the environment says about them.
 
     Attributes:
-        recordings: `data` as the stages take it. The agent learns from all of them.
+        n_shown: How many of the episodes, the first, are demonstrations. None if all are.
+        recordings: `data` as the stages take it.
         labelled: The only true actions that the run may train on.
     """
 
@@ -111,6 +117,7 @@ class RunInputs:
     separately_labelled: Trajectories | None
     action_space: spaces.Space | None
     encoder: EBVAE | None
+    n_shown: int | None = None
 
     def __post_init__(self) -> None:
         self.recordings = self.seen(self.data)
@@ -132,11 +139,22 @@ class RunInputs:
         if self.labelled is not None:
             labels_of(self.labelled, self.action_space)
 
-    @property
-    def shown(self) -> Trajectories:
-        """`data` with only the actions that are among the run's labels."""
+    def demonstrations(self, data: Trajectories, counted: dict[str, Any] | None = None) -> Trajectories:
+        """Those among `data` or the `recordings`, without any that a run has not `counted`."""
+        left_out = set(counted["left_out"] if counted else ())
+        return some_episodes(data, (i for i in range(self.n_shown or len(data.episodes)) if i not in left_out))
+
+    def shown(self, counted: dict[str, Any] | None) -> Trajectories:
+        """The demonstrations in `data`, with only the actions that are among the run's labels."""
         labelled = training_labels(self.settings, self.data, self.separately_labelled)
-        return labelled if labelled and same_observations(labelled, self.data) else self.data.without_actions()
+        own = labelled and len(labelled) == len(self.data) and places_in(labelled, self.data)
+        return self.demonstrations(labelled if labelled and own else self.data.without_actions(), counted)
+
+    @property
+    def to_clone(self) -> Trajectories:
+        """The demonstrations in `recordings`. A demonstrator that the run recorded is one, whatever its returns."""
+        shown = self.demonstrations(self.recordings)
+        return shown if self.settings.data else shown.without_actions()
 
     def seen(self, data: Trajectories) -> Trajectories:
         """As the stages take it."""

@@ -42,7 +42,7 @@ def measure_returns(stages: Stages, random_play: Evaluation) -> None:
     returns = {"random": random_play.summary()}
     if (demonstrator := _demonstrator(settings)) is not None:
         returns["demonstrator"] = played(demonstrator, settings).summary()
-    elif settings.data and (shown := recorded_returns(stages.inputs.data)):
+    elif settings.data and (shown := recorded_returns(stages.demonstrations)):
         returns["demonstrator"] = shown.summary() | {"recorded": True}
     greedy = not folder.samples(actor_config(folder.latest_agent()).preprocessing)
     for name, stage in STAGE_OF.items():

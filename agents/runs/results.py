@@ -7,7 +7,9 @@ from latent_actions.agents.evaluation.returns import normalised
 from latent_actions.agents.runs.settings import Stage
 
 if TYPE_CHECKING:
+    from latent_actions.agents.runs.folder import RunFolder
     from latent_actions.identifiability.diagnosis import Diagnosis
+    from latent_actions.lapo.reusing import Suitability
 
 STAGE_OF: dict[str, Stage] = {"decoded": "decoder", "fine-tuned": "finetune"}
 """The names of the agents' returns, and the stage that makes each agent."""
@@ -96,3 +98,19 @@ def diagnosis_of(metrics: dict[str, Any]) -> "Diagnosis | None":
 
     measured, fit = metrics.get("actions", {}).get("diagnosis"), metrics.get("decoder", {}).get("fit")
     return Diagnosis(measured and Measurements(**measured), fit=fit and Fit.from_json(fit)) if measured or fit else None
+
+
+def suitability_of(metrics: dict[str, Any]) -> "Suitability | None":
+    """That of a model which the run took over."""
+    from latent_actions.lapo.reusing import Suitability
+
+    found = metrics.get("decoder", {}).get("suitability") or metrics.get("actions", {}).get("suitability")
+    return Suitability(**found) if found else None
+
+
+def recordings_lines(run: "RunFolder") -> dict[str, str]:
+    """Which episodes counted, and whether an earlier model suits them, under their labels."""
+    from latent_actions.lapo.policies.good_episodes import Counted
+
+    found = {"Episodes": run.counted and Counted(**run.counted), "Reuse": suitability_of(run.metrics)}
+    return {label: str(value) for label, value in found.items() if value}

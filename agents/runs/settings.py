@@ -5,7 +5,9 @@ import json
 import os
 from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
+
+import tyro
 
 from latent_actions.agents.methods import METHODS
 from latent_actions.data.options import ReadOptions, is_label_file
@@ -85,8 +87,14 @@ class RunSettings(Recording):
     env: str | None = None
     """A Gymnasium id, package:id if another package registers it, or module:factory.
     Without one the run stops after decoding."""
-    data: Path | None = None
-    """A dataset, or anything that `convert` reads. Without one the demonstrator is recorded."""
+    data: Path | tuple[Path, ...] | None = None
+    """One or more datasets, or anything that `convert` reads. Without any the demonstrator is recorded."""
+    dynamics_data: Path | tuple[Path, ...] | None = None
+    """More recordings, such as play or other tasks. They teach the latent actions and decoder, and are not cloned."""
+    from_run: Annotated[Path | None, tyro.conf.arg(name="from")] = None
+    """An earlier run or saved model, whose latent actions and decoder label the recordings. It is never changed."""
+    keep_training: bool = False
+    """Let the latent actions of --from go on learning from the recordings, and fit a new decoder."""
     steps: int | None = None
     """How many transitions to record when there is no --data: 30,000, or up to 120,000 of small images."""
     budget: int = 1
@@ -152,6 +160,9 @@ class RunSettings(Recording):
         from latent_actions.envs.procgen.levels import training_levels
 
         require_choices(self)
+        for name in ("data", "dynamics_data"):  # One path stands alone, as it is stored.
+            paths = paths_in(getattr(self, name))
+            object.__setattr__(self, name, paths[0] if len(paths) == 1 else paths or None)
         object.__setattr__(self, "method", METHODS.name_of(self.method))
         object.__setattr__(self, "decoder", head_name(self.decoder))
         METHODS.load(self.method)
@@ -163,7 +174,7 @@ class RunSettings(Recording):
         self._fold_procgen_flags(self.env, self.test_levels)
         if game := game_of(self.env):
             training_levels(game, self.env_kwargs)
-        if self.env is None and (self.data is None or "data" not in method.stages):
+        if self.env is None and not self.from_run and (self.data is None or "data" not in method.stages):
             raise InputError("There is no environment to act in; give --env (or --data, to learn from recordings).")
         if not isinstance(self.env, str | None):
             raise InputError("A run makes its own copies of the environment; give its id or module:factory.")
@@ -194,6 +205,12 @@ class RunSettings(Recording):
             raise InputError(f"finetune_learning_rate is {self.finetune_learning_rate}; give more than 0.")
         if own := self.hyperparams.keys() & SET_BY_THE_RUN:
             raise InputError(f"The run sets `{min(own)}` itself; leave it out of --hyperparams.")
+        if self.dynamics_data and not self.data:
+            raise InputError("--dynamics-data only shows the dynamics; give the demonstrations as --data.")
+        if self.keep_training and not self.from_run:
+            raise InputError("--keep-training goes on with an earlier run's model; give that run as --from.")
+        if self.from_run and "actions" not in method.stages:
+            raise InputError(f"--method {self.method} has no latent actions to take --from; leave out one of them.")
         if self.data is None:
             self.require_labels(self.has_labels)
 
@@ -217,7 +234,7 @@ class RunSettings(Recording):
                 close = "".join(f"did you mean {match}? " for match in difflib.get_close_matches(name, known, 1))
                 raise InputError(f"There is no setting {name!r}; {close}`latent-actions train --help-all` lists them.")
             kind, hint = known[name]
-            groups[kind][name] = Path(value) if value is not None and hint == Path | None else value
+            groups[kind][name] = Path(value) if value is not None and Path | None in (hint, *get_args(hint)) else value
         return cls(**groups[cls], reading=ReadOptions(**groups[ReadOptions]), lapo=Settings(**groups[Settings]))
 
     def to_json(self) -> dict[str, Any]:
@@ -236,13 +253,27 @@ class RunSettings(Recording):
         return super().observing if self.data else {"keys": self.reading.keys, "symbols": self.reading.symbols}
 
     @property
+    def sources(self) -> tuple[Path, ...]:
+        """All the recordings that are given, with the demonstrations first."""
+        return paths_in(self.data) + paths_in(self.dynamics_data)
+
+    @property
     def inputs(self) -> list[Path]:
-        return [path for path in (self.data, self.labelled, self.policy, self.encoder) if path]
+        return [path for path in (*self.sources, self.labelled, self.policy, self.encoder, self.from_run) if path]
 
     @property
     def has_labels(self) -> bool:
         """Whether any are asked for. --data may bring its own."""
         return bool(self.labels or self.labelled)
+
+
+def paths_in(value: Any) -> tuple[Path, ...]:
+    """From none, one or several."""
+    return (Path(value),) if isinstance(value, str | os.PathLike) else tuple(map(Path, value or ()))
+
+
+def stored_sources(settings: dict[str, Any]) -> tuple[Path, ...]:
+    return paths_in(settings.get("data")) + paths_in(settings.get("dynamics_data"))
 
 
 def default_settings() -> dict[str, Any]:

@@ -15,6 +15,7 @@ from latent_actions.agents.actors import actor_of, with_encoder
 from latent_actions.agents.imitation.recorded import Recorded
 from latent_actions.agents.methods.base import Method
 from latent_actions.agents.methods.grounding import grounding_env
+from latent_actions.agents.methods.kept import KeptDecoder
 from latent_actions.agents.methods.naming import NamedCodes
 from latent_actions.agents.runs.budget import spend
 from latent_actions.agents.runs.finetuning import algorithm_for, copies_for, finetune, progress_of
@@ -23,7 +24,7 @@ from latent_actions.agents.runs.inputs import RunInputs
 from latent_actions.agents.runs.loading import agent_options_of, algorithm_options
 from latent_actions.agents.runs.recording import record
 from latent_actions.agents.runs.request import Request
-from latent_actions.agents.runs.results import diagnosis_of
+from latent_actions.agents.runs.results import diagnosis_of, suitability_of
 from latent_actions.agents.runs.rewards import recorded_returns, with_reward
 from latent_actions.agents.runs.settings import STAGES, RunSettings, Stage
 from latent_actions.agents.runs.staleness import furthest_agent
@@ -35,7 +36,9 @@ from latent_actions.ebvae.wrappers import EncodeObservation
 from latent_actions.identifiability.diagnosis import diagnose
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.dynamics import DYNAMICS
+from latent_actions.lapo.learned import Learned
 from latent_actions.lapo.model import LAPO, learned_by
+from latent_actions.lapo.reusing import suitability
 from latent_actions.storage.files import replacing
 from latent_actions.storage.resuming import checkpointing
 from latent_actions.training import Trainer, agent_device
@@ -71,7 +74,14 @@ class Stages:
 
     def set_recordings(self, recordings: Trajectories) -> None:
         request = self.request
-        self.inputs = RunInputs(self.settings, recordings, request.labelled, self.action_space, request.encoder)
+        self.inputs = RunInputs(
+            self.settings, recordings, request.labelled, self.action_space, request.encoder, request.n_shown
+        )
+
+    @property
+    def demonstrations(self) -> Trajectories:
+        """Those that were cloned, as they were recorded."""
+        return self.inputs.demonstrations(self.inputs.data, self.folder.counted)
 
     def checkpoints(self, stage: Stage) -> Path:
         return self.folder.unfinished.folder(stage, self.request.fingerprints[stage])
@@ -86,6 +96,8 @@ class Stages:
         if (diagnosis := diagnosis_of(self.folder.metrics)) and stage == self._judging_stage:
             for warning in diagnosis.cautions:
                 warnings.warn(warning, stacklevel=1)
+        if stage == self._judging_stage and (found := suitability_of(self.folder.metrics)) and found.suits is False:
+            warnings.warn(str(found), stacklevel=1)
 
     def spend_budget(self) -> None:
         """Extend the finished decoder stage. The run's agents stay as they are until there is a new one."""
@@ -93,7 +105,7 @@ class Stages:
         learned, metrics = method.learned, folder.metrics["decoder"]
         with checkpointing(self.checkpoints("decoder")):
             start = actor_of(read_agent(folder.path / AGENTS["decoder"], None, device="cpu"))
-            actor = spend(method, self.inputs, start, folder.budget)
+            actor = spend(method, self.inputs, start, folder.budget, folder.counted)
         folder.discard(["finetune"], keep=self.settings.inputs, recording=hashes["data"])
         if learned.actor:
             learned.actor, learned.decoder = actor, learned.require_decoder("A budget")
@@ -110,10 +122,14 @@ class Stages:
         """Stage 1 or 2. This is all that the other ranks run, so it must write nothing itself."""
         with on_all_ranks(stage):
             if stage == "policy":
-                return self._model("policy").learn_policy(self.inputs.recordings)
+                return self._model("policy").learn_policy(self.inputs.to_clone)
             labelled = self.inputs.labelled if self.request.dynamics.uses_labels else None
-            model = self._model("actions")
-            return model.learn_actions(self.inputs.recordings, labelled=labelled, action_space=self.action_space)
+            model, further = self._model("actions"), self.settings.keep_training
+            if self.request.start and not further:
+                return model
+            return model.learn_actions(
+                self.inputs.recordings, labelled=labelled, action_space=self.action_space, keep_training=further
+            )
 
     def export(self) -> None:
         """Write the latest agent in Stable-Baselines3's format."""
@@ -136,26 +152,35 @@ class Stages:
 
     def _actions(self) -> Outcome:
         model, encoder = self.learn("actions"), self.request.encoder
+        learned = learned_by(model)
+        learned.latent_policy = learned.actor = learned.decoder = None  # Those of --from are no part of this stage.
         model.save(self.folder.path / MODEL)
         # Saving an older one over itself would change the digest by which this run knows it.
         if encoder and (self.folder.path / ENCODER).resolve() != Path(self.settings.encoder or "").resolve():
             encoder.save(self.folder.path / ENCODER)
-        learned, diagnosis = learned_by(model), diagnose(model, self.inputs.recordings.without_actions())
+        diagnosis = diagnose(model, self.inputs.recordings.without_actions())
         ran = {"dynamics": ",".join(DYNAMICS.name_of(type(one)) for one in learned.models)}
+        reused = {}
+        if self.request.start and not self.settings.keep_training:
+            reused["suitability"] = asdict(suitability(learned, self.inputs.recordings))
         if diagnosis.measurements is None:  # The decoder stage measures what can be measured.
-            return {}, ran
+            return reused, ran
         compared = {"held_out_fits": learned.errors_removed} if learned.errors_removed else {}
-        return {"verdict": diagnosis.verdict, "diagnosis": asdict(diagnosis.measurements), **compared}, ran
+        return {"verdict": diagnosis.verdict, "diagnosis": asdict(diagnosis.measurements), **compared} | reused, ran
 
     def _policy(self) -> Outcome:
         model = self.learn("policy")
         model.save(self.folder.path / MODEL)
         policy = learned_by(model).latent_policy
-        return {}, {"network": policy and policy.network}
+        return _counted(learned_by(model)), {"network": policy and policy.network}
 
     def _decoder(self) -> Outcome:
-        named = self.request.named
-        method = self._method(partial(NamedCodes, names=named) if named else self.request.method)
+        kind: Callable[..., Method] = self.request.method
+        if named := self.request.named:
+            kind = partial(NamedCodes, names=named)
+        elif self.request.decoded and (start := self.request.start):
+            kind = partial(KeptDecoder, earlier=learned_by(start.model))
+        method = self._method(kind)
         actor = method.learn()
         if "actions" in method.stages:
             method.model.save(self.folder.path / MODEL)
@@ -165,7 +190,7 @@ class Stages:
             ran["decoders"] = method.learned.require_decoder("A run").to_json()
         steps = method.own_steps * actor.config.preprocessing.capture.action_repeat
         labels = len(method.known.rows) if method.labelled else 0
-        return method.metrics | {"labels": labels, "environment_steps": steps}, ran
+        return method.metrics | _counted(method.learned) | {"labels": labels, "environment_steps": steps}, ran
 
     def _finetune(self) -> Outcome:
         folder, settings = self.folder, self.settings
@@ -184,12 +209,16 @@ class Stages:
             if recorded:
                 acting = read_agent(folder.path / AGENTS["decoder"], env, algorithm, **options).validation_actions
                 chosen = replace(settings, reward=folder.finetuned_with.get("reward", settings.reward))
-                env, reward, probed = with_reward(env, chosen, recorded, acting, self.inputs.data)
+                env, reward, probed = with_reward(env, chosen, recorded, acting, self.demonstrations)
                 # The loop's decoder sees no more frames than the policy.
-                relabel = settings.lapo.future == 1 and (settings.lapo.history or 1) <= seen.history
+                lapo, decoders = self.request.lapo, folder.ran.get("decoder", {}).get("decoders", ())
+                frames = max([lapo.history or 1, *(one["sizes"].get("history", 1) for one in decoders)])
+                relabel = lapo.future == 1 and frames <= seen.history
                 options |= {"recordings": recorded, "relabel": relabel, "stop_early": settings.finetune_steps is None}
             agent = read_agent(start, env, algorithm, **options | algorithm_options(folder.settings))
-            agent.recorded_return = shown.mean if recorded and (shown := recorded_returns(self.inputs.data)) else None
+            agent.recorded_return = (
+                shown.mean if recorded and (shown := recorded_returns(self.demonstrations)) else None
+            )
             agent.validation_steps += probed
             finetune(agent, settings.finetune_steps, self._log_dir("finetune"), self.trainer.progress)
         (folder.path / EXPORT).unlink(missing_ok=True)  # It must never be older than the agent beside it.
@@ -206,15 +235,15 @@ class Stages:
 
     def recorded(self, clone: Actor) -> Recorded | None:
         """The recordings as the `clone` sees them, with only those actions that the run may train on."""
-        return Recorded(self.inputs.shown, clone) if hasattr(self, "inputs") else None
+        return Recorded(self.inputs.shown(self.folder.counted), clone) if hasattr(self, "inputs") else None
 
     def training_env(self, actor: Actor) -> VecEnv:
         return training_env(actor, self._env_name, self.settings.env_kwargs, copies_for(actor.config, self._env_name))
 
     def _method(self, kind: Callable[..., Method]) -> Method:
-        inputs = getattr(self, "inputs", None)
-        labelled, videos = inputs and inputs.labelled, inputs and inputs.recordings.without_actions()
-        return kind(self._model("decoder"), videos, labelled, self.action_space, self._acting_env, self.settings)
+        inputs, model = getattr(self, "inputs", None), self._model("decoder")
+        labelled, videos = inputs and inputs.labelled, inputs and learned_by(model).keep(inputs.to_clone)
+        return kind(model, videos, labelled, self.action_space, self._acting_env, self.settings)
 
     def _save_decoded(self, actor: Actor) -> None:
         given, encoder = self.request.given, self.request.encoder
@@ -238,8 +267,9 @@ class Stages:
 
     def _model(self, stage: Stage) -> LAPO:
         """With the stages that the run has finished."""
-        stored = stage != "actions" and "actions" in self.request.method.stages
-        model = LAPO.load(self.folder.path / MODEL, device=self.device) if stored else LAPO(device=self.device)
+        stored = self.folder.path / MODEL if stage != "actions" else self.settings.from_run
+        has_one = stored and "actions" in self.request.method.stages
+        model = LAPO.load(stored, device=self.device) if stored and has_one else LAPO(device=self.device)
         learned = learned_by(model)
         learned.settings, learned.trainer = self.request.lapo, replace(self.trainer, log_dir=self._log_dir(stage))
         return model
@@ -251,6 +281,10 @@ class Stages:
         if steps is None:
             return self.make_env()
         return grounding_env(self.inputs.data.preprocessing, self._env_name, steps, self.settings.env_kwargs)
+
+
+def _counted(learned: Learned) -> dict[str, Any]:
+    return {"episodes": asdict(learned.counted)} if learned.counted else {}
 
 
 def _choices_of(actor: Actor) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from stable_baselines3.common.noise import NormalActionNoise
 from latent_actions.agents.imitation.reward import imitation_in
 from latent_actions.data import Preprocessing
 from latent_actions.lapo.actor import ActorConfig
+from latent_actions.lapo.policies import BACKBONES
 from latent_actions.spaces import ActionSpec
 
 ROLLOUT, OFF_POLICY_ROLLOUT, WARMUP, VALIDATE_EVERY = 2048, 64, 4096, 8192
@@ -47,7 +48,7 @@ def settings_for(algorithm: str, config: ActorConfig, env: Any, frozen: bool | N
     shared |= {"kl_decay_steps": 400_000 if imitating else 25_000, "gamma": imitation.gamma if imitation else GAMMA}
     if algorithm not in ("ppo", "maskable-ppo", "a2c"):
         return shared | _off_policy(algorithm, copies, env.observation_space, spaces.flatdim(env.action_space))
-    frozen = config.seen.image_size is not None if frozen is None else frozen
+    frozen = BACKBONES[config.network].chunked or (config.seen.image_size is not None if frozen is None else frozen)
     shared |= {"kl_coef": 0.1, "policy_kwargs": {"freeze_trunk": frozen}}
     if algorithm == "a2c":
         return shared | {"n_steps": max(8, ROLLOUT // 4 // copies), "normalize_advantage": True, "learning_rate": 1e-4}

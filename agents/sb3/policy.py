@@ -199,7 +199,7 @@ class LatentPolicy(ActorCriticPolicy):
         if has_trust_region(algorithm) and not all(weights.requires_grad for weights in agent.policy.parameters()):
             raise InputError("TRPO trains every weight, and this policy has a frozen part; use PPO.")
         if recordings is None and (imitation or isinstance(model, LAPO)):
-            recordings = imitation.recorded if imitation else learned_by(model).recordings
+            recordings = imitation.recorded if imitation else learned_by(model).demonstrations
         if recordings is not None:
             agent.watch(recordings, relabel=relabel)
         return agent

@@ -131,6 +131,10 @@ class WarmStart(BaseAlgorithm):
             self._last_original_obs = self._vec_normalize_env.get_original_obs()
 
     @property
+    def latest_observations(self) -> Any:
+        return self._last_obs
+
+    @property
     def rollout_size(self) -> int:
         """The steps between updates."""
         return self.n_envs * getattr(getattr(self, "train_freq", None), "frequency", vars(self).get("n_steps", 1))

@@ -20,7 +20,9 @@ def check(cells: Sequence[Cell], grid: str) -> None:
             for name, path in cell.inputs.items():
                 # Stable-Baselines3 lets a checkpoint be named without its extension.
                 if not (path.exists() or (name == "policy" and path.with_name(path.name + ".zip").exists())):
-                    raise InputError(f"{name} is {path}, which does not exist; give a path from the grid's folder.")
+                    raise InputError(
+                        f"{name.strip()} is {path}, which does not exist; give a path from the grid's folder."
+                    )
             if settings.env is None:
                 continue
             # Loading a checkpoint as the demonstrator is slow, and left to the jobs.

@@ -35,7 +35,7 @@ class Cell:
         labels: What tells it from the others, as text: its variant, its value on each axis, and last its seed.
         identity: Every setting by full name, as JSON. Paths start from the grid's folder if they lie in it, so that
             a project can be moved.
-        inputs: The files and folders that it reads, by setting.
+        inputs: The files and folders that it reads, by setting. Each further path of one has another space after that.
     """
 
     settings: RunSettings
@@ -80,6 +80,8 @@ def read_grid(path: Path, seeds: Sequence[int] = ()) -> list[Cell]:
 def text(value: Any, folder: Path | None = None) -> str:
     if isinstance(value, Path):
         return str(value.relative_to(folder) if folder and value.is_relative_to(folder) else value)
+    if isinstance(value, tuple) and value and isinstance(value[0], Path):
+        return " + ".join(text(path, folder) for path in value)
     return str(value) if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -149,6 +151,8 @@ def _cell(settings: RunSettings, labels: dict[str, str], folder: Path) -> Cell:
     values = {name: attrgetter(name)(settings) for name in schema()}
     identity = json.loads(json.dumps(values, default=lambda path: text(path, folder)))
     inputs = {name: value for name, value in values.items() if isinstance(value, Path) and not is_factory(value)}
+    for name in (name for name in ("data", "dynamics_data") if isinstance(values[name], tuple)):
+        inputs |= {name + " " * number: path for number, path in enumerate(values[name])}
     return Cell(settings, labels | {"seed": str(settings.seed)}, identity, inputs)
 
 

@@ -14,7 +14,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 from pydantic import TypeAdapter
 
 from latent_actions.agents.checkpoints.files import is_factory
-from latent_actions.agents.runs.settings import RunSettings
+from latent_actions.agents.runs.settings import RunSettings, paths_in
 from latent_actions.errors import InputError
 
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", Path: "a path", dict: "a table"}
@@ -33,6 +33,7 @@ def full_name(typed: str) -> str:
     if rest and is_table(head):
         return f"{head.replace('-', '_')}.{rest}"
     names = {short_name(name): name for name in schema()} | {name: name for name in schema()}
+    names["from"] = "from_run"
     if (name := typed.replace("-", "_")) in names:
         return names[name]
     if name in _NOT_SETTINGS:
@@ -109,11 +110,16 @@ def _leaves(kind: Any, prefix: str) -> Iterator[tuple[str, Any]]:
 def _validated(kind: Any, value: Any, folder: Path) -> Any:
     """Strictly, so that `true` and "3" are not numbers, and from JSON, where a list is a tuple and text a path."""
     typed = TypeAdapter(kind).validate_json(json.dumps(_meant(value)), strict=True)
-    if typed != typed or (isinstance(typed, Path) and not value):  # NaN, or what would be taken for `folder`.
-        raise ValueError(value)
-    if isinstance(typed, Path):
-        return Path(os.path.normpath(folder / os.path.expanduser(typed)))  # noqa: PTH111
-    return typed
+    if typed != typed or (_has_paths(typed) and "" in (value if isinstance(value, list) else [value])):
+        raise ValueError(value)  # NaN, or what would be taken for `folder`.
+    if not _has_paths(typed):
+        return typed
+    paths = tuple(Path(os.path.normpath(folder / os.path.expanduser(one))) for one in paths_in(typed))  # noqa: PTH111
+    return paths[0] if len(paths) == 1 else paths
+
+
+def _has_paths(value: Any) -> bool:
+    return isinstance(value, Path) or (isinstance(value, tuple) and any(map(_has_paths, value)))
 
 
 def _meant(value: Any) -> Any:

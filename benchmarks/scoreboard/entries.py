@@ -4,21 +4,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from benchmarks.tasks import PROCGEN, TASKS, FewEpisodes
+from benchmarks.tasks import MIXED, PROCGEN, TASKS, FewEpisodes, Second
 
 OURS, PAPER, IDM, CLONING = "ours", "paper", "idm", "bc-all"
-TUNED, RELABELLING, GAIFO = "tuned", "relabelling", "gaifo"
+TUNED, RELABELLING, GAIFO, REUSED = "tuned", "relabelling", "gaifo", "reused"
 METHODS: dict[str, dict[str, Any]] = {
     OURS: {"finetune_steps": 0},
     PAPER: {"finetune_steps": 0, "decoder": "code"},
     IDM: {"finetune_steps": 0, "method": "idm"},
     CLONING: {"finetune_steps": 0, "method": "bc-all"},
+    REUSED: {"finetune_steps": 0},
     TUNED: {},
     RELABELLING: {"hyperparams": {"kl_coef": 1e6}},
     GAIFO: {"hyperparams": {"kl_coef": 0}},
 }
-"""The settings of `train` that differ from its defaults. The last two are the halves of the default fine-tuning: a
-cloning loss that drowns the reward, and the imitation reward with no cloning loss."""
+"""The settings of `train` that differ from its defaults. `reused` also starts from a run of another task. The last two
+are the halves of the default fine-tuning: a cloning loss that drowns the reward, and the imitation reward alone."""
 
 LABELS = 256
 QUICK = [
@@ -53,6 +54,8 @@ REWARDED = [
     ("LunarLander", 0),
     ("bigfish", LABELS),
 ]
+PEOPLE = [("PushT", OURS), ("PushT", TUNED), ("PushT-pixels", OURS)]
+SECOND_TASKS = [name for name, task in TASKS.items() if isinstance(task, Second)]
 ROUTE_TASKS, ROUTE_LABELS = ("MountainCar", "Taxi", "LunarLander", "MiniGrid-symbols"), (8, 32, LABELS)
 
 
@@ -106,7 +109,21 @@ def halves(tasks: list[tuple[str, int]]) -> list[Entry]:
     return cloning + [Entry(task, method, 0) for task in FEW_EPISODES for method in (RELABELLING, GAIFO)]
 
 
-PARTS = {"ours": ours, "baselines": baselines, "routes": routes, "finetuning": finetuning, "halves": halves}
+def demonstrations(tasks: list[tuple[str, int]]) -> list[Entry]:
+    """By people, of mixed quality, and of a second task. They are the same in the quick part and in the full one."""
+    mixed = [Entry(f"{task}-{part}", OURS, LABELS) for task in MIXED for part in ("mixed", "good")]
+    reused = [Entry(task, *how) for task in SECOND_TASKS for how in ((OURS, LABELS), (REUSED, 0))]
+    return [Entry(task, method, 0) for task, method in PEOPLE] + mixed + reused
+
+
+PARTS = {
+    "ours": ours,
+    "baselines": baselines,
+    "routes": routes,
+    "finetuning": finetuning,
+    "halves": halves,
+    "demonstrations": demonstrations,
+}
 
 
 def chosen(parts: Iterable[str], full: bool, seeds: int) -> dict[str, Entry]:

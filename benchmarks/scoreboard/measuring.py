@@ -17,8 +17,8 @@ from filelock import FileLock
 from gymnasium import spaces
 
 from benchmarks.harness import RESULTS, Row, load
-from benchmarks.scoreboard.entries import CLONING, GAIFO, RELABELLING, TUNED, Entry
-from benchmarks.tasks import TASKS, FewEpisodes, Task
+from benchmarks.scoreboard.entries import CLONING, GAIFO, LABELS, OURS, RELABELLING, REUSED, TUNED, Entry
+from benchmarks.tasks import TASKS, FewEpisodes, Second, Task
 from benchmarks.tasks.unrewarded import withheld_returns
 from latent_actions import LAPO, Trajectories
 from latent_actions.agents import evaluate, load_agent, train, wrap_env
@@ -42,7 +42,9 @@ def prepare(name: str, cache: Path) -> None:
         for part in (TRAINING, HELD_OUT):
             task.record(held_out=part == HELD_OUT).save(folder / part)
         players = {"random": "random", "demonstrator": task.demonstrator()} if task.env else {}
-        returns = {who: evaluate(player, str(task.env), task.episodes).mean for who, player in players.items()}
+        returns = {
+            who: evaluate(player, str(task.env), task.episodes).mean for who, player in players.items() if player
+        }
         (folder / REFERENCES).write_text(json.dumps(returns))
 
 
@@ -53,6 +55,8 @@ def measure(entry: Entry, cache: Path, runs: Path, device: str, results: Path = 
     settings = task.training_env | {"data": recordings / TRAINING, "episodes": 1} | entry.settings
     if entry.method in (RELABELLING, GAIFO):
         settings["finetune_steps"] = load(results, "scoreboard")[replace(entry, method=TUNED).name]["fine-tuning steps"]
+    if entry.method == REUSED and isinstance(task, Second):
+        settings["from_run"] = earlier_run(Entry(task.first, OURS, LABELS, entry.seed), cache, runs, device)
     tuned = settings.get("finetune_steps") != 0
     row = cost_until(
         run / ("finetuned" if tuned else "decoded") / "config.json", lambda: train(out=run, device=device, **settings)
@@ -60,13 +64,17 @@ def measure(entry: Entry, cache: Path, runs: Path, device: str, results: Path = 
     metrics = json.loads((run / "metrics.json").read_text())
     row["environment steps"] = metrics["finetune" if tuned else "decoder"]["environment_steps"]
     row["likeness"] = metrics.get("behaviour", {}).get("likeness")
+    if counted := metrics["decoder"].get("episodes"):
+        row |= {"episodes": counted["total"], "counted": counted["total"] - len(counted["left_out"])}
+    row |= {name: metrics["decoder"][name] for name in ("suitability",) if name in metrics["decoder"]}
     if tuned:
         row |= finetuning_figures(task, run, metrics["finetune"], device)
     if task.env:
         played = evaluate(load_agent(run, device=device), task.env, task.episodes, deterministic=not task.images)
         references = json.loads((recordings / REFERENCES).read_text())
         row |= references | {"return": played.mean, "interval": played.interval[1] - played.mean}
-        row["normalised"] = (played.mean - row["random"]) / (row["demonstrator"] - row["random"])
+        if "demonstrator" in row:
+            row["normalised"] = (played.mean - row["random"]) / (row["demonstrator"] - row["random"])
         if (score := getattr(played, "score", None)) is not None:
             row["Procgen score"] = score
         if played.success_rate is not None:
@@ -79,6 +87,14 @@ def measure(entry: Entry, cache: Path, runs: Path, device: str, results: Path = 
     elif (run / "lapo").exists():
         row |= action_score(LAPO.load(run / "lapo", device=device).infer_actions(held_out.without_actions()), held_out)
     return row
+
+
+def earlier_run(entry: Entry, cache: Path, runs: Path, device: str) -> Path:
+    """The one that `measure` left, or else a new one."""
+    if not (run := runs / entry.name.replace("/", "-")).joinpath("report.html").exists():
+        prepare(entry.task, cache)
+        measure(entry, cache, runs, device)
+    return run
 
 
 def finetuning_figures(task: Task, run: Path, metrics: dict[str, Any], device: str) -> Row:

@@ -7,7 +7,7 @@ from scipy.stats import trim_mean
 
 from benchmarks.harness import Row
 from benchmarks.manual import DOCS, README, provenance, table
-from benchmarks.scoreboard import finetuning
+from benchmarks.scoreboard import demonstrations, finetuning
 from benchmarks.scoreboard.cells import ABSENT, Cell, cells_of, formatted, mean_return, rounded
 from benchmarks.scoreboard.entries import CLONING, FULL, IDM, OURS, PAPER, ROUTE_LABELS, ROUTE_TASKS, Entry
 from benchmarks.tasks import GROUPS, PROCGEN, TASKS
@@ -32,6 +32,9 @@ def pages(rows: Mapping[str, Row]) -> dict[Path, dict[str, str]]:
         "imitation": finetuning.imitation(cells),
         "verdict": finetuning.verdict(cells),
         "rewards": finetuning.rewards(cells),
+        "people": demonstrations.people(cells),
+        "mixed": demonstrations.mixed(cells),
+        "reused": demonstrations.reused(cells),
     }
     headlines = {"scoreboard": _headline(cells, listed), "few episodes": finetuning.headline(cells)}
     return {DOCS / "results.md": results, README: headlines}

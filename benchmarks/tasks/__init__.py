@@ -1,9 +1,9 @@
 """Other people's environments, with the demonstrators that are recorded in them.
 
-The environments are in the `benchmarks` extra. Flappy Bird asks for pygame, which would overwrite pygame-ce, so:
+The environments are in the `benchmarks` extra. Flappy Bird and Push-T ask for pygame, which would overwrite pygame-ce:
 
     pip install -c constraints.txt -e ".[benchmarks,procgen]"
-    pip install -c constraints.txt --no-deps flappy-bird-gymnasium
+    pip install -c constraints.txt --no-deps flappy-bird-gymnasium gym-pusht
 
 Reacher also needs `dm_control` and the system's OSMesa. `published.py` names the repositories of some demonstrators.
 """
@@ -15,8 +15,22 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
-from benchmarks.tasks import atari, continuous, deepmind, doom, door_key, fetch, flawed, human, tabular, vectors
+from benchmarks.tasks import (
+    atari,
+    continuous,
+    deepmind,
+    doom,
+    door_key,
+    fetch,
+    flawed,
+    human,
+    push_t,
+    second,
+    tabular,
+    vectors,
+)
 from latent_actions.data import Trajectories
 from latent_actions.envs import collect
 from latent_actions.envs.demonstrators import Demonstrator
@@ -50,6 +64,7 @@ class Task:
     steps: int = 30_000
     held_out_steps: int = 4000
     recording: Mapping[str, Any] = field(default_factory=lambda: {"epsilon": 0.3})
+    seed: int = 0
 
     @property
     def images(self) -> bool:
@@ -69,7 +84,7 @@ class Task:
 
     def record(self, held_out: bool) -> Trajectories:
         """With the true actions. Procgen's held-out recordings are of its test levels."""
-        steps, seed = (self.held_out_steps, HELD_OUT_SEED) if held_out else (self.steps, 0)
+        steps, seed = (self.held_out_steps, HELD_OUT_SEED) if held_out else (self.steps, self.seed)
         levels = {"env_kwargs": on_test_levels({})} if held_out and self.group == PROCGEN else {}
         return collect(str(self.env), steps, policy=self.demonstrator(), seed=seed, **self.recording, **levels)
 
@@ -103,6 +118,43 @@ class Flawed(Task):
     def record(self, held_out: bool) -> Trajectories:
         steps, seed = (self.held_out_steps, HELD_OUT_SEED) if held_out else (self.steps, 0)
         return collect(str(self.env), steps, policy=Demonstrator(self.flaw), seed=seed, **self.recording)
+
+
+@dataclass(frozen=True)
+class Mixed(Task):
+    """The demonstrator's `steps`, and as many of a `bad` one's, with the episodes shuffled."""
+
+    bad: Callable[..., Any] = flawed.lean
+
+    def record(self, held_out: bool) -> Trajectories:
+        good, bad = super().record(held_out), replace(self, make_demonstrator=partial(Demonstrator, self.bad), seed=1)
+        if held_out:
+            return good
+        episodes = [*good.episodes, *Task.record(bad, False).episodes]
+        order = np.random.default_rng(0).permutation(len(episodes))
+        return Trajectories([episodes[index] for index in order], action_space=good.action_space, capture=good.capture)
+
+
+@dataclass(frozen=True)
+class Second(Task):
+    """Another task in the world of the `first`."""
+
+    first: str = ""
+
+
+class PushT(Task):
+    """People were recorded, so nobody can be played beside the agent. Its return is the usual score."""
+
+    @property
+    def training_env(self) -> dict[str, Any]:
+        return {"env": _named(push_t.pixels if self.images else push_t.states)}
+
+    def demonstrator(self) -> None:
+        return None
+
+    def record(self, held_out: bool) -> Trajectories:
+        """No run is given a true action, so some of the same episodes score the inferred ones."""
+        return push_t.recordings(self.images, 16 if held_out else None)
 
 
 class MsPacman(Task):
@@ -159,6 +211,10 @@ TASKS: dict[str, Task] = {
     "FetchPickAndPlace-25": _few(fetch.ENV, fetch.picker, 25, 100),
     "CartPole-leaning": Flawed(VECTORS, "CartPole-v1", None, 100, flaw=flawed.lean),
     "PointMass-veering": Flawed(VECTORS, "LatentActions/PointMass-v0", None, 100, flaw=flawed.veer),
+    "PushT": PushT(CONTINUOUS, _named(push_t.scored_states), None, 100),
+    "PushT-pixels": PushT(PIXELS, _named(push_t.scored_pixels), None, 100),
+    "LunarLander-hovering": Second(VECTORS, _named(second.Hovering), second.hoverer, 50, first="LunarLander"),
+    "MiniGrid-fetching": Second(PIXELS, _named(second.Fetching), second.fetcher, 100, first="MiniGrid-pixels"),
     "MiniGrid-pixels": Task(PIXELS, _named(door_key.Pixels), door_key.walker, 100),
     "Breakout": Task(PIXELS, _named(atari.Breakout), atari.Breakout.published_agent, 25),
     "Pong": Task(PIXELS, _named(atari.Pong), atari.Pong.published_agent, 25),
@@ -180,3 +236,13 @@ TASKS: dict[str, Task] = {
     ),
     **{game: Task(PROCGEN, id_of(game), None, 256, 120_000, 8000) for game in GAMES},
 }
+MIXED = {
+    "LunarLander": (
+        Task(VECTORS, "LunarLander-v3", vectors.lander, 100, 15_000, recording={"epsilon": 0.1}),
+        flawed.drop,
+    ),
+    "CartPole": (Task(VECTORS, "CartPole-v1", None, 100, 15_000, recording={"epsilon": 0.1}), flawed.lean),
+    "Pendulum": (_zoo("Pendulum-v1", "sac/Pendulum-v1_1", 100, 15_000), flawed.spin),
+}
+for _name, (_good, _bad) in MIXED.items():
+    TASKS |= {f"{_name}-good": _good, f"{_name}-mixed": Mixed(**vars(_good), bad=_bad)}

@@ -60,25 +60,27 @@ def walker() -> Demonstrator:
     """Takes a shortest path to the key, then to the door, then to the goal."""
 
     def preferences(observations: Sequence[Any], infos: Infos) -> np.ndarray:
-        return np.eye(len(KEYS))[[_first_step(info["grid"]) for info in infos]]
+        return np.eye(len(KEYS))[[first_step(info["grid"]) for info in infos]]
 
     return Demonstrator(preferences)
 
 
-def _first_step(grid: np.ndarray) -> int:
+def first_step(grid: np.ndarray, home: tuple[int, int] | None = None) -> int:
+    """With a `home`, the key is to be brought there."""
     cells = grid[..., 0].tolist()
     places = {cell: (x, y) for x, column in enumerate(cells) for y, cell in enumerate(column)}
     start = (*places[AGENT], int(grid[places[AGENT]][2]))
     shut_in = DOOR in places and grid[places[DOOR]][2] > 0 and start[0] < places[DOOR][0]
     target, finish = (KEY, PICK_UP) if KEY in places else (DOOR, TOGGLE) if shut_in else (GOAL, FORWARD)
+    finish = FORWARD if home and KEY not in places else finish
     queue: deque[tuple[tuple[int, int, int], int | None]] = deque([(start, None)])
     seen = {start}
     while queue:
         (x, y, facing), first = queue.popleft()
         to_x, to_y = x + AHEAD[facing][0], y + AHEAD[facing][1]
-        if cells[to_x][to_y] == target:
+        if (to_x, to_y) == home if home and KEY not in places else cells[to_x][to_y] == target:
             return finish if first is None else first
-        moves = {} if cells[to_x][to_y] == WALL else {FORWARD: (to_x, to_y, facing)}
+        moves = {} if cells[to_x][to_y] in (WALL, *[DOOR] * bool(home)) else {FORWARD: (to_x, to_y, facing)}
         for action, state in (moves | {LEFT: (x, y, (facing - 1) % 4), RIGHT: (x, y, (facing + 1) % 4)}).items():
             if state not in seen:
                 seen.add(state)

@@ -1,10 +1,11 @@
-"""Demonstrators with a simple flaw, which fine-tuning on the environment's reward should mend."""
+"""Demonstrators with a simple flaw. Fine-tuning should mend it, and beside good episodes theirs should not count."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from benchmarks.tasks.vectors import lander
 from latent_actions.envs.demonstrators import Infos
 from latent_actions.envs.scripted import point_mass_demonstrator
 
@@ -24,3 +25,13 @@ def veer(observations: Sequence[Any], infos: Infos) -> np.ndarray:
         aim = position + np.array([[cos, -sin], [sin, cos]]) @ (goal - position)
         misled.append({**info, "hidden_state": np.concatenate([position, aim])})
     return point_mass_demonstrator().preferences(observations, misled)
+
+
+def drop(observations: Sequence[Any], infos: Infos) -> np.ndarray:
+    """LunarLander: steers as the heuristic does, but misjudges its speed and comes down too fast."""
+    return np.eye(4)[[lander()(observation + 0.9 * np.eye(8)[3]) for observation in observations]]
+
+
+def spin(observations: Sequence[Any], infos: Infos) -> np.ndarray:
+    """Pendulum: pushes the way it swings, so it gets to the top and never stays there."""
+    return np.asarray(observations)[:, 2:].clip(-1, 1)

@@ -9,6 +9,7 @@ VARIABLE = "LATENT_ACTIONS_EXPERTS"
 ZOO = "DLR-RM/rl-trained-agents"  # The RL Baselines3 Zoo (Raffin, MIT licence).
 BABY_A3C = "greydanus/baby-a3c"  # Greydanus, Apache licence 2.0.
 ATARI_HEAD = "nicole-sb/erdos-project-2022--atari-HEAD"  # Part of Atari-HEAD (Zhang et al., 2019).
+PUSH_T = "humanoid-collective/diffusion_policy_soup"  # A copy of the data of Chi et al. (2023).
 
 
 def folder(repository: str) -> Path:

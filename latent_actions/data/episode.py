@@ -38,6 +38,7 @@ class Episode:
         first_frame: Which of that file's frames or rows is its first observation.
         known: (T,) true where the action is known. By default, all but rows of -1 or NaN. Read it as `labelled`.
         stack: How many images each observation held, if they were given as stacks. The newest is kept.
+        success: Whether it achieved its task, where the recording says.
     """
 
     observations: np.ndarray
@@ -52,6 +53,7 @@ class Episode:
     first_frame: int | None = None
     known: np.ndarray | None = None
     stack: int | None = None
+    success: bool | None = None
 
     def __post_init__(self) -> None:
         def store(name: str, value: Any) -> None:
@@ -73,7 +75,7 @@ class Episode:
         for name, dtype in (("rewards", np.float32), ("explored", bool), ("hidden_states", np.float32)):
             if getattr(self, name) is not None:
                 store(name, np.asarray(getattr(self, name), dtype))
-        for name in ("environment", "level", "first_frame"):
+        for name in ("environment", "level", "first_frame", "success"):
             if isinstance(getattr(self, name), np.generic):
                 store(name, getattr(self, name).item())
         for name in (*STEP_COLUMNS, "hidden_states"):
@@ -107,7 +109,7 @@ class Episode:
         return replace(self, **columns, ending=ending, first_frame=None if start else self.first_frame)
 
     def without_actions(self) -> "Episode":
-        return replace(self, actions=None, rewards=None, explored=None, hidden_states=None)
+        return replace(self, actions=None, rewards=None, explored=None, hidden_states=None, success=None)
 
 
 def renumbered(episodes: list[Episode], space: Any) -> list[Episode]:

@@ -13,7 +13,7 @@ from latent_actions.errors import InputError, require_at_least
 
 LEAST_SIDE = 16
 ROLES = (
-    *("observations", "next_observations", "actions", "rewards", "known", "valid"),
+    *("observations", "next_observations", "actions", "rewards", "success", "known", "valid"),
     *("starts", "dones", "terminated", "truncated", "episode", "step", "ends", "lengths"),
 )
 
@@ -53,7 +53,7 @@ class ReadOptions:
     action_names: tuple[str, ...] = ()
     """The actions in their order, for a label file that names them."""
     no_actions: bool = False
-    """Leave out the source's actions and rewards."""
+    """Leave out the source's actions, rewards and success flags."""
     any_values: bool = False
     """Accept observations that the environment does not seem to give."""
 

@@ -30,7 +30,7 @@ FORMAT_VERSION = 1
 SHARD_BYTES, LEAST_MAPPED_BYTES = 128 * 2**20, 2**20
 SHARD_FILES = f"shard-{'[0-9a-f]' * 8}-{'[0-9]' * 5}-*.npy"
 COLUMNS = (*FRAME_COLUMNS, *STEP_COLUMNS)
-DETAILS = ("ending", "environment", "level", "source", "first_frame")
+DETAILS = ("ending", "environment", "level", "source", "first_frame", "success")
 
 
 def is_dataset(folder: Path) -> bool:

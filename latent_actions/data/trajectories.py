@@ -39,6 +39,7 @@ class Trajectories:
         action_space: The Gymnasium space of the actions, where it is known.
         capture: How the observations were taken from their source. A model that learns from them keeps it.
         survey: Internal: what `load` found while it read them.
+        frame_rate: Internal: that of the videos that `load` read.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class Trajectories:
         self.episodes, self.capture = tuple(episodes), capture or Capture()
         self.action_space: Any = action_space
         self.survey: Survey | None = None
+        self.frame_rate: float | None = None
         if not self.episodes:
             raise InputError("The data is empty; give at least one episode of two or more observations.")
         self.capture = replace(self.capture, stack=self.capture.stack or self.episodes[0].stack)
@@ -161,7 +163,7 @@ class Trajectories:
             surveyed=surveyed,
         )
         data = cls(gathered(stream.episodes), action_space=stream.action_space, capture=stream.capture)
-        data.survey = stream.survey
+        data.survey, data.frame_rate = stream.survey, stream.frame_rate
         return data
 
     def save(self, path: PathLike, *, format: Literal["native", "minari"] = "native") -> None:
@@ -242,9 +244,18 @@ def with_actions(data: Trajectories, actions: np.ndarray) -> Trajectories:
     return Trajectories(episodes, capture=data.capture)
 
 
-def same_observations(one: Trajectories, other: Trajectories) -> bool:
-    pairs = ((a.observations, b.observations) for a, b in zip(one.episodes, other.episodes, strict=False))
-    return len(one) == len(other) and all(a is b or np.array_equal(a, b) for a, b in pairs)
+def some_episodes(data: Trajectories, indices: Iterable[int]) -> Trajectories:
+    return Trajectories((data.episodes[i] for i in indices), action_space=data.action_space, capture=data.capture)
+
+
+def places_in(part: Trajectories, whole: Trajectories) -> list[int] | None:
+    """Where each episode of `part` is in `whole`, by its observations. None unless all are, and in that order."""
+    remaining, places = enumerate(episode.observations for episode in whole.episodes), []
+    for own in (episode.observations for episode in part.episodes):
+        if (place := next((i for i, other in remaining if own is other or np.array_equal(own, other)), None)) is None:
+            return None
+        places.append(place)
+    return places
 
 
 def digest(data: Trajectories) -> str:

@@ -20,6 +20,7 @@ from latent_actions.lapo.demonstrations import Demonstrations, Labels
 from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.learned import Learned, sigma_sources
+from latent_actions.lapo.policies import BACKBONES
 from latent_actions.lapo.policies.base import Policy
 from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning, states_of
 from latent_actions.lapo.policies.trials import clone_by_trials
@@ -79,7 +80,8 @@ def decode(
             decoded = label_and_clone(learned, head, labels, recordings, measure=measure)
         if finetune_policy:
             decoded.actor.fine_tune(trainer, labels)
-    learned.actor, learned.decoder = decoded.actor, decoded.decoder
+    learned.actor, learned.decoder, validation = decoded.actor, decoded.decoder, decoded.validation
+    learned.decoder_score = validation.score(validation.ensemble_estimates) if validation else None
     return decoded
 
 
@@ -131,16 +133,49 @@ def label_and_clone(
     choices = choices_for(head, recordings.sources, labels.spec, len(labels.rows))
     decoder, validation = fit_decoder(training_set(learned, labels, recordings), choices, measure=measure, draft=draft)
     dynamics = _suggesting_backbone(learned, validation)
+    if not draft:
+        return replace(clone_with(learned, decoder, recordings, dynamics, labels), validation=validation)
     states = states_of(videos, settings, trainer.device, like=dynamics.preprocessing if dynamics else None)
-    if draft:
-        rows = np.sort(in_runs(states.rows, DRAFT_ROWS, DRAFT_RUN, trainer.rng("draft")))
-        shown = Demonstrations(states, rows, decoder.actions(recordings, rows), labels.spec)
-        brief = replace(settings, policy_steps=min(DRAFT_STEPS, settings.policy_steps or DRAFT_STEPS))
-        policy = behaviour_cloning(trainer, "decoder/draft", shown, brief, dynamics, start=start)
-    else:
-        shown = pseudo_labels(decoder, recordings, states, dynamics, labels, progress=trainer.progress)
-        policy = clone_by_trials(trainer, "decoder/cloning", videos, shown, settings, dynamics)
+    rows = np.sort(in_runs(states.rows, DRAFT_ROWS, DRAFT_RUN, trainer.rng("draft")))
+    shown = Demonstrations(states, rows, decoder.actions(recordings, rows), labels.spec)
+    brief = replace(settings, policy_steps=min(DRAFT_STEPS, settings.policy_steps or DRAFT_STEPS))
+    policy = behaviour_cloning(trainer, "decoder/draft", shown, brief, dynamics, start=start)
     return Decoded(Actor.of(policy, labels.spec), decoder, validation, shown)
+
+
+def clone_with(
+    learned: Learned,
+    decoder: Ensemble,
+    recordings: Features,
+    dynamics: LatentActionModel | None,
+    known: Labels | None,
+    start: Policy | None = None,
+) -> Decoded:
+    """Let the `decoder` label the recordings, and clone the good episodes among them."""
+    trainer, settings = learned.trainer, learned.settings
+
+    def read(videos: Trajectories) -> Demonstrations:
+        states = states_of(videos, settings, trainer.device, like=dynamics.preprocessing if dynamics else None)
+        features = recordings if videos is recordings.data else Features(videos, recordings.sources)
+        return pseudo_labels(decoder, features, states, dynamics, known, progress=trainer.progress)
+
+    videos, shown = learned.of_good_episodes("decoder", recordings.data, read)
+    policy = clone_by_trials(trainer, "decoder/cloning", videos, shown, settings, dynamics, start)
+    return Decoded(Actor.of(policy, decoder.spec), decoder, shown=shown)
+
+
+def decode_as_before(learned: Learned, known: Labels | None) -> Decoded:
+    """Give `learned` a new agent from its recordings, with the decoder that it has."""
+    decoder, before = learned.require_decoder("clone"), learned.require_actor("clone").policy
+    assert learned.recordings is not None
+    suggested = (
+        one for one in learned.models if before.network in (one.backbone, BACKBONES[one.backbone or "mlp"].larger)
+    )
+    dynamics = next(suggested, learned.dynamics)
+    with learned.trainer:
+        decoded = clone_with(learned, decoder, Features(learned.recordings, decoder.sources), dynamics, known, before)
+    learned.actor, learned.decoder, learned.latent_policy = decoded.actor, decoder, None
+    return decoded
 
 
 def decode_latent_policy(learned: Learned, sigma: type[Decoder], labels: Labels, *, measure: bool = False) -> Decoded:
@@ -170,7 +205,7 @@ def pseudo_labels(
     """
     spec, rows, videos = decoder.spec, states.rows, recordings.data
     shown = Demonstrations(states, rows, torch.empty(0), spec)
-    known = known if known and known.are_of(videos) else None
+    known = known and known.within(videos)
     unknown = np.setdiff1d(rows, known.rows) if known else rows
     parts: list[Tensor] = [known.actions] if known else []
     with progress_bar("decoder/labelling", len(unknown), progress) as advance:

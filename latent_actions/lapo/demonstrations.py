@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from latent_actions.data import Trajectories
-from latent_actions.data.trajectories import labels_of, same_observations
+from latent_actions.data.trajectories import labels_of, places_in, some_episodes
 from latent_actions.nn.frames import Frames
 from latent_actions.spaces import ActionSpec, action_spec
 
@@ -42,7 +42,15 @@ class Labels:
 
     def are_of(self, videos: Trajectories) -> bool:
         """Whether they label these very recordings, so that their `rows` are the same there."""
-        return same_observations(self.data, videos)
+        return len(videos) == len(self.data) and places_in(videos, self.data) is not None
+
+    def within(self, videos: Trajectories) -> "Labels | None":
+        """Those in the episodes of `videos`, by their rows there, if these are among the labelled recordings."""
+        if (places := places_in(videos, self.data)) is None:
+            return None
+        inside = np.isin(np.arange(len(self.data.episodes)), places).repeat(list(map(len, self.data.episodes)))
+        kept = self[inside[self.rows]]
+        return replace(kept, data=some_episodes(self.data, places), rows=(inside.cumsum() - 1)[kept.rows])
 
     def warn_of_doubts(self) -> None:
         if doubt := self.spec.doubt(self.actions.cpu().numpy()):

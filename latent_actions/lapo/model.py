@@ -1,5 +1,6 @@
 """`LAPO`: the public front to latent actions, the latent policy and the decoder."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,18 @@ import torch
 from gymnasium import spaces
 
 from latent_actions.data import Preprocessing, Trajectories
+from latent_actions.data.joining import require_alike
 from latent_actions.errors import InputError, require_at_least
 from latent_actions.lapo import stored
 from latent_actions.lapo.codes import naming, rollouts, suggestions
 from latent_actions.lapo.decoders import Head, head_name
-from latent_actions.lapo.decoding import decode
+from latent_actions.lapo.decoding import decode, decode_as_before
 from latent_actions.lapo.demonstrations import Labels
 from latent_actions.lapo.dynamics import DYNAMICS
-from latent_actions.lapo.dynamics.selection import learn_actions, model_class, require_enough
+from latent_actions.lapo.dynamics.selection import error_left, learn_actions, learn_further, model_class, require_enough
 from latent_actions.lapo.learned import Learned
 from latent_actions.lapo.policies.behaviour_cloning import network_for
+from latent_actions.lapo.reusing import Suitability, suitability
 from latent_actions.lapo.settings import Settings
 from latent_actions.spaces import action_spec
 from latent_actions.storage.files import PathLike, reading
@@ -107,6 +110,7 @@ class LAPO:
         labelled: Trajectories | None = None,
         action_space: spaces.Space | None = None,
         hold_out: bool = True,
+        keep_training: bool = False,
     ) -> "LAPO":
         """Stage 1: the inverse and forward dynamics models. Discards any later stage, as its codes no longer apply.
 
@@ -115,21 +119,32 @@ class LAPO:
             labelled: Recordings with some known actions, for a dynamics model that `uses_labels`.
             action_space: Only its kind and size are used, to choose the model. By default that of the data.
             hold_out: Leave the tenth of `videos` on which `diagnose` measures out of this stage, as `train` does.
+            keep_training: Go on from the models that there are, and not from scratch.
         """
         require_enough(_checked(videos))
         labels = None if labelled is None else Labels.of(_checked(labelled), action_space, self.device)
         space = labels.spec.space if labels else videos.action_space if action_space is None else action_space
         settings = self.settings.for_actions(None if space is None else action_spec(space))
-        kind = model_class(videos.preprocessing, settings)
+        learned = self._learned
+        earlier = learned.require_dynamics("keep_training") if keep_training else None
+        kind = type(earlier) if earlier else model_class(videos.preprocessing, settings)
         network_for(videos.preprocessing, settings, kind)  # One that does not suit is refused before any training.
         if labels and not kind.uses_labels:
             raise InputError(
                 f"The {DYNAMICS.name_of(kind)} dynamics model takes no labels; give them to learn_decoder."
             )
-        learned, videos = self._learned, videos.without_actions()
-        training = videos.split(seed=self.seed)[0] if hold_out else videos
-        learned.models, learned.errors_removed = learn_actions(learned.trainer, training, settings, labels)
-        learned.latent_policy, learned.actor, learned.decoder, learned.recordings = None, None, None, videos
+        states = videos.without_actions()
+        training, held_out = states.split(seed=self.seed) if hold_out else (states, states)
+        if earlier:
+            learn_further(learned.trainer, learned.models, training, settings, labels)
+        else:
+            learned.models, learned.errors_removed = learn_actions(learned.trainer, training, settings, labels)
+        long_enough = max(map(len, held_out.episodes)) >= settings.future
+        learned.error_left = error_left(
+            learned.models[0], held_out if long_enough else states, learned.trainer.rng("left")
+        )
+        learned.latent_policy = learned.actor = learned.decoder = learned.decoder_score = None
+        learned.keep(videos)
         return self
 
     @data_parallel()
@@ -139,9 +154,9 @@ class LAPO:
         Args:
             hold_out: Leave out the tenth of `videos` that `Trajectories.split` holds out.
         """
-        learned, videos = self._learned, _checked(videos).without_actions()
-        videos = videos.split(seed=self.seed)[0] if hold_out else videos
-        learned.latent_policy, learned.recordings = learned.clone_latent_actions(videos), videos
+        learned, videos = self._learned, _checked(videos).split(seed=self.seed)[0] if hold_out else _checked(videos)
+        learned.keep(videos)
+        learned.latent_policy = learned.clone_latent_actions(videos.without_actions())
         learned.actor = learned.actor if learned.decoder else None
         return self
 
@@ -169,13 +184,36 @@ class LAPO:
         model = learned.require_dynamics("learn_decoder")
         model.preprocessing.require_shape(_checked(labelled).observation_shape, "This data")
         labels = Labels.of(labelled, action_space, self.device)
-        learned.recordings = self._recordings(videos)
-        if learned.recordings is None and labelled.labelled.all():  # The labels leave no other transitions to clone.
+        if (
+            learned.keep(None if videos is None else _checked(videos)) is None and labelled.labelled.all()
+        ):  # The labels leave no other transitions to clone.
             if learned.latent_policy is None:
                 raise InputError("A model that was loaded has no recordings to clone; give them as `videos`.")
             head = "code" if head == "auto" and labels.spec.categorical else head
+        elif learned.recordings is None:
+            learned.keep(labelled)
         decode(learned, head, labels, finetune_policy=finetune_policy)
         return self
+
+    def clone(self, videos: Trajectories) -> "LAPO":
+        """Make the agent anew from other recordings of the same world, with the latent actions and decoder as they are.
+
+        Any actions in `videos` are cloned as they are. It warns if the model does not suit them.
+        """
+        learned = self._learned
+        space = learned.require_actor("clone").config.actions.space
+        if not learned.can_label:
+            raise InputError("This model's decoder reads the policy that it would replace; call learn_decoder again.")
+        if (found := self.suitability(videos)).suits is False:
+            warnings.warn(str(found), stacklevel=2)
+        learned.keep(videos)
+        decode_as_before(learned, Labels.of(videos, space, self.device) if videos.labelled.any() else None)
+        return self
+
+    def suitability(self, videos: Trajectories) -> Suitability:
+        """How well it explains these recordings, and decodes any actions in them. Print it, or read its `suits`."""
+        require_alike("This data", _checked(videos).preprocessing, "the model", self.preprocessing, (None, None))
+        return suitability(self._learned, videos)
 
     def name_codes(
         self,
@@ -192,9 +230,9 @@ class LAPO:
             action_space: By default, as many actions as the highest index implies.
         """
         model, rng = self._learned.require_dynamics("name_codes"), self._learned.trainer.rng("names")
-        if (videos := self._recordings(videos)) is None:
+        if (states := self._recordings(videos)) is None:
             raise InputError("A model that was loaded has no recordings to find its codes in; give them as `videos`.")
-        labelled = naming.labels_from_names(model, videos, actions, rng)
+        labelled = naming.labels_from_names(model, states, actions, rng)
         return self.learn_decoder(labelled, action_space=action_space, head="code", videos=videos)
 
     def suggest(self, videos: Trajectories, count: int, *, hold_out: bool = True) -> np.ndarray:

@@ -46,8 +46,9 @@ class Settings(TrainingSettings):
     policy_steps: int | None = None
     """Gradient steps of behaviour cloning. By default, what suits the observations."""
     network: str = "auto"
-    """The policy's backbone: mlp, player, cnn, centred, impala, or your own as module:Class.
-    auto: mlp on vectors. On images player after sprite, cnn after patches, and otherwise centred."""
+    """The policy's backbone: mlp, chunks, player, cnn, centred, impala, or your own as module:Class.
+    auto: on vectors mlp, or chunks where people's continuous actions need it.
+    On images player after sprite, cnn after patches, and otherwise centred."""
     width: int | None = None
     """The width of the fully connected hidden layers of stages 1 and 2. By default 128, or 256 on images.
     The sprite and layers models have none."""

@@ -25,6 +25,8 @@ def config_of(learned: Learned) -> dict[str, Any]:
         "action_model": DYNAMICS.name_of(type(model)),
         "rivals": [DYNAMICS.name_of(type(other)) for other in learned.models[1:]],
         "held_out_fits": learned.errors_removed,
+        "error_left": learned.error_left,
+        "decoder_score": learned.decoder_score,
         "policy": policy is not None,
         "policy_network": policy and policy.network,
         "actor": learned.actor and learned.actor.config.to_json(),
@@ -46,6 +48,7 @@ def restore(learned: Learned, config: dict[str, Any], weights: dict[str, Tensor]
     seen, own = Preprocessing.from_json(config["preprocessing"]), settings.for_policy()
     learned.models = [DYNAMICS[name](seen, settings) for name in (config["action_model"], *config.get("rivals", ()))]
     learned.errors_removed = config.get("held_out_fits", {})
+    learned.error_left, learned.decoder_score = config.get("error_left"), config.get("decoder_score")
     if config["policy"]:
         network = config.get("policy_network") or ("published" if own.dynamics == "published" else own.network)
         size = learned.models[0].latent_size

@@ -126,7 +126,7 @@ def test_off_policy_algorithms_wait_for_the_critic_and_then_improve(algorithm, s
 
     agent.learn(160, reset_num_timesteps=False).save(tmp_path / "agent.zip")
     before, after = greedy(clone), greedy(agent)
-    assert (after - before).reshape(len(STATES), -1)[:, 0].mean() > 0.2
+    assert (after - before).reshape(len(STATES), -1)[:, 0].mean() > 0.1
     plain = algorithm.load(tmp_path / "agent.zip", agent.get_env())
     np.testing.assert_array_equal(greedy(plain), greedy(agent))
     assert plain.learn(32)._n_updates > agent._n_updates

@@ -17,7 +17,7 @@ from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.envs import collect
 
 FORAGE = "LatentActions/Forage-v0"
-BRIEF = {"n_steps": 8, "batch_size": 8, "n_epochs": 1, "seed": 0, "device": "cpu"}
+BRIEF = {"n_steps": 8, "batch_size": 8, "n_epochs": 1, "validate_every": 0, "seed": 0, "device": "cpu"}
 TWO_STEPS = {"action_steps": 2, "policy_steps": 2, "batch_size": 4}
 FILMED = Capture("frames", (), (256, 256, 3), (0, 64, 128, 192), (16, 24), frame_skip=2, action_repeat=2)
 CROPPED = Capture("observations", (), (64, 64, 3), (0, 16, 32, 48), (16, 24))

@@ -12,8 +12,7 @@ from latent_actions.agents.runs.results import Result, caveats
         ({"demonstrator": 20, "decoded": 10, "fine-tuned": 11}, []),
         ({"demonstrator": 20, "decoded": -10}, ["worse than random"]),
         ({"demonstrator": 20, "decoded": 1}, ["not clearly better"]),
-        ({"decoded": 10}, ["No demonstrator"]),
-        ({"demonstrator": 20, "decoded": 20, "fine-tuned": 10}, ["Fine-tuning lowered"]),
+        ({"decoded": 10}, []),
     ],
 )
 def test_the_caveats(means, words):

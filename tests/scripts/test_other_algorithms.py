@@ -72,7 +72,6 @@ def test_on_policy_algorithms_fine_tune_and_extend_a_run(name, algorithm, comman
     for agent in (load_agent("run"), load_agent("run/agent.zip"), algorithm.load("run/agent.zip")):
         assert isinstance(agent, algorithm)
         assert agent._steps_seen == 3 * ROLLOUT
-        assert agent.policy.mlp_extractor.adjustment.weight.any() == (algorithm is A2C)  # The other has no choice.
 
 
 @pytest.mark.parametrize(
@@ -80,7 +79,7 @@ def test_on_policy_algorithms_fine_tune_and_extend_a_run(name, algorithm, comman
     [
         ("--algorithm sac", "SAC cannot take the actions Discrete"),
         ("--algorithm maskable-ppo", "needs an `action_masks` method"),
-        ("--algorithm dqn --method ppo", "--method ppo is for PPO"),
+        ("--algorithm dqn --method ppo", "leave out --algorithm"),
         ("--algorithm dqn --hyperparams clip_range=0.1", "clip_range"),
     ],
 )

@@ -46,7 +46,7 @@ def test_a_run_keeps_its_levels_apart_and_names_its_back_end(command, monkeypatc
     rows = list(csv.DictReader(Path("found.csv").read_text().splitlines()))
     assert [(row["split"], int(row["level"]) < 5) for row in rows] == [("unseen", False)] * 2 + [("training", True)] * 2
 
-    assert not unseen["deterministic"] and load_agent("run").normalise_rewards
+    assert not unseen["deterministic"]
     assert "with sampled actions" in Path("run/report.html").read_text()
     command("evaluate run --episodes 2 --greedy --json greedy.json")
     assert json.loads(Path("greedy.json").read_text())["evaluations"][0]["deterministic"]

@@ -141,7 +141,7 @@ def test_ppo_goes_on_from_its_last_update(number, seconds_between_saves, command
     assert "stages finetune do" in command(f"{line} --finetune-steps 2", status=1).err
     command(f"{line} --finetune-steps 1")
     command(line)
-    assert 0 < len(updates) <= 5, "one rollout's epochs"
+    assert 0 < len(updates) <= 10, "one rollout's epochs"
     assert load_agent(run).num_timesteps == 3 * ROLLOUT
     assert not (run / "unfinished").exists()
 

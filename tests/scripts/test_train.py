@@ -44,7 +44,10 @@ def test_a_run_holds_its_settings_agent_and_returns(finished_run):
     exported = PPO.load(finished_run / "agent.zip", device="cpu")
     assert evaluate(exported, POINT_MASS, 2).mean == metrics["returns"]["fine-tuned"]["mean"]
     assert metrics["decoder"].pop("fit")["own_steps"] and metrics["decoder"] == {"labels": 0, "environment_steps": 32}
-    assert metrics["finetune"]["environment_steps"] == 32 + exported.num_timesteps
+    assert (
+        metrics["finetune"]["environment_steps"]
+        == 32 + exported.num_timesteps + load_agent(finished_run).validation_steps
+    )
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,7 @@ class Survey:
         self._tally: Tally | None = None
         self._endings: Counter[str] = Counter()
         self._returns: list[float] = []
+        self._successes: list[bool] = []
         self._indices: Counter[int] = Counter()
         self._vectors: list[np.ndarray] = []
         """Each episode's least and greatest."""
@@ -38,6 +39,7 @@ class Survey:
         self.ranges.add(self.capture.pictures(episode.observations), shifted=episode.environment is not None)
         self.lengths.append(len(episode))
         self._endings[episode.ending] += 1
+        self._successes += [] if episode.success is None else [episode.success]
         if episode.rewards is not None:
             self._returns.append(float(episode.rewards[np.isfinite(episode.rewards)].sum()))
         if episode.actions is not None and len(actions := episode.actions[episode.labelled]):
@@ -79,6 +81,8 @@ class Survey:
         yield "actions", self._actions()
         if self._returns:
             yield "returns", f"{min(self._returns):.4g} to {max(self._returns):.4g}, mean {np.mean(self._returns):.4g}"
+        if self._successes:
+            yield "success", f"in {sum(self._successes):,} of {len(self._successes):,} episodes"
 
     def _actions(self) -> str:
         if self._vectors:

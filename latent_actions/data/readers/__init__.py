@@ -41,6 +41,7 @@ class Stream:
     action_space: spaces.Space | None
     capture: Capture
     survey: Survey | None
+    frame_rate: float | None
 
 
 def read(
@@ -64,7 +65,7 @@ def read(
         space = next((found for found in (space, action_space) if found is not None), labels.action_space)
         episodes = labels.attach(episodes, context.capture, space, context.names)
     survey = Survey(context.capture, context.remarks) if surveyed else None
-    return Stream(survey.passing(episodes) if survey else episodes, space, context.capture, survey)
+    return Stream(survey.passing(episodes) if survey else episodes, space, context.capture, survey, context.frame_rate)
 
 
 def _episodes(path: Path, context: ReadContext) -> Iterator[Episode]:

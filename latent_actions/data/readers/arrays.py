@@ -63,6 +63,9 @@ def episodes_from_arrays(arrays: Table, source: str, context: ReadContext, *, wh
     for role, name in names.named(arrays, names.COUNTERS | EXTENTS).items():
         if name not in found.current and _fits(role, arrays[name], [widest, *columns.values()], len(leading)):
             roles[role], columns[role] = name, arrays[name]
+    for role, name in names.named(arrays, names.SUCCESS).items():
+        if name not in found.current and arrays[name].dtype.kind in "biuf" and _is_wanted(role, context):
+            roles[role], endings[role] = name, np.atleast_1d(arrays[name][()])
     note_unused({*arrays} - {*found.current, *found.following, *roles.values()}, bool(found.keys), context)
     fit = partial(fitted_entries, origin=Capture(keys=found.keys), context=context)
     if leading == "T":
@@ -82,6 +85,8 @@ def episodes_from_arrays(arrays: Table, source: str, context: ReadContext, *, wh
             name: AxisSlice(array, axis, index) if len(array.shape) > 1 and array.shape[axis] == count else array
             for name, array in columns.items()
         }
+        if (flags := endings.get("success")) is not None and flags.shape[along := axis % flags.ndim] == count:
+            own["success"] = flags.take([index], along)
         for episode in _episodes(slices[0], slices[1], own, fit, source, context):
             yield replace(episode, first_frame=None) if count > 1 else episode
 
@@ -126,7 +131,7 @@ def note_unused(unused: set[str], has_keys: bool, context: ReadContext) -> None:
 
 
 def _is_wanted(role: str, context: ReadContext) -> bool:
-    return not (context.options.no_actions and role in STEP_COLUMNS)
+    return not (context.options.no_actions and role in (*STEP_COLUMNS, "success"))
 
 
 def _is_one_run(shape: tuple[int, ...], context: ReadContext) -> bool:
@@ -158,7 +163,7 @@ def _episodes(
     rows = parts[0].shape[0]
     if rows == 0:
         return
-    table = {name: _column(name, column) for name, column in columns.items()}
+    table = {name: _column(name, column) for name, column in columns.items() if name != "success"}
     lengths = {name: len(table[name]) for name in STEP_COLUMNS if name in table}
     marks = replace(boundaries(table, lengths, rows, bool(next_parts), context.dones), whole=whole)
     batched = isinstance(parts[0], AxisSlice)
@@ -174,7 +179,8 @@ def _episodes(
     context.shifted = True
     steps = _steps(table, np.where(is_step, marks.shifted_steps(context.options.action_shift or 0), NO_ROW), context)
     edges = np.append(0, np.flatnonzero(marks.last) + 1)
-    for first, stop in np.column_stack([edges[:-1], edges[1:]])[~marks.padding[edges[:-1]]].tolist():
+    spans = np.column_stack([edges[:-1], edges[1:]])[~marks.padding[edges[:-1]]].tolist()
+    for (first, stop), success in zip(spans, _successes(columns.get("success"), spans, marks.steps), strict=True):
         # Only an episode's first and last rows can be other than steps.
         start, count = first + int(is_step[first:stop].argmax()), int(is_step[first:stop].sum())
         if not count:
@@ -183,8 +189,18 @@ def _episodes(
         frames = observations[start : min(start + count + 1, stop)]
         if following is not None and len(frames) == count:
             frames = spooled(chain(blocks(frames), [following[stop - 1 : stop]]))
-        own = {name: column[start : start + count] for name, column in steps.items()}
-        yield Episode(frames, **own, ending=marks.ending(stop - 1), source=source, first_frame=start)  # type: ignore[arg-type]
+        own: dict[str, Any] = {name: column[start : start + count] for name, column in steps.items()}
+        yield Episode(frames, **own, ending=marks.ending(stop - 1), source=source, first_frame=start, success=success)
+
+
+def _successes(flags: Any, spans: list[list[int]], steps: np.ndarray) -> list[bool | None]:
+    """Whether each episode has one set, among flags for every episode, row or step. Any others say nothing."""
+    flags = np.ravel(() if flags is None else flags) > 0
+    if len(flags) == len(spans):
+        return flags.tolist()
+    if len(flags) != len(steps) and 0 < len(flags) == steps.max() + 1:
+        flags = flags[steps] & (steps != NO_ROW)
+    return [bool(flags[first:stop].any()) if len(flags) == len(steps) else None for first, stop in spans]
 
 
 def _column(name: str, column: Any) -> np.ndarray:

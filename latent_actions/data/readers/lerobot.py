@@ -28,8 +28,9 @@ COLUMNS = {
     "action": "actions",
     "actions": "actions",
     "next.reward": "rewards",
+    "next.success": "success",
 }
-BOOKKEEPING = {"timestamp", "index", "task_index", "next.done", "next.success"}
+BOOKKEEPING = {"timestamp", "index", "task_index", "next.done"}
 
 
 def is_dataset(folder: Path) -> bool:

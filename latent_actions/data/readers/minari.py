@@ -17,6 +17,7 @@ from latent_actions.data.parts import ARRAY_SPACES, LEFT_OUT, entry, leaves
 from latent_actions.data.readers import hdf5
 from latent_actions.data.readers.arrays import fitted_entries
 from latent_actions.data.readers.context import ReadContext
+from latent_actions.data.readers.names import SUCCESS, named
 from latent_actions.errors import InputError
 from latent_actions.spaces import ActionSpec, action_spec
 
@@ -56,8 +57,9 @@ def read(path: Path, context: ReadContext) -> Iterator[Episode]:
             "ending": "terminated" if stored["terminations"][-1] else "truncated",
             "source": context.name(path),
         }
+        infos = stored["infos"] or {}
+        fields |= {role: bool(np.any(infos[name])) for role, name in named(infos, SUCCESS).items()}
         if KEY in metadata:
-            infos = stored["infos"] or {}
             fields |= {name: infos[name][1:] for name in MASKS if name in infos}
             fields |= {"hidden_states": infos.get("hidden_state")} | json.loads(metadata[KEY])
         yield Episode(fitted_entries(parts, origin, context), **fields)

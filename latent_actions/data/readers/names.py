@@ -39,7 +39,9 @@ EXTENTS = {
     "lengths": ("episode_lengths", "lengths", "ep_lengths", "traj_lengths", "seq_lens"),
 }
 """They have an entry for each episode."""
-ROLES = {"observations": OBSERVATIONS, "next_observations": NEXT_OBSERVATIONS} | COLUMNS | COUNTERS | EXTENTS
+SUCCESS = {"success": ("success", "is_success", "successes", "infos/is_success", "infos/success", "info/is_success")}
+"""A flag for each row, or for each episode."""
+ROLES = {"observations": OBSERVATIONS, "next_observations": NEXT_OBSERVATIONS} | COLUMNS | COUNTERS | EXTENTS | SUCCESS
 UNNAMED, MOST_LISTED = "arr_0", 20
 Table = Mapping[str, Any]
 """An array is anything with `shape`, `dtype` and slicing, so that it can stay on disk."""

@@ -18,6 +18,7 @@ from latent_actions.data.readers.names import (
     FLAGS,
     NEXT_OBSERVATIONS,
     OBSERVATIONS,
+    SUCCESS,
     named,
     plain,
     with_roles,
@@ -26,7 +27,7 @@ from latent_actions.data.readers.text import NUMBER, bare
 from latent_actions.errors import InputError
 
 COPIES = ("env", "env_id", "env_index", "env_idx", "worker")
-ROLES = COLUMNS | COUNTERS | {"step": ("step", "frame", *COUNTERS["step"]), "copy": COPIES}
+ROLES = COLUMNS | COUNTERS | SUCCESS | {"step": ("step", "frame", *COUNTERS["step"]), "copy": COPIES}
 BOOKKEEPING = {*chain(*ROLES.values()), "", "index", "unnamed", "id", "seed", "date", "prev", "info", "infos"}
 """A column whose name begins with one of these words is no observation, unless `keys` says so."""
 GIVEAWAYS = {"action", "actions", "reward", "rewards", "return", "next", "success", "timestamp"}
@@ -43,6 +44,8 @@ def episodes(table: Any, source: str, context: ReadContext) -> Iterator[Episode]
     unique = {bare(name): name for name in columns if bared[bare(name)] == 1}
     roles = {role: unique[name] for role, name in named(unique, ROLES).items() if role not in context.options.named}
     roles |= named(columns, ROLES)
+    if "success" in roles and (roles["success"] in context.keys or not is_numeric(columns[roles["success"]])):
+        del roles["success"]
     free = [name for name, column in columns.items() if name not in roles.values() and _may_be_numbers(column)]
     groups = _observed(free, list(columns), context)
     if not context.options.no_actions:
@@ -53,7 +56,7 @@ def episodes(table: Any, source: str, context: ReadContext) -> Iterator[Episode]
     if (actions := arrays.get("actions")) is not None and actions.dtype.kind == "f":
         blank = np.isnan(actions).reshape(len(actions), -1).all(1)
         arrays["action_known"] = np.where(blank, 0, arrays.get("action_known", 1))
-    for role in (role for role in (*FLAGS, "valid") if role in roles):
+    for role in (role for role in (*FLAGS, "valid", "success") if role in roles):
         arrays[ROLES[role][0]] = _numbers(columns[roles[role]], roles[role])
     arrays |= _counters(columns, roles)
     if "copy" in roles and "episode" not in roles:  # The flags still say where each copy's episodes end.

@@ -18,6 +18,7 @@ DECODERS: Registry[type["Decoder"]] = Registry(
         "features": f"{__name__}.gaussian_process:GaussianProcessDecoder",
         "classifier": f"{__name__}.perceptron:ClassifierDecoder",
         "network": f"{__name__}.perceptron:RegressionDecoder",
+        "linear": f"{__name__}.linear:LinearDecoder",
         "joint": f"{__name__}.joint:JointDecoder",
         "inverse": f"{__name__}.inverse:InverseDecoder",
     },

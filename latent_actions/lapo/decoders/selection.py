@@ -9,8 +9,8 @@ from latent_actions.lapo.decoders.ensemble import Choice
 from latent_actions.lapo.decoders.features import Source
 from latent_actions.spaces import ActionSpec
 
-AUTO = ("table", "features", "classifier", "network", "joint", "inverse")
-"""What "auto" tries, the quickest first."""
+AUTO = ("table", "features", "classifier", "network", "linear", "joint", "inverse")
+"""What "auto" tries, in this order."""
 FEWEST_LABELS = 24
 """Fewer cannot tell decoders apart."""
 

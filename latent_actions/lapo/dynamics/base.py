@@ -93,6 +93,8 @@ class LatentActionModel(nn.Module, ABC):
     least_history: ClassVar[int] = 1
     """The model sees this many frames up to the current one, even where `history` is less."""
     most_restarts: ClassVar[int | None] = None
+    searches: ClassVar[bool] = False
+    """Whether `fit` is a search that discards the present weights. A finished model then goes on by `finish`."""
     clusters: ClassVar[bool] = False
     """Whether its codes are clusters, of which an action may have several, and which `step` only illustrates."""
     layout: FeatureLayout | None = None
@@ -153,6 +155,12 @@ class LatentActionModel(nn.Module, ABC):
 
     def finish(self, trainer: Trainer, name: str, frames: Frames) -> None:
         """The training that only the best restart gets."""
+
+    def go_on(self, trainer: Trainer, name: str, frames: Frames, labels: Labels | None = None) -> None:
+        """Train a finished model further, on more recordings."""
+        if not self.searches:
+            self.fit(trainer, name, frames, 0, labels)
+        self.finish(trainer, name, frames)
 
     @property
     def device(self) -> torch.device:

@@ -30,7 +30,7 @@ class LayersModel(LatentActionModel):
     common displacements become the codes. Displacements wrap around the frame.
     """
 
-    needs = "images and one future frame"
+    needs, searches = "images and one future frame", True
     image_schedule = Schedule(300, BATCH, 8e-3)
     shifts: Tensor
     layer: Tensor

@@ -88,6 +88,29 @@ def learn_actions(
     return models, fits
 
 
+def learn_further(
+    trainer: Trainer, models: list[LatentActionModel], videos: Trajectories, settings: Settings, labels: Labels | None
+) -> None:
+    with settings.applied_to(trainer) as trainer:
+        for model in models:
+            name, model.schedule = DYNAMICS.name_of(type(model)), model.schedule_for(model.preprocessing, settings)
+            model.go_on(trainer, f"actions/{name}", model.windows(videos), labels and labels.split()[0])
+
+
+def error_left(model: LatentActionModel, videos: Trajectories, rng: np.random.Generator) -> float:
+    """The mean of e / (e + c), for a transition's squared error e with its own latent, and its squared change c."""
+    frames = model.windows(videos)
+    rows = frames.sample(COMPARED_ROWS, rng)
+    own = model.codes_and_latents(frames, rows)[1]
+
+    def measured(batch: np.ndarray) -> torch.Tensor:
+        observed, expected = model.outcomes(frames[rows[batch]], own[batch, None])
+        return torch.stack([(expected[:, 0] - observed).square().mean(1), observed.square().mean(1)], 1)
+
+    errors, changes = in_batches(measured, np.arange(len(rows)), frames.batch_size).unbind(1)
+    return (errors / (errors + changes + changes.mean() / 10 + 1e-12)).mean().item()
+
+
 def error_removed(model: LatentActionModel, held_out: Trajectories, rng: np.random.Generator) -> float:
     """How much lower the squared error is with a transition's own code than with another's, as a share of its change.
 

@@ -11,6 +11,7 @@ BACKBONES: Registry[type["Backbone"]] = Registry(
     "policy network",
     {
         "mlp": f"{__name__}.backbones:MlpBackbone",
+        "chunks": f"{__name__}.chunks:ChunkBackbone",
         "centred": f"{__name__}.backbones:CentredBackbone",
         "cnn": f"{__name__}.backbones:ConvolutionalBackbone",
         "pooled": f"{__name__}.backbones:PooledBackbone",

@@ -18,7 +18,10 @@ class Backbone(Trunk):
 
     registry: ClassVar = BACKBONES
     schedule: ClassVar[Schedule] = Schedule(5000, 64, 1e-3, weight_decay=0.05)
-    """Of behaviour cloning. A small dataset gets fewer steps."""
+    most_epochs: ClassVar[int] = 60
+    """Of behaviour cloning. A small dataset gets fewer steps than the schedule has."""
+    chunked: ClassVar[bool] = False
+    """Whether it predicts several actions at once. Fine-tuning then neither changes it nor relabels its recordings."""
     needs: ClassVar[str] = "other observations"
     """What `suits` asks for, in words."""
     needs_dynamics: ClassVar[bool] = False
@@ -40,6 +43,9 @@ class Backbone(Trunk):
     def builds_on(cls, suggested: str | None) -> bool:
         """Whether the stage 1 model that suggests the backbone of that name is the one that `clone` needs."""
         return suggested is not None and issubclass(cls, BACKBONES[suggested])
+
+    def build_for(self, n_outputs: int) -> None:
+        """Any parts that depend on how many outputs the head has."""
 
     def auxiliary_losses(self, frames: Tensor, features: Tensor) -> dict[str, Tensor]:
         """Named scalars that are added to the loss of behaviour cloning."""
@@ -93,6 +99,7 @@ class Policy(nn.Module):
         self.preprocessing, self.width, self.future = preprocessing, width, future
         self.network = plain_network(preprocessing) if network == "auto" else network
         self.trunk = BACKBONES[self.network](preprocessing, preprocessing.history + future, width)
+        self.trunk.build_for(n_outputs)
         self.head = nn.Linear(self.trunk.size, n_outputs)
 
     def forward(self, frames: Tensor) -> Tensor:

@@ -10,14 +10,13 @@ from latent_actions.lapo.demonstrations import Demonstrations, Outputs
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.dynamics.selection import model_class
 from latent_actions.lapo.policies import BACKBONES
-from latent_actions.lapo.policies.base import Policy, plain_network
+from latent_actions.lapo.policies.base import Backbone, Policy, plain_network
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.spaces import ActionSpec
 from latent_actions.training import Schedule, Trainer, threads_for
 
-# A small dataset is not passed over more often than this, unless that would leave very few steps.
-MOST_EPOCHS, FEWEST_STEPS = 60, 400
+FEWEST_STEPS = 400
 LATE_EPOCHS = 16
 """On state vectors a schedule is cut, by up to half, to so many passes. Rare categories need all of it."""
 
@@ -74,15 +73,15 @@ def behaviour_cloning(
         if seen.image_size is None and not seen.symbolic:
             enough = LATE_EPOCHS * len(shown.rows) // usual.batch_size
             usual = replace(usual, steps=min(usual.steps, max(usual.steps // 2, enough)))
-        schedule = schedule_for(usual, len(shown.rows), own.policy_steps)
+        schedule = schedule_for(usual, len(shown.rows), own.policy_steps, policy.trunk.most_epochs)
         policy.trunk.clone(policy, trainer, name, shown, schedule, dynamics)
     sharpen(policy, shown.outputs)
     return policy
 
 
-def schedule_for(usual: Schedule, rows: int, steps: int | None = None) -> Schedule:
+def schedule_for(usual: Schedule, rows: int, steps: int | None = None, epochs: int = Backbone.most_epochs) -> Schedule:
     """`usual` with so many `steps`, or else with no more than suit the number of `rows`."""
-    most = max(FEWEST_STEPS, MOST_EPOCHS * rows // usual.batch_size)
+    most = max(FEWEST_STEPS, epochs * rows // usual.batch_size)
     return replace(usual, steps=steps or min(usual.steps, most))
 
 

@@ -13,6 +13,7 @@ from latent_actions.lapo.demonstrations import Demonstrations
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.policies.base import Policy
 from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning
+from latent_actions.lapo.policies.chunks import HISTORY
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.layers import zeroed
@@ -25,6 +26,8 @@ IMAGE_STEPS, VECTOR_STEPS = 400, 1200
 JUDGED_ROWS, STRETCH, FEWEST_ROWS = 2000, 100, 1000
 CLEAR, SLIGHT, LEAST_NATS = 0.05, 0.015, 0.015
 """What a costlier choice must take off the validation loss. One image shows no speed, so a slight share is enough."""
+PLANNED, LEAST_ERROR = 0.5, 1e-3
+"""Chunks are cloned if a second frame cuts the squared error to this share, and by this share of the variance."""
 CENTRED_STEPS = 1500
 """So many steps of the `centred` backbone take as long as the whole schedule of `cnn`."""
 
@@ -36,10 +39,26 @@ def clone_by_trials(
     shown: Demonstrations,
     settings: Settings,
     dynamics: LatentActionModel | None,
+    start: Policy | None = None,
 ) -> Policy:
-    """Behaviour cloning, after trials of whatever `settings` leave open. Those need a Discrete action in every row."""
+    """Behaviour cloning, after trials of whatever `settings` leave open. Those need an action in every row.
+
+    On images, where that is slow, it goes on from any policy to `start` from that the settings allow.
+    """
     seen, spec = shown.frames.preprocessing, shown.outputs
-    if not (isinstance(spec, ActionSpec) and spec.categorical and len(shown.rows) == len(videos) >= FEWEST_ROWS):
+    if start and seen.image_size and _allowed(start, settings):
+        shown = replace(shown, frames=Frames(videos, start.preprocessing, trainer.device, settings.future))
+        return behaviour_cloning(trainer, name, shown, replace(settings, network=start.network), dynamics, start=start)
+    judged = isinstance(spec, ActionSpec) and len(shown.rows) == len(videos) >= FEWEST_ROWS
+    if isinstance(spec, ActionSpec) and spec.continuous and seen.image_size is None:
+        free = judged and settings.network == "auto" and settings.policy_history == "auto"
+        if settings.network == "chunks" or (free and _carries_on(trainer, name, videos, shown, settings)):
+            settings, length = (
+                replace(settings, network="chunks"),
+                HISTORY if settings.policy_history == "auto" else seen.history,
+            )
+            shown = replace(shown, frames=Frames(videos, replace(seen, history=length), trainer.device))
+    if not (judged and isinstance(spec, ActionSpec) and spec.categorical):
         return behaviour_cloning(trainer, name, shown, settings, dynamics)
     quick, share = ("mlp", CLEAR) if seen.image_size is None else ("cnn", SLIGHT)
     least = None
@@ -56,6 +75,18 @@ def clone_by_trials(
     return behaviour_cloning(trainer, name, shown, settings, dynamics)
 
 
+def _carries_on(trainer: Trainer, name: str, videos: Trajectories, shown: Demonstrations, settings: Settings) -> bool:
+    """Whether the last move tells far more about the action than the state does, as where a person follows a plan."""
+    longer = replace(shown, frames=Frames(videos, replace(shown.frames.preprocessing, history=2), trainer.device))
+    alone, with_move = _losses(trainer, name, longer, settings, "mlp", 1)
+    return with_move < PLANNED * alone and alone - with_move > LEAST_ERROR
+
+
+def _allowed(policy: Policy, settings: Settings) -> bool:
+    history = settings.policy_history == "auto" or policy.preprocessing.history == settings.policy_frames
+    return history and settings.network in ("auto", policy.network) and policy.width == settings.for_policy().width
+
+
 def _less(loss: float, other: float, share: float) -> bool:
     return loss < other - max(share * other, LEAST_NATS)
 
@@ -65,12 +96,17 @@ def _losses(
 ) -> list[float]:
     """The held-out loss of one network with only its `fewer` latest frames, if those are given, and with all.
 
-    It is also told the last actions. Without them, earlier frames would always win by showing what the demonstrator
-    has just done, and a policy that learns to repeat itself plays badly (de Haan et al., 2019).
+    It is also told the last Discrete actions. Without them, earlier frames would always win by showing what the
+    demonstrator has just done, and a policy that learns to repeat itself plays badly (de Haan et al., 2019).
     """
-    frames, size, seen = shown.frames, shown.outputs.size, shown.frames.preprocessing
+    frames, spec, seen = shown.frames, shown.outputs, shown.frames.preprocessing
+    assert isinstance(spec, ActionSpec)
     name, held_out = f"{name}/trial/{network}, history {seen.history}", shown.rows // STRETCH % 8 == 3
-    actions = F.one_hot(F.pad(shown.actions, (0, 1), value=size), size + 1).float()
+    size, vectors = spec.vector_size, spec.vectors(shown.actions)
+    actions = F.pad(vectors, (0, 1, 0, 1))
+    actions[-1, -1] = 1  # What comes before an episode's start.
+    if spec.continuous:
+        vectors = (vectors - vectors.mean(0)) / (vectors.var(0).sum() + 1e-12).sqrt()
     histories = [fewer, seen.history] if fewer else [seen.history]
     with trainer.seeded(f"{name}/weights"):
         policy = Policy(seen, size, network)
@@ -80,6 +116,8 @@ def _losses(
     def losses(rows: np.ndarray, history: np.ndarray) -> Tensor:
         # The earliest frame that a row may see stands in for those before it, as at the start of an episode.
         past = frames.around(rows, np.maximum(np.arange(1 - seen.history, 1), 1 - history[:, None]))
+        if not spec.categorical:
+            return (policy(past) - vectors[rows]).square().sum(1)
         earlier = actions[frames.windows.neighbours(rows, np.arange(-EARLIER_ACTIONS, 0))].flatten(1)
         return F.cross_entropy(policy(past) + 5 * habit(earlier), shown.actions[rows], reduction="none")
 

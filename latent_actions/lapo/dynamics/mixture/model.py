@@ -23,7 +23,7 @@ AGREEMENT = 0.995
 class MixtureModel(LatentActionModel):
     """The experts are the forward dynamics model. The inverse one is their posterior, plus a learned correction."""
 
-    needs = "vector observations"
+    needs, searches = "vector observations", True
     vector_schedule = Schedule(2600, BATCH, RATE)
 
     def __init__(self, preprocessing: Preprocessing, settings: Settings) -> None:

@@ -37,7 +37,7 @@ class SpriteModel(LatentActionModel):
     """g(x, â) = the scene, scrolled, with the player's layer moved by its momentum and â's push, and â's effect."""
 
     backbone, needs = "player", "images and one future frame"
-    least_history = 2
+    least_history, searches = 2, True
     image_schedule = Schedule(140, 16, 1.5e-2)
     """Of each restart. The later phases, and the samples that they learn from, grow in proportion."""
 
