@@ -11,6 +11,7 @@ nav:
   - Tutorial: tutorial.md
   - How to:
       - Read your own recordings: own-data.md
+      - Combine sources, reuse and share a model: demonstrations.md
       - Use an environment: environments.md
       - Record someone's checkpoint: checkpoints.md
       - Say what the actions are: labelling.md

@@ -71,7 +71,7 @@ class Start:
         learned = learned_by(self.model)
         own, size = learned.actor and learned.actor.config.actions, learned.models[0].settings.action_size
         if own is None or actions is None:
-            fits = not (actions and size) or (not actions.categorical and actions.vector_size == size)  # type: ignore[union-attr]
+            fits = not (actions and size) or (not actions.categorical and actions.vector_size == size)
         else:
             alike = (actions.continuous, actions.shape) == (own.continuous, own.shape)
             fits = actions.space == own.space if settings.env else alike

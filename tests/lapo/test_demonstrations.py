@@ -114,11 +114,11 @@ class Detour(gym.Env):
         return self.place.astype(np.float32), float(arrived), hit or arrived, self.steps == 80, {}
 
 
-def people(count=60):
+def people(count=40):
     """Each goes round a side and at a pace of their own, after a pause."""
     rng, observations, actions = np.random.default_rng(0), [], []
     for _ in range(count):
-        steps = rng.integers(26, 50)
+        steps = rng.integers(24, 70)
         along = np.append(np.zeros(rng.integers(1, 6)), np.linspace(0, 1, steps))
         across = rng.choice([-1, 1]) * rng.uniform(0.4, 0.7) * np.sin(np.pi * along) + rng.uniform(-0.02, 0.02)
         observations.append(np.column_stack([across, 2.1 * along - 1]))
@@ -149,10 +149,10 @@ def test_chunks_act_the_same_in_predict_in_sb3_and_in_onnx(algorithm, chunked, t
     env = wrap_env(chunked, Detour())
     stacked = env.reset(seed=0)[0]
     for _ in range(12):
-        action = loaded.predict(stacked[-1], deterministic=True)[0]
+        action = loaded.predict(stacked[-2:], deterministic=True)[0]
         np.testing.assert_allclose(agent.predict(stacked, deterministic=True)[0], action, atol=1e-4)
         np.testing.assert_allclose(
-            session.run(None, {session.get_inputs()[0].name: stacked[None]})[0][0], action, atol=1e-4
+            session.run(None, {session.get_inputs()[0].name: stacked.reshape(1, -1, 2)})[0][0], action, atol=1e-4
         )
         stacked = env.step(action)[0]
     assert agent.learn(48)._n_updates

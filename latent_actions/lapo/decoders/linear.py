@@ -36,8 +36,9 @@ class LinearDecoder(Decoder):
 
     @classmethod
     def suits(cls, source: Source, spec: ActionSpec) -> bool:
-        vectors = isinstance(source, Preprocessing) and source.image_size is None
-        return spec.continuous and vectors and 2 * source.frame_shape[0] <= MOST_INPUTS  # type: ignore[union-attr]
+        if not isinstance(source, Preprocessing) or source.image_size:
+            return False
+        return spec.continuous and 2 * source.frame_shape[0] <= MOST_INPUTS
 
     @classmethod
     def sizes_for(cls, source: str, training: TrainingSet) -> dict[str, Any]:

@@ -69,7 +69,8 @@ class Flow(nn.Module):
         return base + self.unit * point, context
 
     def inputs(self, before: Tensor, now: Tensor) -> Tensor:
-        return torch.cat([self.standardise(now), ((now - before) / self.usual_change).asinh() / 2], 1)
+        change = (now - before) / self.usual_change
+        return torch.cat([self.standardise(now), change.sign() * change.abs().log1p() / 1.5], 1)
 
     def base(self, inputs: Tensor) -> Tensor:
         return F.pad(inputs, (0, 1), value=1) @ self.linear

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from scipy.stats import trim_mean, wilcoxon
 from torch import Tensor
 
 from latent_actions.data import Trajectories
@@ -20,8 +21,10 @@ from latent_actions.training import Trainer, in_batches, threads_for
 
 FEWEST_EPISODES, LEAST_SHARE, MOST_SPLITS = 4, 0.1, 3
 """Each group needs so many episodes, and such a share of them."""
-LEAST_NATS, STANDARD_ERRORS = 0.02, 3
-"""What knowing the group must gain for each step."""
+LEAST_NATS, TRIMMED, CHANCE = 0.003, 0.2, 0.005
+"""What knowing the group must gain for each step beyond luck, in a trimmed mean over the episodes, and how surely."""
+PRIOR = 2.0
+"""In nats. An episode whose actions tell less than this stays in the group of its outcome."""
 VECTOR_STEPS, IMAGE_STEPS, JUDGED_ROWS, JUDGED_IMAGES = 600, 200, 40_000, 6000
 EARLY = 20
 """Step t weighs 1 / (t + EARLY). Demonstrators soon part ways, and only states that they share can compare them."""
@@ -120,7 +123,8 @@ def _played_worse(
     episodes, folds = (steps == 0).cumsum() - 1, np.full(len(among), -1)
     for group in groups:
         folds[rng.permutation(group)] = np.arange(len(group)) % 2
-    weights, losses = 1 / (steps + EARLY), np.zeros((len(steps), 3))
+    weights, losses = among[episodes] / (steps + EARLY), np.zeros((len(steps), 3))
+    weights /= np.bincount(better[episodes], weights)[better[episodes].astype(int)]  # The groups count equally.
     most = JUDGED_ROWS if shown.frames.preprocessing.image_size is None else JUDGED_IMAGES
     judged = among[episodes] & (steps % -(-among[episodes].sum() // most) == 0)
     for fold in range(2):
@@ -133,10 +137,14 @@ def _played_worse(
         return np.bincount(episodes, values * weights) / np.bincount(episodes, weights).clip(1e-12)
 
     worse, good, pooled = losses.T
-    gains = means(pooled - np.where(better[episodes], good, worse), weights * judged)[among]
-    if gains.mean() < max(LEAST_NATS, STANDARD_ERRORS * gains.std(ddof=1) / len(gains) ** 0.5):
+    gains = means(pooled - np.where(better[episodes], good, worse), weights * judged)
+    # Trimmed and by ranks, since a lucky episode in the wrong group loses more than the others gain.
+    gain = np.mean([trim_mean(gains[group], TRIMMED) for group in groups])
+    # One demonstrator's lucky draws also tell the group, but in a whole episode by no more than its one bit.
+    luck = np.log(2) * among.sum() / among[episodes].sum()
+    if gain < luck + LEAST_NATS or wilcoxon(gains[among], alternative="greater").pvalue > CHANCE:
         return None
-    return among & (means(good - worse, judged) > 0)
+    return among & (means(good - worse, judged) * np.bincount(episodes) > np.where(better, PRIOR, -PRIOR))
 
 
 def _losses(

@@ -26,7 +26,7 @@ IMAGE_STEPS, VECTOR_STEPS = 400, 1200
 JUDGED_ROWS, STRETCH, FEWEST_ROWS = 2000, 100, 1000
 CLEAR, SLIGHT, LEAST_NATS = 0.05, 0.015, 0.015
 """What a costlier choice must take off the validation loss. One image shows no speed, so a slight share is enough."""
-PLANNED, LEAST_ERROR = 0.5, 1e-3
+PLANNED, LEAST_ERROR = 0.6, 1e-3
 """Chunks are cloned if a second frame cuts the squared error to this share, and by this share of the variance."""
 CENTRED_STEPS = 1500
 """So many steps of the `centred` backbone take as long as the whole schedule of `cnn`."""
