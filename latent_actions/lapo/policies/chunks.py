@@ -25,6 +25,8 @@ from latent_actions.training import Schedule, Trainer, doubles, in_batches
 CHUNK, EULER_STEPS, BLOCKS, WAVES = 12, 5, 3, 64
 HISTORY = 9
 """The frames that it is given by default. Each two in a row make a chunk, and it acts by the mean of those."""
+STILL = 0.1
+"""A step is a pause if nothing changes by this share of its usual change."""
 SPREAD = 0.05
 """The deviation of sampled actions, in half ranges."""
 
@@ -99,7 +101,7 @@ class ChunkBackbone(Backbone):
     plan between steps, and is a function of its history, as Stable-Baselines3 and ONNX need.
     """
 
-    size, schedule, most_epochs = 192, Schedule(28_000, 128, 3e-3, weight_decay=0.05), 150
+    size, schedule, most_epochs = 192, Schedule(40_000, 128, 3e-3, weight_decay=0.05), 150
     needs, chunked = "vector observations", True
 
     def __init__(self, preprocessing: Preprocessing, n_frames: int, width: int | None = None) -> None:
@@ -139,11 +141,7 @@ class ChunkBackbone(Backbone):
         inputs = in_batches(
             lambda rows: flow.inputs(*frames.around(rows, offsets).unbind(1)), shown.rows, frames.batch_size
         )
-        # Where the episode ends, or an action is unknown, the last one is held.
-        places = np.full(len(frames.rows) + 1, -1)
-        places[shown.rows] = np.arange(len(shown.rows))
-        ahead = np.maximum.accumulate(places[frames.windows.neighbours(shown.rows, np.arange(CHUNK))], 1)
-        chunks = spec.vectors(shown.actions)[ahead].flatten(1)
+        chunks = spec.vectors(shown.actions)[self._ahead(shown)].flatten(1)
         if not flow.unit:  # A budget goes on with the one that there is.
             flow.fit_linear(inputs, chunks)
         targets = (chunks - flow.base(inputs)) / flow.unit
@@ -156,6 +154,22 @@ class ChunkBackbone(Backbone):
 
         trainer.fit(name, flow, loss, np.arange(len(shown.rows)), schedule)
         self._pass_on(policy.eval().head)
+
+    def _ahead(self, shown: Demonstrations) -> np.ndarray:
+        """(len(rows), CHUNK) the places of each row's next actions. An episode's last is held.
+
+        Pauses are left out, since a policy that has no clock would never end one.
+        """
+
+        def moves(rows: np.ndarray) -> Tensor:
+            return (shown.frames.around(rows, np.arange(2)).diff(dim=1)[:, 0].abs() / self.flow.usual_change).amax(1)
+
+        episodes = ((shown.frames.windows.steps == 0).cumsum() - 1)[shown.rows]
+        lasts = episodes.searchsorted(episodes, "right") - 1
+        moving = in_batches(moves, shown.rows, shown.frames.batch_size).cpu().numpy() > STILL
+        kept = np.union1d(np.flatnonzero(moving), lasts)
+        ahead = kept.searchsorted(np.arange(len(episodes)))[:, None] + np.arange(CHUNK)
+        return np.minimum(kept[ahead.clip(max=len(kept) - 1)], lasts[:, None])
 
     @torch.no_grad()
     def _pass_on(self, head: nn.Linear) -> None:
