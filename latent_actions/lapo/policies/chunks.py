@@ -130,9 +130,10 @@ class ChunkBackbone(Backbone):
         chunks, contexts = (part.reshape(-1, count, part.shape[1]) for part in found)
         present = [chunks[:, -1 - age, age * self.n_parts : (age + 1) * self.n_parts] for age in range(count)]
         # At rest, every chunk is the same, and its early actions can cancel out for ever. Its last one leads on.
-        moved = ((frames[:, -1] - frames[:, 0]).abs() / self.flow.usual_change).amax(1, keepdim=True)
-        action, resting = torch.stack(present).mean(0), (-(moved / AT_REST).square()).exp() * (count > 1)
-        action = action + resting * (chunks[:, -1, -self.n_parts :] - action)
+        moved = ((frames[:, -1] - frames[:, 0]).abs() / self.flow.usual_change).max(1, keepdim=True).values
+        action, resting = torch.stack(present).mean(0), (-(moved / AT_REST).square()).exp()
+        if self.preprocessing.history > 2:
+            action = action + resting * (chunks[:, -1, -self.n_parts :] - action)
         return torch.cat([action, contexts[:, -1].tanh()], 1)
 
     def clone(
