@@ -5,8 +5,8 @@ import resource
 import shutil
 import threading
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -50,13 +50,30 @@ def prepare(name: str, cache: Path) -> None:
 
 def measure(entry: Entry, cache: Path, runs: Path, device: str, results: Path = RESULTS) -> Row:
     """Train, and play the agent on the episodes that random play and the demonstrator met."""
-    task, recordings, run = TASKS[entry.task], cache / "recordings" / entry.task, runs / entry.name.replace("/", "-")
+    with _locked(entry, runs) as run:
+        if entry.method != REUSED or not isinstance(task := TASKS[entry.task], Second):
+            return _measured(entry, cache, run, device, results)
+        with _locked(first := Entry(task.first, OURS, LABELS, entry.seed), runs) as earlier:
+            if not (earlier / "report.html").exists():
+                prepare(first.task, cache)
+                _measured(first, cache, earlier, device, results)
+            return _measured(entry, cache, run, device, results, from_run=earlier)
+
+
+@contextmanager
+def _locked(entry: Entry, runs: Path) -> Iterator[Path]:
+    """Its run folder, which a job that starts from it needs too."""
+    runs.mkdir(parents=True, exist_ok=True)
+    with FileLock(runs / f"{(name := entry.name.replace('/', '-'))}.lock"):
+        yield runs / name
+
+
+def _measured(entry: Entry, cache: Path, run: Path, device: str, results: Path, **settings: Any) -> Row:
+    task, recordings = TASKS[entry.task], cache / "recordings" / entry.task
     shutil.rmtree(run, ignore_errors=True)  # `train` would resume it, and take no time.
-    settings = task.training_env | {"data": recordings / TRAINING, "episodes": 1} | entry.settings
+    settings |= task.training_env | {"data": recordings / TRAINING, "episodes": 1} | entry.settings
     if entry.method in (RELABELLING, GAIFO):
         settings["finetune_steps"] = load(results, "scoreboard")[replace(entry, method=TUNED).name]["fine-tuning steps"]
-    if entry.method == REUSED and isinstance(task, Second):
-        settings["from_run"] = earlier_run(Entry(task.first, OURS, LABELS, entry.seed), cache, runs, device)
     tuned = settings.get("finetune_steps") != 0
     row = cost_until(
         run / ("finetuned" if tuned else "decoded") / "config.json", lambda: train(out=run, device=device, **settings)
@@ -87,14 +104,6 @@ def measure(entry: Entry, cache: Path, runs: Path, device: str, results: Path = 
     elif (run / "lapo").exists():
         row |= action_score(LAPO.load(run / "lapo", device=device).infer_actions(held_out.without_actions()), held_out)
     return row
-
-
-def earlier_run(entry: Entry, cache: Path, runs: Path, device: str) -> Path:
-    """The one that `measure` left, or else a new one."""
-    if not (run := runs / entry.name.replace("/", "-")).joinpath("report.html").exists():
-        prepare(entry.task, cache)
-        measure(entry, cache, runs, device)
-    return run
 
 
 def finetuning_figures(task: Task, run: Path, metrics: dict[str, Any], device: str) -> Row:

@@ -161,7 +161,9 @@ def test_chunks_act_the_same_in_predict_in_sb3_and_in_onnx(algorithm, chunked, t
 def test_a_demonstrator_that_acts_on_the_state_alone_gets_no_chunks():
     rng = np.random.default_rng(0)
     observations = [rng.uniform(-1, 1, 2) * 0.9 ** np.arange(30)[:, None] for _ in range(40)]
-    data = Trajectories.from_episodes(observations, [-one[:-1] for one in observations], action_space=PLANE)
+    data = Trajectories.from_episodes(
+        observations, [np.tanh(-4 * one[:-1]) for one in observations], action_space=PLANE
+    )
     model = LAPO(policy_steps=300, **BRIEF | {"action_steps": 5}).learn_actions(data).learn_decoder(data, head="linear")
     assert learned_by(model).actor.config.network == "mlp"
 

@@ -26,8 +26,9 @@ IMAGE_STEPS, VECTOR_STEPS = 400, 1200
 JUDGED_ROWS, STRETCH, FEWEST_ROWS = 2000, 100, 1000
 CLEAR, SLIGHT, LEAST_NATS = 0.05, 0.015, 0.015
 """What a costlier choice must take off the validation loss. One image shows no speed, so a slight share is enough."""
-PLANNED, LEAST_ERROR = 0.6, 1e-3
-"""Chunks are cloned if a second frame cuts the squared error to this share, and by this share of the variance."""
+PLANNED, UNEXPLAINED = 0.6, 0.3
+"""Chunks are cloned if a second frame cuts the squared error to the first share, and the state alone leaves the second
+share of a linear policy's error. An agent that acts on the state leaves far less, and would only be slowed by chunks."""
 CENTRED_STEPS = 1500
 """So many steps of the `centred` backbone take as long as the whole schedule of `cnn`."""
 
@@ -79,7 +80,13 @@ def _carries_on(trainer: Trainer, name: str, videos: Trajectories, shown: Demons
     """Whether the last move tells far more about the action than the state does, as where a person follows a plan."""
     longer = replace(shown, frames=Frames(videos, replace(shown.frames.preprocessing, history=2), trainer.device))
     alone, with_move = _losses(trainer, name, longer, settings, "mlp", 1)
-    return with_move < PLANNED * alone and alone - with_move > LEAST_ERROR
+    assert isinstance(spec := shown.outputs, ActionSpec)
+    rows = sample_rows(shown.rows, 10 * JUDGED_ROWS, trainer.rng("history"))
+    states, actions = shown.frames.past(rows)[:, -1].cpu().double(), spec.vectors(shown.actions[rows]).cpu().double()
+    states, actions = states - states.mean(0), actions - actions.mean(0)
+    left = actions - states @ torch.linalg.lstsq(states, actions, driver="gelsd").solution
+    linear = (left.square().sum() / (actions.square().sum() + 1e-12)).item()
+    return with_move < PLANNED * min(alone, linear) and alone > UNEXPLAINED * linear
 
 
 def _allowed(policy: Policy, settings: Settings) -> bool:
