@@ -28,7 +28,7 @@ CLEAR, SLIGHT, LEAST_NATS = 0.05, 0.015, 0.015
 """What a costlier choice must take off the validation loss. One image shows no speed, so a slight share is enough."""
 PLANNED, UNEXPLAINED = 0.6, 0.3
 """Chunks are cloned if a second frame cuts the squared error to the first share, and the state alone leaves the second
-share of a linear policy's error. An agent that acts on the state leaves far less, and would only be slowed by chunks."""
+share of a linear policy's error. An agent that acts on the state leaves far less, and chunks would only slow it."""
 CENTRED_STEPS = 1500
 """So many steps of the `centred` backbone take as long as the whole schedule of `cnn`."""
 
@@ -80,7 +80,8 @@ def _carries_on(trainer: Trainer, name: str, videos: Trajectories, shown: Demons
     """Whether the last move tells far more about the action than the state does, as where a person follows a plan."""
     longer = replace(shown, frames=Frames(videos, replace(shown.frames.preprocessing, history=2), trainer.device))
     alone, with_move = _losses(trainer, name, longer, settings, "mlp", 1)
-    assert isinstance(spec := shown.outputs, ActionSpec)
+    spec = shown.outputs
+    assert isinstance(spec, ActionSpec)
     rows = sample_rows(shown.rows, 10 * JUDGED_ROWS, trainer.rng("history"))
     states, actions = shown.frames.past(rows)[:, -1].cpu().double(), spec.vectors(shown.actions[rows]).cpu().double()
     states, actions = states - states.mean(0), actions - actions.mean(0)
