@@ -21,6 +21,8 @@ from latent_actions.agents.wrappers.procgen import batched_game
 from latent_actions.data import Preprocessing
 from latent_actions.errors import InputError
 from latent_actions.lapo.actor import ActorConfig
+from latent_actions.lapo.policies import BACKBONES
+from latent_actions.lapo.settings import Settings
 from latent_actions.runtime.interrupts import stop_deferred, stop_requested
 from latent_actions.runtime.progress import progress_bar
 from latent_actions.spaces import ActionSpec
@@ -43,6 +45,13 @@ def algorithm_for(settings: RunSettings, seen: Preprocessing, actions: ActionSpe
     if settings.algorithm != "auto":
         return settings.algorithm
     return "ppo" if METHODS[settings.method].from_scratch else default_algorithm(seen, actions)
+
+
+def relabels(clone: ActorConfig, lapo: Settings, decoded_with: dict[str, Any]) -> bool:
+    """Whether fine-tuning improves the labels. Its decoder sees state vectors, and no more frames than the policy."""
+    histories = (decoder["sizes"].get("history", 1) for decoder in decoded_with.get("decoders", ()))
+    sees_enough = lapo.future == 1 and max([lapo.history or 1, *histories]) <= clone.seen.history
+    return sees_enough and clone.seen.image_size is None and not BACKBONES[clone.network].chunked
 
 
 def require_buildable(settings: RunSettings, seen: Preprocessing, actions: ActionSpec) -> None:

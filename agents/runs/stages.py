@@ -18,7 +18,7 @@ from latent_actions.agents.methods.grounding import grounding_env
 from latent_actions.agents.methods.kept import KeptDecoder
 from latent_actions.agents.methods.naming import NamedCodes
 from latent_actions.agents.runs.budget import spend
-from latent_actions.agents.runs.finetuning import algorithm_for, copies_for, finetune, progress_of
+from latent_actions.agents.runs.finetuning import algorithm_for, copies_for, finetune, progress_of, relabels
 from latent_actions.agents.runs.folder import AGENTS, DATA, ENCODER, EXPORT, LOGS, MODEL, RunFolder
 from latent_actions.agents.runs.inputs import RunInputs
 from latent_actions.agents.runs.loading import agent_options_of, algorithm_options
@@ -188,6 +188,8 @@ class Stages:
         ran = _choices_of(actor) | ({"explore_steps": method.explored} if method.explored else {})
         if method.learned.actor:
             ran["decoders"] = method.learned.require_decoder("A run").to_json()
+        if (fit := method.metrics.get("fit")) and fit["own_steps"] and "finetune" in self.request.plan:
+            fit["provisional"] = relabels(actor.config, self.request.lapo, ran)
         steps = method.own_steps * actor.config.preprocessing.capture.action_repeat
         labels = len(method.known.rows) if method.labelled else 0
         return method.metrics | _counted(method.learned) | {"labels": labels, "environment_steps": steps}, ran
@@ -195,8 +197,8 @@ class Stages:
     def _finetune(self) -> Outcome:
         folder, settings = self.folder, self.settings
         start, clone = furthest_agent(folder, self.request.fingerprints), self.clone()
-        seen = clone.config.seen
-        algorithm = folder.finetuned_with.get("algorithm") or algorithm_for(settings, seen, clone.config.actions)
+        usual = algorithm_for(settings, clone.config.seen, clone.config.actions)
+        algorithm = folder.finetuned_with.get("algorithm") or usual
         # A run that is resumed or extended must not replay the episodes that it began with.
         seed = int(self.trainer.rng(f"finetune {steps_taken(start)}").integers(2**29))
         options = {
@@ -210,10 +212,7 @@ class Stages:
                 acting = read_agent(folder.path / AGENTS["decoder"], env, algorithm, **options).validation_actions
                 chosen = replace(settings, reward=folder.finetuned_with.get("reward", settings.reward))
                 env, reward, probed = with_reward(env, chosen, recorded, acting, self.demonstrations)
-                # The loop's decoder sees no more frames than the policy.
-                lapo, decoders = self.request.lapo, folder.ran.get("decoder", {}).get("decoders", ())
-                frames = max([lapo.history or 1, *(one["sizes"].get("history", 1) for one in decoders)])
-                relabel = lapo.future == 1 and frames <= seen.history
+                relabel = relabels(clone.config, self.request.lapo, folder.ran.get("decoder", {}))
                 options |= {"recordings": recorded, "relabel": relabel, "stop_early": settings.finetune_steps is None}
             agent = read_agent(start, env, algorithm, **options | algorithm_options(folder.settings))
             agent.recorded_return = (

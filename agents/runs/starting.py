@@ -63,8 +63,8 @@ class Start:
     def require_alike(
         self, settings: RunSettings, own: Preprocessing, learned: Preprocessing, given: Trajectories | None
     ) -> None:
-        name, rates = str(settings.sources[0] if given else settings.env), (given and given.frame_rate, self.frame_rate)
-        require_alike(name, own, f"the model in {self.path}", learned, rates)  # type: ignore[arg-type]
+        name, rate = (settings.sources[0], given.frame_rate) if given else (settings.env, None)
+        require_alike(str(name), own, f"the model in {self.path}", learned, (rate, self.frame_rate))
 
     def actions_beside(self, settings: RunSettings, actions: ActionSpec | None) -> ActionSpec | None:
         """The run's. With no environment, the model's own hold, as labels need not show the whole space."""
@@ -76,10 +76,8 @@ class Start:
             alike = (actions.continuous, actions.shape) == (own.continuous, own.shape)
             fits = actions.space == own.space if settings.env else alike
         if actions and not fits:
-            name, theirs = (
-                settings.env or settings.labelled or settings.sources[0],
-                own.space if own else f"{size} numbers",
-            )
+            name = settings.env or settings.labelled or settings.sources[0]
+            theirs = own.space if own else f"{size} numbers"
             raise InputError(
                 f"{name} has the actions {actions.space} and the model in {self.path} has {theirs}; give a model of "
                 "this world, or leave out --from."

@@ -44,6 +44,7 @@ class Fit:
         disputed: After own steps, the share of the recordings on which two equally good decoders disagree.
         missed: The Discrete actions that are hardly ever decoded.
         parts: The score of each part of an action that has several.
+        provisional: Whether the decoder only starts an agent whose fine-tuning relabels the recordings.
     """
 
     name: str
@@ -60,6 +61,7 @@ class Fit:
     disputed: float = 0
     missed: tuple[Missed, ...] = ()
     parts: tuple[float | None, ...] = ()
+    provisional: bool = False
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Fit":
@@ -96,6 +98,8 @@ class Fit:
     @property
     def warning(self) -> str | None:
         """What speaks against the decoded actions, and its cure."""
+        if self.provisional:
+            return None
         if self.disputed > DISPUTED:
             return (
                 f"Two decoders that are equally accurate on these steps disagree on {self.disputed:.0%} of the "
@@ -122,6 +126,8 @@ class Fit:
 
     @property
     def _advice(self) -> str | None:
+        if self.provisional:
+            return "This decoder only starts the agent, as fine-tuning relabels the recordings. `label` still uses it."
         if self.gain is None:
             return None
         helps = "help" if self._more_would_help else "add little"

@@ -130,6 +130,7 @@ def test_labels_from_another_file_are_named(collapsed, cart_pole):
 def test_own_steps_that_leave_the_recordings_in_dispute_get_a_warning():
     fit = Fit("accuracy", 0.99, (0.98, 1.0), 0.5, 500, own_steps=True, labels=2000, commonest=0.4, disputed=0.3)
     assert "disagree on 30%" in fit.warning and replace(fit, disputed=0.05).warning is None
+    assert "only starts the agent" in replace(fit, provisional=True).lines["Advice"]
 
 
 def test_too_few_labels_take_the_papers_route(collapsed, cart_pole):
