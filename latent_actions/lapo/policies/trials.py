@@ -29,6 +29,8 @@ CLEAR, SLIGHT, LEAST_NATS = 0.05, 0.015, 0.015
 PLANNED, UNEXPLAINED = 0.6, 0.3
 """Chunks are cloned if a second frame cuts the squared error to the first share, and the state alone leaves the second
 share of a linear policy's error. An agent that acts on the state leaves far less, and chunks would only slow it."""
+WARM_STEPS = 1000
+"""For a policy on images that starts from another's weights. That is about half of what a new one gets."""
 CENTRED_STEPS = 1500
 """So many steps of the `centred` backbone take as long as the whole schedule of `cnn`."""
 
@@ -49,7 +51,8 @@ def clone_by_trials(
     seen, spec = shown.frames.preprocessing, shown.outputs
     if start and seen.image_size and _allowed(start, settings):
         shown = replace(shown, frames=Frames(videos, start.preprocessing, trainer.device, settings.future))
-        return behaviour_cloning(trainer, name, shown, replace(settings, network=start.network), dynamics, start=start)
+        brief = replace(settings, network=start.network, policy_steps=settings.policy_steps or WARM_STEPS)
+        return behaviour_cloning(trainer, name, shown, brief, dynamics, start=start)
     judged = isinstance(spec, ActionSpec) and len(shown.rows) == len(videos) >= FEWEST_ROWS
     if isinstance(spec, ActionSpec) and spec.continuous and seen.image_size is None:
         free = judged and settings.network == "auto" and settings.policy_history == "auto"
