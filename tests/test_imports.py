@@ -12,15 +12,15 @@ from latent_actions.scripts.main import COMMANDS
 ROOT = Path(__file__).parents[1]
 LAYERS = {
     "": "errors registry runtime storage spaces data training nn jobs ebvae|lapo identifiability envs agents scripts",
-    "lapo.": "objectives|demonstrations settings describers dynamics policies decoders actor learned stored decoding "
+    "lapo.": "objectives|demonstrations settings describers dynamics policies decoders actor learned reusing stored decoding "
     "rounds codes model imagined_env playing",
     "agents.": "actors wrappers imitation sb3 checkpoints evaluation methods runs exporting reports pipeline sweeps",
 }
 """In each package, a part imports only those before it. Parts joined by a bar do not import each other."""
 FAMILIES = {
     "lapo.dynamics.": ("mixture", "sprite", "layers", "free_form", "changes"),
-    "lapo.policies.": ("backbones", "player"),
-    "lapo.decoders.": ("table", "mlp", "gaussian_process", "perceptron", "joint", "inverse"),
+    "lapo.policies.": ("backbones", "chunks", "player"),
+    "lapo.decoders.": ("table", "mlp", "gaussian_process", "perceptron", "linear", "joint", "inverse"),
     "spaces.": ("discrete", "box", "multi"),
 }
 """The implementations of each interface."""

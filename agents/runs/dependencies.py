@@ -36,8 +36,16 @@ def dependencies(settings: Mapping[str, Any], inputs: Mapping[str, Any]) -> Depe
             *(name for name in model if name not in policy),
             *("labels in stage 1", *(LABELS if inputs.get("labels in stage 1") else ())),
         ),
-        "policy": (*policy, "backbone's code", "demonstrations", "outcomes"),
-        "decoder": ("decoder", "decoder's code", "method's code", "finetune_policy", "action_space", *teacher),
+        "policy": (*policy, "backbone's code", "demonstrations"),
+        "decoder": (
+            "decoder",
+            "decoder's code",
+            "method's code",
+            "finetune_policy",
+            "action_space",
+            *teacher,
+            "outcomes",
+        ),
         "finetune": (*ENVIRONMENT, "algorithm", "reward", "gamma", "finetune_learning_rate", "hyperparams"),
     }
     asked = default_settings() | ungrouped(dict(settings))

@@ -57,7 +57,9 @@ class Learned:
     ) -> tuple[Trajectories, Demonstrations]:
         """Those of `videos` that are to be cloned, and the actions that `read` finds in them."""
         shown, outcomes = read(videos), self.outcomes if self.recordings else None
-        self.counted = good_episodes(self.trainer, name, shown, outcomes) if outcomes else None
+        self.counted = (
+            good_episodes(self.trainer, name, shown, outcomes, self.settings.policy_steps) if outcomes else None
+        )
         if not (self.counted and self.counted.left_out):
             return videos, shown
         return (good := some_episodes(videos, self.counted.kept)), read(good)

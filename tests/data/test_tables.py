@@ -93,7 +93,7 @@ def test_actions_and_bookkeeping_are_never_observations(load_text):
 
 def test_columns_that_hold_no_measurement_are_passed_over(load_text):
     text = "No.,x,image,day,notes,spare,success,action\n7,1,01.png,12.03.24,2nd try,,0,1\n8,2,02.png,12.03.24,,,1,0\n"
-    with pytest.warns(UserWarning, match="Not used: No\\., day, image, notes, spare, success\\."):
+    with pytest.warns(UserWarning, match="Not used: No\\., day, image, notes, spare\\."):
         assert contents(load_text(text)) == [([[1], [2]], [1])]
 
 
@@ -134,7 +134,7 @@ def test_the_files_of_a_folder_may_order_their_columns_differently(tmp_path):
 def test_a_second_state_log_is_a_labelled_recording_and_no_label_file(tmp_path):
     (tmp_path / "all.csv").write_text(LOG)
     (tmp_path / "few.csv").write_text("episode,step,speed,x,action\n0,0,8,7,1\n0,1,9,6,0\n")
-    _, labelled = read_inputs(RunSettings.of({"data": tmp_path / "all.csv", "labelled": tmp_path / "few.csv"}))
+    *_, labelled = read_inputs(RunSettings.of({"data": tmp_path / "all.csv", "labelled": tmp_path / "few.csv"}))
     assert contents(labelled) == [([[7, 8], [6, 9]], [1])]
 
 

@@ -211,7 +211,7 @@ def test_the_supervised_baselines_learn(method, labels, least, command, brief, t
     options = f"--policy-steps 150 --episodes 10 --method {method} --seed {training_seed}"
     command(f"train --env {POINT_MASS} --data data {brief} {options} --out run")
     metrics = read(tmp_path / "run", "metrics")
-    assert metrics["decoder"] == {"labels": labels, "environment_steps": 0}
+    assert (metrics["decoder"]["labels"], metrics["decoder"]["environment_steps"]) == (labels, 0)
     assert metrics["returns"]["decoded"]["mean"] > least
     assert not (tmp_path / "run" / "lapo").exists()
 

@@ -23,8 +23,6 @@ from latent_actions.spaces.clipped_mixture import ClippedMixture
 from latent_actions.training import Schedule, Trainer, doubles, in_batches
 
 CHUNK, EULER_STEPS, BLOCKS, WAVES = 12, 5, 3, 64
-HISTORY = 9
-"""The frames that it is given by default. Each two in a row make a chunk, and it acts by the mean of those."""
 STILL, AT_REST = 0.1, 0.7
 """In usual changes for a step: how far things move at most in a step that is a pause, and in a history at rest."""
 SPREAD = 0.05

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from latent_actions.data import Trajectories
 from latent_actions.lapo.demonstrations import Demonstrations
+from latent_actions.lapo.policies import BACKBONES
 from latent_actions.lapo.policies.base import Policy
 from latent_actions.nn.layers import zeroed
 from latent_actions.spaces import ActionSpec
@@ -83,14 +84,18 @@ class Outcomes:
         return None if set(returns) == {None} else cls("return", np.array(returns, float))
 
 
-def good_episodes(trainer: Trainer, name: str, shown: Demonstrations, outcomes: Outcomes) -> Counted:
+def good_episodes(
+    trainer: Trainer, name: str, shown: Demonstrations, outcomes: Outcomes, most_steps: int | None = None
+) -> Counted:
     """`shown` has an action, be it inferred or latent, for every transition. An episode with no outcome counts."""
     values, trainer = outcomes.values, replace(trainer, log_dir=None)
+    usual = VECTOR_STEPS if shown.frames.preprocessing.image_size is None else IMAGE_STEPS
+    steps = min(usual, most_steps or usual)
     kept = judged = ~np.isnan(values)
     for number in range(MOST_SPLITS):
         threshold, explained = _split(values[kept])
         better = values > threshold
-        worse = _played_worse(trainer, f"{name}/groups/{number + 1}", shown, kept, better) if explained else None
+        worse = _played_worse(trainer, f"{name}/groups/{number + 1}", shown, kept, better, steps) if explained else None
         if worse is None or not 0 < worse.sum() < kept.sum() or values[worse].mean() >= values[kept].mean():
             if not number and explained > TWO_GROUPS and (kept & ~better).sum() >= MIXED_SHARE * kept.sum():
                 warnings.warn(AMBIGUOUS.format(worse=(kept & ~better).sum(), all=kept.sum()), stacklevel=1)
@@ -113,7 +118,7 @@ def _split(values: np.ndarray) -> tuple[float, float]:
 
 
 def _played_worse(
-    trainer: Trainer, name: str, shown: Demonstrations, among: np.ndarray, better: np.ndarray
+    trainer: Trainer, name: str, shown: Demonstrations, among: np.ndarray, better: np.ndarray, n_steps: int
 ) -> np.ndarray | None:
     """A mask of the episodes that act as the worse group does, or None if the groups do not act differently."""
     groups = [np.flatnonzero(among & (better == side)) for side in (False, True)]
@@ -126,12 +131,13 @@ def _played_worse(
     weights, losses = among[episodes] / (steps + EARLY), np.zeros((len(steps), 3))
     weights /= np.bincount(better[episodes], weights)[better[episodes].astype(int)]  # The groups count equally.
     most = JUDGED_ROWS if shown.frames.preprocessing.image_size is None else JUDGED_IMAGES
+    batch_size = trainer.scheduled(BACKBONES[_network(shown)].schedule).batch_size
     judged = among[episodes] & (steps % -(-among[episodes].sum() // most) == 0)
     for fold in range(2):
         fitted_on, held_out = np.flatnonzero(folds[episodes] == 1 - fold), judged & (folds[episodes] == fold)
-        losses[held_out] = _losses(
-            trainer, f"{name}/{fold + 1}", shown, better[episodes], weights, fitted_on, np.flatnonzero(held_out)
-        )
+        chances = weights[fitted_on] / weights[fitted_on].sum()
+        batches = rng.choice(fitted_on, (n_steps, batch_size), p=chances)
+        losses[held_out] = _losses(trainer, f"{name}/{fold + 1}", shown, better[episodes], batches, held_out)
 
     def means(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.bincount(episodes, values * weights) / np.bincount(episodes, weights).clip(1e-12)
@@ -147,23 +153,21 @@ def _played_worse(
     return among & (means(good - worse, judged) * np.bincount(episodes) > np.where(better, PRIOR, -PRIOR))
 
 
+def _network(shown: Demonstrations) -> str:
+    return "mlp" if shown.frames.preprocessing.image_size is None else "cnn"
+
+
 def _losses(
-    trainer: Trainer,
-    name: str,
-    shown: Demonstrations,
-    better: np.ndarray,
-    weights: np.ndarray,
-    fitted_on: np.ndarray,
-    held_out: np.ndarray,
+    trainer: Trainer, name: str, shown: Demonstrations, better: np.ndarray, batches: np.ndarray, held_out: np.ndarray
 ) -> np.ndarray:
-    """(len(held_out), 3) in nats, by a policy for the worse group, for the better and for both, which share a trunk."""
+    """(N, 3) in nats for the `held_out` rows, by policies for the worse group, the better and both, on one trunk."""
     frames, spec, seen = shown.frames, shown.outputs, shown.frames.preprocessing
     choices = spec if isinstance(spec, ActionSpec) and not spec.continuous else None
     targets = spec.vectors(shown.actions) if isinstance(spec, ActionSpec) else shown.actions
     # A number counts as Gaussian, with half the deviation that it has over all the recordings.
     targets = targets if choices else (targets - targets.mean(0)) / (targets.var(0).sum() / 2 + 1e-12).sqrt()
     with trainer.seeded(f"{name}/weights"):
-        policy = Policy(seen, 3 * targets.shape[1], "mlp" if seen.image_size is None else "cnn").to(trainer.device)
+        policy = Policy(seen, 3 * targets.shape[1], _network(shown)).to(trainer.device)
     zeroed(policy.head)
     group = torch.as_tensor(better, device=trainer.device).long()
 
@@ -178,10 +182,7 @@ def _losses(
         found = losses(rows)
         return {"loss": (found.gather(1, group[rows, None])[:, 0] + found[:, 2]).mean()}
 
-    usual = replace(policy.trunk.schedule, steps=VECTOR_STEPS if seen.image_size is None else IMAGE_STEPS)
-    schedule, chances = trainer.scheduled(usual), weights[fitted_on] / weights[fitted_on].sum()
-    batches = trainer.rng(name).choice(fitted_on, (schedule.steps, schedule.batch_size), p=chances)
     with threads_for(seen):
         policy.trunk.fit(frames.typical(trainer.rng(name))[:, : seen.history])
-        trainer.fit(name, policy, loss, batches, schedule)
-        return in_batches(losses, held_out, frames.batch_size).cpu().numpy()
+        trainer.fit(name, policy, loss, batches, replace(policy.trunk.schedule, steps=len(batches)))
+        return in_batches(losses, np.flatnonzero(held_out), frames.batch_size).cpu().numpy()

@@ -13,7 +13,6 @@ from latent_actions.lapo.demonstrations import Demonstrations
 from latent_actions.lapo.dynamics.base import LatentActionModel
 from latent_actions.lapo.policies.base import Policy
 from latent_actions.lapo.policies.behaviour_cloning import behaviour_cloning
-from latent_actions.lapo.policies.chunks import HISTORY
 from latent_actions.lapo.settings import Settings
 from latent_actions.nn.frames import Frames
 from latent_actions.nn.layers import zeroed
@@ -29,6 +28,8 @@ CLEAR, SLIGHT, LEAST_NATS = 0.05, 0.015, 0.015
 PLANNED, UNEXPLAINED = 0.6, 0.3
 """Chunks are cloned if a second frame cuts the squared error to the first share, and the state alone leaves the second
 share of a linear policy's error. An agent that acts on the state leaves far less, and chunks would only slow it."""
+CHUNK_HISTORY = 9
+"""Each two frames in a row make a chunk, and the agent acts by the mean of those."""
 WARM_STEPS = 1000
 """For a policy on images that starts from another's weights. That is about half of what a new one gets."""
 CENTRED_STEPS = 1500
@@ -59,7 +60,7 @@ def clone_by_trials(
         if settings.network == "chunks" or (free and _carries_on(trainer, name, videos, shown, settings)):
             settings, length = (
                 replace(settings, network="chunks"),
-                HISTORY if settings.policy_history == "auto" else seen.history,
+                CHUNK_HISTORY if settings.policy_history == "auto" else seen.history,
             )
             shown = replace(shown, frames=Frames(videos, replace(seen, history=length), trainer.device))
     if not (judged and isinstance(spec, ActionSpec) and spec.categorical):
