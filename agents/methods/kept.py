@@ -25,6 +25,7 @@ class KeptDecoder(Method):
     def learn(self) -> Actor:
         learned, earlier = self.learned, self.earlier
         learned.models, learned.actor, learned.decoder = earlier.models, earlier.actor, earlier.decoder
+        learned.decoder_score = earlier.decoder_score
         decoded = decode_as_before(learned, self.known if self.labelled else None)
         found = suitability(learned, self.videos)
         if self.labelled:

@@ -1,11 +1,14 @@
 """Several sources as one set of recordings."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+from latent_actions.data.episode import Episode
 from latent_actions.data.preprocessing import Preprocessing
 from latent_actions.data.readers.pictures import RATE_TOLERANCE
 from latent_actions.data.trajectories import Trajectories
@@ -27,27 +30,29 @@ def read_sources(
 
 def joined(sources: Mapping[Path, Trajectories]) -> Trajectories:
     """Their episodes in order. Files that share a name in several sources get their source's before it."""
-    (first_path, first), *rest = sources.items()
+    first, *rest = sources.values()
     if not rest:
         return first
-    for path, data in rest:
-        rates = (data.frame_rate, next((one.frame_rate for one in sources.values() if one.frame_rate), None))
-        require_alike(str(path), data.preprocessing, str(first_path), first.preprocessing, rates)
+    for (other_path, other), (path, data) in combinations(sources.items(), 2):
+        rates = (data.frame_rate, other.frame_rate)
+        require_alike(str(path), data.preprocessing, str(other_path), other.preprocessing, rates)
     labelled = [(path, data) for path, data in sources.items() if data.labelled.any()]
     for path, data in labelled[1:]:
-        if len({_actions(data, other) for data, other in ((data, labelled[0][1]), (labelled[0][1], data))}) > 1:
+        other_path, other = labelled[0]
+        if (own := _actions(data, other)) != (theirs := _actions(other, data)):
             raise InputError(
-                f"{path} has {_actions(data, labelled[0][1])} and {labelled[0][0]} has "
-                f"{_actions(labelled[0][1], data)}; give recordings of one environment, or --no-actions."
+                f"{path} has {own} and {other_path} has {theirs}; give recordings of one environment, or --no-actions."
             )
     holders = Counter(name for data in sources.values() for name in {episode.source for episode in data.episodes})
-    episodes = [
-        replace(episode, source=f"{path.as_posix()}/{episode.source}")
-        if episode.source and holders[episode.source] > 1
-        else episode
-        for path, data in sources.items()
-        for episode in data.episodes
-    ]
+    common = os.path.commonpath([path.resolve() for path in sources])
+
+    def named(episode: Episode, path: Path) -> Episode:
+        if not episode.source or holders[episode.source] == 1:
+            return episode
+        own = path.resolve().relative_to(common)
+        return replace(episode, source=(own / episode.source if path.name != episode.source else own).as_posix())
+
+    episodes = [named(episode, path) for path, data in sources.items() for episode in data.episodes]
     known = [data.action_space for _, data in [*labelled, *sources.items()] if data.action_space is not None]
     # Which numbers are symbols, and how many of those there are, is settled anew over all of them.
     capture = replace(first.capture.with_symbols(not first.capture.symbols), symbols=first.capture.symbols)

@@ -184,3 +184,20 @@ def test_the_model_card_has_the_scores_and_keeps_what_the_user_wrote(command, br
     card.write_text("All mine.")
     command(f"{line} --episodes 4")
     assert card.read_text() == "All mine."
+
+
+@pytest.mark.parametrize("dynamics", ["sprite", "patches", "vq"])
+def test_a_model_of_images_goes_on_learning_and_clones_again(dynamics, forage, tmp_path):
+    first, more = (Trajectories([episode.cut(0, 40)]) for episode in forage.episodes[:2])
+    model = LAPO(dynamics=dynamics, device="cpu", restarts=1, action_steps=1, policy_steps=1).learn_actions(first)
+    model.save(tmp_path / "a" / "lapo")
+    model.learn_actions(more, keep_training=True).learn_decoder(more.keep_labels(30), head="features")
+    model.clone(first.without_actions()).save(tmp_path / "b" / "lapo")
+    assert weights(tmp_path / "a", "actions") != weights(tmp_path / "b", "actions")
+    assert len(LAPO.load(tmp_path / "b").infer_actions(first)) == len(first)
+
+
+def test_no_command_replaces_any_source_of_a_run(command, brief, sources):
+    np.savez("log.npz", observations=sources["play"].episodes[0].observations)
+    command(f"train --data first second --dynamics-data log.npz {brief} --no-actions --out run")
+    assert "input" in command("label run first --out log.npz --force", 1).err

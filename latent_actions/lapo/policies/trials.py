@@ -58,10 +58,8 @@ def clone_by_trials(
     if isinstance(spec, ActionSpec) and spec.continuous and seen.image_size is None:
         free = judged and settings.network == "auto" and settings.policy_history == "auto"
         if settings.network == "chunks" or (free and _carries_on(trainer, name, videos, shown, settings)):
-            settings, length = (
-                replace(settings, network="chunks"),
-                CHUNK_HISTORY if settings.policy_history == "auto" else seen.history,
-            )
+            settings = replace(settings, network="chunks")
+            length = CHUNK_HISTORY if settings.policy_history == "auto" else seen.history
             shown = replace(shown, frames=Frames(videos, replace(seen, history=length), trainer.device))
     if not (judged and isinstance(spec, ActionSpec) and spec.categorical):
         return behaviour_cloning(trainer, name, shown, settings, dynamics)
