@@ -23,8 +23,8 @@ from latent_actions.spaces.clipped_mixture import ClippedMixture
 from latent_actions.training import Schedule, Trainer, doubles, in_batches
 
 CHUNK, EULER_STEPS, BLOCKS, WAVES = 12, 5, 3, 64
-STILL, AT_REST = 0.1, 0.7
-"""In usual changes for a step: how far things move at most in a step that is a pause, and in a history at rest."""
+STILL = 0.1
+"""A step is a pause if nothing changes by this share of its usual change."""
 SPREAD = 0.05
 """The deviation of sampled actions, in half ranges."""
 
@@ -127,12 +127,7 @@ class ChunkBackbone(Backbone):
         found = self.flow(frames[:, :-1].flatten(0, 1), frames[:, 1:].flatten(0, 1))
         chunks, contexts = (part.reshape(-1, count, part.shape[1]) for part in found)
         present = [chunks[:, -1 - age, age * self.n_parts : (age + 1) * self.n_parts] for age in range(count)]
-        # At rest, every chunk is the same, and its early actions can cancel out for ever. Its last one leads on.
-        moved = ((frames[:, -1] - frames[:, 0]).abs() / self.flow.usual_change).max(1, keepdim=True).values
-        action, resting = torch.stack(present).mean(0), (-(moved / AT_REST).square()).exp()
-        if self.preprocessing.history > 2:
-            action = action + resting * (chunks[:, -1, -self.n_parts :] - action)
-        return torch.cat([action, contexts[:, -1].tanh()], 1)
+        return torch.cat([torch.stack(present).mean(0), contexts[:, -1].tanh()], 1)
 
     def clone(
         self, policy: Policy, trainer: Trainer, name: str, shown: Demonstrations, schedule: Schedule, dynamics: Any
