@@ -12,8 +12,8 @@ from latent_actions.scripts.main import COMMANDS
 ROOT = Path(__file__).parents[1]
 LAYERS = {
     "": "errors registry runtime storage spaces data training nn jobs ebvae|lapo identifiability envs agents scripts",
-    "lapo.": "objectives|demonstrations settings describers dynamics policies decoders actor learned reusing stored decoding "
-    "rounds codes model imagined_env playing",
+    "lapo.": "objectives|demonstrations settings describers dynamics policies decoders actor learned reusing stored "
+    "decoding rounds codes model imagined_env playing",
     "agents.": "actors wrappers imitation sb3 checkpoints evaluation methods runs exporting reports pipeline sweeps",
 }
 """In each package, a part imports only those before it. Parts joined by a bar do not import each other."""
