@@ -13,6 +13,7 @@ from latent_actions.agents.imitation.distance import Visits
 from latent_actions.agents.imitation.own_steps import outcomes, terminated
 from latent_actions.agents.imitation.recorded import Recorded
 from latent_actions.agents.imitation.reward import imitation_in
+from latent_actions.agents.imitation.success import BONUS
 from latent_actions.agents.wrappers.normalising import own_rewards
 from latent_actions.envs.collection import FIRST_EVALUATION_SEED
 from latent_actions.spaces import action_spec
@@ -30,12 +31,14 @@ class Played:
     """
     Attributes:
         rewards: The environment's own, for each episode.
+        succeeded: Each episode's last `is_success`, which is False where there is none.
         visits: Empty if there were no recordings to compare them with.
         steps: All that were taken, also in episodes that do not count.
     """
 
     rewards: list[np.ndarray]
     ended: list[bool]
+    succeeded: list[bool]
     visits: list[Visits]
     steps: int
 
@@ -50,7 +53,7 @@ def play(env: VecEnv, act: Callable[[Any], np.ndarray], recorded: Recorded | Non
     longest = max(LONGEST_EPISODE, LONGEST_IN_RECORDED * recorded.lengths.max() if recorded else 0)
     rewards: list[np.ndarray] = []
     states: list[torch.Tensor] = []
-    episodes: list[list[tuple[slice, bool]]] = [[] for _ in range(env.num_envs)]
+    episodes: list[list[tuple[slice, bool, bool]]] = [[] for _ in range(env.num_envs)]
     starts = np.zeros(env.num_envs, int)
     with ExitStack() as stack:
         stack.enter_context(own_rewards(env))
@@ -61,20 +64,22 @@ def play(env: VecEnv, act: Callable[[Any], np.ndarray], recorded: Recorded | Non
         while count < MOST_EPISODES and (count < FEWEST_EPISODES or len(rewards) * env.num_envs < ENOUGH_STEPS):
             observations, reward, dones, infos = env.step(act(observations))
             require_numbers(observations, reward, "in validation")
-            rewards.append(reward)
+            rewards.append(reward - [info.get(BONUS, 0) for info in infos])
             if read:
                 states.append(outcomes(read, read(observations), dones, infos))
             ended = terminated(dones, infos)
             for copy in np.flatnonzero(dones | (len(rewards) - starts >= longest)):
-                episodes[copy].append((slice(starts[copy], len(rewards)), bool(ended[copy])))
+                succeeded = bool(infos[copy].get("is_success"))
+                episodes[copy].append((slice(starts[copy], len(rewards)), bool(ended[copy]), succeeded))
                 starts[copy] = len(rewards)
             count = env.num_envs * min(map(len, episodes))
     counted = [(copy, *one) for copy, own in enumerate(episodes) for one in own[: count // env.num_envs]]
     paid, visited = np.array(rewards), torch.stack(states) if states else None
     return Played(
-        [paid[steps, copy] for copy, steps, _ in counted],
-        [end for *_, end in counted],
-        [] if visited is None else [Visits(visited[steps, copy], end) for copy, steps, end in counted],
+        [paid[steps, copy] for copy, steps, *_ in counted],
+        [end for *_, end, _ in counted],
+        [success for *_, success in counted],
+        [] if visited is None else [Visits(visited[steps, copy], end) for copy, steps, end, _ in counted],
         paid.size,
     )
 

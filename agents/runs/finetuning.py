@@ -32,7 +32,7 @@ from latent_actions.training.devices import repeatable_convolutions
 from latent_actions.training.threads import without_denormals
 
 COPIES, PROCGEN_COPIES = 8, 16
-REPORTED = ("steps", "return", "distance", "likeness")
+REPORTED = ("steps", "return", "success_rate", "distance", "likeness")
 CHECKPOINT = "agent"
 """The agent's folder among the stage's checkpoints."""
 

@@ -10,6 +10,7 @@ from latent_actions.agents.imitation.choosing import imitation_weight, reward_fo
 from latent_actions.agents.imitation.playing import VALIDATION_SEED, at_random, play
 from latent_actions.agents.imitation.recorded import Recorded, endings_of
 from latent_actions.agents.imitation.reward import GAMMA, ImitationReward
+from latent_actions.agents.imitation.success import SuccessLasts
 from latent_actions.agents.runs.loading import algorithm_options
 from latent_actions.agents.runs.settings import RunSettings
 from latent_actions.agents.sb3 import defaults
@@ -31,8 +32,10 @@ def with_reward(
         if reward_for(played, shown, recorded.images) != "environment":  # Random play may never earn anything.
             played.append(play(env, clone, None, VALIDATION_SEED))
         reward = reward_for(played, shown, recorded.images) if reward == "auto" else reward
+    gamma = algorithm_options(settings.to_json()).get("gamma", GAMMA if reward == "imitation" else defaults.GAMMA)
+    if reward != "imitation":
+        env = SuccessLasts(env, gamma)
     if reward != "environment":
-        gamma = algorithm_options(settings.to_json()).get("gamma", GAMMA if reward == "imitation" else defaults.GAMMA)
         # Alone, it gives values from 0 to 1, where DQN's Huber loss does not discount a rare disaster.
         weight = 1 - gamma if reward == "imitation" else imitation_weight(played, gamma)
         env = ImitationReward(

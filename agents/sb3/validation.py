@@ -26,7 +26,8 @@ class History:
     """The validations of one call of `learn`, as plain JSON.
 
     Attributes:
-        checks: Each one's `steps`, its mean `return` and any `distance`, and those of each episode.
+        checks: Each one's `steps`, its mean `return` and any `distance`, and each episode's `returns`, `distances`
+            and `successes`.
         best, gained: Which of them is the best, and which was the latest clear gain.
         random: The distance of random play.
         stopped: Why it ended early, if it did.
@@ -40,11 +41,15 @@ class History:
 
 
 def gain(new: dict[str, Any], old: dict[str, Any], by_reward: bool) -> float:
-    """In standard errors. The distance decides where there is no reward, or the returns are the same."""
-    name, sign = ("returns", 1) if by_reward and new["return"] != old["return"] else ("distances", -1)
-    if name not in new or name not in old:
+    """In standard errors, of the first that differs of the success rate, the return and the distance.
+
+    Success is a reward too, so an agent that has none is judged by the distance alone.
+    """
+    names = ("successes", "returns", "distances") if by_reward else ("distances",)
+    differing = (name for name in names if name in new and name in old and np.mean(new[name]) != np.mean(old[name]))
+    if (name := next(differing, None)) is None:
         return 0.0
-    after, before = np.array(new[name]), np.array(old[name])
+    sign, after, before = -1 if name == "distances" else 1, np.array(new[name], float), np.array(old[name], float)
     paired = len(after) == len(before)  # They began alike, so their differences vary less.
     error = _error(after - before) if paired else np.hypot(_error(after), _error(before))
     return float(sign * (after.mean() - before.mean()) / (error + 1e-12))
@@ -92,8 +97,15 @@ class KeepBest(BaseCallback):
         model, history = self.model, self.model.validations
         played = self._played(model.validation_actions)
         check: dict[str, Any] = {"steps": model.num_timesteps, "took": played.steps}
-        check |= {"return": float(played.returns.mean()), "returns": played.returns.tolist()}
+        check |= {
+            "return": float(played.returns.mean()),
+            "returns": played.returns.tolist(),
+            "successes": played.succeeded,
+        }
         self.logger.record("validation/return", check["return"])
+        if any(played.succeeded):
+            check["success_rate"] = float(np.mean(played.succeeded))
+            self.logger.record("validation/success_rate", check["success_rate"])
         if self._distance and history.random is not None:
             distances = self._distance(played.visits)
             check |= {"distance": float(distances.mean()), "distances": distances.tolist()}

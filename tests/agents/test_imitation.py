@@ -16,9 +16,11 @@ from latent_actions.agents.imitation.choosing import reward_for
 from latent_actions.agents.imitation.distance import Distance, Visits, likeness
 from latent_actions.agents.imitation.playing import Played
 from latent_actions.agents.imitation.recorded import Recorded, endings_of
+from latent_actions.agents.imitation.success import SuccessLasts
 from latent_actions.agents.runs.behaviour import behaviour_lines
 from latent_actions.agents.runs.reaching import unreachable
 from latent_actions.agents.runs.rewards import recorded_returns
+from latent_actions.agents.sb3.validation import gain
 from latent_actions.data import Episode, Preprocessing
 from latent_actions.envs import collect
 from latent_actions.lapo.actor import Actor, ActorConfig
@@ -178,7 +180,7 @@ def test_unmarked_episodes_ended_if_they_are_short_and_only_whole_ones_have_a_re
     ],
 )
 def test_the_reward_is_chosen_by_what_the_environments_says(rewards, ended, shown, reward):
-    assert reward_for([Played([rewards], [ended], [], 50)], shown, images=False) == reward
+    assert reward_for([Played([rewards], [ended], [False], [], 50)], shown, images=False) == reward
 
 
 def test_recordings_that_the_environment_cannot_follow_are_named(cart_pole):
@@ -227,3 +229,31 @@ def test_an_agent_unlike_the_recordings_is_told_what_would_help(stopped, advice)
         tuned = {"steps": 100, "requested_steps": 100, "best_steps": 50}
         metrics["finetune"] = tuned | {"reward": "imitation", "chosen": True, "stopped": stopped}
     assert advice in behaviour_lines(metrics)["Warning"]
+
+
+class Finishing(Slider):
+    """It pays `running` for each step, and its third succeeds."""
+
+    def __init__(self, running):
+        super().__init__()
+        self.running, self.count = running, 0
+
+    def step(self, action):
+        self.count = self.count % 3 + 1
+        done = self.count == 3
+        return super().step(action)[0], 1.0 if done else self.running, done, False, {"is_success": done}
+
+
+@pytest.mark.parametrize(("running", "last"), [(0.5, 1 + 9 * 0.5), (0.0, 1), (-1.0, 1)])
+def test_a_success_forfeits_no_running_reward_and_validation_sees_the_environments_own(running, last):
+    env = SuccessLasts(make_vec_env(lambda: Finishing(running), 2), 0.9)
+    env.reset()
+    assert [env.step(np.zeros((2, 1)))[1][0] for _ in range(3)] == pytest.approx([running, running, last])
+    played = playing.play(env, lambda _: np.zeros((2, 1)), None, 0)
+    assert all(played.succeeded) and played.returns == pytest.approx(2 * running + 1)
+
+
+def test_an_agent_that_succeeds_beats_one_that_earns_more_by_lingering():
+    quick = {"successes": [True, True, False], "returns": [5, 6, 7], "distances": [2, 2, 3]}
+    lingering = {"successes": [False] * 3, "returns": [9, 9, 9], "distances": [1, 1, 1]}
+    assert gain(quick, lingering, by_reward=True) > 1 > 0 > gain(quick, lingering, by_reward=False)

@@ -193,7 +193,7 @@ def test_validation_ends_with_the_best_policy_if_that_clearly_beats_the_start(
 
     def scripted(env, act, *_):
         met.append(probabilities(act.__self__.policy, frames))
-        return Played(list(next(scores) + np.array([[-1.5], [1.5]]) * (len(met) == 1)), [True] * 2, [], 7)
+        return Played(list(next(scores) + np.array([[-1.5], [1.5]]) * (len(met) == 1)), [True] * 2, [False] * 2, [], 7)
 
     monkeypatch.setattr("latent_actions.agents.sb3.validation.play", scripted)
     monkeypatch.setattr("latent_actions.agents.sb3.validation.stop_requested", lambda: stopped)
