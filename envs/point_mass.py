@@ -44,6 +44,7 @@ class PointMass(World):
         copies: int,
         *,
         environment: int = 0,
+        shift: float = SHIFT,
         sensor_seed: int = 0,
         observation_size: int = 12,
         noise: float = 0.0,
@@ -51,7 +52,7 @@ class PointMass(World):
         islands: int = 1,
         slip: float = 0.0,
     ) -> None:
-        require_at_least(0, noise=noise, slip=slip, sensor_seed=sensor_seed)
+        require_at_least(0, shift=shift, noise=noise, slip=slip, sensor_seed=sensor_seed)
         require_at_least(4, observation_size=observation_size)
         require_at_least(1, islands=islands)
         if transition not in get_args(Transition):
@@ -60,7 +61,7 @@ class PointMass(World):
         self.islands, self.slip = islands, slip
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (observation_size,), np.float32)
         self.action_space = gym.spaces.Discrete(len(DIRECTIONS))
-        self._mean = SHIFT * environment_shift(environment, 4)
+        self._mean = shift * environment_shift(environment, 4)
         self._sensor = Sensor(4, observation_size, sensor_seed)
         self._hidden = np.zeros((copies, 4))
         self._island = np.zeros(copies, int)
@@ -146,7 +147,8 @@ class PointMassEnv(WorldEnv):
         `hidden_state`, `environment` and `island`.
 
     Arguments:
-        environment: 0 is centred; 1 to 4 shift one hidden dimension each by 2; higher ones shift all of them.
+        environment: 0 is centred; 1 to 4 shift one hidden dimension each; higher ones shift all of them.
+        shift: How far they do, in standard deviations: 2 by default.
         sensor_seed: Chooses the sensor.
         observation_size: At least 4.
         noise: Standard deviation of Gaussian noise added to the observations.

@@ -1,9 +1,10 @@
 """`latent-actions diagnose`"""
 
+import json
 import sys
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import tyro
 
@@ -11,6 +12,9 @@ from latent_actions.data.options import ReadOptions
 from latent_actions.errors import InputError
 from latent_actions.lapo.settings import Settings
 from latent_actions.scripts.shell import execute
+
+if TYPE_CHECKING:
+    from latent_actions.identifiability.diagnosis import Diagnosis
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +29,8 @@ class Command:
     """For learning from recordings. A run keeps its own, and so its held-out split."""
     device: str = "auto"
     """auto uses a CUDA GPU where there is one."""
+    json: bool = False
+    """Print the verdict, the checks and any scores as JSON."""
     reading: ReadOptions = field(default_factory=ReadOptions)
     lapo: Settings = field(default_factory=Settings)
 
@@ -38,7 +44,7 @@ class Command:
             if self.data:
                 raise InputError(f"--data goes with a run or a model and {self.source} is neither; leave it out.")
             options = {"seed": self.seed, "device": self.device, "progress": True, **asdict(self.lapo)}
-            print(diagnose(Trajectories.load(self.source, **asdict(self.reading)), **options))
+            self._print(diagnose(Trajectories.load(self.source, **asdict(self.reading)), **options))
             return
         if self.lapo != Settings():
             raise InputError(f"{self.source} is already trained; leave out the settings, or give recordings.")
@@ -49,7 +55,10 @@ class Command:
         if self.data is None and diagnosis.measurements:  # What the run measured on its labels or steps comes first.
             stored = diagnosis_of(RunFolder.open_or_new(self.source).metrics)
             diagnosis = replace(diagnosis, fit=stored.fit if stored else None)
-        print(diagnosis)
+        self._print(diagnosis)
+
+    def _print(self, diagnosis: "Diagnosis") -> None:
+        print(json.dumps(diagnosis.to_json(), indent=2) if self.json else diagnosis)
 
 
 if __name__ == "__main__":

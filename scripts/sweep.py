@@ -12,10 +12,11 @@ from latent_actions.scripts.shell import execute
 
 @dataclass(frozen=True, kw_only=True)
 class Command:
-    """Train a grid of games, seeds and settings, and tabulate the returns. The same command again does what is left."""
+    """Train a grid of agents or encoders, and tabulate and plot the results. The same command does what is left."""
 
     grid: Annotated[tyro.conf.Positional[Path], tyro.conf.arg(metavar="GRID")]
-    """A TOML file: train's settings, then lists of values under [axes], and any [variants.NAME]."""
+    """A TOML file: train's settings, then lists of values under [axes], and any [variants.NAME].
+    Or one of the papers' studies: stochasticity or covariate-shift."""
     out: Path
     """The folder for the runs, their logs and the table."""
     seed: tuple[int, ...] = ()

@@ -94,9 +94,9 @@ class Command(RunSettings):
     def _learn_encoder(self) -> Path:
         """Where the run keeps its encoder. One that these settings have already made is used again."""
         from latent_actions import Trajectories
-        from latent_actions.agents.reports.origin import learned_from, read_origin, summary_of
+        from latent_actions.agents.encoders.origin import learned_from, read_origin, summary_of
+        from latent_actions.agents.encoders.shifted import Shifted
         from latent_actions.agents.runs.folder import ENCODER, RunFolder
-        from latent_actions.agents.runs.shifted import Shifted
         from latent_actions.scripts import train_encoder
         from latent_actions.storage.resuming import fingerprint
 

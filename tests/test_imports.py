@@ -14,7 +14,8 @@ LAYERS = {
     "": "errors registry runtime storage spaces data training nn jobs ebvae|lapo identifiability envs agents scripts",
     "lapo.": "objectives|demonstrations settings describers dynamics policies decoders actor learned reusing stored "
     "decoding rounds codes model imagined_env playing",
-    "agents.": "actors wrappers imitation sb3 checkpoints evaluation methods runs exporting reports pipeline sweeps",
+    "agents.": "actors wrappers imitation sb3 checkpoints evaluation methods runs encoders exporting reports "
+    "pipeline|encoder_pipeline sweeps",
 }
 """In each package, a part imports only those before it. Parts joined by a bar do not import each other."""
 FAMILIES = {

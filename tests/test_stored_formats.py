@@ -73,4 +73,4 @@ def test_the_sweep_knows_its_runs(tmp_path):
     (grid := tmp_path / "grid.toml").write_text((STORED / "sweep" / "grid.toml").read_text() + earlier)
     folder = SweepFolder.open_or_new(STORED / "sweep")
     stored = list(folder.runs)
-    assert folder.place(read_grid(grid)) == stored
+    assert folder.place(read_grid(grid).cells) == stored

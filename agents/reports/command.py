@@ -3,14 +3,12 @@
 import json
 import shlex
 from collections.abc import Mapping
-from dataclasses import MISSING, fields
 from typing import Any
 
+from latent_actions.agents.encoders.settings import EncoderRunSettings
 from latent_actions.agents.reports.markup import Html, joined, note, tag
 from latent_actions.agents.reports.subject import Missing, Subject
-from latent_actions.agents.runs.settings import STAGES, default_settings, ungrouped
-from latent_actions.data.options import ReadOptions
-from latent_actions.ebvae.settings import EncoderSettings
+from latent_actions.agents.runs.settings import STAGES, RunSettings, default_settings, ungrouped
 
 
 def command(subject: Subject) -> Html:
@@ -71,13 +69,8 @@ def words(value: Any) -> list[str]:
 
 
 def _defaults(subject: Subject) -> dict[str, Any]:
-    if subject.kind != "encoder":
-        return default_settings() | {"mixed_precision": False}
-    kinds = (EncoderSettings, ReadOptions)
-    found = {f.name: f.default for kind in kinds for f in fields(kind) if f.default is not MISSING}
-    anchors = {"anchors": "estimated", "anchor_environments": (), "anchor_values": {}, "seed": 0}
-    anchors |= {"shift": "auto", "render": False}
-    return json.loads(json.dumps(found | {"mixed_precision": False, "env_kwargs": {}} | anchors))
+    kind = EncoderRunSettings if subject.kind == "encoder" else RunSettings
+    return default_settings(kind) | {"mixed_precision": False}
 
 
 def _flag(name: str, value: Any) -> str:

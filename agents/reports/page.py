@@ -37,7 +37,8 @@ OF_SEVERAL: Parts = {
     "The agents playing": comparison.films,
     "Fine-tuning": comparison.fine_tuning,
 }
-OF_SWEEP: Parts = {"The best agents playing": sweep.films, "Returns": sweep.returns, "Runs": sweep.runs}
+OF_SWEPT_AGENTS: Parts = {"The best agents playing": sweep.films, "Returns": sweep.returns}
+OF_SWEEP: Parts = {"Figure": sweep.plot, "Scores": sweep.scores, "Runs": sweep.runs}
 SIGNATURE = re.compile(r'"Content-Security-Policy".* · latent-actions</title>'.encode(), re.DOTALL)
 """In the head of every report that any release has written."""
 
@@ -91,7 +92,8 @@ def write_report(subjects: Sequence[Subject] | sweep.Sweep, path: Path, *, force
         warnings.simplefilter("ignore")  # Training has given those of the data and the environment already.
         warnings.simplefilter("default", Undrawn)
         if isinstance(subjects, sweep.Sweep):
-            title, body = subjects.path.resolve().name, _body(sweep.verdict, OF_SWEEP, subjects)
+            parts = {**(OF_SWEPT_AGENTS if subjects.by_environment else {}), **OF_SWEEP}
+            title, body = subjects.path.resolve().name, _body(sweep.verdict, parts, subjects)
         elif len(subjects) == 1:
             title, body = subjects[0].name, _body(verdict, _parts(subjects[0]), subjects[0])
         else:

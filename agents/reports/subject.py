@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from latent_actions.agents.encoders.origin import learned_from, read_origin, summary_of
 from latent_actions.agents.methods import METHODS
 from latent_actions.agents.methods.base import Method
-from latent_actions.agents.reports.origin import learned_from, read_origin, summary_of
 from latent_actions.agents.reports.transitions import Transitions, held_out_transitions
 from latent_actions.agents.runs.encoded import RecordingsGone, own_recordings, read_like
 from latent_actions.agents.runs.folder import CONFIG, ENCODER, RunFolder

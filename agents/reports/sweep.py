@@ -1,5 +1,6 @@
 """A sweep's folder: the tables that its last command wrote, and its best agents playing."""
 
+import base64
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +19,9 @@ from latent_actions.errors import InputError
 from latent_actions.storage.files import reading
 from latent_actions.storage.tables import read_csv
 
-MANIFEST, TABLE, RUN_ROWS = "sweep.json", "table.csv", "runs.csv"
+MANIFEST, TABLE, RUN_ROWS, PLOT = "sweep.json", "table.csv", "runs.csv", "table.plot.svg"
+OF_AGENTS = ("random", "demonstrator", "decoded", "finetuned", "normalised", "score", "likeness", "success_rate")
+"""The table's figures that need an agent. The last four are of the latest one."""
 MOST_FILMS = 3
 Row = dict[str, str]
 
@@ -86,7 +89,7 @@ class Sweep:
         finished = {self.name_of(run): run["run"] for run in reversed(self.runs) if run["status"] == "finished"}
         groups = defaultdict(list)
         for figures in self.table:
-            if figures["decoded"]:
+            if figures.get("decoded"):
                 run = Subject.open(self.path / finished[self.name_of(figures)], self.seed)
                 name = self.name_of(figures, without="env") or "the agent"
                 groups[environment_of(run)].append(Setting(name, figures, run))
@@ -109,8 +112,36 @@ def verdict(sweep: Sweep) -> Html:
     )
 
 
+def plot(sweep: Sweep) -> Html:
+    if not (path := sweep.path / PLOT).is_file():
+        raise Missing("The grid has no axis, or its runs have no figures to draw against one.")
+    source = f"data:image/svg+xml;base64,{base64.b64encode(path.read_bytes()).decode()}"
+    pdf = tag("a", name := path.with_suffix(".pdf").name, href=f"./{name}") if sweep.linked else "a PDF"
+    return joined(
+        tag("img.plot", src=source, alt="The table's figures against an axis of the grid"),
+        note("Means over the seeds, with 95% intervals. The sweep's folder has it as ", pdf, "."),
+    )
+
+
+def scores(sweep: Sweep) -> Html:
+    """The figures that are not of an agent."""
+
+    def cell(figures: Row, name: str) -> Html:
+        mean, high = figures[name], figures[f"{name}_high"]
+        return tag("td", number(float(mean)) if mean else "–", high and f" ± {number(float(high) - float(mean))}")
+
+    names = [name for name in sweep.table[0] if f"{name}_high" in sweep.table[0] and name not in OF_AGENTS]
+    if not (names := [name for name in names if any(figures[name] for figures in sweep.table)]):
+        raise Missing("None of the runs knows its true actions or states.")
+    lines = (row(sweep.name_of(figures), (cell(figures, name) for name in names)) for figures in sweep.table)
+    return joined(
+        table(["", *(name.replace("_", " ") for name in names)], lines),
+        note("Means over the seeds, with 95% intervals."),
+    )
+
+
 def films(sweep: Sweep) -> Html:
-    best = [(title, group[0]) for title, group in _groups(sweep).items()]
+    best = [(title, group[0]) for title, group in sweep.by_environment.items()]
     shown = ((tag("h3", f"{title}: {one.name}"), or_why_not(playing, one.run)) for title, one in best[:MOST_FILMS])
     cut = len(best) > MOST_FILMS and f" Shown are {MOST_FILMS} of {len(best)} environments."
     return joined(note("The first seed of the settings with the highest return.", cut), shown)
@@ -118,7 +149,7 @@ def films(sweep: Sweep) -> Html:
 
 def returns(sweep: Sweep) -> Html:
     parts = []
-    for title, group in _groups(sweep).items():
+    for title, group in sweep.by_environment.items():
         references = []
         for player, name in (("random", "random play"), ("demonstrator", "demonstrator")):
             distinct = {one.figures[player]: (one.name, result) for one in group if (result := one.result(player))}
@@ -136,19 +167,15 @@ def returns(sweep: Sweep) -> Html:
 
 def runs(sweep: Sweep) -> Html:
     def line(run: Row) -> Html:
-        name, page, mean = Path(run["run"]).name, f"{run['run']}/{REPORT}", run["finetuned"] or run["decoded"]
+        name, page, mean = Path(run["run"]).name, f"{run['run']}/{REPORT}", run.get("finetuned") or run.get("decoded")
         linked = sweep.linked and (sweep.path / page).is_file()
-        remark = f"{run['status']}: {run['cause']}" if run["cause"] else run["verdict"] or run["status"]
-        cells = [tag("td", number(float(mean)) if mean else "–"), tag("td.warning" if run["cause"] else "td", remark)]
+        remark = f"{run['status']}: {run['cause']}" if run["cause"] else run.get("verdict") or run["status"]
+        cells = [tag("td", number(float(mean)) if mean else "–")] * played
+        cells.append(tag("td.warning" if run["cause"] else "td", remark))
         return row(tag("a", name, href=f"./{quote(page)}") if linked else name, cells)
 
-    return table(["run", "return", "state"], map(line, sweep.runs), "words")
-
-
-def _groups(sweep: Sweep) -> dict[str, list[Setting]]:
-    if not sweep.by_environment:
-        raise Missing("None of the runs has returns.")
-    return sweep.by_environment
+    played = bool(sweep.by_environment)
+    return table(["run", *["return"] * played, "state"], map(line, sweep.runs), "words")
 
 
 def _ranking(first: Setting, second: Setting) -> str:

@@ -3,7 +3,7 @@
 import difflib
 import json
 import os
-from dataclasses import MISSING, asdict, dataclass, field, fields, replace
+from dataclasses import MISSING, asdict, dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -276,11 +276,12 @@ def stored_sources(settings: dict[str, Any]) -> tuple[Path, ...]:
     return paths_in(settings.get("data")) + paths_in(settings.get("dynamics_data"))
 
 
-def default_settings() -> dict[str, Any]:
+def default_settings(kind: Any = RunSettings) -> dict[str, Any]:
     """As JSON, and named as their flags are."""
-    kinds = (RunSettings, ReadOptions, Settings)
-    found = {f.name: f.default for kind in kinds for f in fields(kind) if f.default is not MISSING}
-    return json.loads(json.dumps(found | {"env_kwargs": {}, "hyperparams": {}}))
+    groups: list[Any] = [f.type for f in fields(kind) if is_dataclass(f.type)]
+    leaves = (f for one in (kind, *groups) for f in fields(one) if f.type not in groups)
+    found = {f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in leaves}
+    return json.loads(json.dumps(found))
 
 
 def ungrouped(settings: dict[str, Any]) -> dict[str, Any]:

@@ -34,6 +34,7 @@ from latent_actions.agents.wrappers.capturing import captured, make_env_for
 from latent_actions.data import Trajectories
 from latent_actions.ebvae.wrappers import EncodeObservation
 from latent_actions.identifiability.diagnosis import diagnose
+from latent_actions.identifiability.truth import action_scores, state_scores
 from latent_actions.lapo.actor import Actor
 from latent_actions.lapo.dynamics import DYNAMICS
 from latent_actions.lapo.learned import Learned
@@ -160,13 +161,16 @@ class Stages:
             encoder.save(self.folder.path / ENCODER)
         diagnosis = diagnose(model, self.inputs.recordings.without_actions())
         ran = {"dynamics": ",".join(DYNAMICS.name_of(type(one)) for one in learned.models)}
-        reused = {}
+        found: dict[str, Any] = {}
         if self.request.start and not self.settings.keep_training:
-            reused["suitability"] = asdict(suitability(learned, self.inputs.recordings))
+            found["suitability"] = asdict(suitability(learned, self.inputs.recordings))
+        states = state_scores(encoder, self.inputs.data) if encoder else {}
+        if scores := action_scores(model, self.inputs.recordings) | states:
+            found["scores"] = scores
         if diagnosis.measurements is None:  # The decoder stage measures what can be measured.
-            return reused, ran
+            return found, ran
         compared = {"held_out_fits": learned.errors_removed} if learned.errors_removed else {}
-        return {"verdict": diagnosis.verdict, "diagnosis": asdict(diagnosis.measurements), **compared} | reused, ran
+        return {"verdict": diagnosis.verdict, "diagnosis": asdict(diagnosis.measurements), **compared} | found, ran
 
     def _policy(self) -> Outcome:
         model = self.learn("policy")

@@ -3,12 +3,8 @@
 import warnings
 from collections.abc import Sequence
 
-from latent_actions.agents.methods import METHODS
-from latent_actions.agents.runs.recording import record, recording_fingerprint
 from latent_actions.agents.sweeps.grid import Cell, error_context
-from latent_actions.envs.factory import make_env
 from latent_actions.errors import InputError
-from latent_actions.storage.resuming import fingerprint
 
 
 def check(cells: Sequence[Cell], grid: str) -> None:
@@ -23,14 +19,5 @@ def check(cells: Sequence[Cell], grid: str) -> None:
                     raise InputError(
                         f"{name.strip()} is {path}, which does not exist; give a path from the grid's folder."
                     )
-            if settings.env is None:
-                continue
-            # Loading a checkpoint as the demonstrator is slow, and left to the jobs.
-            scripted = not (settings.data or settings.policy or "data" not in METHODS[settings.method].stages)
-            key = fingerprint(settings.env, settings.env_kwargs)
-            if (key := recording_fingerprint(settings.env, 1, settings, 0) if scripted else key) in tried:
-                continue
-            tried.add(key)
-            make_env(settings.env, settings.env_kwargs).close()
-            if scripted:
-                record(settings.env, len(settings.environments) or 1, settings, seed=0, progress=False)
+            if settings.env is not None:
+                cell.command.try_environment(settings, tried)

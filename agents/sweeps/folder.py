@@ -3,28 +3,20 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from latent_actions.agents.reports.sweep import MANIFEST, RUN_ROWS, TABLE
-from latent_actions.agents.runs.folder import CONFIG, RunFolder
-from latent_actions.agents.runs.migration import upgraded_finetuning
-from latent_actions.agents.runs.settings import FINETUNE_STEPS, STAGES, default_settings
-from latent_actions.agents.runs.user_code import code_digests
+from latent_actions.agents.runs.folder import CONFIG
+from latent_actions.agents.sweeps.commands import COMMANDS, TRAIN, Command
 from latent_actions.agents.sweeps.grid import VARIANT, Cell, text
-from latent_actions.agents.sweeps.schema import flattened, schema, short_name
 from latent_actions.errors import InputError
-from latent_actions.lapo.settings import upgraded_settings
 from latent_actions.storage.files import read_manifest, reading, write_manifest
 from latent_actions.storage.resuming import fingerprint
 
 FORMAT_VERSION = 1
 RUNS, LOGS = "runs", "logs"
-EXTENDING = ("finetune_steps", "until", "episodes", "test_levels", "acting")
-"""The settings that `train` can change in a folder without redoing a stage."""
-NAMING_CODE = ("env", "env_kwargs", "policy", "method", "decoder", "lapo.dynamics", "lapo.network", "lapo.extra_loss")
 LONGEST_NAME = 160
 """In bytes. File systems allow 255."""
 
@@ -38,34 +30,37 @@ class SweepFolder:
     """
 
     path: Path
+    command: Command = TRAIN
     runs: dict[str, dict[str, Any]] = field(default_factory=dict)
     _stamps: dict[Path, str] = field(default_factory=dict)
     _numbers: dict[str, int] = field(default_factory=dict)
     _code: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
-    def open_or_new(cls, path: Path) -> "SweepFolder":
+    def open_or_new(cls, path: Path, command: Command = TRAIN) -> "SweepFolder":
         """Writes nothing. Other files, such as the grid itself, may share the folder."""
         if not (path / MANIFEST).exists():
             if path.is_file() or any((path / name).exists() for name in (RUNS, LOGS, TABLE, RUN_ROWS, CONFIG)):
                 raise InputError(f"{path} already holds something that is not a sweep; choose another --out.")
-            return cls(path)
+            return cls(path, command)
         content = read_manifest(path / MANIFEST, "sweep", FORMAT_VERSION)
         with reading(path / MANIFEST):
-            runs = content["runs"]
+            runs, stored = content["runs"], COMMANDS[content.get("command", TRAIN.name)]
             for run in runs.values():
-                run["settings"] = _completed(run["settings"])
-        return cls(path, runs)
+                run["settings"] = stored.completed(run["settings"])
+        if stored is not command:
+            raise InputError(f"{path} holds a sweep of {stored.name}, and not of {command.name}; choose another --out.")
+        return cls(path, command, runs)
 
     def save(self) -> None:
-        write_manifest(self.path / MANIFEST, "sweep", FORMAT_VERSION, {"runs": self.runs})
+        write_manifest(self.path / MANIFEST, "sweep", FORMAT_VERSION, {"command": self.command.name, "runs": self.runs})
 
     def place(self, cells: Sequence[Cell]) -> list[str]:
         """The name of each cell's run: the one with its settings, or else one that it extends, or else a new one."""
         known = {fingerprint(run["settings"]): name for name, run in self.runs.items()}
         wanted = {fingerprint(cell.identity) for cell in cells}
         unwanted = (name for key, name in known.items() if key not in wanted)
-        spare = _SpareRuns({name: self.runs[name]["settings"] for name in unwanted})
+        spare = _SpareRuns(self.command, {name: self.runs[name]["settings"] for name in unwanted})
         taken = {name.lower(): name for name in self.runs}  # Some file systems ignore case.
         for cell in cells:
             if (key := fingerprint(cell.identity)) in known:
@@ -81,20 +76,17 @@ class SweepFolder:
     def run_path(self, name: str) -> Path:
         return self.path / RUNS / name
 
-    def finished(self, name: str, cell: Cell) -> RunFolder | None:
-        """The run, if `train` would have nothing to do in it. Where there is doubt, that is left to `train`."""
+    def finished(self, name: str, cell: Cell) -> dict[str, Any] | None:
+        """The run's metrics, if its command would have nothing to do. Where there is doubt, that is left to it."""
+        settings = {key: value for key, value in cell.identity.items() if key not in cell.inputs}
         try:
-            run = RunFolder.open(self.run_path(name))
+            metrics = self.command.finished(self.run_path(name), cell.settings, settings)
         except InputError:
             return None
-        settings, found = cell.settings.to_json(), _completed(flattened(run.settings))
-        same = all(value == found[key] for key, value in cell.identity.items() if key not in cell.inputs)
-        measured = not (cell.settings.env and "decoder" in run.planned(settings)) or run.evaluated_as(settings)
-        current = self.runs[name].get("inputs") == self._stamp(cell)
-        return run if same and current and measured and not run.due(settings) and not run.discarding else None
+        return metrics if metrics is not None and self.runs[name].get("inputs") == self._stamp(cell) else None
 
     def accept_inputs(self, name: str, cell: Cell) -> None:
-        """Call this once `train` has succeeded on them."""
+        """Call this once the command has succeeded on them."""
         if self.runs[name].get("inputs") != self._stamp(cell):
             self.runs[name]["inputs"] = self._stamp(cell)
             self.save()
@@ -105,11 +97,9 @@ class SweepFolder:
             files = sorted(path.rglob("*")) if path.is_dir() else [path, path.with_name(path.name + ".zip")]
             found = [(file.name, file.stat()) for file in files if file.is_file()]
             self._stamps[path] = fingerprint([(name, status.st_size, status.st_mtime_ns) for name, status in found])
-        named = fingerprint([cell.identity[name] for name in NAMING_CODE])
+        named = fingerprint([cell.identity[name] for name in self.command.naming_code])
         if named not in self._code:
-            self._code[named] = []
-            with suppress(InputError):  # The cell's own job will say what is wrong with its environment.
-                self._code[named] = list(filter(None, code_digests(cell.settings).values()))
+            self._code[named] = self.command.code(cell.settings)
         return fingerprint({name: self._stamps[path] for name, path in cell.inputs.items()}, *self._code[named])
 
     def _new_name(self, cell: Cell, taken: dict[str, str]) -> str:
@@ -117,7 +107,7 @@ class SweepFolder:
         if holder := taken.get(name.lower()):
             # A fixed value has changed. The earlier run stays, and the new one's name says how it differs.
             old = self.runs[holder]["settings"]
-            changed = {short_name(key): text(value) for key, value in cell.identity.items() if value != old[key]}
+            changed = {self.command.short_name(key): text(v) for key, v in cell.identity.items() if v != old[key]}
             name = _name(changed | cell.labels)
         numbered = name
         while numbered.lower() in taken:
@@ -129,43 +119,31 @@ class SweepFolder:
 class _SpareRuns:
     """The runs that no cell has, indexed so that finding one to extend does not take longer as they grow in number."""
 
-    def __init__(self, runs: dict[str, dict[str, Any]]) -> None:
+    def __init__(self, command: Command, runs: dict[str, dict[str, Any]]) -> None:
+        self._command = command
         self._named_after: set[tuple[str, ...]] = set()
         self._queues: dict[str, dict[tuple[int, int], deque[tuple[int, str]]]] = defaultdict(lambda: defaultdict(deque))
         for order, (name, settings) in enumerate(runs.items()):
             # If one of these changed, the folder would come to bear the wrong name.
-            kept = tuple(key for key in EXTENDING if f"{key}=" in name)
+            kept = tuple(key for key in command.extending if f"{key}=" in name)
             self._named_after.add(kept)
-            self._queues[_lineage(settings, kept)][_extent(settings)].append((order, name))
+            self._queues[self._lineage(settings, kept)][command.extent(settings)].append((order, name))
 
     def take(self, settings: dict[str, Any]) -> str | None:
         """The name of the earliest run that `settings` extend."""
-        steps, stage = _extent(settings)
+        steps, stage = self._command.extent(settings)
         fitting = [
             queue
             for kept in self._named_after
-            for (old_steps, old_stage), queue in self._queues[_lineage(settings, kept)].items()
+            for (old_steps, old_stage), queue in self._queues[self._lineage(settings, kept)].items()
             if queue and old_steps <= steps and old_stage <= stage
         ]
         return min(fitting, key=lambda queue: queue[0]).popleft()[1] if fitting else None
 
-
-def _completed(stored: dict[str, Any]) -> dict[str, Any]:
-    """Stored settings by today's full names. One that a run is too old to have is at its default."""
-    settings = default_settings() | upgraded_finetuning(
-        upgraded_settings({name.rpartition(".")[2]: stored[name] for name in stored})
-    )
-    return {name: settings[short_name(name)] for name in schema()}
-
-
-def _lineage(settings: dict[str, Any], kept: tuple[str, ...]) -> str:
-    """The same for runs of which one might extend the other without changing the `kept` settings."""
-    return fingerprint({name: value for name, value in settings.items() if name in kept or name not in EXTENDING})
-
-
-def _extent(settings: dict[str, Any]) -> tuple[int, int]:
-    steps = settings["finetune_steps"]
-    return FINETUNE_STEPS if steps is None else steps, STAGES.index(settings["until"])
+    def _lineage(self, settings: dict[str, Any], kept: tuple[str, ...]) -> str:
+        """The same for runs of which one might extend the other without changing the `kept` settings."""
+        free = set(self._command.extending).difference(kept)
+        return fingerprint({name: value for name, value in settings.items() if name not in free})
 
 
 def _name(labels: dict[str, str]) -> str:

@@ -4,18 +4,17 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from latent_actions.agents.pipeline import train
 from latent_actions.agents.reports.hints import command_line
-from latent_actions.agents.reports.summary import print_summary
 from latent_actions.agents.reports.sweep import RUN_ROWS, TABLE
-from latent_actions.agents.runs.settings import RunSettings
-from latent_actions.agents.sweeps import table
+from latent_actions.agents.sweeps import plot, table
 from latent_actions.agents.sweeps.checks import check
+from latent_actions.agents.sweeps.commands import Command
 from latent_actions.agents.sweeps.folder import LOGS, SweepFolder
-from latent_actions.agents.sweeps.grid import Cell, read_grid
+from latent_actions.agents.sweeps.grid import Cell, error_context, read_grid
 from latent_actions.errors import InputError
 from latent_actions.jobs import runner
 from latent_actions.jobs.resources import Resources
@@ -47,13 +46,16 @@ def sweep(
     resources = Resources(jobs=jobs, cpus=cpus, slurm=None if options is None else tuple(options))
     resources.require_fit_for_logs(out)
     say: Callable[[str], None] = partial(print, flush=True) if progress else lambda _: None
-    cells = read_grid(Path(grid), np.ravel(seed).tolist())
+    read = read_grid(Path(grid), np.ravel(seed).tolist())
+    cells, labels = read.cells, table.label_columns(read.cells)
+    with error_context(f"{grid}, [plot]"):
+        wanted = plot.Plot.of(read.plot, labels, read.command.figures)
     check(cells, str(grid))
-    SweepFolder.open_or_new(out)  # Not even a lock is put in a folder that is not ours.
+    SweepFolder.open_or_new(out, read.command)  # Not even a lock is put in a folder that is not ours.
     with nullcontext() if dry_run else locked(out):
-        folder = SweepFolder.open_or_new(out)
+        folder = SweepFolder.open_or_new(out, read.command)
         named = list(zip(folder.place(cells), cells, strict=True))
-        left = {name: cell for name, cell in named if not folder.finished(name, cell)}
+        left = {name: cell for name, cell in named if folder.finished(name, cell) is None}
         total, failures = len(dict(named)), {}
         say(f"{total - len(left)} of {total} runs are finished.")
         if dry_run:
@@ -64,17 +66,19 @@ def sweep(
             failures = _train(folder, left, resources, device, force, say) if left else {}
 
         runs = [table.run_row(cell, folder, name, failures.get(name)) for name, cell in named]
-        labels = table.label_columns(cells)
-        rows = table.aggregated(runs, labels)
+        rows = table.aggregated(runs, labels, read.command.figures)
         if progress:
-            table.print_table(rows, labels)
+            table.print_table(rows, labels, read.command.figures)
         for outcome in failures.values():
             say(f"failed: {outcome.name}\n  {outcome.failure}\n  The log is {outcome.log}")
         if dry_run:
             return rows
-        write_csv(out / TABLE, [*labels, *table.TABLE_COLUMNS], rows)
-        write_csv(out / RUN_ROWS, [*labels, "seed", *table.RUN_COLUMNS], runs)
+        write_csv(out / TABLE, [*labels, *table.table_columns(read.command)], rows)
+        write_csv(out / RUN_ROWS, [*labels, "seed", *table.run_columns(read.command)], runs)
+        drawn = plot.write(out, wanted, rows, labels)
     say(f"The table is {out / TABLE}, and {out / RUN_ROWS} has a row for each run.")
+    if drawn:
+        say(f"The figure is {drawn}.")
     say(f"For a page about them, run `{command_line('report', out)}`.")
     if unfinished := {run["run"] for run in runs if run["status"] != "finished"}:
         raise InputError(
@@ -89,7 +93,7 @@ def _train(
 ) -> dict[str, runner.Outcome]:
     """Returns the failures."""
     jobs = {
-        name: partial(_job, cell.settings, folder.run_path(name).absolute(), device, force)
+        name: partial(_job, cell.command, cell.settings, folder.run_path(name).absolute(), device, force)
         for name, cell in cells.items()
     }
     logs, failures = folder.path / LOGS, {}
@@ -106,6 +110,6 @@ def _train(
     return failures
 
 
-def _job(settings: RunSettings, out: Path, device: str, force: bool) -> None:
+def _job(command: Command, settings: Any, out: Path, device: str, force: bool) -> None:
     keep_freed_memory()
-    print_summary(train(**settings.flat(), out=out, device=device, force=force, progress=True))
+    command.run(settings, out, device, force)

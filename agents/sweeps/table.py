@@ -9,18 +9,23 @@ from rich.table import Table
 
 from latent_actions.agents.evaluation.returns import Evaluation
 from latent_actions.agents.evaluation.scorecard import interquartile_mean
-from latent_actions.agents.runs.results import latest, results_of
+from latent_actions.agents.sweeps.commands import Command
 from latent_actions.agents.sweeps.folder import LOGS, RUNS, SweepFolder
 from latent_actions.agents.sweeps.grid import VARIANT, Cell
 from latent_actions.envs.procgen.games import game_of
 from latent_actions.jobs.runner import Outcome, log_of
 
 Row = dict[str, Any]
-RETURNS = {"random": "random", "demonstrator": "demonstrator", "decoded": "decoded", "fine-tuned": "finetuned"}
-FIGURES = (*RETURNS.values(), "normalised", "score", "likeness", "success_rate")
-"""The last four are of the latest agent."""
-RUN_COLUMNS = ("status", *FIGURES, "environment_steps", "verdict", "run", "cause", "log")
-TABLE_COLUMNS = ("runs", "finished", "failed", *(name + end for name in FIGURES for end in ("", "_low", "_high")))
+PRINTED = ("decoded", "finetuned", "normalised", "score")
+"""The figures in the terminal. Where there are no returns, it has all the others."""
+
+
+def run_columns(command: Command) -> list[str]:
+    return ["status", *command.figures, *command.details, "run", "cause", "log"]
+
+
+def table_columns(command: Command) -> list[str]:
+    return ["runs", "finished", "failed", *(name + end for name in command.figures for end in ("", "_low", "_high"))]
 
 
 def label_columns(cells: Sequence[Cell]) -> list[str]:
@@ -36,16 +41,20 @@ def run_row(cell: Cell, folder: SweepFolder, name: str, failed: Outcome | None) 
         row["log"] = f"{LOGS}/{log.name}"
     if failed:
         return row | {"status": "failed", "cause": failed.failure}
-    run = folder.finished(name, cell)
-    return row | ({"status": "finished", **_figures(run.metrics)} if run else {"status": "unfinished"})
+    if (metrics := folder.finished(name, cell)) is None:
+        return row | {"status": "unfinished"}
+    found = cell.command.row(metrics)
+    return (
+        row | {"status": "finished"} | {key: found.get(key) for key in (*cell.command.figures, *cell.command.details)}
+    )
 
 
-def aggregated(runs: Sequence[Row], labels: Sequence[str]) -> list[Row]:
+def aggregated(runs: Sequence[Row], labels: Sequence[str], figures: Sequence[str]) -> list[Row]:
     """A row for each setting, with the mean of its seeds and their 95% Student interval. Then Procgen's aggregates."""
     table = []
     for group in _groups(runs, labels):
         row = _heading(group, labels)
-        for name in FIGURES:
+        for name in figures:
             if values := tuple(run[name] for run in group if run.get(name) is not None):
                 seeds = Evaluation(values, ())
                 row |= _estimate(name, seeds.mean, seeds.interval if len(values) > 1 else None)
@@ -59,15 +68,16 @@ def aggregated(runs: Sequence[Row], labels: Sequence[str]) -> list[Row]:
     return table
 
 
-def print_table(rows: Sequence[Row], labels: Sequence[str]) -> None:
+def print_table(rows: Sequence[Row], labels: Sequence[str], figures: Sequence[str]) -> None:
     def estimate(row: Row, name: str) -> str:
         if f"{name}_low" not in row:
             return f"{row[name]:.2f}" if name in row else ""
         value, low, high = (row[name + end] for end in ("", "_low", "_high"))
-        # Only the aggregate of several games has no return of its own, and its interval is lopsided.
-        return f"{value:.2f} ± {high - value:.2f}" if "decoded" in row else f"{value:.2f} ({low:.2f} to {high:.2f})"
+        lopsided = "score" in row and "decoded" not in row  # Only the aggregate of several games is.
+        return f"{value:.2f} ({low:.2f} to {high:.2f})" if lopsided else f"{value:.2f} ± {high - value:.2f}"
 
-    shown = [name for name in ("decoded", "finetuned", "normalised", "score") if any(name in row for row in rows)]
+    present = [name for name in figures if any(name in row for row in rows)]
+    shown = [name for name in present if name in PRINTED] or present
     table = Table(*labels, box=box.SIMPLE_HEAD, caption="Means over seeds, with 95% intervals" if shown else None)
     for heading in ("runs", *shown):
         table.add_column(heading.replace("finetuned", "fine-tuned"), justify="right")
@@ -77,16 +87,6 @@ def print_table(rows: Sequence[Row], labels: Sequence[str]) -> None:
         table.add_row(*names, runs, *(estimate(row, name) for name in shown))
     # A narrow terminal may wrap the lines, but no figure is cut short.
     Console(width=10_000, markup=False, emoji=False, highlight=False).print(table)
-
-
-def _figures(metrics: dict[str, Any]) -> Row:
-    row: Row = {"verdict": metrics.get("actions", {}).get("verdict")}
-    if not (results := results_of(metrics)):
-        return row
-    row |= {column: results[name].mean for name, column in RETURNS.items() if name in results}
-    agent = latest(results)
-    row |= {"likeness": metrics.get("behaviour", {}).get("likeness"), "success_rate": agent.success_rate}
-    return row | {"normalised": agent.scaled, "score": agent.score, "environment_steps": agent.steps}
 
 
 def _groups(runs: Sequence[Row], names: Sequence[str]) -> list[list[Row]]:

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks import harness
 from benchmarks.encoders import tasks
 from latent_actions import Trajectories
-from latent_actions.agents.runs.shifted import Shifted, filmed
+from latent_actions.agents.encoders.shifted import Shifted, filmed
 from latent_actions.envs import CovariateShift
 
 CACHE = harness.CACHE / "encoders"

@@ -1,7 +1,8 @@
 """`diagnose`: can these latent actions be trusted?"""
 
+import json
 import textwrap
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,12 @@ class Diagnosis:
         if self.warnings:
             return f"The checks cannot tell whether the codes are the actions: {count}, none decisively. {CURE}"
         return f"No check speaks against these {self.measurements.codes_in_use} codes being the actions."
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values, with None for what was not measured."""
+        found = {name: getattr(self, name) for name in ("verdict", "findings", "measurements", "fit")}
+        found["scores"] = self.comparison.summary if self.comparison else None
+        return json.loads(json.dumps(found, default=asdict), parse_constant=lambda _: None)
 
     def __str__(self) -> str:
         lines = [self.verdict if self.fit else textwrap.fill(self.verdict, WIDTH), ""]

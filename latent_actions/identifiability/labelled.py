@@ -1,6 +1,6 @@
 """What true actions add to a diagnosis. They are only compared with, and nothing that is kept learns from them."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 import torch
@@ -42,6 +42,11 @@ class Comparison:
     codes: np.ndarray
     table: np.ndarray
     entanglement: np.ndarray
+
+    @property
+    def summary(self) -> dict[str, float | None]:
+        beside = {name: getattr(self, name) for name in ("state_only", "state_only_when_random", "labels")}
+        return asdict(self.scores) | beside
 
 
 def compare(model: LatentActionModel, trainer: Trainer, data: Trajectories) -> Comparison | None:

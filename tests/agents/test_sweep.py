@@ -8,9 +8,9 @@ import pytest
 
 from latent_actions.agents.evaluation.scorecard import interquartile_mean
 from latent_actions.agents.runs.settings import RunSettings
+from latent_actions.agents.sweeps.commands import COMMANDS, TRAIN
 from latent_actions.agents.sweeps.folder import SweepFolder
 from latent_actions.agents.sweeps.grid import read_grid
-from latent_actions.agents.sweeps.schema import converted, flattened, schema
 from latent_actions.agents.sweeps.table import aggregated
 from latent_actions.errors import InputError
 
@@ -21,7 +21,7 @@ ENV = 'env = "LatentActions/PointMass-v0"\n'
 def cells(tmp_path):
     def read(text, seeds=()):
         (tmp_path / "grid.toml").write_bytes(text.encode())
-        return read_grid(tmp_path / "grid.toml", seeds)
+        return read_grid(tmp_path / "grid.toml", seeds).cells
 
     return read
 
@@ -57,11 +57,12 @@ def test_settings_are_named_as_flags_or_in_full_and_paths_start_from_the_grid(ce
     assert settings.env_kwargs == {"a": 1, "b": True, "c": {"d": 2}}
 
 
-def test_every_setting_can_be_typed():
-    defaults = flattened(asdict(RunSettings(env="CartPole-v1")))
-    assert list(defaults) == list(schema())
+@pytest.mark.parametrize("kind", COMMANDS.values(), ids=COMMANDS)
+def test_every_setting_can_be_typed(kind):
+    defaults = kind.flattened(asdict(kind.kind(env="CartPole-v1")))
+    assert list(defaults) == list(kind.types)
     for name, default in defaults.items():
-        assert converted(name, "None" if default is None else json.loads(json.dumps(default)), Path()) == default
+        assert kind.converted(name, "None" if default is None else json.loads(json.dumps(default)), Path()) == default
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,7 @@ def test_every_setting_can_be_typed():
 )
 def test_a_value_of_another_type_is_not_coerced(name, value, words):
     with pytest.raises(InputError, match=re.escape(words)):
-        converted(name, value, Path())
+        TRAIN.converted(name, value, Path())
 
 
 def test_a_setting_that_a_stored_sweep_lacks_is_at_its_default(names, cells, checkout, tmp_path, monkeypatch):
@@ -92,7 +93,7 @@ def test_a_setting_that_a_stored_sweep_lacks_is_at_its_default(names, cells, che
     assert run["settings"] == cells('env = "CartPole-v1"\nlabels = 32\nhistory = 1')[0].identity
 
     assert names("") == ["seed=0"]
-    assert list(SweepFolder.open_or_new(tmp_path / "out").runs["seed=0"]["settings"]) == list(schema())
+    assert list(SweepFolder.open_or_new(tmp_path / "out").runs["seed=0"]["settings"]) == list(TRAIN.types)
     monkeypatch.setitem(RunSettings.__init__.__kwdefaults__, "explore_steps", 7)
     assert names("") == ["explore_steps=7,seed=0"]
 
@@ -125,7 +126,9 @@ def test_a_users_class_makes_a_plain_folder_name(names):
 def test_seeds_get_a_student_interval_and_procgens_games_an_interquartile_mean():
     scores = {"maze": [0.1, 0.2, 0.3], "miner": [0.9]}
     runs = [{"env": g, "game": g, "status": "finished", "score": s} for g in scores for s in scores[g]]
-    maze, miner, both = aggregated([*runs, {"env": "miner", "game": "miner", "status": "failed"}], ["env"])
+    maze, miner, both = aggregated(
+        [*runs, {"env": "miner", "game": "miner", "status": "failed"}], ["env"], TRAIN.figures
+    )
     assert (maze["score"], maze["score_high"]) == pytest.approx((0.2, 0.2 + 4.303 * 0.1 / 3**0.5), abs=1e-3)
     assert miner == {"env": "miner", "runs": 2, "finished": 1, "failed": 1, "score": 0.9}
     assert (both["score"], [both["score_low"], both["score_high"]]) == interquartile_mean(list(scores.values()))

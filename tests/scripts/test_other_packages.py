@@ -100,7 +100,7 @@ def test_a_factory_makes_the_demonstrator_and_one_flag_opens_the_run_again(comma
 
 def test_a_grid_takes_a_factory_for_no_path(tmp_path):
     (grid := tmp_path / "grid.toml").write_text('env = "CartPole-v1"\npolicy = "errands:pilot"')
-    (cell,) = read_grid(grid)
+    (cell,) = read_grid(grid).cells
     assert str(cell.settings.policy) == "errands:pilot"
     assert not cell.inputs
 

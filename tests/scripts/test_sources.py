@@ -165,7 +165,7 @@ def test_a_model_of_another_world_is_refused(options, words, command, run, sourc
 
 def test_a_grid_takes_several_sources(tmp_path):
     (tmp_path / "grid.toml").write_text('from = "old"\n[axes]\ndata = ["a", ["a", "b"]]\n')
-    one, two = read_grid(tmp_path / "grid.toml")
+    one, two = read_grid(tmp_path / "grid.toml").cells
     assert (one.labels["data"], two.labels["data"]) == ("a", "a + b")
     assert {path.name for path in two.inputs.values()} == {"a", "b", "old"}
 

@@ -38,6 +38,59 @@ def started(monkeypatch, no_report):
     return names
 
 
+def test_a_sweep_of_latent_actions_is_scored_and_drawn(command, started):
+    grid = ENV + "steps = 2500\nuntil = 'actions'\nrestarts = 1\naction_steps = 20\nn_codes = 6\n"
+    Path("grid.toml").write_text(grid + "[axes]\nepsilon = [0, 1]\n[plot]\ny = ['state_only', 'informativeness']")
+    assert "informativeness" in command(SWEEP).out
+    sure, random = rows("table.csv")
+    assert float(sure["state_only"]) > float(random["state_only"]) + 0.1
+    run = Path("out", rows("runs.csv")[1]["run"])
+    stored = json.loads((run / "metrics.json").read_text())["actions"]["scores"]
+    assert float(random["informativeness"]) == stored["informativeness"]
+    assert json.loads(command(f"diagnose {run} --json").out)["scores"] == stored
+    assert Path("out/table.plot.pdf").read_bytes().startswith(b"%PDF")
+    assert "accuracy from the state alone" in Path("out/table.plot.svg").read_text()
+    page = report("out").read_text()
+    assert "data:image/svg+xml" in page and f"{stored['informativeness']:.2f}" in page
+
+    Path("grid.toml").write_text(grid + "[axes]\nepsilon = [0, 1]\n[plot]\ny = 'determinism'")
+    command(SWEEP)
+    assert len(started) == 2 and "determinism" in Path("out/table.plot.svg").read_text()
+
+
+def test_a_sweep_of_encoders_is_scored_against_the_true_states(command, started):
+    grid = ENV + "command = 'train-encoder'\nenvironments = [0, 1, 2]\ntransitions = 900\nsteps = 20\nwidth = 16\n"
+    Path("grid.toml").write_text(grid + "[axes]\nenv_kwargs.shift = [4]\nseed = [0, 1]")
+    command(SWEEP)
+    (row,) = rows("table.csv")
+    assert float(row["affine_r2_low"]) < float(row["affine_r2"]) and float(row["dimensions"]) == 2
+    assert 0.3 < float(row["affine_r2"]) < 0.7  # Two of four dimensions are shifted.
+    assert "2 of 2 runs are finished" in command(SWEEP).out and len(started) == 2
+    assert "affine r2" in report("out").read_text()
+    Path("grid.toml").write_text(BRIEF)
+    assert "holds a sweep of train-encoder" in command(SWEEP, status=1).err
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[plot]\nx = 'beta'", "x is 'beta', which is no axis"),
+        ("[plot]\ny = ['reward']", "y has 'reward', which is no column"),
+        ("plot = 3", "only `x` and `y`"),
+        ("command = 'encoder'", '"train" or "train-encoder"'),
+        ("command = 'train-encoder'\nbudget = 3", "train-encoder --help"),
+    ],
+)
+def test_a_mistaken_study_is_refused_before_any_job(command, text, cause):
+    Path("grid.toml").write_text(ENV + text)
+    assert cause in command(SWEEP, status=1).err and not Path("out").exists()
+
+
+@pytest.mark.parametrize("name", ["stochasticity", "covariate-shift"])
+def test_the_papers_studies_are_known_by_name(command, name):
+    assert "to do: " in command(f"sweep {name} --out out --dry-run").out
+
+
 def test_a_job_leaves_an_ordinary_run_and_its_log(command):
     Path("grid.toml").write_text(BRIEF)
     command(SWEEP)

@@ -8,7 +8,7 @@ from stable_baselines3 import PPO
 
 from latent_actions import EBVAE, LAPO
 from latent_actions.agents import evaluate, load_agent
-from latent_actions.agents.runs import shifted
+from latent_actions.agents.encoders import shifted
 from latent_actions.ebvae import EncodeObservation
 from latent_actions.envs import collect, shifts, start_states
 

@@ -45,8 +45,9 @@ class Shifted:
             usual = IMAGE_TRANSITIONS if is_image(env.observation_space.shape or ()) else TRANSITIONS
             data = collect(
                 env, self.transitions or usual * max(1, history - 1), epsilon=1, seed=seed, progress=progress
-            ).without_actions()
-        return Trajectories(data.episodes, capture=capture or data.capture), shifted.directions
+            )
+        episodes = (replace(one.without_actions(), hidden_states=one.hidden_states) for one in data.episodes)
+        return Trajectories(episodes, capture=capture or data.capture), shifted.directions
 
     def record_enough(
         self, encoder: EBVAE, seed: int, like: EBVAE | None = None, progress: bool = False
@@ -67,7 +68,7 @@ class Shifted:
             data, shifted = self.record(seed + index * LATER_SEEDS, settings.frames, progress)
             episodes += data.episodes
             data = Trajectories(episodes, capture=data.capture)
-            wanted, before, found = size or shifted or 1, found, encoder.directions(data)
+            wanted, before, found = size or shifted or 1, found, encoder.directions(data.without_actions())
             if found >= wanted or found <= before:  # In the second case, more of the same did not help.
                 break
         if not (found or settings.allow_unidentified):

@@ -1,0 +1,1 @@
+"""An encoder's folder: its settings, its recordings, and what is stored beside it."""
