@@ -30,7 +30,6 @@ CASES: dict[str, dict[str, Any]] = {
     "non-injective (2 fails)": {"env": {"transition": "non-injective"}},
     "Example 1: two islands, 5 codes": {"env": {"islands": 2}, "n_codes": 5},
     "Example 2: continuous latent as wide as x′": {"dynamics": "continuous", "latent_size": 12, "n_codes": 16},
-    "Example 3: epsilon 0": {"epsilon": 0.0},
     **{f"β {beta}": {"beta": beta} for beta in (0.1, 1.0)},
     "sensor noise 0.03": {"env": {"noise": 0.03}},
 }
@@ -42,11 +41,9 @@ ENCODERS: dict[str, dict[str, Any]] = {
 JUMP_SEEDS = range(3)
 
 
-def run(
-    device: str, env: dict[str, Any] | None = None, territories: Any = None, epsilon: float = 0.3, **settings: Any
-) -> Row:
+def run(device: str, env: dict[str, Any] | None = None, territories: Any = None, **settings: Any) -> Row:
     policy = point_mass_demonstrator((env or {}).get("transition", "smooth"), territories)
-    data = collect(ENV, STEPS, policy=policy, epsilon=epsilon, env_kwargs=env)
+    data = collect(ENV, STEPS, policy=policy, epsilon=0.3, env_kwargs=env)
     diagnosis = diagnose(LAPO(device=device, restarts=1, **settings).learn_actions(data.without_actions()), data)
     assert diagnosis.comparison is not None
     warnings = [finding.name for finding in diagnosis.warnings]

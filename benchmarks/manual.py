@@ -47,3 +47,7 @@ def write(pages: Mapping[Path, Mapping[str, str]]) -> None:
     texts = {page: filled(page, tables) for page, tables in pages.items()}
     for page, text in texts.items():
         page.write_text(text, encoding="utf-8")
+
+
+def write_image(name: str, content: bytes) -> None:
+    (DOCS / "images" / name).write_bytes(content)

@@ -14,7 +14,7 @@ from benchmarks.manual import table
 from latent_actions import EBVAE, Anchors
 from latent_actions.identifiability.agreement import affine_r2, agreement, mcc, unaligned_r2
 
-DRAWS, SIZES, COUNTS = 16, (2, 5, 10), (1, 2, 3, 4, 6)
+DRAWS, SIZES = 16, (2, 5, 10)
 SEEDS = {"ebvae": 5, "ivae": 2, "vae": 2}
 """The worst pair of fewer seeds can only flatter a baseline."""
 PRIORS = ("ebvae", "ivae", "vae")
@@ -60,12 +60,8 @@ def _jobs() -> dict[str, Job]:
     # Narrower networks pay for the flow's parameters.
     found["non-Gaussian/flow"] = partial(run, mixtures.non_gaussian, flow_layers=2, width=126)
     found |= {f"images/{prior}": partial(run, mixtures.pictures, prior=prior) for prior in PRIORS}
-    for count in COUNTS:
-        make = partial(mixtures.gaussian, 3, count)
-        for prior in PRIORS:
-            found[f"environments {count}/{prior}"] = partial(run, make, prior=prior, allow_unidentified=True, **BRIEF)
     make = partial(mixtures.gaussian, 3)
-    found |= {f"anchors/{name}": partial(run, make, anchors=name, **BRIEF) for name in list(EMBEDDINGS)[1:]}
+    found |= {f"anchors/{name}": partial(run, make, anchors=name, **BRIEF) for name in EMBEDDINGS}
     found["anchors/true, printed step"] = partial(run, make, anchors="true", prior_step="printed", **BRIEF)
     found["anchors/one weak direction"] = partial(run, partial(mixtures.gaussian, 3, weakest=0.1), **BRIEF)
     return found
@@ -84,7 +80,7 @@ COLUMNS: dict[str, Callable[[Row], str]] = {
     "deviation of anchor 0's codes": lambda row: f"{np.mean(row['spread']):.2f}",
 }
 ANCHORS = {
-    "environments 4/ebvae": "estimated anchors",
+    "anchors/estimated": "estimated anchors",
     "anchors/canonical": "canonical anchors",
     "anchors/metadata": "anchors from metadata",
     "anchors/one weak direction": "estimated anchors, one direction barely shifted",
@@ -106,14 +102,9 @@ def tables(rows: dict[str, Row]) -> dict[str, str]:
     for size in SIZES:
         sizes |= group(f"size {size}", with_true_anchors, f"d = {size}, ")
     non_gaussian = group("non-Gaussian", {"ebvae": "EB-VAE", "flow": "EB-VAE, two flow layers"} | TITLES)
-    by_count = (
-        [title, *(COLUMNS["agreement"](rows[f"environments {count}/{prior}"]) for count in COUNTS)]
-        for prior, title in TITLES.items()
-    )
     return {
         "mixtures": scores(sizes, "unaligned R²", "ELBO", "CPU seconds"),
         "non-Gaussian": scores(non_gaussian, "ELBO", f"likelihood, {DRAWS} draws", "parameters"),
         "images": scores(group("images", TITLES), "ELBO", "CPU seconds"),
-        "environments": table(["environments", *map(str, COUNTS)], by_count),
         "anchors": scores(ANCHORS, "unaligned R²", "ELBO", "deviation of anchor 0's codes"),
     }
