@@ -66,6 +66,24 @@ def gaussian(size: int, count: int | None = None, weakest: float = 2.0) -> Probl
     return _problem(means, lambda c: means[c] + rng.normal(size=(len(c), size)), _sensor(size, rng))
 
 
+def scattered(world: int, sensor: int) -> Problem:
+    """Six unit Gaussians whose means lie at random. The sensors of a `world` share their test codes, and no others."""
+    rng = np.random.default_rng(world)
+    means = 2.5 * rng.normal(size=(6, 3))
+    own = np.random.default_rng([world, 1 + sensor])
+    first, *layers = (np.linalg.qr(own.normal(size=(24, 24)))[0] for _ in range(3))
+
+    def part(count: int, source: np.random.Generator) -> Part:
+        environments = np.arange(len(means)).repeat(count)
+        codes = means[environments] + source.normal(size=(len(environments), 3))
+        hidden = codes @ first[:3]
+        for layer in layers:
+            hidden = (np.arcsinh(2 * hidden) / 2 + 0.2 * hidden) @ layer
+        return Part(hidden + 0.02 * own.normal(size=hidden.shape), environments, codes)
+
+    return Problem(part(3000, own), part(TEST, rng), means)
+
+
 def non_gaussian(size: int = 3, extra: int = 3) -> Problem:
     """The sensor sees h(z), which skews and bends the anchors' Gaussians. The extra environments have two modes."""
     rng = np.random.default_rng(size)

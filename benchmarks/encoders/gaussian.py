@@ -14,7 +14,7 @@ from benchmarks.manual import table
 from latent_actions import EBVAE, Anchors
 from latent_actions.identifiability.agreement import affine_r2, agreement, mcc, unaligned_r2
 
-DRAWS, SIZES = 16, (2, 5, 10)
+DRAWS, SIZES, WORLDS = 16, (2, 5, 10), range(5)
 SEEDS = {"ebvae": 5, "ivae": 2, "vae": 2}
 """The worst pair of fewer seeds can only flatter a baseline."""
 PRIORS = ("ebvae", "ivae", "vae")
@@ -50,8 +50,20 @@ def run(make: Callable[[], mixtures.Problem], device: str, anchors: str = "estim
     return {"agreement": min(pairs), "pairs": pairs} | {key: [run[key] for run in runs] for key in runs[0]}
 
 
+def across_sensors(world: int, device: str) -> Row:
+    """With every default but the size."""
+    codes, scores = [], []
+    for sensor in range(3):
+        problem = mixtures.scattered(world, sensor)
+        encoder = EBVAE(3, seed=sensor, device=device)
+        encoder.learn(problem.training.observations, problem.training.environments)
+        codes.append(encoder.encode(problem.test.observations))
+        scores.append(affine_r2(codes[-1], problem.test.codes))
+    return {"agreement": agreement(*codes), "affine_r2": scores}
+
+
 def _jobs() -> dict[str, Job]:
-    found: dict[str, Job] = {}
+    found: dict[str, Job] = {f"sensors/{world}": partial(across_sensors, world) for world in WORLDS}
     for size in SIZES:
         make = partial(mixtures.gaussian, size)
         found |= {f"size {size}/{prior}": partial(run, make, prior=prior) for prior in PRIORS}
@@ -103,6 +115,7 @@ def tables(rows: dict[str, Row]) -> dict[str, str]:
         sizes |= group(f"size {size}", with_true_anchors, f"d = {size}, ")
     non_gaussian = group("non-Gaussian", {"ebvae": "EB-VAE", "flow": "EB-VAE, two flow layers"} | TITLES)
     return {
+        "sensors": scores({f"sensors/{world}": f"draw {world}" for world in WORLDS}),
         "mixtures": scores(sizes, "unaligned R²", "ELBO", "CPU seconds"),
         "non-Gaussian": scores(non_gaussian, "ELBO", f"likelihood, {DRAWS} draws", "parameters"),
         "images": scores(group("images", TITLES), "ELBO", "CPU seconds"),

@@ -29,11 +29,15 @@ MOST_TESTED, SIGNIFICANCE = 4096, 0.01
 
 
 def settled_family(settings: EncoderSettings, anchors: Anchors, count: int) -> EncoderSettings:
-    """`settings` with a family in place of "auto", for data from `count` environments."""
-    if settings.family != "auto":
-        return settings
-    tilted = count >= MANY and anchors == Anchors() and not settings.gaussian_only()
-    return replace(settings, family="tilted" if tilted else "means")
+    """`settings` with a family and other priors in place of "auto", for data from `count` environments."""
+    if settings.family == "auto":
+        tilted = count >= MANY and anchors == Anchors() and not settings.gaussian_only()
+        settings = replace(settings, family="tilted" if tilted else "means")
+    if settings.other_priors == "auto":
+        # Anchors that are merely the first labels may hardly span the codes, where all the environments together do.
+        together = anchors == Anchors() and settings.family != "tilted"
+        settings = replace(settings, other_priors="family" if together else "free")
+    return settings
 
 
 def settings_like(old: Learned, settings: EncoderSettings) -> EncoderSettings:

@@ -30,8 +30,9 @@ class EncoderSettings(TrainingSettings):
     environments_from: Literal["environment", "source", "folder", "level"] = "environment"
     """What tells an episode's environment: its label, its file, that file's top folder (one for each demonstrator,
     say), or its level."""
-    other_priors: Literal["free", "family"] = "free"
-    """Environments that are not anchors get a Gaussian mixture each, or a learned member of the anchors' family."""
+    other_priors: Literal["auto", "free", "family"] = "auto"
+    """family: environments that are not anchors get learned members of the anchors' family, and help to identify the
+    codes. free: they get a Gaussian mixture each. auto: family, unless the anchors are named or fixed."""
     flow_layers: int = 0
     """The nonlinear layers of the shared flow h. With none, h is affine."""
     prior_step: Literal["posterior", "printed"] = "posterior"
@@ -56,8 +57,9 @@ class EncoderSettings(TrainingSettings):
 
     def gaussian_only(self) -> list[str]:
         """The settings that were changed and that the tilted family has no use for."""
-        names = ("prior", "other_priors", "flow_layers", "prior_step", "contrast")
-        return [name for name in names if getattr(self, name) != getattr(EncoderSettings, name)]
+        names = ("prior", "flow_layers", "prior_step", "contrast")
+        changed = [name for name in names if getattr(self, name) != getattr(EncoderSettings, name)]
+        return changed + ["other_priors"] * (self.other_priors == "family")
 
     @property
     def frames(self) -> int:
