@@ -67,12 +67,21 @@ def test_means_and_variances_fix_order_and_sign(mix):
 
 def test_a_flow_and_a_free_environment_leave_the_base_code_identified(mix, means, mixture, encoder):
     wider = mix(means | {"d": [-1.0, 1.0]}, dict.fromkeys(means, (1, 1)) | {"d": [0.1, 2.0]})
-    flowing = wider.learn(run=1, flow_layers=2)
+    flowing = wider.learn(run=1, flow_layers=2, other_priors="free")
     assert flowing.anchor_environments == ("a", "b", "c")
     assert agreement(flowing.encode(mixture.observations), encoder.encode(mixture.observations)) > 0.9
     assert np.abs(flowing.decode(flowing.encode(wider.observations)) - wider.observations).mean() < 0.12
     spread = flowing.encode(flowing.sample("d", 1000, noise=False)).std(0)
     np.testing.assert_allclose(spread, flowing.encode(wider.observations[-1000:]).std(0), atol=0.2)
+
+
+def test_later_environments_pin_down_what_the_anchors_hardly_span(mix):
+    means = {"a": [0, 0], "b": [2.5, 0], "c": [-2, 0.4], "d": [0, 2.5]}
+    one, other = mix(means), mix(means, sensor=1, seed=1)
+    encoder = one.learn()
+    assert encoder.separation.min() > 1
+    codes = other.learn(run=1).encode(mix(means, sensor=1).observations)
+    assert agreement(encoder.encode(one.observations), codes) > 0.9
 
 
 def test_the_printed_prior_step_collapses_the_prior(anchored, mixture, means):
