@@ -8,13 +8,14 @@ from torch import Tensor, nn
 
 from latent_actions.data.sampling import sample_rows
 from latent_actions.ebvae.anchors import Embedding
+from latent_actions.ebvae.discriminants import confusion, discriminants
 from latent_actions.ebvae.gauge import Affine, Moments, fixed_gauge, onto_anchors
 from latent_actions.ebvae.generative import GenerativeModel, Layout, family_priors
 from latent_actions.ebvae.networks import Encoder
 from latent_actions.ebvae.priors import FamilyPriors, FreePrior
 from latent_actions.ebvae.samples import Samples
 from latent_actions.ebvae.settings import EncoderSettings
-from latent_actions.nn.layers import without_gradients
+from latent_actions.nn.layers import without_gradients, zeroed
 from latent_actions.training import Schedule, Trainer, in_batches, whole_batch
 
 VECTORS = Schedule(2000, 256, 8e-3, 0.05)
@@ -30,6 +31,8 @@ FLOW_FROZEN_SHARE = 0.6
 """Of the steps, before h's layers learn. Any sooner, they fit the codes as they are, which then stop improving."""
 COUNTED, COOLING = 20, 0.3
 """Thousands of pixels drown the prior's gradient, so until this last share of the steps they count as this many."""
+NEARLY_AS_WELL = 0.1
+"""In nats of cross-entropy."""
 NEW_PRIOR = Schedule(400, 256, 2e-2)
 
 
@@ -59,6 +62,8 @@ class Fitting:
         model.encoder.scaling.fit(samples[typical])
         if settings.prior != "vae" and self.layout.n_family > 1:
             self._classify()
+            if self._may_start_linear:
+                self._prefer_linear(typical[samples.environments[typical] < self.layout.n_family])
             self._align(embedding)
             self._fit_decoder(typical[: samples.batch_size])
         else:
@@ -91,6 +96,25 @@ class Fitting:
         share = max(CLASSIFIER_SHARE[self.settings.family], IMAGE_CLASSIFIER_SHARE * (self.default is IMAGES))
         schedule = self._schedule(share, 1.5)
         self.trainer.fit(f"{self.name}/classifier", nn.ModuleList([encoder, priors]), loss, rows, schedule)
+
+    @property
+    def _may_start_linear(self) -> bool:
+        """Only the second restart does, since the verdict needs two fits that began independently."""
+        settings, suits = self.settings, self.default is VECTORS and self.layout.n_family > self.settings.size
+        return (
+            suits
+            and (settings.prior, settings.family) == ("ebvae", "means")
+            and [self.name] == settings.restart_names[1:2]
+        )
+
+    @torch.no_grad()
+    def _prefer_linear(self, rows: np.ndarray) -> None:
+        """Environments that lie far apart are told apart by any map, and the ELBO cannot undo one that has folds."""
+        inputs, labels = self._scaled(rows).cpu().numpy(), self.samples.environments[rows]
+        matrix, network = discriminants(inputs, labels, self.settings.size), self.model.encoder.mean
+        if confusion(inputs @ matrix, labels) < confusion(self._codes(rows).cpu().numpy(), labels) + NEARLY_AS_WELL:
+            zeroed(network.layers[-1])  # type: ignore[arg-type]
+            zeroed(network.linear).weight.copy_(torch.as_tensor(matrix.T))
 
     def _align(self, embedding: Embedding) -> None:
         """Bring the classifier's codes and the family's priors together."""

@@ -35,7 +35,8 @@ def settled_family(settings: EncoderSettings, anchors: Anchors, count: int) -> E
         settings = replace(settings, family="tilted" if tilted else "means")
     if settings.other_priors == "auto":
         # Anchors that are merely the first labels may hardly span the codes, where all the environments together do.
-        together = anchors == Anchors() and settings.family != "tilted"
+        # A flow would bend the codes to make Gaussians of those that are not.
+        together = anchors == Anchors() and settings.family != "tilted" and not settings.flow_layers
         settings = replace(settings, other_priors="family" if together else "free")
     return settings
 

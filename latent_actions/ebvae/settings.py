@@ -32,7 +32,7 @@ class EncoderSettings(TrainingSettings):
     say), or its level."""
     other_priors: Literal["auto", "free", "family"] = "auto"
     """family: environments that are not anchors get learned members of the anchors' family, and help to identify the
-    codes. free: they get a Gaussian mixture each. auto: family, unless the anchors are named or fixed."""
+    codes. free: they get a Gaussian mixture each. auto: family, unless anchors or flow layers are given."""
     flow_layers: int = 0
     """The nonlinear layers of the shared flow h. With none, h is affine."""
     prior_step: Literal["posterior", "printed"] = "posterior"

@@ -67,7 +67,7 @@ def test_means_and_variances_fix_order_and_sign(mix):
 
 def test_a_flow_and_a_free_environment_leave_the_base_code_identified(mix, means, mixture, encoder):
     wider = mix(means | {"d": [-1.0, 1.0]}, dict.fromkeys(means, (1, 1)) | {"d": [0.1, 2.0]})
-    flowing = wider.learn(run=1, flow_layers=2, other_priors="free")
+    flowing = wider.learn(run=1, flow_layers=2)
     assert flowing.anchor_environments == ("a", "b", "c")
     assert agreement(flowing.encode(mixture.observations), encoder.encode(mixture.observations)) > 0.9
     assert np.abs(flowing.decode(flowing.encode(wider.observations)) - wider.observations).mean() < 0.12
