@@ -113,7 +113,7 @@ class Fitting:
         inputs, labels = self._scaled(rows).cpu().numpy(), self.samples.environments[rows]
         matrix, network = discriminants(inputs, labels, self.settings.size), self.model.encoder.mean
         if confusion(inputs @ matrix, labels) < confusion(self._codes(rows).cpu().numpy(), labels) + NEARLY_AS_WELL:
-            zeroed(network.layers[-1])  # type: ignore[arg-type]
+            zeroed(network.layers[-1])
             zeroed(network.linear).weight.copy_(torch.as_tensor(matrix.T))
 
     def _align(self, embedding: Embedding) -> None:
