@@ -10,6 +10,7 @@ from gymnasium import spaces
 from stable_baselines3.common.utils import obs_as_tensor
 from torch import Tensor
 
+from latent_actions.agents.imitation.relations import Relations
 from latent_actions.agents.wrappers.extractor import FramesExtractor
 from latent_actions.data import Episode, Trajectories
 from latent_actions.errors import InputError
@@ -31,7 +32,7 @@ class Recorded:
 
     Attributes:
         data: The episodes that were kept.
-        before, after: (N, D) the states on either side of each transition, standardised.
+        before, after: (N, D) the states on either side of each transition, standardised, with their `Relations`.
         ended: (N,) whether the transition terminated its episode.
         transitions: (N, 2 D) what `described` gives for them.
     """
@@ -55,6 +56,8 @@ class Recorded:
         after = before.roll(-1, 0)
         after[lasts] = in_batches(lambda rows: self._vectors(self.frames[rows][:, 1:]), lasts, size)
         self._mean, self._deviation = before.mean(0), _deviations(before, binary=not self.images)
+        plain = not (self.images or seen.symbolic)
+        self._relations = Relations((before - self._mean) / self._deviation) if plain else None
         self.before, self.after = self._standardised(before), self._standardised(after)
         self._change = _deviations(self.after - self.before, binary=False) if not seen.symbolic else 1.0
         self.transitions = self.described(self.before, self.after)
@@ -79,7 +82,10 @@ class Recorded:
 
     def _standardised(self, vectors: Tensor) -> Tensor:
         """States far from the recordings are drawn in, so that they stay comparable."""
-        return 3 * ((vectors - self._mean) / (3 * self._deviation)).asinh()
+        states = 3 * ((vectors - self._mean) / (3 * self._deviation)).asinh()
+        if self._relations is None:
+            return states
+        return torch.cat([states, self._relations((vectors - self._mean) / self._deviation)], 1)
 
 
 def _deviations(values: Tensor, binary: bool) -> Tensor:

@@ -17,7 +17,7 @@ from latent_actions.agents.imitation.distance import Distance, Visits, likeness
 from latent_actions.agents.imitation.playing import Played
 from latent_actions.agents.imitation.recorded import Recorded, endings_of
 from latent_actions.agents.imitation.success import SuccessLasts
-from latent_actions.agents.runs.behaviour import behaviour_lines
+from latent_actions.agents.runs.behaviour import ALIKE, behaviour_lines
 from latent_actions.agents.runs.reaching import unreachable
 from latent_actions.agents.runs.rewards import recorded_returns
 from latent_actions.agents.sb3.validation import gain
@@ -257,3 +257,20 @@ def test_an_agent_that_succeeds_beats_one_that_earns_more_by_lingering():
     quick = {"successes": [True, True, False], "returns": [5, 6, 7], "distances": [2, 2, 3]}
     lingering = {"successes": [False] * 3, "returns": [9, 9, 9], "distances": [1, 1, 1]}
     assert gain(quick, lingering, by_reward=True) > 1 > 0 > gain(quick, lingering, by_reward=False)
+
+
+def test_a_near_miss_is_unlike_recordings_that_each_reach_their_own_goal():
+    rng = np.random.default_rng(0)
+
+    def episodes(miss):
+        """A place and a goal in three dimensions. The place gets there in 10 of 40 steps."""
+        for _ in range(24):
+            start, goal, off = rng.normal(size=(3, 3))
+            places = start + np.minimum(np.arange(41) / 10, 1)[:, None] * (goal + miss * off - start)
+            yield np.hstack([places, np.tile(goal, (41, 1))]).astype(np.float32)
+
+    recorded = Recorded(Trajectories.from_episodes(list(episodes(0))))
+    distance, read = Distance(recorded), recorded.reader(spaces.Box(-np.inf, np.inf, (6,)))
+    exact, near, far = (distance([Visits(read(e[1:]), False) for e in episodes(miss)]).mean() for miss in (0, 0.3, 3))
+    exact, near = (likeness(one, far, distance.between_recordings) for one in (exact, near))
+    assert exact > ALIKE > near
