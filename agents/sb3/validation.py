@@ -133,6 +133,8 @@ class KeepBest(BaseCallback):
         survives = best is history.checks[-1] and not any(played.ended) and rewards.min() == rewards.max() > 0
         if survives if self._by_reward else like >= ARRIVED:
             return "arrived"
+        if not self._by_reward and best.get("likeness") is not None and like < NEARLY:
+            return None  # The recordings show that more can be had, and a walker may long stumble before it walks.
         level = like >= NEARLY if shown is None else best["return"] + 2 * _error(np.array(best["returns"])) >= shown
         return "stalled" if waited >= (SHORT_PATIENCE if level else PATIENCE) else None
 
