@@ -50,6 +50,7 @@ def wheel(source, python, tmp_path_factory):
 
 def test_the_wheel_holds_every_module_under_one_name(wheel, source):
     expected = {"latent_actions/py.typed", "latent_actions/agents/reports/style.css"}
+    expected |= {f"latent_actions/agents/sweeps/grids/{name}.toml" for name in ("stochasticity", "covariate-shift")}
     for folder in ("latent_actions", *LINKED):
         prefix = "" if folder == "latent_actions" else "latent_actions/"
         modules = (file for pattern in ("*.py", "*.pyi") for file in (source / folder).rglob(pattern))

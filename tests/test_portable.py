@@ -69,6 +69,6 @@ def test_an_encoder_learns(family, device):
     data = pictures(20) if family == "means" else collect("LatentActions/PointMass-v0", 400, environments=range(4))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
-        encoder = EBVAE(1, family=family, steps=4, width=8, restarts=1, device="cpu").learn(data)
+        encoder = EBVAE(1, family=family, other_priors="free", steps=4, width=8, restarts=1, device="cpu").learn(data)
     assert {torch.linalg.eigh, Tensor.slogdet} <= device.used
     assert np.isfinite(encoder.encode(data.episodes[0].observations)).all()

@@ -192,8 +192,8 @@ class Stages:
         ran = _choices_of(actor) | ({"explore_steps": method.explored} if method.explored else {})
         if method.learned.actor:
             ran["decoders"] = method.learned.require_decoder("A run").to_json()
-        if (fit := method.metrics.get("fit")) and fit["own_steps"] and "finetune" in self.request.plan:
-            fit["provisional"] = relabels(actor.config, self.request.lapo, ran)
+        if "finetune" in self.request.plan:
+            _mark_provisional(method.metrics, relabels(actor.config, self.request.lapo, ran))
         steps = method.own_steps * actor.config.preprocessing.capture.action_repeat
         labels = len(method.known.rows) if method.labelled else 0
         return method.metrics | _counted(method.learned) | {"labels": labels, "environment_steps": steps}, ran
@@ -217,6 +217,7 @@ class Stages:
                 chosen = replace(settings, reward=folder.finetuned_with.get("reward", settings.reward))
                 env, reward, probed = with_reward(env, chosen, recorded, acting, self.demonstrations)
                 relabel = relabels(clone.config, self.request.lapo, folder.ran.get("decoder", {}))
+                _mark_provisional(folder.metrics["decoder"], relabel)  # An earlier command may have stopped there.
                 options |= {"recordings": recorded, "relabel": relabel, "stop_early": settings.finetune_steps is None}
             agent = read_agent(start, env, algorithm, **options | algorithm_options(folder.settings))
             agent.recorded_return = (
@@ -284,6 +285,12 @@ class Stages:
         if steps is None:
             return self.make_env()
         return grounding_env(self.inputs.data.preprocessing, self._env_name, steps, self.settings.env_kwargs)
+
+
+def _mark_provisional(decoder_metrics: dict[str, Any], relabelled: bool) -> None:
+    """A decoder from the agent's own steps is only a start if fine-tuning relabels the recordings."""
+    if (fit := decoder_metrics.get("fit")) and fit["own_steps"]:
+        fit["provisional"] = relabelled
 
 
 def _counted(learned: Learned) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -17,10 +18,10 @@ from latent_actions.agents.imitation.distance import Distance, Visits, likeness
 from latent_actions.agents.imitation.playing import Played
 from latent_actions.agents.imitation.recorded import Recorded, endings_of
 from latent_actions.agents.imitation.success import SuccessLasts
-from latent_actions.agents.runs.behaviour import ALIKE, behaviour_lines
+from latent_actions.agents.runs.behaviour import behaviour_lines
 from latent_actions.agents.runs.reaching import unreachable
 from latent_actions.agents.runs.rewards import recorded_returns
-from latent_actions.agents.sb3.validation import gain
+from latent_actions.agents.sb3.validation import History, KeepBest, gain
 from latent_actions.data import Episode, Preprocessing
 from latent_actions.envs import collect
 from latent_actions.lapo.actor import Actor, ActorConfig
@@ -259,18 +260,27 @@ def test_an_agent_that_succeeds_beats_one_that_earns_more_by_lingering():
     assert gain(quick, lingering, by_reward=True) > 1 > 0 > gain(quick, lingering, by_reward=False)
 
 
-def test_a_near_miss_is_unlike_recordings_that_each_reach_their_own_goal():
+def test_a_near_miss_stands_out_from_recordings_that_each_reach_their_own_goal():
     rng = np.random.default_rng(0)
 
-    def episodes(miss):
+    def episode(miss):
         """A place and a goal in three dimensions. The place gets there in 10 of 40 steps."""
-        for _ in range(24):
-            start, goal, off = rng.normal(size=(3, 3))
-            places = start + np.minimum(np.arange(41) / 10, 1)[:, None] * (goal + miss * off - start)
-            yield np.hstack([places, np.tile(goal, (41, 1))]).astype(np.float32)
+        start, goal = rng.normal(size=(2, 3))
+        places = start + np.minimum(np.arange(41) / 10, 1)[:, None] * (goal + miss - start)
+        return np.hstack([places, np.tile(goal, (41, 1))]).astype(np.float32)
 
-    recorded = Recorded(Trajectories.from_episodes(list(episodes(0))))
-    distance, read = Distance(recorded), recorded.reader(spaces.Box(-np.inf, np.inf, (6,)))
-    exact, near, far = (distance([Visits(read(e[1:]), False) for e in episodes(miss)]).mean() for miss in (0, 0.3, 3))
-    exact, near = (likeness(one, far, distance.between_recordings) for one in (exact, near))
-    assert exact > ALIKE > near
+    recorded = Recorded(Trajectories.from_episodes([episode(0) for _ in range(24)]))
+    read = recorded.reader(spaces.Box(-np.inf, np.inf, (6,)))
+    exact, near = (read(np.stack([episode(miss)[-1] for _ in range(50)]))[:, 6:].norm(dim=1) for miss in (0, 0.3))
+    assert near.median() > 3 * exact.median() > 0
+    assert Recorded(Trajectories.from_episodes([rng.normal(size=(900, 6)).astype(np.float32)])).after.shape[1] == 6
+
+
+def test_imitation_goes_on_while_the_agent_is_far_from_the_recordings():
+    def reason(like):
+        history = History([{"steps": 0, "likeness": like}, {"steps": 10**6, "likeness": 0.0}])
+        callback = KeepBest()
+        callback.model, callback._by_reward = SimpleNamespace(validations=history, num_timesteps=10**6), False
+        return callback._reason_to_stop(Played([np.zeros(3)], [False], [False], [], 3))
+
+    assert [reason(like) for like in (0.4, 0.95, 1.0, None)] == [None, "stalled", "arrived", "stalled"]
