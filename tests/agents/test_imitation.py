@@ -265,7 +265,7 @@ def test_a_near_miss_stands_out_from_recordings_that_each_reach_their_own_goal()
 
     def episode(miss):
         """A place and a goal in three dimensions. The place gets there in 10 of 40 steps."""
-        start, goal = rng.normal(size=(2, 3))
+        start, goal = rng.normal(size=(2, 3)) * [[3], [1]]
         places = start + np.minimum(np.arange(41) / 10, 1)[:, None] * (goal + miss - start)
         return np.hstack([places, np.tile(goal, (41, 1))]).astype(np.float32)
 
