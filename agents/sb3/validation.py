@@ -135,6 +135,8 @@ class KeepBest(BaseCallback):
             return "arrived"
         if not self._by_reward and best.get("likeness") is not None and like < NEARLY:
             return None  # The recordings show that more can be had, and a walker may long stumble before it walks.
+        if all(gain(history.checks[-1], earlier, self._by_reward) > 0 for earlier in history.checks[:-1]):
+            return None  # The highest so far may be the beginning of a clear gain.
         level = like >= NEARLY if shown is None else best["return"] + 2 * _error(np.array(best["returns"])) >= shown
         return "stalled" if waited >= (SHORT_PATIENCE if level else PATIENCE) else None
 
