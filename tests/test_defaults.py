@@ -24,7 +24,8 @@ pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.use
 
 
 def assert_same_agent(first, second):
-    torch.testing.assert_close(*(learned_by(one).actor.state_dict() for one in (first, second)), rtol=0, atol=0)
+    weights = (learned_by(one).actor.state_dict() for one in (first, second))
+    torch.testing.assert_close(*weights, rtol=0, atol=0, check_device=False)
 
 
 @pytest.mark.parametrize("labels", [None, 200])

@@ -45,7 +45,7 @@ class Vector(Additive):
 
 class Always(Decoder):
     def forward(self, features, latents):
-        return torch.tensor([-9.0, 0.0]).log_softmax(0).expand(*latents.shape[:2], -1)
+        return latents.new_tensor([-9.0, 0.0]).log_softmax(0).expand(*latents.shape[:2], -1)
     def fit(self, trainer, features, latents, actions, power=1):
         pass
 

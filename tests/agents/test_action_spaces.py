@@ -73,7 +73,7 @@ def test_a_few_labels_give_an_agent_and_a_score_beside_the_state_alone(kind, tra
         assert fit.held_out == 100 and fit.score > 0.97 and fit.state_only < fit.score - 0.05
         # The labels have held the latent's first numbers to the action.
         latents = learned_by(model).dynamics.inferred(data, lambda found: found.latent[:, :2])
-        assert spec.score(spec.nearest(latents).numpy(), data.actions) > 0.9
+        assert spec.score(spec.nearest(latents).cpu().numpy(), data.actions) > 0.9
 
 
 @pytest.mark.learning

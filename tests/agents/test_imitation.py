@@ -146,7 +146,7 @@ def test_known_actions_are_never_relabelled(monkeypatch):
     agent = LatentPolicy.into(TD3, untrained(data.action_space), make_vec_env(Slider, 16), **options)
     before, known = agent.training_state()[1]["labels/labels"].clone(), agent.recorded.data.labelled
     after = agent.learn(512).training_state()[1]["labels/labels"]
-    np.testing.assert_allclose(after[known], agent.recorded.data.actions[known], atol=1e-6)
+    np.testing.assert_allclose(after[known].cpu(), agent.recorded.data.actions[known], atol=1e-6)
     assert (after[~known] != before[~known]).all()
 
 

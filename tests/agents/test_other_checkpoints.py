@@ -72,7 +72,8 @@ def test_any_algorithms_checkpoint_plays_as_the_model_did(algorithm, name, optio
     model.save(path := tmp_path / "expert.zip")
     assert_demonstrates(path, model, name)
     own = collect(name, 16, policy=model, epsilon=0).episodes[0]
-    np.testing.assert_array_equal(own_actions(agent := load_agent(path), own), own_actions(model, own))
+    agent = load_agent(path, device="cpu")
+    np.testing.assert_array_equal(own_actions(agent, own), own_actions(model, own))
     assert evaluate(agent, name, 3).returns == pytest.approx(evaluate(model, gym.make(name), 3).returns, abs=1e-3)
     if algorithm is not PPO:
         with pytest.raises(InputError, match="does not say which algorithm"):

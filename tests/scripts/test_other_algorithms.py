@@ -36,7 +36,7 @@ def test_sac_fine_tunes_a_run_that_opens_everywhere(command, brief):
     assert all(words in Path("run/report.html").read_text() for words in ("steps of SAC", "critic loss"))
     mean = json.loads(Path("run/metrics.json").read_text())["returns"]["fine-tuned"]["mean"]
     for source in ("run", f"run/agent.zip --env Pendulum-v1 {short}"):
-        command(f"evaluate {source} --episodes 2 --json returns.json --force")
+        command(f"evaluate {source} --episodes 2 --json returns.json --force --device cpu")
         assert str(mean) in Path("returns.json").read_text()
 
 

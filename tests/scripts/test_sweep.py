@@ -47,7 +47,7 @@ def test_a_sweep_of_latent_actions_is_scored_and_drawn(command, started):
     run = Path("out", rows("runs.csv")[1]["run"])
     stored = json.loads((run / "metrics.json").read_text())["actions"]["scores"]
     assert float(random["informativeness"]) == stored["informativeness"]
-    assert json.loads(command(f"diagnose {run} --json").out)["scores"] == stored
+    assert json.loads(command(f"diagnose {run} --json --device cpu").out)["scores"] == stored
     assert Path("out/table.plot.pdf").read_bytes().startswith(b"%PDF")
     assert "accuracy from the state alone" in Path("out/table.plot.svg").read_text()
     page = report("out").read_text()

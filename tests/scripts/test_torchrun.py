@@ -45,7 +45,7 @@ def test_train_resumes_after_a_rank_is_killed_and_the_first_does_the_rest(traini
 
 def torchrun(node, line):
     toy.shrink()
-    os.environ.update(LOOPBACK)
+    os.environ.update(LOOPBACK, CUDA_VISIBLE_DEVICES="")  # CUDA does not survive a fork.
     sys.stdout = sys.stderr = Path(f"printed-{node}").open("w", buffering=1)  # noqa: SIM115
     run.main(shlex.split(line))
 

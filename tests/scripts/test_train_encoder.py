@@ -93,7 +93,7 @@ def test_every_method_keeps_its_encoder_and_another_one_is_another_run(options, 
     line = f"train --env {ENV} --steps 96 {brief} {options} --out run --encoder"
     command(f"{line} first")
     stored = load_agent("run", device="cpu").policy.actor.encoder
-    np.testing.assert_array_equal(stored.flow.matrix, EBVAE.load("first").learned.model.encoder.flow.matrix.detach())
+    assert stored.flow.matrix.tolist() == EBVAE.load("first").learned.model.encoder.flow.matrix.tolist()
     assert "different run" in command(f"{line} second", status=1).err
     assert "encoder of that size" in command("evaluate run --encoder second", status=1).err
     if "history" in options:
