@@ -10,6 +10,7 @@ from latent_actions.envs.procgen.games import GAMES
 OURS, PAPER, IDM, CLONING = "ours", "paper", "idm", "bc-all"
 TUNED, RELABELLING, GAIFO, REUSED = "tuned", "relabelling", "gaifo", "reused"
 BUDGETS = {"budget-2": 2}
+ON_A_GPU = {"gpu-budget-2": 2, "gpu-budget-3": 3}
 FROM_SCRATCH = {"ppo-500k": 500_000, "ppo-1500k": 1_500_000}
 METHODS: dict[str, dict[str, Any]] = {
     OURS: {"finetune_steps": 0},
@@ -20,7 +21,7 @@ METHODS: dict[str, dict[str, Any]] = {
     TUNED: {},
     RELABELLING: {"hyperparams": {"kl_coef": 1e6}},
     GAIFO: {"hyperparams": {"kl_coef": 0}},
-    **{name: {"budget": budget} for name, budget in BUDGETS.items()},
+    **{name: {"budget": budget} for name, budget in (BUDGETS | ON_A_GPU).items()},
     **{name: {"method": "ppo", "finetune_steps": steps} for name, steps in FROM_SCRATCH.items()},
 }
 """The settings of `train` that differ from its defaults. `reused` also starts from a run of another task. Two
@@ -58,6 +59,7 @@ REWARDED = [
     ("LunarLander", 0),
 ]
 UNLABELLED_GAMES, SCALED_GAMES = ("dodgeball", "fruitbot", "maze", "ninja"), ("dodgeball", "starpilot")
+GPU_GAME = "starpilot"
 OTHER_PIXELS = [
     *((f"{game}-published", LABELS) for game in published.PROCGEN_AGENTS),
     *((game, LABELS) for game in ("Breakout", "Boxing", "SpaceInvaders")),
@@ -133,6 +135,11 @@ def pixels(tasks: list[tuple[str, int]]) -> list[Entry]:
     return [Entry(task, TUNED, labels) for task, labels in runs] + scaled if tasks is FULL else []
 
 
+def gpu(tasks: list[tuple[str, int]]) -> list[Entry]:
+    """Larger budgets, which are only in the full part, and only for a `--device` other than the CPU."""
+    return [Entry(GPU_GAME, method, LABELS) for method in ON_A_GPU] if tasks is FULL else []
+
+
 PARTS = {
     "ours": ours,
     "baselines": baselines,
@@ -141,6 +148,7 @@ PARTS = {
     "halves": halves,
     "demonstrations": demonstrations,
     "pixels": pixels,
+    "gpu": gpu,
 }
 
 
