@@ -2,7 +2,6 @@ import json
 import shutil
 
 import gymnasium as gym
-import numpy as np
 import pytest
 from stable_baselines3 import PPO
 
