@@ -10,7 +10,18 @@ from scipy.stats import trim_mean
 from benchmarks.harness import Row, succeeded
 from benchmarks.manual import table
 from benchmarks.scoreboard.cells import Cell, rounded
-from benchmarks.scoreboard.entries import BUDGETS, FROM_SCRATCH, LABELS, OTHER_PIXELS, OURS, SCALED_GAMES, TUNED, Entry
+from benchmarks.scoreboard.entries import (
+    BUDGETS,
+    FROM_SCRATCH,
+    GPU_GAME,
+    LABELS,
+    ON_A_GPU,
+    OTHER_PIXELS,
+    OURS,
+    SCALED_GAMES,
+    TUNED,
+    Entry,
+)
 from latent_actions.agents.sweeps.plot import PANEL, STYLE, UNDATED
 from latent_actions.envs.procgen.games import GAMES
 
@@ -40,6 +51,15 @@ def others(cells: Cells) -> str:
         if (cell := cells[Entry(task, TUNED, labels)])
     )
     return table(["task", "labels", *RETURNS, "normalised", *COSTS], lines)
+
+
+def gpu(cells: Cells) -> str:
+    lines = (
+        [GPU_GAME, budget, cell.raw_return(), cell.figure("environment steps", ",.0f"), cell.figure("seconds", ".0f")]
+        for method, budget in ON_A_GPU.items()
+        if (cell := cells[Entry(GPU_GAME, method, LABELS)])
+    )
+    return table(["game", "budget", "fine-tuned", "own steps", "seconds by the clock"], lines)
 
 
 def scaling(cells: Cells) -> str:

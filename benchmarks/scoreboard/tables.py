@@ -24,6 +24,7 @@ def pages(rows: Mapping[str, Row]) -> dict[Path, dict[str, str]]:
         "Procgen": pixels.procgen(cells),
         "pixels": pixels.others(cells),
         "scaling": pixels.scaling(cells),
+        "GPU": pixels.gpu(cells),
         "routes": _routes(cells),
     }
     results |= {

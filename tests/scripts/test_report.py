@@ -164,7 +164,7 @@ def test_the_verdict_claims_only_what_the_intervals_show(means, words, run, repo
 
 def test_its_command_makes_the_same_run_even_after_one_that_asked_for_less(command, training, run):
     command(f"{training} --until actions --finetune-steps 0 --out run")
-    command(Page(run / "report.html").command.removeprefix("latent-actions "))
+    command(Page(run / "report.html").command.removeprefix("latent-actions ") + " --device cpu")
     assert read("run-again", "config")["stages"] == read(run, "config")["stages"]
     assert read("run-again", "metrics") == read(run, "metrics")
 

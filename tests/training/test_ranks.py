@@ -101,7 +101,7 @@ def learn_everything(rank, out):
     for name, (data, settings) in cases.items():
         model = LAPO(**brief | settings, tensorboard_log=f"{out}/logs/{name}").learn(data)
         model.save(f"{out}/{name}")
-        found[name] = torch.tensor(LAPO.load(f"{out}/{name}").embed(data))
+        found[name] = torch.tensor(LAPO.load(f"{out}/{name}", device="cpu").embed(data))
         frames = learned_by(model).dynamics.windows(data).past(np.arange(32))[:, -1:]
         found[f"{name} policy"] = learned_by(model).latent_policy(frames).detach()
     encoder = EBVAE(2, steps=24, width=16, device="cpu").learn(vectors)
