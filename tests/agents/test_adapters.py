@@ -9,6 +9,7 @@ from latent_actions import Trajectories
 from latent_actions.agents import LatentPPO, evaluate, ground, wrap_env
 from latent_actions.data.windows import Windows
 from latent_actions.envs import collect
+from tests.toy import toy_sizes  # noqa: F401
 
 POINT_MASS, FORAGE = "LatentActions/PointMass-v0", "LatentActions/Forage-v0"
 BRIEF = {"n_steps": 8, "batch_size": 8, "n_epochs": 1, "seed": 0, "device": "cpu"}

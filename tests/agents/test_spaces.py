@@ -17,6 +17,7 @@ from latent_actions.data.capture import Capture
 from latent_actions.envs import collect
 from latent_actions.lapo.actor import Actor, ActorConfig
 from latent_actions.spaces import action_spec
+from tests.toy import toy_sizes  # noqa: F401
 
 BRIEF = {"n_steps": 4, "batch_size": 4, "n_epochs": 1, "seed": 0, "device": "cpu"}
 VECTOR, GRID = spaces.Box(-3, 3, (3,)), spaces.Box(0, 255, (7, 7, 3), np.uint8)
