@@ -142,8 +142,10 @@ def _played_worse(
     def means(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.bincount(episodes, values * weights) / np.bincount(episodes, weights).clip(1e-12)
 
-    worse, good, pooled = losses.T
-    gains = means(pooled - np.where(better[episodes], good, worse), weights * judged)
+    # A policy for both groups would lie halfway, and lose a quarter as much as the other group's. It is not compared
+    # itself, since it learns more slowly than either group's, even where there is one demonstrator.
+    worse, good, _ = losses.T
+    gains = means(np.where(better[episodes], worse - good, good - worse) / 4, weights * judged)
     # Trimmed and by ranks, since a lucky episode in the wrong group loses more than the others gain.
     gain = np.mean([trim_mean(gains[group], TRIMMED) for group in groups])
     # One demonstrator's lucky draws also tell the group, but in a whole episode by no more than its one bit.
