@@ -12,6 +12,8 @@ TUNED, RELABELLING, GAIFO, REUSED = "tuned", "relabelling", "gaifo", "reused"
 BUDGETS = {"budget-2": 2}
 ON_A_GPU = {"gpu-budget-2": 2, "gpu-budget-3": 3}
 FROM_SCRATCH = {"ppo-500k": 500_000, "ppo-1500k": 1_500_000}
+PROCGEN_PPO = {"n_epochs": 3, "batch_size": 256, "learning_rate": 5e-4, "ent_coef": 0.01}
+"""After Cobbe et al. (2020). Stable-Baselines3's ten epochs would take far fewer steps in the same time."""
 METHODS: dict[str, dict[str, Any]] = {
     OURS: {"finetune_steps": 0},
     PAPER: {"finetune_steps": 0, "decoder": "code"},
@@ -22,7 +24,10 @@ METHODS: dict[str, dict[str, Any]] = {
     RELABELLING: {"hyperparams": {"kl_coef": 1e6}},
     GAIFO: {"hyperparams": {"kl_coef": 0}},
     **{name: {"budget": budget} for name, budget in (BUDGETS | ON_A_GPU).items()},
-    **{name: {"method": "ppo", "finetune_steps": steps} for name, steps in FROM_SCRATCH.items()},
+    **{
+        name: {"method": "ppo", "finetune_steps": steps, "hyperparams": PROCGEN_PPO}
+        for name, steps in FROM_SCRATCH.items()
+    },
 }
 """The settings of `train` that differ from its defaults. `reused` also starts from a run of another task. Two
 are the halves of the default fine-tuning: a cloning loss that drowns the reward, and the imitation reward alone."""
