@@ -142,12 +142,14 @@ def _played_worse(
     def means(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.bincount(episodes, values * weights) / np.bincount(episodes, weights).clip(1e-12)
 
-    # A policy for both groups would lie halfway, and lose a quarter as much as the other group's. It is not compared
-    # itself, since it learns more slowly than either group's, even where there is one demonstrator.
-    worse, good, _ = losses.T
-    gains = means(np.where(better[episodes], worse - good, good - worse) / 4, weights * judged)
+    worse, good, pooled = losses.T
+    own, other = np.where(better[episodes], [good, worse], [worse, good])
+    gains = means(pooled - own, weights * judged)
+    # The pooled policy learns more slowly, so it loses a little even to one demonstrator. Between two it would lie
+    # halfway, and lose a quarter as much as the other group's policy, which must therefore bear the gain out.
+    implied = means(other - own, weights * judged) / 4
     # Trimmed and by ranks, since a lucky episode in the wrong group loses more than the others gain.
-    gain = np.mean([trim_mean(gains[group], TRIMMED) for group in groups])
+    gain = min(np.mean([trim_mean(each[group], TRIMMED) for group in groups]) for each in (gains, implied))
     # One demonstrator's lucky draws also tell the group, but in a whole episode by no more than its one bit.
     luck = np.log(2) * among.sum() / among[episodes].sum()
     if gain < luck + LEAST_NATS or wilcoxon(gains[among], alternative="greater").pvalue > CHANCE:
