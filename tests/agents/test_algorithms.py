@@ -1,3 +1,5 @@
+from itertools import product
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -115,7 +117,7 @@ def test_ppo_and_a2c_always_start_warm(algorithm):
 @pytest.mark.learning
 @pytest.mark.parametrize(
     ("algorithm", "space"),
-    [*((one, BOX) for one in (SAC, TD3, DDPG, TQC)), (DQN, CHOICE), (DQN, FROM_ZERO), (QRDQN, FROM_ZERO)],
+    [*product([SAC, TD3, DDPG, TQC], [BOX]), *product([DQN, QRDQN], [CHOICE, FROM_ZERO])],
 )
 def test_off_policy_algorithms_wait_for_the_critic_and_then_improve(algorithm, space, training_seed, tmp_path):
     clone = clone_for(space)
