@@ -9,6 +9,7 @@ from latent_actions.agents.encoders.settings import EncoderRunSettings
 from latent_actions.agents.encoders.shifted import TRANSITIONS, Shifted
 from latent_actions.agents.reports.page import remove_report
 from latent_actions.agents.runs.folder import REPORT
+from latent_actions.agents.runs.user_code import environment_digest
 from latent_actions.data import Trajectories
 from latent_actions.ebvae.anchors import Anchors, Label
 from latent_actions.ebvae.model import EBVAE, FORMAT_VERSION
@@ -58,10 +59,17 @@ def _learn_and_save(
     recordings = summary_of(data, settings.environments_from) if data else asdict(shifted) | named
     like = settings.like and file_digest(settings.like / CONFIG)
     task = fingerprint(recordings, asdict(encoder.settings), asdict(encoder.anchors), settings.seed, like)
+    if code := settings.env and environment_digest(settings.env, settings.env_kwargs):
+        task = fingerprint(task, code)
     with resumable(out, "encoder", task, force=force) as resumed:
         if (out / CONFIG).exists() and not (force or resumed):
             if task_of(out) == task:
                 return
+            if task_of(out):
+                raise InputError(
+                    f"The encoder in {out} was made with other settings, recordings or code of the environment; "
+                    "choose another --out, or add --force to replace it."
+                )
             raise InputError(f"{out} is not empty; choose another --out, or add --force to replace an encoder.")
         if Unfinished(out).fingerprints("encoder"):
             remove_report(out / REPORT)
@@ -76,7 +84,7 @@ def _learn_and_save(
         encoder.save(out)
         write_metrics(out, _metrics(encoder, data))
         stored = {name: value for name, value in asdict(settings).items() if name not in ("out", "device", "force")}
-        write_origin(out, stored, fingerprint(recordings), task)
+        write_origin(out, stored, fingerprint(recordings), code, task)
 
 
 def _metrics(encoder: EBVAE, data: Trajectories) -> dict[str, Any]:

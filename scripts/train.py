@@ -94,9 +94,10 @@ class Command(RunSettings):
     def _learn_encoder(self) -> Path:
         """Where the run keeps its encoder. One that these settings have already made is used again."""
         from latent_actions import Trajectories
-        from latent_actions.agents.encoders.origin import learned_from, read_origin, summary_of
+        from latent_actions.agents.encoders.origin import code_changed, learned_from, read_origin, summary_of
         from latent_actions.agents.encoders.shifted import Shifted
         from latent_actions.agents.runs.folder import ENCODER, RunFolder
+        from latent_actions.agents.runs.user_code import environment_digest
         from latent_actions.scripts import train_encoder
         from latent_actions.storage.resuming import fingerprint
 
@@ -134,9 +135,11 @@ class Command(RunSettings):
         if same and command.data:
             data = Trajectories.load(command.data, **asdict(self.reading))
             same = learned_from(out) == fingerprint(summary_of(data, self.encoder_from))
+        elif same and command.env:
+            same = not code_changed(out, environment_digest(command.env, command.env_kwargs))
         if not same:
             if set(run.stages) - {"data"}:
-                raise InputError(f"{self.out} has an encoder from other settings or data; choose another --out.")
+                raise InputError(f"{self.out} has an encoder from other settings, data or code; choose another --out.")
             command.run()
         return out
 

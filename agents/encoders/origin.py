@@ -13,11 +13,12 @@ from latent_actions.storage.weights import CONFIG
 ORIGIN, METRICS, FORMAT_VERSION = "origin.json", "metrics.json", 1
 
 
-def write_origin(folder: Path, settings: dict[str, Any], recordings: str, task: str) -> None:
-    """`recordings` is their fingerprint, and `task` that of all that decides the encoder."""
+def write_origin(folder: Path, settings: dict[str, Any], recordings: str, code: str | None, task: str) -> None:
+    """The fingerprints are of the recordings, of the user's own environment, and of all that decides the encoder."""
     content = {
         "task": task,
         "recordings": recordings,
+        "code": code,
         "encoder": file_digest(folder / CONFIG),
         "settings": json.loads(json.dumps(settings, default=os.path.abspath)),
     }
@@ -38,6 +39,11 @@ def encoder_metrics(folder: Path) -> dict[str, Any]:
 
 def task_of(folder: Path) -> str | None:
     return _about_encoder(folder / ORIGIN).get("task")
+
+
+def code_changed(folder: Path, code: str | None) -> bool:
+    """Whether the user's environment has been edited. An origin that does not record its code cannot tell."""
+    return _about_encoder(folder / ORIGIN).get("code", code) != code
 
 
 def summary_of(data: Trajectories, environments_from: Any) -> tuple[str, list[Any]]:

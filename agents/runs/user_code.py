@@ -35,7 +35,7 @@ def code_digests(settings: RunSettings) -> dict[str, str | None]:
 
     factory = str(settings.policy) if is_factory(settings.policy) else ""
     return {
-        "environment's code": settings.env and _of_environment(settings.env, settings.env_kwargs),
+        "environment's code": settings.env and environment_digest(settings.env, settings.env_kwargs),
         "demonstrator's code": source_digest(*_named(factory)),
         "dynamics model's code": of(DYNAMICS, settings.lapo.dynamics),
         "extra loss's code": of(LOSSES, settings.lapo.extra_loss),
@@ -74,7 +74,8 @@ def source_digest(*parts: Any) -> str | None:
     return fingerprint(sorted(found)) if found else None
 
 
-def _of_environment(name: str, settings: Mapping[str, Any]) -> str | None:
+def environment_digest(name: str, settings: Mapping[str, Any]) -> str | None:
+    """Of the user's own code in what makes the environment, and in each of its wrappers."""
     with closing(make_env(name, settings)) as env:
         layers, spec = [env], env.spec
         while isinstance(layers[-1], gym.Wrapper):

@@ -1,6 +1,7 @@
 """The commands that a grid can run, and all in which a sweep of one differs from a sweep of the other."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
@@ -18,7 +19,7 @@ from latent_actions.agents.runs.migration import upgraded_finetuning
 from latent_actions.agents.runs.recording import record, recording_fingerprint
 from latent_actions.agents.runs.results import latest, results_of
 from latent_actions.agents.runs.settings import STAGES, RunSettings, default_settings
-from latent_actions.agents.runs.user_code import code_digests
+from latent_actions.agents.runs.user_code import code_digests, environment_digest
 from latent_actions.agents.sweeps.schema import Schema
 from latent_actions.envs.factory import make_env
 from latent_actions.errors import InputError
@@ -38,7 +39,7 @@ class Command(Schema, ABC):
     """The other columns of a run's row."""
     extending: ClassVar[tuple[str, ...]] = ()
     """The settings that it can change in a folder without redoing a stage."""
-    naming_code: ClassVar[tuple[str, ...]] = ()
+    naming_code: ClassVar[tuple[str, ...]] = ("env", "env_kwargs")
     """The settings that decide its `code`."""
 
     @abstractmethod
@@ -63,6 +64,8 @@ class Command(Schema, ABC):
 
     def code(self, settings: Any) -> list[str]:
         """Digests of the user's own code that a run depends on."""
+        with suppress(InputError):  # The run's own job will say what is wrong with its environment.
+            return list(filter(None, self._digests(settings)))
         return []
 
     def try_environment(self, settings: Any, tried: set[str]) -> None:
@@ -70,6 +73,9 @@ class Command(Schema, ABC):
         if (key := fingerprint(settings.env, settings.env_kwargs)) not in tried:
             tried.add(key)
             make_env(settings.env, settings.env_kwargs).close()
+
+    def _digests(self, settings: Any) -> Iterable[str | None]:
+        return [settings.env and environment_digest(settings.env, settings.env_kwargs)]
 
     def _upgraded(self, stored: Json) -> Json:
         return stored
@@ -108,11 +114,6 @@ class Train(Command):
         steps = identity["finetune_steps"]
         return STEPS if steps is None else steps, STAGES.index(identity["until"])
 
-    def code(self, settings: RunSettings) -> list[str]:
-        with suppress(InputError):  # The run's own job will say what is wrong with its environment.
-            return list(filter(None, code_digests(settings).values()))
-        return []
-
     def try_environment(self, settings: Any, tried: set[str]) -> None:
         """With its scripted demonstrator. Loading a checkpoint as the demonstrator is slow, and left to the jobs."""
         super().try_environment(settings, tried)
@@ -120,6 +121,9 @@ class Train(Command):
         if scripted and (key := recording_fingerprint(settings.env, 1, settings, 0)) not in tried:
             tried.add(key)
             record(settings.env, len(settings.environments) or 1, settings, seed=0, progress=False)
+
+    def _digests(self, settings: RunSettings) -> Iterable[str | None]:
+        return code_digests(settings).values()
 
     def _upgraded(self, stored: Json) -> Json:
         return upgraded_finetuning(upgraded_settings(stored))

@@ -2,10 +2,15 @@
 
 import importlib
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from latent_actions.agents.encoders.settings import EncoderRunSettings
+from latent_actions.agents.encoders.shifted import Shifted
+from latent_actions.agents.sweeps.commands import COMMANDS
+from latent_actions.envs import collect
 from tests.toy import toy_sizes  # noqa: F401
 
 MODULE = """
@@ -34,6 +39,14 @@ def size(step):
 
 def penalty(step):
     return WEIGHT * size(step)
+"""
+SENSOR = """
+import gymnasium as gym
+
+
+def make(**settings):
+    env = gym.make("LatentActions/PointMass-v0", **settings)
+    return gym.wrappers.TransformObservation(env, lambda seen: +seen, env.observation_space)
 """
 LINE = (
     "train --env edited:make --data data --labels 32 --extra-loss edited:penalty --restarts 1 --episodes 2 "
@@ -83,3 +96,28 @@ def test_an_edit_is_noticed_and_what_cannot_matter_is_not(write, command, cart_p
     command(f"{exploring} --force")
     write(bonus=1)
     assert "the environment's code changed" in command(exploring, 1).err
+
+
+def test_an_encoder_of_an_edited_environment_is_not_passed_off_as_current(write, command, contents):
+    line = "train-encoder --env edited:make --environments 0 1 2 --transitions 300 --steps 4 --device cpu --out encoder"
+    stamp = partial(COMMANDS["train-encoder"].code, EncoderRunSettings(env="edited:make"))
+    write(SENSOR)
+    command(line)
+    made, swept = contents(Path("encoder")), stamp()
+
+    write("# A comment.\n" + SENSOR)
+    command(line)
+    write(SENSOR.replace("+seen", "-seen"))
+    assert "code of the environment" in command(line, 1).err and contents(Path("encoder")) == made
+    assert stamp() != swept
+    command(f"{line} --force")
+    assert contents(Path("encoder")) != made
+
+
+def test_a_run_does_not_keep_its_own_encoder_of_an_edited_environment(write, command, monkeypatch):
+    monkeypatch.setattr(Shifted, "record_enough", lambda self, *_, **__: collect(self.env, 500, environments=range(5)))
+    line = "train --env edited:make --epsilon 1 --steps 100 --encoder-from shifts --until data --device cpu --out run"
+    write(SENSOR)
+    assert "Anchors" in command(line).out and "Anchors" not in command(line).out
+    write(SENSOR.replace("+seen", "-seen"))
+    assert "Anchors" in command(f"{line} --force").out

@@ -82,7 +82,7 @@ def test_one_command_leads_from_several_environments_to_an_agent(command, brief,
     assert load_agent("run", device="cpu").policy.actor.encoder is not None
     assert "4-dimensional codes" not in command(line).out
     command(f"collect --env {ENV} --steps 100 --environments 0 1 2 3 4 --out data --force")
-    assert "encoder from other settings or data" in command(f"{line} --force", status=1).err
+    assert "encoder from other settings, data or code" in command(f"{line} --force", status=1).err
 
 
 @pytest.mark.parametrize("options", ["--history 2 --explore-steps 16", "--method ppo", "--method bc-all"])
