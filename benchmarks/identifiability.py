@@ -100,7 +100,7 @@ def tables(rows: dict[str, Row]) -> dict[str, str]:
     return {
         "graded": table(["system", "demonstrator", *GRADED_SCORES], worst),
         "assumptions": table(["", *MODELS, "state only"], map(line, CASES)),
-        "jumps": table(["encoder", "changes of code along a path, by seed"], by_encoder),
+        "jumps": table(["inverse dynamics model", "changes of code along a path, by seed"], by_encoder),
     }
 
 
