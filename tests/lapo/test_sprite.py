@@ -46,7 +46,7 @@ def games():
 
 @pytest.fixture(scope="module")
 def model(games, training_seed):
-    return LAPO(seed=training_seed, device="cpu", dynamics="sprite", restarts=1, action_steps=40, policy_steps=2).learn(
+    return LAPO(seed=training_seed, device="cpu", dynamics="sprite", restarts=1, action_steps=80, policy_steps=2).learn(
         games[0]
     )
 
