@@ -24,6 +24,8 @@ FEWEST_EPISODES, LEAST_SHARE, MOST_SPLITS = 4, 0.1, 3
 """Each group needs so many episodes, and such a share of them."""
 LEAST_NATS, TRIMMED, CHANCE = 0.003, 0.2, 0.005
 """What knowing the group must gain for each step beyond luck, in a trimmed mean over the episodes, and how surely."""
+POOLED_CHANCE = 0.05
+"""The gain over the pooled policy is the smaller and noisier one, so less is asked of it."""
 PRIOR = 2.0
 """In nats. An episode whose actions tell less than this stays in the group of its outcome."""
 VECTOR_STEPS, IMAGE_STEPS, JUDGED_ROWS, JUDGED_IMAGES = 600, 200, 40_000, 6000
@@ -152,7 +154,8 @@ def _played_worse(
     gain = min(np.mean([trim_mean(each[group], TRIMMED) for group in groups]) for each in (gains, implied))
     # One demonstrator's lucky draws also tell the group, but in a whole episode by no more than its one bit.
     luck = np.log(2) * among.sum() / among[episodes].sum()
-    if gain < luck + LEAST_NATS or wilcoxon(gains[among], alternative="greater").pvalue > CHANCE:
+    chance, pooled_chance = (wilcoxon(each[among], alternative="greater").pvalue for each in (implied, gains))
+    if gain < luck + LEAST_NATS or chance > CHANCE or pooled_chance > POOLED_CHANCE:
         return None
     return among & (means(good - worse, judged) * np.bincount(episodes) > np.where(better, PRIOR, -PRIOR))
 
