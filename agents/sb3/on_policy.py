@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 WARMUP_EPOCHS = 16
 """For an algorithm such as A2C, which otherwise takes one gradient step on each rollout."""
+OUTGROWN = 2.0
+"""Returns that spread this many times wider than the critic's unit give it a new one. The first rollout sees only the
+beginnings of episodes, where there may be hardly any reward."""
 UNUSED = ("cloned", "before_update", "best")
 """Networks that earlier releases stored beside the policy."""
 
@@ -65,6 +68,8 @@ class OnPolicyWarmStart(WarmStart, OnPolicyAlgorithm):
         if self._steps_seen == 0 and warming_up:
             networks.value_mean.fill_(float(returns.mean()))
             networks.value_scale.fill_(float(returns.std()) or 1.0)
+        elif self.critic_warmup_steps and returns.std() > OUTGROWN * networks.value_scale.item():
+            networks.rescale_values(float(returns.std()))
         actor, _, sharpening = (group["params"] for group in self.policy.optimizer.param_groups)
         with (
             self._critic_in_its_own_units(),

@@ -116,6 +116,13 @@ class ActorCritic(nn.Module):
             self.standardise.mean.copy_(features.mean(0))
             self.standardise.scale.copy_((deviations := features.std(0)) + deviations.mean() / 10 + 1e-6)
 
+    @torch.no_grad()
+    def rescale_values(self, scale: float) -> None:
+        """Give the critic another unit, without changing any value, as in PopArt."""
+        for parameter in self.critic[-1].parameters():
+            parameter.mul_(self.value_scale / scale)
+        self.value_scale.fill_(scale)
+
     def _scaled(self, features: Tensor) -> Tensor:
         return self.standardise(features) if self.standardise else features
 
