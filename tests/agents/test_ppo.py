@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from itertools import count
 
 import gymnasium as gym
 import numpy as np
@@ -70,6 +71,25 @@ def test_it_starts_as_the_decoded_policy_and_stays_so_while_the_critic_warms_up(
     agent.learn(128)
     assert not torch.equal(probabilities(agent.policy, frames), start)
     assert torch.equal(decoded_probabilities(model, frames), decoded)
+
+
+def test_the_actor_learns_although_the_first_rollout_had_hardly_any_reward(cart_pole_model, frames):
+    def moved(first_rewards):
+        steps = count()
+        env = gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda _: first_rewards if next(steps) < 32 else 1)
+        agent = LatentPPO.from_pretrained(cart_pole_model, env, critic_warmup_steps=32, kl_coef=0, **BRIEF).learn(160)
+        return (probabilities(agent.policy, frames) - decoded_probabilities(cart_pole_model, frames)).abs().mean()
+
+    assert moved(1e-5) > moved(1) / 10
+
+
+def test_a_new_unit_for_the_critic_changes_no_value(tuned, frames, tmp_path):
+    save_agent(tuned, tmp_path)
+    policy = read_agent(tmp_path, None, device="cpu").policy
+    before = policy.predict_values(seen := policy.obs_to_tensor(frames)[0])
+    policy.mlp_extractor.rescale_values(500.0)
+    assert before.std() > 0 and policy.mlp_extractor.value_scale == 500
+    torch.testing.assert_close(policy.predict_values(seen), before)
 
 
 def test_acting_and_updating_see_the_same_probabilities(forage_model, forage, frames_of):
