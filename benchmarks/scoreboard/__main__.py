@@ -46,8 +46,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run(options: argparse.Namespace) -> list[str]:
     """Recording has processes of its own, so that it adds nothing to a run's peak memory."""
-    parts = [part for part in options.parts if part != "gpu" or options.device != "cpu"]
-    cache, chosen = harness.CACHE, entries.chosen(parts, options.full, options.seeds)
+    cache, chosen = harness.CACHE, entries.chosen(options.parts, options.full, options.seeds)
     due = [chosen[name] for name in harness.due(NAME, chosen, options)]
     recorded = {entry.task for entry in due if measuring.is_given_data(entry)}
     preparing = {

@@ -10,7 +10,6 @@ from latent_actions.envs.procgen.games import GAMES
 OURS, PAPER, IDM, CLONING = "ours", "paper", "idm", "bc-all"
 TUNED, RELABELLING, GAIFO, REUSED = "tuned", "relabelling", "gaifo", "reused"
 BUDGETS = {"budget-2": 2}
-ON_A_GPU = {"gpu-budget-2": 2, "gpu-budget-3": 3}
 FROM_SCRATCH = {"ppo-500k": 500_000, "ppo-1500k": 1_500_000}
 PROCGEN_PPO = {"n_epochs": 3, "batch_size": 256, "learning_rate": 5e-4, "ent_coef": 0.01}
 """After Cobbe et al. (2020). Stable-Baselines3's ten epochs would take far fewer steps in the same time."""
@@ -23,7 +22,7 @@ METHODS: dict[str, dict[str, Any]] = {
     TUNED: {},
     RELABELLING: {"hyperparams": {"kl_coef": 1e6}},
     GAIFO: {"hyperparams": {"kl_coef": 0}},
-    **{name: {"budget": budget} for name, budget in (BUDGETS | ON_A_GPU).items()},
+    **{name: {"budget": budget} for name, budget in BUDGETS.items()},
     **{
         name: {"method": "ppo", "finetune_steps": steps, "hyperparams": PROCGEN_PPO}
         for name, steps in FROM_SCRATCH.items()
@@ -64,7 +63,6 @@ REWARDED = [
     ("LunarLander", 0),
 ]
 UNLABELLED_GAMES, SCALED_GAMES = ("dodgeball", "fruitbot", "maze", "ninja"), ("dodgeball", "starpilot")
-GPU_GAME = "starpilot"
 OTHER_PIXELS = [
     *((f"{game}-published", LABELS) for game in published.PROCGEN_AGENTS),
     *((game, LABELS) for game in ("Breakout", "Boxing", "SpaceInvaders")),
@@ -140,11 +138,6 @@ def pixels(tasks: list[tuple[str, int]]) -> list[Entry]:
     return [Entry(task, TUNED, labels) for task, labels in runs] + scaled if tasks is FULL else []
 
 
-def gpu(tasks: list[tuple[str, int]]) -> list[Entry]:
-    """Larger budgets, which are only in the full part, and only for a `--device` other than the CPU."""
-    return [Entry(GPU_GAME, method, LABELS) for method in ON_A_GPU] if tasks is FULL else []
-
-
 PARTS = {
     "ours": ours,
     "baselines": baselines,
@@ -153,7 +146,6 @@ PARTS = {
     "halves": halves,
     "demonstrations": demonstrations,
     "pixels": pixels,
-    "gpu": gpu,
 }
 
 

@@ -13,9 +13,7 @@ from benchmarks.scoreboard.cells import Cell, rounded
 from benchmarks.scoreboard.entries import (
     BUDGETS,
     FROM_SCRATCH,
-    GPU_GAME,
     LABELS,
-    ON_A_GPU,
     OTHER_PIXELS,
     OURS,
     SCALED_GAMES,
@@ -51,15 +49,6 @@ def others(cells: Cells) -> str:
         if (cell := cells[Entry(task, TUNED, labels)])
     )
     return table(["task", "labels", *RETURNS, "normalised", *COSTS], lines)
-
-
-def gpu(cells: Cells) -> str:
-    lines = (
-        [GPU_GAME, budget, cell.raw_return(), cell.figure("environment steps", ",.0f"), cell.figure("seconds", ".0f")]
-        for method, budget in ON_A_GPU.items()
-        if (cell := cells[Entry(GPU_GAME, method, LABELS)])
-    )
-    return table(["game", "budget", "fine-tuned", "own steps", "seconds by the clock"], lines)
 
 
 def scaling(cells: Cells) -> str:

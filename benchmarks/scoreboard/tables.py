@@ -24,7 +24,6 @@ def pages(rows: Mapping[str, Row]) -> dict[Path, dict[str, str]]:
         "Procgen": pixels.procgen(cells),
         "pixels": pixels.others(cells),
         "scaling": pixels.scaling(cells),
-        "GPU": pixels.gpu(cells),
         "routes": _routes(cells),
     }
     results |= {
