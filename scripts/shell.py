@@ -48,6 +48,9 @@ def execute(command: type[Command], arguments: Sequence[str] | None = None, prog
     except (InputError, RankLost) as error:
         _complain(f"error: {error}")
         return 1
+    except BrokenPipeError:
+        _complain("error: the program that read this output has closed the pipe.")
+        return 1
     except OSError as error:
         _complain(f"error: {error}; check the path, its permissions and the free space.")
         return 1

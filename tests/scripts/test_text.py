@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 import shlex
 import sys
@@ -75,3 +76,12 @@ def test_a_terminal_in_a_windows_code_page_gets_every_line(tmp_path, monkeypatch
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
     assert main(["convert", "states.npy", "--out", "é録"]) == 0
     assert "-> é\\u9332" in sys.stdout.buffer.getvalue().decode("cp1252")
+
+
+def test_a_closed_pipe_is_not_blamed_on_a_path(monkeypatch, capsys):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with io.TextIOWrapper(io.FileIO(writing, "w"), write_through=True) as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert main(["train", "--help"]) == 1
+    assert capsys.readouterr().err == "error: the program that read this output has closed the pipe.\n"
