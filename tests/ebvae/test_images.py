@@ -32,7 +32,7 @@ def encoders(training_seed):
         patch.setattr(tilted, "IMAGES", Schedule(1, 4, 1e-3))
         for camera in (0, 1):
             data = Shifted(ENV, {"camera": camera}, transitions=4400).record(camera)[0]
-            encoder = EBVAE(4, history=1, keypoints=4, seed=training_seed + camera, device="cpu")
+            encoder = EBVAE(4, history=1, seed=training_seed + camera, device="cpu")
             found.append(encoder.learn(data.without_actions(), like=found[0] if found else None))
     return found
 
