@@ -41,8 +41,8 @@ def test_regrouping_ends_with_one_code_for_each_action(centres):
 @pytest.mark.learning
 def test_graded_actions_are_found_beside_constant_and_binary_dimensions(training_seed):
     rng = np.random.default_rng(0)
-    x = rng.uniform(-2, 2, 2500)
-    actions = np.where(rng.random(2500) < 0.3, rng.integers(5, size=2500), np.digitize(x, [-1, -0.3, 0.3, 1]))
+    x = rng.uniform(-2, 2, 10_000)
+    actions = np.where(rng.random(10_000) < 0.3, rng.integers(5, size=10_000), np.digitize(x, [-1, -0.3, 0.3, 1]))
 
     def observe(x):
         return np.column_stack([1000 * x, np.full_like(x, 7), x > 0])
