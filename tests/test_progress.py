@@ -6,3 +6,9 @@ def test_only_lasting_bars_that_moved_leave_a_line(capsys):
         with progress_bar(title, 3, True, lasting=lasting) as advance:
             advance(steps)
     assert [line.split()[:1] for line in capsys.readouterr().err.splitlines()] == [["kept"], ["also"]]
+
+
+def test_a_bar_that_stops_early_shows_no_time_to_go(capsys):
+    with progress_bar("work", 1_000_000, True) as advance:
+        advance(8)
+    assert capsys.readouterr().err.split()[-2:] == ["8/8", "0:00:00"]

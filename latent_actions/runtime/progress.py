@@ -34,6 +34,7 @@ def progress_bar(title: str, total: int, shown: bool, *, lasting: bool = True) -
     with progress.live as live, text_only() if escaping else nullcontext():
         try:
             yield lambda amount: progress.advance(task, amount)
+            progress.update(task, total=progress.tasks[0].completed)  # Work that stopped early has no time to go.
         finally:
             live.transient = not (lasting and progress.tasks[0].completed)
             if not (live.transient or live.console.is_interactive):
